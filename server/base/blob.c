@@ -1,0 +1,44 @@
+#include "base/blob.h"
+
+#include <stdlib.h>
+
+static void destroy_heap_blob(struct blob *blob)
+{
+    free(blob->data);
+    free(blob);
+}
+
+static struct blob *allocate_on_heap(struct allocator *allocator, size_t size_bytes, struct error *err)
+{
+    (void)allocator;
+    struct blob *blob = calloc(1, sizeof *blob);
+    if (!blob || posix_memalign(&blob->data, BLOB_ALIGNMENT, size_bytes ? size_bytes : 1) != 0) {
+        free(blob);
+        (void)error_out_of_memory(err);
+        return NULL;
+    }
+    blob->size_bytes = size_bytes;
+    blob->references = 1;
+    blob->destroy = destroy_heap_blob;
+    return blob;
+}
+
+struct allocator heap_allocator = {allocate_on_heap};
+
+struct blob *blob_allocate(struct allocator *allocator, size_t size_bytes, struct error *err)
+{
+    return allocator->allocate(allocator, size_bytes, err);
+}
+
+struct blob *blob_retain(struct blob *blob)
+{
+    if (blob)
+        atomic_fetch_add(&blob->references, 1);
+    return blob;
+}
+
+void blob_release(struct blob *blob)
+{
+    if (blob && atomic_fetch_sub(&blob->references, 1) == 1)
+        blob->destroy(blob);
+}

@@ -1,0 +1,42 @@
+/* The one failure convention: return false (or NULL) with a stable code and a sentence that names the values. */
+#pragma once
+
+#include <stdbool.h>
+
+enum error_code {
+    ERROR_NONE,
+    ERROR_BAD_REQUEST,
+    ERROR_SHAPE_MISMATCH,
+    ERROR_UNAUTHORIZED,
+    ERROR_FORBIDDEN,
+    ERROR_NOT_FOUND,
+    ERROR_METHOD_NOT_ALLOWED,
+    ERROR_NOT_FINISHED,
+    ERROR_TOO_LARGE,
+    ERROR_UNSUPPORTED_MEDIA,
+    ERROR_DEVICE_LIMIT,
+    ERROR_UNSUPPORTED,
+    ERROR_OVERLOADED,
+    ERROR_DEVICE_ERROR,
+    ERROR_VERIFICATION_FAILED,
+    ERROR_INTERNAL,
+    ERROR_UNAVAILABLE,
+    ERROR_TIMEOUT,
+    ERROR_STORE_FULL,
+    ERROR_CODE_COUNT
+};
+
+struct error {
+    enum error_code code;
+    char detail[512]; /* may quote a caller's bytes: escape it on the way out */
+};
+
+void error_format(struct error *err, enum error_code code, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
+/* Always false. A macro, so that static analysis sees that too. */
+#define error_set(...) (error_format(__VA_ARGS__), false)
+#define error_out_of_memory(err) error_set(err, ERROR_OVERLOADED, "the host is out of memory")
+
+/* The contract's spelling, such as "shape_mismatch". */
+const char *error_code_name(enum error_code code);

@@ -1,0 +1,82 @@
+#include "base/pool.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct pool {
+    pthread_mutex_t lock;
+    pthread_cond_t has_work;
+    struct task *first, *last;
+    bool stopping;
+    int thread_count;
+    pthread_t threads[];
+};
+
+static void *work(void *context)
+{
+    struct pool *pool = context;
+    pthread_mutex_lock(&pool->lock);
+    while (pool->first || !pool->stopping) {
+        if (!pool->first) {
+            pthread_cond_wait(&pool->has_work, &pool->lock);
+            continue;
+        }
+        struct task task = *pool->first;
+        pool->first = task.next;
+        pthread_mutex_unlock(&pool->lock);
+        task.run(task.context);
+        pthread_mutex_lock(&pool->lock);
+    }
+    pthread_mutex_unlock(&pool->lock);
+    return NULL;
+}
+
+struct pool *pool_create(const char *thread_name, int thread_count, struct error *err)
+{
+    struct pool *pool = calloc(1, sizeof *pool + (size_t)thread_count * sizeof(pthread_t));
+    if (!pool) {
+        (void)error_out_of_memory(err);
+        return NULL;
+    }
+    pthread_mutex_init(&pool->lock, NULL);
+    pthread_cond_init(&pool->has_work, NULL);
+    for (; pool->thread_count < thread_count; pool->thread_count++) {
+        int status = pthread_create(&pool->threads[pool->thread_count], NULL, work, pool);
+        if (status != 0) {
+            error_format(err, ERROR_INTERNAL, "cannot start a %s thread: %s", thread_name, strerror(status));
+            pool_destroy(pool);
+            return NULL;
+        }
+        pthread_setname_np(pool->threads[pool->thread_count], thread_name);
+    }
+    return pool;
+}
+
+void pool_submit(struct pool *pool, struct task *task, void (*run)(void *context), void *context)
+{
+    *task = (struct task){run, context, NULL};
+    pthread_mutex_lock(&pool->lock);
+    if (pool->first)
+        pool->last->next = task;
+    else
+        pool->first = task;
+    pool->last = task;
+    pthread_cond_signal(&pool->has_work);
+    pthread_mutex_unlock(&pool->lock);
+}
+
+void pool_destroy(struct pool *pool)
+{
+    if (!pool)
+        return;
+    pthread_mutex_lock(&pool->lock);
+    pool->stopping = true;
+    pthread_cond_broadcast(&pool->has_work);
+    pthread_mutex_unlock(&pool->lock);
+    for (int i = 0; i < pool->thread_count; i++)
+        pthread_join(pool->threads[i], NULL);
+    pthread_cond_destroy(&pool->has_work);
+    pthread_mutex_destroy(&pool->lock);
+    free(pool);
+}

@@ -1,0 +1,89 @@
+/* Admits requests, runs them on devices and keeps their results. Knows nothing of HTTP. Any thread. */
+#pragma once
+
+#include "base/histogram.h"
+#include "engine/job.h"
+#include "engine/store.h"
+#include "gemm/caps.h"
+
+/* The strings must outlive the engine. */
+struct engine_settings {
+    const char *devices;     /* a comma-separated list of ids, "gpu" and "cpu"; NULL for all */
+    const char *cache_dir;   /* NULL for no program cache on disk */
+    const char *data_dir;    /* NULL to store matrices in memory only */
+    const char *tuning_file; /* a table that overrides the built-in ones; NULL, or absent, for none */
+    int64_t max_result_bytes, memory_bytes, store_memory_bytes;
+    int64_t job_memory_bytes;    /* the cap on results kept for async jobs */
+    int64_t device_memory_bytes; /* the most to use of a device's own memory; zero for nearly all */
+    int64_t queue_depth;
+    double max_flops; /* zero for what the device is expected to do within the timeout */
+    double timeout_ms, job_ttl_s;
+    double watchdog_s; /* a slice that runs this long ends the process */
+};
+
+struct submission {
+    struct request *request;
+    double began_ms;   /* when the request began to arrive */
+    double receive_ms; /* how long receiving and parsing took */
+    /* The bytes of text that the reply can need, to be set aside at admission. `result` has no blob. May be NULL. */
+    int64_t (*reply_space_bytes)(const struct request *request, const struct view *result);
+};
+
+enum device_state { DEVICE_STARTING, DEVICE_READY, DEVICE_FAILED };
+
+struct device_report {
+    int id;
+    const struct device_caps *caps;
+    enum device_state state;
+    unsigned dtypes;   /* DTYPE_BITs */
+    unsigned families; /* 1 << family, for each that can serve */
+    int64_t queued, running, jobs_done, faults, memory_bytes;
+    int64_t programs_compiled, programs_loaded, program_hits, resident_hits, resident_misses;
+    double flops_done;
+};
+
+struct engine_report {
+    bool ready; /* a device has passed its self-test, and the engine is not draining */
+    int64_t queued, running, jobs_done, jobs_failed;
+    int64_t jobs_shared; /* those that shared a launch with others */
+    int64_t memory_bytes, pooled_bytes, store_bytes, kept_result_bytes;
+    int64_t programs_compiled, programs_loaded;
+    const struct histogram *phases; /* by enum phase, over jobs that are done */
+};
+
+struct engine;
+
+/* Call it before starting any thread, with signals blocked. Devices start in the background; jobs wait for them.
+   With no OpenCL device it fails, and says what to install. */
+struct engine *engine_create(const struct engine_settings *settings, struct error *err);
+
+/* Refuses new jobs with `unavailable` from now on, and returns once the accepted ones have finished. Those that are
+   still unfinished after timeout_s fail with `unavailable`. */
+void engine_drain(struct engine *engine, double timeout_s);
+
+/* After callers have released every job and blob, and their tasks have run. */
+void engine_destroy(struct engine *engine);
+
+struct allocator *engine_allocator(struct engine *engine);
+struct store *engine_store(struct engine *engine);
+struct pool *engine_workers(struct engine *engine);
+
+/* Fails with `overloaded` or `unavailable` if a job would be refused now: a check before a body is read. */
+bool engine_has_room(struct engine *engine, struct error *err);
+
+/* Whether engine_submit() is quick enough for a network thread. It is not when it must convert much data. */
+bool engine_submit_is_quick(const struct request *request);
+
+/* Checks, plans and queues. Releases the request's operands either way. Release the job. */
+struct job *engine_submit(struct engine *engine, const struct submission *submission, struct error *err);
+
+/* Async jobs by id; both fail with not_found. Release the job that is found. */
+struct job *engine_find_job(struct engine *engine, const char *id, struct error *err);
+
+/* Cancels an unfinished job, which can still be looked up; forgets a finished one. */
+bool engine_delete_job(struct engine *engine, const char *id, struct error *err);
+
+void engine_report(struct engine *engine, struct engine_report *report);
+int engine_device_count(const struct engine *engine);
+void engine_report_device(struct engine *engine, int index, struct device_report *report);
+const char *device_state_name(enum device_state state); /* "ready" */

@@ -1,0 +1,42 @@
+/* The host memory budget, and the pool of blocks from which requests and results take their blobs. Any thread. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/blob.h"
+#include "base/pool.h"
+
+/* Page-locked memory, which a GPU reads several times faster. Both calls are slow, so only workers make them. */
+struct pinner {
+    void *(*pin)(void *context, size_t size_bytes, void **handle); /* NULL on failure */
+    void (*unpin)(void *handle);
+    void *context;
+};
+
+struct memory;
+
+/* With a pinner, a request that finds no pinned block gets pageable memory, and a worker pins one for the next. */
+struct memory *memory_create(int64_t limit_bytes, const struct pinner *pinner, struct pool *workers, struct error *err);
+
+/* After the last blob is released and the workers have stopped. */
+void memory_destroy(struct memory *memory);
+
+/* Its blobs count against the budget until released. */
+struct allocator *memory_allocator(struct memory *memory);
+
+/* Counts bytes that live elsewhere, such as a CPU device's scratch. Fails as the allocator does. */
+bool memory_reserve(struct memory *memory, int64_t size_bytes, struct error *err);
+void memory_unreserve(struct memory *memory, int64_t size_bytes);
+
+/* Takes a blob off the budget for good, because the store now counts it. Ignores blobs of other allocators. */
+void memory_exempt(struct memory *memory, struct blob *blob);
+
+/* Frees blocks that have lain idle for a while. Call it every so often. */
+void memory_trim(struct memory *memory);
+
+/* Bytes in blobs and reservations; and in idle blocks, which give way to them. Together never over the limit. */
+int64_t memory_used_bytes(struct memory *memory);
+int64_t memory_idle_bytes(struct memory *memory);
+
+/* The machine's memory, or the container's limit where that is less. */
+int64_t memory_available_to_process(void);

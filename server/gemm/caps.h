@@ -1,0 +1,28 @@
+/* What the planner knows of a device. Plain data, so plans can be made and tested without one. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum device_type { DEVICE_TYPE_CPU, DEVICE_TYPE_GPU, DEVICE_TYPE_ACCELERATOR };
+
+struct device_caps {
+    char name[128], vendor[64], platform[64], driver[64];
+    enum device_type type;
+    bool has_f64;
+    bool has_device_queue;
+    bool shares_host_memory;
+    int compute_units;
+    int clock_mhz;
+    int vector_floats;     /* native SIMD width: 16 for AVX-512, 8 for AVX2, 4 for NEON */
+    int nvidia_capability; /* 90 for Hopper; zero on any other vendor's driver */
+    int64_t max_work_group_size;
+    int64_t max_work_item_sizes[3];
+    int64_t local_mem_bytes, max_alloc_bytes, global_mem_bytes;
+};
+
+/* Rough ceilings from the numbers above, as a base for recipes' estimates. */
+double caps_f32_flops_per_s(const struct device_caps *caps);
+double caps_memory_bytes_per_s(const struct device_caps *caps);
+
+const char *device_type_name(enum device_type type); /* "gpu" */

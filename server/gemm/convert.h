@@ -1,0 +1,12 @@
+/* Changes a view's type or layout on the host. Time grows with the data, so large views belong on a worker. */
+#pragma once
+
+#include "gemm/view.h"
+
+/* Replaces *view by its values in a computable type; does nothing if it has that type. Zero strides stay zero.
+   A value with no place in the type is a bad_request that names `operand`, the value and its index. */
+bool view_convert(struct view *view, enum dtype dtype, const char *operand, struct allocator *allocator,
+                  struct error *err);
+
+/* Replaces *view by a row-major one that fills its blob; does nothing if it is one. */
+bool view_compact(struct view *view, struct allocator *allocator, struct error *err);

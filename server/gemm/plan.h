@@ -1,0 +1,104 @@
+/* A plan: the buffers and kernel launches that solve a problem on one device. Plain data; opencl/ carries it out. */
+#pragma once
+
+#include "gemm/dtype.h"
+
+enum {
+    PLAN_MAX_BUFFERS = 20,
+    PLAN_MAX_PROGRAMS = 10,
+    LAUNCH_MAX_ARGS = 40,
+    LAUNCH_ARG_BYTES = 768,
+};
+
+/* Device buffers begin on at least 128 bytes. Scratch holds whatever an earlier job left there. */
+enum buffer_id {
+    BUFFER_A,
+    BUFFER_B,
+    BUFFER_C,
+    BUFFER_OUT,
+    BUFFER_INDICES,
+    BUFFER_STATUS, /* one int, zero before the first launch: see enum plan_status */
+    BUFFER_FIRST_SCRATCH
+};
+
+/* What kernels leave in BUFFER_STATUS. A negative value is an OpenCL error from a device-side enqueue. */
+enum plan_status {
+    PLAN_STATUS_OK,
+    PLAN_STATUS_NEEDS_IEEE /* the operands do not suit this path: the job runs again with precision=ieee */
+};
+
+struct program_spec {
+    const char *path;  /* "kernels/naive.cl" */
+    bool is_sm90a;     /* its PTX is retargeted after the build: see opencl/sm90a.h */
+    char options[200]; /* from a finite set: never a caller's size */
+};
+
+struct launch {
+    int program;        /* index into the plan's programs */
+    const char *kernel; /* a static string */
+    int64_t groups[3];  /* work-groups along each axis */
+    int64_t group_size[3];
+    bool begins_slice;
+    /* Reads only operand A or B, its first buffer argument, and writes only scratch, its second (and the status).
+       When that operand is a stored matrix, the scratch may be kept and the launch skipped. */
+    bool is_pack;
+    int arg_count, value_bytes;
+    struct launch_arg {
+        int16_t buffer;                   /* a buffer id, or -1 for a value */
+        int16_t offset_bytes, size_bytes; /* within values */
+    } args[LAUNCH_MAX_ARGS];
+    unsigned char values[LAUNCH_ARG_BYTES];
+};
+
+struct plan {
+    int64_t buffer_bytes[PLAN_MAX_BUFFERS]; /* of the status and scratch; the others have their blobs' sizes */
+    int buffer_count;
+    struct program_spec programs[PLAN_MAX_PROGRAMS];
+    int program_count;
+    struct launch *launches;
+    int launch_count, launch_capacity;
+    int next_scratch;
+    bool slice_pending;
+    bool out_of_memory;
+    struct launch spare; /* takes the arguments of a launch that could not be added */
+};
+
+/* One matrix of a batch, in elements of its own type. */
+struct matrix {
+    int buffer;
+    int64_t offset, batch_stride, row_stride, col_stride;
+    bool conj;
+};
+
+void plan_init(struct plan *plan);
+void plan_release(struct plan *plan);
+
+/* The launches that follow form a slice: other jobs may run, and this one may be cancelled, before it. Scratch from
+   id `first_free_scratch` on is handed out again. */
+void plan_begin_slice(struct plan *plan, int first_free_scratch);
+
+/* A scratch buffer that lasts to the end of the slice; returns its id. */
+int plan_scratch(struct plan *plan, int64_t size_bytes);
+
+/* The index of this program in the plan, adding it if new. */
+int plan_program(struct plan *plan, const char *path, const char *options_format, ...)
+    __attribute__((format(printf, 3, 4)));
+
+/* Appends a launch of one group of one item. Never NULL; valid until the next call. Launches run in order. */
+struct launch *plan_launch(struct plan *plan, int program, const char *kernel);
+
+void launch_groups(struct launch *launch, int64_t x, int64_t y, int64_t z);
+void launch_group_size(struct launch *launch, int64_t x, int64_t y, int64_t z);
+
+/* Arguments, in the kernel's order. Naming BUFFER_STATUS makes the plan use it. An unread operand is a null pointer. */
+void launch_buffer(struct launch *launch, int buffer);
+void launch_value(struct launch *launch, const void *value, size_t size_bytes);
+void launch_int(struct launch *launch, int32_t value);
+void launch_long(struct launch *launch, int64_t value);
+void launch_scalar(struct launch *launch, enum dtype dtype, struct scalar value);
+
+/* The five arguments of MATRIX_PARAMS in kernels/types.clh: buffer, offset, and batch, row and column strides. */
+void launch_matrix(struct launch *launch, const struct matrix *matrix);
+
+bool plan_uses_buffer(const struct plan *plan, int buffer);
+int64_t plan_scratch_bytes(const struct plan *plan);

@@ -1,0 +1,34 @@
+/* OpenCL devices: finding them, and opening one with its context, queues and programs. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "base/error.h"
+#include "gemm/caps.h"
+
+enum { DEVICE_MAX_COUNT = 32 };
+
+struct device_handle {
+    void *id; /* the cl_device_id */
+    struct device_caps caps;
+};
+
+/* Counters that outlive any one opening of a device. */
+struct device_counters {
+    atomic_int_fast64_t programs_compiled, programs_loaded, program_hits;
+    atomic_int_fast64_t resident_hits, resident_misses;
+    atomic_int_fast64_t memory_bytes;
+};
+
+/* Every usable device of every platform, in the loader's order; returns how many. Call it before starting threads,
+   with signals blocked: it sets the runtimes' environment, and they install handlers. */
+int device_discover(struct device_handle handles[DEVICE_MAX_COUNT]);
+
+struct device;
+
+/* cache_dir may be NULL, for no cache on disk. */
+struct device *device_open(const struct device_handle *handle, const char *cache_dir, struct device_counters *counters,
+                           struct error *err);
+void device_close(struct device *device);
+
+const struct device_caps *device_caps(const struct device *device);

@@ -1,0 +1,21 @@
+/* Runs one recipe directly and waits for it: for self-tests, the tuner and kernel tests. Not on a device's thread. */
+#pragma once
+
+#include "base/blob.h"
+#include "gemm/recipe.h"
+#include "opencl/device.h"
+
+struct trial {
+    const struct recipe *recipe;
+    const struct gemm *gemm;
+    struct blob *blobs[BUFFER_OUT + 1]; /* by buffer id; c may be NULL when beta is zero. out is uploaded too */
+    int repeats;                        /* timed runs, with operands left on the device; zero means one */
+    double kernel_ms;                   /* set by the run: the median */
+    int status;                         /* set by the run: an enum plan_status */
+};
+
+/* Compiles what the recipe needs, runs it and downloads out. */
+bool trial_run(struct device *device, struct trial *trial, struct error *err);
+
+/* Runs the recipe's proofs in the types and transposes of `like`, and compares every element. */
+bool trial_prove(struct device *device, const struct recipe *recipe, const struct gemm *like, struct error *err);

@@ -1,0 +1,46 @@
+/* Turns a query and a body, as it arrives, into a request. Every body format passes through here. One thread at a time.
+ */
+#pragma once
+
+#include "gemm/request.h"
+
+enum decoder_goal {
+    DECODE_MATMUL,
+    DECODE_ADD,
+    DECODE_EINSUM,
+    DECODE_MATRIX,   /* a PUT: one array, given as operands[OPERAND_A] with dtype and ttl_s */
+    DECODE_DOWNLOAD, /* a GET of a matrix: format alone */
+    DECODE_INFERENCE /* the Open Inference Protocol */
+};
+
+/* The strings need only last for decoder_create(). */
+struct decoder_setup {
+    enum decoder_goal goal;
+    const char *content_type, *accept; /* NULL when absent */
+    int64_t content_length;            /* -1 when unknown */
+    int64_t inference_header_length;   /* -1 when absent */
+    int64_t max_body_bytes;            /* JSON may take a quarter of it */
+    struct allocator *allocator;
+    struct matrix_source matrices;
+};
+
+struct decoder;
+
+struct decoder *decoder_create(const struct decoder_setup *setup, struct error *err);
+void decoder_destroy(struct decoder *decoder);
+
+/* Each query parameter, URL-decoded with '+' as a space; value is NULL when it has no '='. */
+bool decoder_query(struct decoder *decoder, const char *key, size_t key_length, const char *value, size_t value_length,
+                   struct error *err);
+
+/* Once, after the query: refuses what can be refused before any of the body is read. */
+bool decoder_begin(struct decoder *decoder, struct error *err);
+
+/* Quick: binary data is copied straight into its final blob, and text is set aside. After a failure, only destroy. */
+bool decoder_feed(struct decoder *decoder, const void *bytes, size_t size_bytes, struct error *err);
+
+/* Whether decoder_finish() is quick enough for a network thread. */
+bool decoder_finish_is_quick(const struct decoder *decoder);
+
+/* Parses text, resolves names, promotes types and fills in defaults. On success the caller releases the request. */
+bool decoder_finish(struct decoder *decoder, struct request *request, struct error *err);
