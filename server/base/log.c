@@ -1,0 +1,249 @@
+/* Formats log lines as text or JSON, and batches request lines so that network threads never write to stderr. */
+#include "base/log.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/utf8.h"
+
+enum {
+    LINE_BYTES = 8192,
+    VALUE_MAX_BYTES = 1024,   /* of a field as escaped, so that every field of a request fits the line */
+    MESSAGE_MAX_BYTES = 7168, /* leaves room for the time and the level */
+    BATCH_BYTES = 1 << 19,
+    BATCH_PAUSE_US = 10000
+};
+
+struct line {
+    size_t length;
+    char text[LINE_BYTES];
+};
+
+struct batch {
+    size_t length;
+    int64_t dropped;
+    char text[BATCH_BYTES];
+};
+
+/* A process has one stderr, and so one log. */
+static enum log_format line_format;
+static pthread_mutex_t output_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct batch batches[2];
+static struct {
+    pthread_mutex_t lock;
+    pthread_cond_t has_lines;
+    int filling; /* the batch that takes new lines */
+    bool running;
+    pthread_t thread;
+} writer = {.lock = PTHREAD_MUTEX_INITIALIZER, .has_lines = PTHREAD_COND_INITIALIZER};
+
+static void put(struct line *line, const char *text)
+{
+    size_t length = strlen(text);
+    memcpy(line->text + line->length, text, length);
+    line->length += length;
+}
+
+/* By hand, since printf would be most of the cost of a request's line. */
+static void put_number(struct line *line, int64_t value, int min_digits)
+{
+    char digits[24] = {0};
+    char *first = digits + sizeof digits - 1;
+    for (; value > 0 || min_digits > 0; value /= 10, min_digits--)
+        *--first = (char)('0' + value % 10);
+    put(line, first);
+}
+
+static void put_escaped(struct line *line, const char *text, size_t max_bytes, bool quoted)
+{
+    bool is_json = line_format == LOG_FORMAT_JSON;
+    for (size_t end = line->length + max_bytes; *text && line->length < end;) {
+        unsigned char byte = (unsigned char)*text;
+        size_t length = utf8_character_length(text);
+        if (length == 0 || byte < ' ' || byte == 0x7F) {
+            line->length += (size_t)snprintf(line->text + line->length, 8, is_json ? "\\u%04x" : "\\x%02x", byte);
+            text++;
+            continue;
+        }
+        if (quoted && (byte == '"' || byte == '\\'))
+            line->text[line->length++] = '\\';
+        while (length--)
+            line->text[line->length++] = *text++;
+    }
+}
+
+static void put_time(struct line *line)
+{
+    static _Thread_local time_t known_second;
+    static _Thread_local char known_text[32];
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    if (now.tv_sec != known_second) {
+        struct tm parts;
+        strftime(known_text, sizeof known_text, "%Y-%m-%dT%H:%M:%S.", gmtime_r(&now.tv_sec, &parts));
+        known_second = now.tv_sec;
+    }
+    put(line, known_text);
+    put_number(line, now.tv_nsec / 1000000, 3);
+    put(line, "Z");
+}
+
+static void begin_line(struct line *line, enum log_level level, const char *message)
+{
+    static const char *const level_names[] = {"info", "warning", "error"};
+    bool is_json = line_format == LOG_FORMAT_JSON;
+    line->length = 0;
+    put(line, is_json ? "{\"time\":\"" : "");
+    put_time(line);
+    put(line, is_json ? "\",\"level\":\"" : " ");
+    put(line, level_names[level]);
+    put(line, is_json ? "\",\"message\":\"" : " ");
+    put_escaped(line, message, MESSAGE_MAX_BYTES, is_json);
+    put(line, is_json ? "\"" : "");
+}
+
+static void end_line(struct line *line)
+{
+    put(line, line_format == LOG_FORMAT_JSON ? "}\n" : "\n");
+}
+
+static void put_key(struct line *line, const char *key)
+{
+    put(line, line_format == LOG_FORMAT_JSON ? ",\"" : " ");
+    put(line, key);
+    put(line, line_format == LOG_FORMAT_JSON ? "\":" : "=");
+}
+
+static void put_text_field(struct line *line, const char *key, const char *value)
+{
+    if (!value)
+        return;
+    bool quoted = line_format == LOG_FORMAT_JSON || !*value || strpbrk(value, " \"=\\");
+    put_key(line, key);
+    put(line, quoted ? "\"" : "");
+    put_escaped(line, value, VALUE_MAX_BYTES, quoted);
+    put(line, quoted ? "\"" : "");
+}
+
+static void put_number_field(struct line *line, const char *key, int64_t value)
+{
+    put_key(line, key);
+    put_number(line, value, 1);
+}
+
+static void write_out(const char *text, size_t length)
+{
+    pthread_mutex_lock(&output_lock);
+    while (length > 0) {
+        ssize_t written = write(STDERR_FILENO, text, length);
+        if (written < 0 && errno == EINTR)
+            continue;
+        if (written <= 0)
+            break;
+        text += written;
+        length -= (size_t)written;
+    }
+    pthread_mutex_unlock(&output_lock);
+}
+
+void log_set_format(enum log_format format)
+{
+    line_format = format;
+}
+
+void log_write(enum log_level level, const char *format, ...)
+{
+    char message[MESSAGE_MAX_BYTES];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(message, sizeof message, format, args);
+    va_end(args);
+    struct line line;
+    begin_line(&line, level, message);
+    end_line(&line);
+    write_out(line.text, line.length);
+}
+
+static void queue_line(const struct line *line)
+{
+    pthread_mutex_lock(&writer.lock);
+    struct batch *batch = &batches[writer.filling];
+    if (batch->length == 0)
+        pthread_cond_signal(&writer.has_lines);
+    if (line->length <= BATCH_BYTES - batch->length) {
+        memcpy(batch->text + batch->length, line->text, line->length);
+        batch->length += line->length;
+    } else {
+        batch->dropped++;
+    }
+    pthread_mutex_unlock(&writer.lock);
+}
+
+void log_request(const struct log_request *request)
+{
+    struct line line;
+    begin_line(&line, request->status >= 500 ? LOG_LEVEL_WARNING : LOG_LEVEL_INFO, "request");
+    put_text_field(&line, "id", request->id);
+    put_text_field(&line, "peer", request->peer);
+    put_text_field(&line, "method", request->method);
+    put_text_field(&line, "path", request->path);
+    put_number_field(&line, "status", request->status);
+    put_number_field(&line, "received_bytes", request->received_bytes);
+    put_number_field(&line, "sent_bytes", request->sent_bytes);
+    int64_t duration_us = (int64_t)(request->duration_ms * 1e3);
+    put_number_field(&line, "duration_ms", duration_us / 1000);
+    put(&line, ".");
+    put_number(&line, duration_us % 1000, 3);
+    put_text_field(&line, "code", request->code);
+    put_text_field(&line, "detail", request->detail);
+    end_line(&line);
+    queue_line(&line);
+}
+
+static void *write_batches(void *unused)
+{
+    (void)unused;
+    pthread_mutex_lock(&writer.lock);
+    while (writer.running || batches[writer.filling].length > 0) {
+        struct batch *batch = &batches[writer.filling];
+        if (batch->length == 0) {
+            pthread_cond_wait(&writer.has_lines, &writer.lock);
+            continue;
+        }
+        writer.filling ^= 1;
+        pthread_mutex_unlock(&writer.lock);
+        write_out(batch->text, batch->length);
+        if (batch->dropped > 0)
+            log_warning("dropped %lld request lines: stderr is too slow", (long long)batch->dropped);
+        batch->length = 0;
+        batch->dropped = 0;
+        usleep(BATCH_PAUSE_US);
+        pthread_mutex_lock(&writer.lock);
+    }
+    pthread_mutex_unlock(&writer.lock);
+    return NULL;
+}
+
+bool log_start_writer(struct error *err)
+{
+    writer.running = true;
+    int status = pthread_create(&writer.thread, NULL, write_batches, NULL);
+    if (status != 0)
+        return error_set(err, ERROR_INTERNAL, "cannot start the log thread: %s", strerror(status));
+    pthread_setname_np(writer.thread, "log");
+    return true;
+}
+
+void log_stop_writer(void)
+{
+    pthread_mutex_lock(&writer.lock);
+    writer.running = false;
+    pthread_cond_signal(&writer.has_lines);
+    pthread_mutex_unlock(&writer.lock);
+    pthread_join(writer.thread, NULL);
+}
