@@ -51,7 +51,14 @@ static inline bool scalar_is_zero(struct scalar value)
 const char *dtype_name(enum dtype dtype); /* "f32" */
 size_t dtype_size(enum dtype dtype);
 bool dtype_is_complex(enum dtype dtype);
-bool dtype_is_integer(enum dtype dtype);
+bool dtype_is_integer(enum dtype dtype); /* booleans too */
+bool dtype_is_computable(enum dtype dtype);
+
+/* From our name or NumPy's ("f32", "float32"), in any letter case; DTYPE_NONE for an unknown one. */
+enum dtype dtype_from_name(const char *name);
+
+/* The computable type in which two operands are multiplied: NumPy's rules, with the API's exceptions. */
+enum dtype dtype_promote(enum dtype a, enum dtype b);
 
 /* What sums are kept in: f32 for the halves, i32 for i8, otherwise the type itself. */
 enum dtype dtype_accumulator(enum dtype dtype);
@@ -62,3 +69,21 @@ struct scalar dtype_load(enum dtype dtype, const void *data, int64_t index);
 /* Writes element `index` of a computable type, rounding to nearest. False if the value has no place in it:
    a fraction or an out-of-range value for an integer type, an imaginary part for a real one. */
 bool dtype_store(enum dtype dtype, void *data, int64_t index, struct scalar value);
+
+/* Whether dtype_store() would succeed. */
+bool dtype_holds(enum dtype dtype, struct scalar value);
+
+/* The two 16-bit types as bits. Narrowing rounds once, to nearest even. */
+float f16_to_float(uint16_t bits);
+float bf16_to_float(uint16_t bits);
+uint16_t f16_from_double(double value);
+uint16_t bf16_from_double(double value);
+
+/* A double that rounds to f32 or a half as the integer itself would, where a plain cast would round twice. */
+double integer_for_narrowing(uint64_t magnitude);
+
+/* For messages: "7", "0.5" or "(1+2j)". Lives to the end of the calling statement when used as scalar_text(x).text. */
+struct scalar_text {
+    char text[64];
+};
+struct scalar_text scalar_text(struct scalar value);

@@ -3,12 +3,14 @@
 
 #include "gemm/view.h"
 
-enum { NPY_MAX_HEADER_BYTES = 65536, NPY_PREFIX_BYTES = 12, NPY_WRITTEN_HEADER_MAX_BYTES = 320 };
+enum { NPY_MAX_HEADER_BYTES = 65536, NPY_MAGIC_BYTES = 6, NPY_PREFIX_BYTES = 12, NPY_WRITTEN_HEADER_MAX_BYTES = 320 };
 
 struct npy_header {
     struct view view; /* no blob; Fortran order shows in the strides */
     bool big_endian;
 };
+
+bool npy_has_magic(const void *bytes, size_t size_bytes);
 
 /* From a file's first NPY_PREFIX_BYTES: where its data begins. `operand` names it in errors. */
 bool npy_data_offset(const void *prefix, const char *operand, size_t *offset_bytes, struct error *err);

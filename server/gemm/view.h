@@ -37,3 +37,10 @@ struct view view_retain(const struct view *view);
 
 /* Drops the blob and leaves the view absent. */
 void view_release(struct view *view);
+
+/* For messages, as NumPy writes a shape: "(2, 3)", "(4,)" or "()". Use as view_shape_text(&view).text. */
+struct shape_text {
+    char text[VIEW_MAX_AXES * 22 + 4];
+};
+struct shape_text shape_text(int rank, const int64_t *shape);
+struct shape_text view_shape_text(const struct view *view);
