@@ -3,6 +3,7 @@
 #pragma once
 
 #include "gemm/request.h"
+#include "wire/inference.h"
 
 enum decoder_goal {
     DECODE_MATMUL,
@@ -44,3 +45,6 @@ bool decoder_finish_is_quick(const struct decoder *decoder);
 
 /* Parses text, resolves names, promotes types and fills in defaults. On success the caller releases the request. */
 bool decoder_finish(struct decoder *decoder, struct request *request, struct error *err);
+
+/* After decoder_finish() for DECODE_INFERENCE: what inference_render() will need. Copy it. */
+const struct inference_call *decoder_inference_call(const struct decoder *decoder);

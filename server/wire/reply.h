@@ -30,4 +30,7 @@ bool reply_render(const struct outcome *outcome, enum format format, struct blob
 bool reply_render_matrix(const char *name, const struct view *matrix, enum format format, struct allocator *allocator,
                          struct reply_body *body, struct error *err);
 
+/* Appends the bytes of a row-major view. */
+void reply_body_add_data(struct reply_body *body, const struct view *view);
+
 void reply_body_release(struct reply_body *body);
