@@ -26,3 +26,6 @@ venv: $(VENV)/bin/pip
 		echo 'Installing into $(VENV): $(sort $(PYTHON_TOOLS))' && \
 		$< install --quiet --disable-pip-version-check $(sort $(PYTHON_TOOLS)) && \
 		echo '$(sort $(PYTHON_TOOLS))' >$(VENV)/tools; }
+
+# Builds after an install has finished, on every core unless -j was given.
+SUBMAKE = $(MAKE) --no-print-directory --silent $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))

@@ -1,0 +1,36 @@
+# Tests against a real daemon: each tests/api/test_*.c is one cmocka program. docs/testing.md lists the targets.
+SUPPORT_ARCHIVE := $(BUILD)/tests/libsupport.a
+SUPPORT_LIBS := -lcmocka -lcurl -lcjson -lm
+API_TESTS := $(patsubst %.c,$(BUILD)/%,$(sort $(wildcard tests/api/test_*.c)))
+API_HELPERS := $(patsubst %.c,$(BUILD)/obj/%.o,$(filter-out tests/api/test_%,$(wildcard tests/api/*.c)))
+RUN_TESTS := scripts/run-tests.sh
+
+export TEST_CACHE_DIR ?= $(abspath $(BUILD))/test-cache
+
+.PHONY: test test-unit test-api test-gpu
+
+$(SUPPORT_ARCHIVE): $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard tests/support/*.c)) $(API_HELPERS)
+	@mkdir -p $(@D)
+	@rm -f $@
+	@$(AR) qcs $@ $^
+
+$(API_TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(SUPPORT_ARCHIVE) | $(BUILD)/matmuld
+	@mkdir -p $(@D)
+	$(LINK) -o $@ $^ $(SUPPORT_LIBS)
+
+# Other files in mk/ add cmocka programs to `make test` with TEST_PROGRAMS +=.
+TEST_PROGRAMS += $(API_TESTS) $(UNIT_TESTS)
+
+test: deps
+	+@$(SUBMAKE) $(TEST_PROGRAMS)
+	@$(RUN_TESTS) $(TEST_PROGRAMS)
+
+test-unit:
+	+@$(SUBMAKE) $(UNIT_TESTS)
+	@$(RUN_TESTS) $(UNIT_TESTS)
+
+test-api: $(API_TESTS)
+	@$(RUN_TESTS) $(API_TESTS)
+
+test-gpu: deps
+	+@TEST_DEVICE=gpu $(SUBMAKE) test-api
