@@ -13,7 +13,8 @@ struct blob {
     void *data; /* aligned to BLOB_ALIGNMENT; not cleared, and never NULL */
     size_t size_bytes;
     atomic_int references;
-    atomic_bool stored; /* the store holds it, so it is immutable and devices may keep copies */
+    atomic_bool stored;    /* the store holds it, so it is immutable and devices may keep copies */
+    atomic_uint copied_to; /* a bit for each device that keeps one; starts at zero */
     void (*destroy)(struct blob *blob);
 };
 

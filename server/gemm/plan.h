@@ -4,8 +4,8 @@
 #include "gemm/dtype.h"
 
 enum {
-    PLAN_MAX_BUFFERS = 20,
-    PLAN_MAX_PROGRAMS = 10,
+    PLAN_MAX_BUFFERS = 32,
+    PLAN_MAX_PROGRAMS = 16,
     LAUNCH_MAX_ARGS = 40,
     LAUNCH_ARG_BYTES = 768,
 };
@@ -17,7 +17,8 @@ enum buffer_id {
     BUFFER_C,
     BUFFER_OUT,
     BUFFER_INDICES,
-    BUFFER_STATUS, /* one int, zero before the first launch: see enum plan_status */
+    BUFFER_PRODUCT, /* the values before activation and top_k, when the host is to verify them */
+    BUFFER_STATUS,  /* one int, zero before the first launch: see enum plan_status */
     BUFFER_FIRST_SCRATCH
 };
 
@@ -51,15 +52,16 @@ struct launch {
 };
 
 struct plan {
-    int64_t buffer_bytes[PLAN_MAX_BUFFERS]; /* of the status and scratch; the others have their blobs' sizes */
+    int64_t buffer_bytes[PLAN_MAX_BUFFERS]; /* of scratch; the others have their blobs' sizes */
     int buffer_count;
     struct program_spec programs[PLAN_MAX_PROGRAMS];
     int program_count;
     struct launch *launches;
     int launch_count, launch_capacity;
+    int slice_count;
     int next_scratch;
     bool slice_pending;
-    bool out_of_memory;
+    bool incomplete;     /* memory, or one of the tables above, ran out */
     struct launch spare; /* takes the arguments of a launch that could not be added */
 };
 
@@ -73,11 +75,10 @@ struct matrix {
 void plan_init(struct plan *plan);
 void plan_release(struct plan *plan);
 
-/* The launches that follow form a slice: other jobs may run, and this one may be cancelled, before it. Scratch from
-   id `first_free_scratch` on is handed out again. */
-void plan_begin_slice(struct plan *plan, int first_free_scratch);
+/* The launches that follow form a slice: other jobs may run, and this one may be cancelled, before it. */
+void plan_begin_slice(struct plan *plan);
 
-/* A scratch buffer that lasts to the end of the slice; returns its id. */
+/* Returns the id of a new scratch buffer. A recipe's scratch is reused for its next block. */
 int plan_scratch(struct plan *plan, int64_t size_bytes);
 
 /* The index of this program in the plan, adding it if new. */
@@ -90,7 +91,7 @@ struct launch *plan_launch(struct plan *plan, int program, const char *kernel);
 void launch_groups(struct launch *launch, int64_t x, int64_t y, int64_t z);
 void launch_group_size(struct launch *launch, int64_t x, int64_t y, int64_t z);
 
-/* Arguments, in the kernel's order. Naming BUFFER_STATUS makes the plan use it. An unread operand is a null pointer. */
+/* Arguments, in the kernel's order. An operand that is never read arrives as a null pointer. */
 void launch_buffer(struct launch *launch, int buffer);
 void launch_value(struct launch *launch, const void *value, size_t size_bytes);
 void launch_int(struct launch *launch, int32_t value);

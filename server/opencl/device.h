@@ -20,6 +20,9 @@ struct device_counters {
     atomic_int_fast64_t memory_bytes;
 };
 
+/* Before device_discover(). */
+void device_keep_runtime_caches_in(const char *cache_dir);
+
 /* Every usable device of every platform, in the loader's order; returns how many. Call it before starting threads,
    with signals blocked: it sets the runtimes' environment, and they install handlers. */
 int device_discover(struct device_handle handles[DEVICE_MAX_COUNT]);

@@ -9,7 +9,7 @@ struct trial {
     const struct recipe *recipe;
     const struct gemm *gemm;
     struct blob *blobs[BUFFER_OUT + 1]; /* by buffer id; c may be NULL when beta is zero. out is uploaded too */
-    int repeats;                        /* timed runs, with operands left on the device; zero means one */
+    int repeats;                        /* timed runs after the first, with operands left on the device */
     double kernel_ms;                   /* set by the run: the median */
     int status;                         /* set by the run: an enum plan_status */
 };
@@ -17,5 +17,6 @@ struct trial {
 /* Compiles what the recipe needs, runs it and downloads out. */
 bool trial_run(struct device *device, struct trial *trial, struct error *err);
 
-/* Runs the recipe's proofs in the types and transposes of `like`, and compares every element. */
+/* Runs the recipe's proofs in the types and transposes of `like`, with c if it reads one. A wrong element is a
+   verification_failed. */
 bool trial_prove(struct device *device, const struct recipe *recipe, const struct gemm *like, struct error *err);

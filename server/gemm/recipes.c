@@ -1,0 +1,64 @@
+/* The list of every family's recipes. */
+#include "gemm/recipe.h"
+
+#include "base/arith.h"
+
+extern const struct recipe_list naive_recipes;
+
+static const struct recipe_list *const lists[] = {
+    &naive_recipes,
+};
+
+int recipe_count(void)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < COUNT_OF(lists); i++)
+        count += lists[i]->count;
+    return (int)count;
+}
+
+const struct recipe *recipe_at(int index)
+{
+    size_t rest = (size_t)index;
+    for (size_t i = 0; i < COUNT_OF(lists); rest -= lists[i++]->count)
+        if (rest < lists[i]->count)
+            return &lists[i]->recipes[rest];
+    return NULL;
+}
+
+bool recipe_runs_on(const struct recipe *recipe, const struct device_caps *caps, enum dtype dtype)
+{
+    bool needs_f64 = dtype == DTYPE_F64 || dtype == DTYPE_C128;
+    return (recipe->dtypes & DTYPE_BIT(dtype)) && (caps->has_f64 || !needs_f64) &&
+           (caps->has_device_queue || !recipe->device_launch) && recipe->supports(recipe, caps, dtype);
+}
+
+double gemm_flops(const struct gemm *gemm)
+{
+    return (dtype_is_complex(gemm->dtype) ? 8 : 2) * (double)gemm->batch * (double)gemm->m * (double)gemm->n *
+           (double)gemm->k;
+}
+
+static struct matrix dense_matrix(int buffer, int64_t batch, int64_t rows, int64_t cols, bool transposed)
+{
+    return (struct matrix){.buffer = buffer,
+                           .batch_stride = batch > 1 ? rows * cols : 0,
+                           .row_stride = transposed ? 1 : cols,
+                           .col_stride = transposed ? rows : 1};
+}
+
+struct gemm gemm_dense(enum dtype dtype, enum dtype out_dtype, struct gemm_shape shape, bool trans_a, bool trans_b)
+{
+    return (struct gemm){.dtype = dtype,
+                         .out_dtype = out_dtype,
+                         .batch = shape.batch,
+                         .m = shape.m,
+                         .n = shape.n,
+                         .k = shape.k,
+                         .a = dense_matrix(BUFFER_A, shape.batch, shape.m, shape.k, trans_a),
+                         .b = dense_matrix(BUFFER_B, shape.batch, shape.k, shape.n, trans_b),
+                         .c = dense_matrix(BUFFER_C, shape.batch, shape.m, shape.n, false),
+                         .out = dense_matrix(BUFFER_OUT, shape.batch, shape.m, shape.n, false),
+                         .alpha = scalar_from_integer(1),
+                         .beta = scalar_from_integer(0)};
+}

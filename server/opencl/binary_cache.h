@@ -1,0 +1,18 @@
+/* Compiled programs on disk, one checksummed file each. A cache: every failure here costs only a compilation. */
+#pragma once
+
+#include <stddef.h>
+
+#include "gemm/caps.h"
+
+struct binary {
+    char *bytes; /* from malloc, with a NUL after the last */
+    size_t size_bytes;
+};
+
+uint64_t binary_cache_key(const char *source, const char *options, const struct device_caps *caps);
+
+/* False if the file is absent or damaged. */
+bool binary_cache_read(const char *cache_dir, uint64_t key, struct binary *binary);
+
+void binary_cache_write(const char *cache_dir, uint64_t key, const struct binary *binary);

@@ -1,0 +1,128 @@
+/* Lists the devices behind the ICD loader and reads their limits. */
+#include "opencl/context.h"
+
+#include <CL/cl_ext.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/arith.h"
+#include "base/log.h"
+
+enum { MAX_PLATFORMS = 16, INFO_TEXT_BYTES = 16384 };
+
+/* Any integer property, or zero if the device does not know it. Usable devices are little-endian, as hosts are. */
+static int64_t number_of(cl_device_id id, cl_device_info name)
+{
+    uint64_t value = 0;
+    if (clGetDeviceInfo(id, name, sizeof value, &value, NULL) != CL_SUCCESS)
+        return 0;
+    return value > INT64_MAX ? INT64_MAX : (int64_t)value;
+}
+
+static void text_of(cl_device_id id, cl_device_info name, char *text, size_t size_bytes)
+{
+    char whole[INFO_TEXT_BYTES] = "";
+    clGetDeviceInfo(id, name, sizeof whole - 1, whole, NULL);
+    snprintf(text, size_bytes, "%.*s", (int)size_bytes - 1, whole);
+}
+
+static bool has_extension(cl_device_id id, const char *extension)
+{
+    char extensions[INFO_TEXT_BYTES];
+    text_of(id, CL_DEVICE_EXTENSIONS, extensions, sizeof extensions);
+    return strstr(extensions, extension) != NULL;
+}
+
+static enum device_type type_of(cl_device_id id)
+{
+    int64_t type = number_of(id, CL_DEVICE_TYPE);
+    if (type & CL_DEVICE_TYPE_GPU)
+        return DEVICE_TYPE_GPU;
+    return type & CL_DEVICE_TYPE_CPU ? DEVICE_TYPE_CPU : DEVICE_TYPE_ACCELERATOR;
+}
+
+static bool offers_device_queue(cl_device_id id)
+{
+    return number_of(id, CL_DEVICE_MAX_ON_DEVICE_QUEUES) > 0 && number_of(id, CL_DEVICE_QUEUE_ON_DEVICE_MAX_SIZE) > 0;
+}
+
+static struct device_caps read_caps(cl_platform_id platform, cl_device_id id)
+{
+    struct device_caps caps = {
+        .type = type_of(id),
+        .has_f64 = has_extension(id, "cl_khr_fp64"),
+        .has_device_queue = offers_device_queue(id),
+        .shares_host_memory = type_of(id) == DEVICE_TYPE_CPU,
+        .compute_units = (int)max_i64(number_of(id, CL_DEVICE_MAX_COMPUTE_UNITS), 1),
+        .clock_mhz = (int)number_of(id, CL_DEVICE_MAX_CLOCK_FREQUENCY),
+        .vector_floats = (int)max_i64(number_of(id, CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT), 1),
+        .max_work_group_size = number_of(id, CL_DEVICE_MAX_WORK_GROUP_SIZE),
+        .local_mem_bytes = number_of(id, CL_DEVICE_LOCAL_MEM_SIZE),
+        .max_alloc_bytes = number_of(id, CL_DEVICE_MAX_MEM_ALLOC_SIZE),
+        .global_mem_bytes = number_of(id, CL_DEVICE_GLOBAL_MEM_SIZE),
+    };
+    /* Virtual machines and simulators report no real clock. */
+    if (caps.clock_mhz < 100)
+        caps.clock_mhz = 2000;
+    if (has_extension(id, "cl_nv_device_attribute_query"))
+        caps.nvidia_capability = (int)(10 * number_of(id, CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV) +
+                                       number_of(id, CL_DEVICE_COMPUTE_CAPABILITY_MINOR_NV));
+    size_t item_sizes[8] = {0};
+    clGetDeviceInfo(id, CL_DEVICE_MAX_WORK_ITEM_SIZES, sizeof item_sizes, item_sizes, NULL);
+    for (int axis = 0; axis < 3; axis++)
+        caps.max_work_item_sizes[axis] = max_i64((int64_t)item_sizes[axis], 1);
+    text_of(id, CL_DEVICE_NAME, caps.name, sizeof caps.name);
+    text_of(id, CL_DEVICE_VENDOR, caps.vendor, sizeof caps.vendor);
+    text_of(id, CL_DRIVER_VERSION, caps.driver, sizeof caps.driver);
+    clGetPlatformInfo(platform, CL_PLATFORM_NAME, sizeof caps.platform, caps.platform, NULL);
+    return caps;
+}
+
+static const char *reason_unusable(cl_device_id id)
+{
+    if (!number_of(id, CL_DEVICE_AVAILABLE) || !number_of(id, CL_DEVICE_MAX_WORK_GROUP_SIZE))
+        return "it is not available";
+    if (!number_of(id, CL_DEVICE_COMPILER_AVAILABLE))
+        return "it has no compiler";
+    return number_of(id, CL_DEVICE_ENDIAN_LITTLE) ? NULL : "it is big-endian";
+}
+
+void device_keep_runtime_caches_in(const char *cache_dir)
+{
+    /* PoCL needs a writable folder, and in a container this may be the only one. */
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/pocl", cache_dir);
+    setenv("POCL_CACHE_DIR", path, 0);
+}
+
+int device_discover(struct device_handle handles[DEVICE_MAX_COUNT])
+{
+    /* PoCL's handler would hide the daemon's own faults. */
+    setenv("POCL_SIGFPE_HANDLER", "0", 0);
+    /* Otherwise it compiles again for each work-group size, in the middle of a job. */
+    setenv("POCL_WORK_GROUP_SPECIALIZATION", "0", 0);
+
+    cl_platform_id platforms[MAX_PLATFORMS];
+    cl_uint platform_count = 0;
+    if (clGetPlatformIDs(MAX_PLATFORMS, platforms, &platform_count) != CL_SUCCESS)
+        return 0;
+
+    int count = 0;
+    for (cl_uint p = 0; p < platform_count && p < MAX_PLATFORMS; p++) {
+        cl_device_id ids[DEVICE_MAX_COUNT];
+        cl_uint id_count = 0;
+        if (clGetDeviceIDs(platforms[p], CL_DEVICE_TYPE_ALL, DEVICE_MAX_COUNT, ids, &id_count) != CL_SUCCESS)
+            continue;
+        for (cl_uint d = 0; d < id_count && d < DEVICE_MAX_COUNT && count < DEVICE_MAX_COUNT; d++) {
+            handles[count] = (struct device_handle){ids[d], read_caps(platforms[p], ids[d])};
+            const char *reason = reason_unusable(ids[d]);
+            if (reason)
+                log_warning("skipping %s: %s", handles[count].caps.name, reason);
+            else
+                count++;
+        }
+    }
+    return count;
+}

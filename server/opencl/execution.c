@@ -1,0 +1,356 @@
+#include "opencl/execution.h"
+
+#include <stdlib.h>
+
+#include "opencl/context.h"
+#include "opencl/programs.h"
+
+/* Below this, a hop between queues costs more than the overlap saves. */
+enum { SMALL_TRANSFER_BYTES = 1 << 20 };
+
+struct transfers {
+    cl_command_queue queue;
+    cl_event events[BUFFER_FIRST_SCRATCH];
+    int count;
+};
+
+struct execution {
+    struct execution_setup setup;
+    struct bindings bindings;
+    cl_command_queue compute_queue;
+    struct transfers uploads, downloads;
+    cl_event first_kernel, last_kernel; /* last_kernel is the newest slice's; NULL while first_kernel is that */
+    int next_launch;
+    enum execution_stage stage;
+    bool is_rerun;
+    bool is_busy; /* commands may be in flight */
+};
+
+static bool is_uploaded(const struct execution *execution, int id)
+{
+    bool is_input = id <= BUFFER_C || id == BUFFER_STATUS || (id == BUFFER_OUT && execution->setup.is_trial);
+    return is_input && execution->bindings.buffers[id] && !execution->bindings.is_filled[id] &&
+           !execution->setup.device->caps.shares_host_memory;
+}
+
+/* In shared memory a read onto the buffer's own bytes moves nothing, but it is what makes them valid on the host. */
+static bool is_downloaded(const struct execution *execution, int id)
+{
+    return id >= BUFFER_OUT && execution->bindings.buffers[id] && !execution->is_rerun;
+}
+
+static cl_command_queue choose_queue(const struct execution *execution, enum queue_role role,
+                                     bool (*is_moved)(const struct execution *, int))
+{
+    int64_t total_bytes = 0;
+    for (int id = 0; id < BUFFER_FIRST_SCRATCH; id++)
+        total_bytes += is_moved(execution, id) ? workload_buffer_bytes(execution->setup.workload, id) : 0;
+    const struct device *device = execution->setup.device;
+    bool overlaps =
+        total_bytes > SMALL_TRANSFER_BYTES && !execution->setup.is_trial && !device->caps.shares_host_memory;
+    return overlaps ? device->queues[role] : execution->compute_queue;
+}
+
+static void CL_CALLBACK on_complete(cl_event event, cl_int status, void *context)
+{
+    (void)event, (void)status;
+    struct waker *waker = context;
+    waker->wake(waker->context);
+    waker->pending--;
+}
+
+static bool submit(struct execution *execution, cl_command_queue queue, cl_event last, struct error *err)
+{
+    struct waker *waker = execution->setup.waker;
+    if (waker) {
+        waker->pending++;
+        if (!opencl_check(clSetEventCallback(last, CL_COMPLETE, on_complete, waker), "clSetEventCallback", err)) {
+            waker->pending--;
+            return false;
+        }
+    }
+    return opencl_check(clFlush(queue), "clFlush", err);
+}
+
+static bool enqueue_uploads(struct execution *execution, struct error *err)
+{
+    struct transfers *uploads = &execution->uploads;
+    uploads->queue = choose_queue(execution, QUEUE_UPLOAD, is_uploaded);
+    for (int id = 0; id < BUFFER_FIRST_SCRATCH; id++) {
+        if (!is_uploaded(execution, id))
+            continue;
+        const struct blob *blob = execution->setup.workload->blobs[id];
+        execution->is_busy = true;
+        if (!opencl_check(clEnqueueWriteBuffer(uploads->queue, execution->bindings.buffers[id]->handle, CL_FALSE, 0,
+                                               blob->size_bytes, blob->data, 0, NULL, &uploads->events[uploads->count]),
+                          "clEnqueueWriteBuffer", err))
+            return false;
+        uploads->count++;
+    }
+    if (uploads->queue == execution->compute_queue)
+        return true;
+    execution->stage = EXECUTION_UPLOADING;
+    return submit(execution, uploads->queue, uploads->events[uploads->count - 1], err);
+}
+
+static cl_event newest_kernel(const struct execution *execution)
+{
+    return execution->last_kernel ? execution->last_kernel : execution->first_kernel;
+}
+
+static bool enqueue_downloads(struct execution *execution, struct error *err)
+{
+    struct transfers *downloads = &execution->downloads;
+    downloads->queue = choose_queue(execution, QUEUE_DOWNLOAD, is_downloaded);
+    cl_event kernel = newest_kernel(execution);
+    cl_uint waits = downloads->queue != execution->compute_queue;
+    if (waits && !submit(execution, execution->compute_queue, kernel, err))
+        return false;
+    for (int id = 0; id < BUFFER_FIRST_SCRATCH; id++) {
+        if (!is_downloaded(execution, id))
+            continue;
+        struct blob *blob = execution->setup.workload->blobs[id];
+        if (!opencl_check(clEnqueueReadBuffer(downloads->queue, execution->bindings.buffers[id]->handle, CL_FALSE, 0,
+                                              blob->size_bytes, blob->data, waits, waits ? &kernel : NULL,
+                                              &downloads->events[downloads->count]),
+                          "clEnqueueReadBuffer", err))
+            return false;
+        downloads->count++;
+    }
+    return submit(execution, downloads->queue, downloads->count ? downloads->events[downloads->count - 1] : kernel,
+                  err);
+}
+
+static bool set_arguments(const struct execution *execution, cl_kernel kernel, const struct launch *launch,
+                          struct error *err)
+{
+    for (int i = 0; i < launch->arg_count; i++) {
+        const struct launch_arg *arg = &launch->args[i];
+        const struct buffer *buffer = arg->buffer < 0 ? NULL : execution->bindings.buffers[arg->buffer];
+        cl_mem memory = buffer ? buffer->handle : NULL;
+        cl_int status = arg->buffer < 0 ? clSetKernelArg(kernel, i, arg->size_bytes, launch->values + arg->offset_bytes)
+                                        : clSetKernelArg(kernel, i, sizeof(cl_mem), (const void *)&memory);
+        if (!opencl_check(status, "clSetKernelArg", err))
+            return false;
+    }
+    return true;
+}
+
+/* Only the kernels that open the job or close a slice get an event: a timestamp between two kernels delays the second,
+   and an in-order queue passes a failure on. */
+static bool enqueue_launch(struct execution *execution, const struct launch *launch, bool ends_slice, struct error *err)
+{
+    struct device *device = execution->setup.device;
+    const struct kernel *kernel = programs_kernel(device, execution->setup.workload->plan, launch, err);
+    if (!kernel)
+        return false;
+    size_t global[3], local[3];
+    for (int axis = 0; axis < 3; axis++) {
+        local[axis] = (size_t)launch->group_size[axis];
+        global[axis] = local[axis] * (size_t)launch->groups[axis];
+    }
+    cl_event *slot = !execution->first_kernel ? &execution->first_kernel : ends_slice ? &execution->last_kernel : NULL;
+    cl_event event = NULL;
+    pthread_mutex_lock(&device->lock);
+    bool enqueued = set_arguments(execution, kernel->handle, launch, err) &&
+                    opencl_check(clEnqueueNDRangeKernel(execution->compute_queue, kernel->handle, 3, NULL, global,
+                                                        local, 0, NULL, slot ? &event : NULL),
+                                 "clEnqueueNDRangeKernel", err);
+    pthread_mutex_unlock(&device->lock);
+    if (enqueued && slot) {
+        if (*slot)
+            clReleaseEvent(*slot);
+        *slot = event;
+    }
+    return enqueued;
+}
+
+static bool has_slices_left(const struct execution *execution)
+{
+    return execution->next_launch < execution->setup.workload->plan->launch_count;
+}
+
+bool execution_advance(struct execution *execution, struct error *err)
+{
+    const struct plan *plan = execution->setup.workload->plan;
+    execution->stage = EXECUTION_FAILED;
+    execution->is_busy = true;
+    for (bool ends_slice = false; !ends_slice;) {
+        const struct launch *launch = &plan->launches[execution->next_launch++];
+        ends_slice = !has_slices_left(execution) || launch[1].begins_slice;
+        if (!bindings_can_skip(&execution->bindings, launch) && !enqueue_launch(execution, launch, ends_slice, err))
+            return false;
+    }
+    if (has_slices_left(execution) ? !submit(execution, execution->compute_queue, newest_kernel(execution), err)
+                                   : !enqueue_downloads(execution, err))
+        return false;
+    execution->stage = EXECUTION_COMPUTING;
+    return true;
+}
+
+static bool check_launches(struct device *device, const struct plan *plan, struct error *err)
+{
+    for (int i = 0; i < plan->launch_count; i++)
+        if (!programs_kernel(device, plan, &plan->launches[i], err))
+            return false;
+    return true;
+}
+
+struct execution *execution_start(const struct execution_setup *setup, struct error *err)
+{
+    struct execution *execution = malloc(sizeof *execution);
+    if (!execution) {
+        (void)error_out_of_memory(err);
+        return NULL;
+    }
+    *execution =
+        (struct execution){.setup = *setup,
+                           .stage = EXECUTION_BETWEEN_SLICES,
+                           .compute_queue = setup->device->queues[setup->is_trial ? QUEUE_ASIDE : QUEUE_COMPUTE]};
+    if (!check_launches(setup->device, setup->workload->plan, err) ||
+        !bindings_acquire(&execution->bindings, setup->device, setup->buffers, setup->workload, err) ||
+        !enqueue_uploads(execution, err)) {
+        execution_destroy(execution);
+        return NULL;
+    }
+    return execution;
+}
+
+/* CL_COMPLETE when all are, positive while one is under way, and negative, with an error, if one has failed. */
+static cl_int progress_of(const cl_event *events, int count, const char *work, struct error *err)
+{
+    for (int i = 0; i < count; i++) {
+        cl_int progress = CL_COMPLETE;
+        cl_int status = clGetEventInfo(events[i], CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof progress, &progress, NULL);
+        if (!opencl_check(status, "clGetEventInfo", err))
+            return status;
+        if (progress < 0)
+            opencl_describe_failure(progress, work, err);
+        if (progress != CL_COMPLETE)
+            return progress;
+    }
+    return CL_COMPLETE;
+}
+
+static cl_int stage_progress(const struct execution *execution, struct error *err)
+{
+    if (execution->stage == EXECUTION_DOWNLOADING)
+        return progress_of(execution->downloads.events, execution->downloads.count, "a download", err);
+    cl_int progress = progress_of(execution->uploads.events, execution->uploads.count, "an upload", err);
+    if (execution->stage == EXECUTION_UPLOADING || progress != CL_COMPLETE)
+        return progress;
+    cl_event kernels[] = {execution->first_kernel, execution->last_kernel};
+    return progress_of(kernels, execution->last_kernel ? 2 : 1, "a kernel", err);
+}
+
+static enum execution_stage stage_after(const struct execution *execution)
+{
+    if (execution->stage == EXECUTION_DOWNLOADING)
+        return EXECUTION_DONE;
+    return has_slices_left(execution) ? EXECUTION_BETWEEN_SLICES : EXECUTION_DOWNLOADING;
+}
+
+static bool is_waiting(enum execution_stage stage)
+{
+    return stage == EXECUTION_UPLOADING || stage == EXECUTION_COMPUTING || stage == EXECUTION_DOWNLOADING;
+}
+
+enum execution_stage execution_poll(struct execution *execution, struct error *err)
+{
+    while (is_waiting(execution->stage)) {
+        cl_int progress = stage_progress(execution, err);
+        if (progress > 0)
+            break;
+        execution->stage = progress < 0 ? EXECUTION_FAILED : stage_after(execution);
+        execution->is_busy = execution->stage != EXECUTION_DONE && execution->stage != EXECUTION_BETWEEN_SLICES;
+        const struct execution_setup *setup = &execution->setup;
+        if (execution->stage == EXECUTION_DONE && workload_status(setup->workload) == PLAN_STATUS_OK)
+            bindings_keep_copies(&execution->bindings, setup->device, setup->buffers, setup->workload);
+    }
+    return execution->stage;
+}
+
+bool execution_finish(struct execution *execution, struct error *err)
+{
+    while (has_slices_left(execution))
+        if (!execution_advance(execution, err))
+            return false;
+    if (!opencl_check(clFinish(execution->compute_queue), "clFinish", err))
+        return false;
+    /* A driver may publish an event's status just after clFinish returns. */
+    while (is_waiting(execution_poll(execution, err)))
+        sched_yield();
+    return execution->stage == EXECUTION_DONE;
+}
+
+static void release_kernel_events(struct execution *execution)
+{
+    if (execution->first_kernel)
+        clReleaseEvent(execution->first_kernel);
+    if (execution->last_kernel)
+        clReleaseEvent(execution->last_kernel);
+    execution->first_kernel = execution->last_kernel = NULL;
+}
+
+void execution_rewind(struct execution *execution)
+{
+    release_kernel_events(execution);
+    execution->next_launch = 0;
+    execution->is_rerun = true;
+}
+
+/* Zero if the driver has no times to give. */
+static double span_ms(cl_event first, cl_event last, cl_profiling_info end_name)
+{
+    cl_ulong start_ns = 0, end_ns = 0;
+    if (clGetEventProfilingInfo(first, CL_PROFILING_COMMAND_START, sizeof start_ns, &start_ns, NULL) != CL_SUCCESS ||
+        clGetEventProfilingInfo(last, end_name, sizeof end_ns, &end_ns, NULL) != CL_SUCCESS || end_ns < start_ns)
+        return 0;
+    return (double)(end_ns - start_ns) * 1e-6;
+}
+
+static double transfers_ms(const struct transfers *transfers)
+{
+    if (transfers->count == 0)
+        return 0;
+    return span_ms(transfers->events[0], transfers->events[transfers->count - 1], CL_PROFILING_COMMAND_END);
+}
+
+struct execution_timings execution_timings(const struct execution *execution)
+{
+    /* END leaves out the children that a kernel has enqueued. */
+    cl_profiling_info end_name =
+        execution->setup.device->device_queue ? CL_PROFILING_COMMAND_COMPLETE : CL_PROFILING_COMMAND_END;
+    return (struct execution_timings){transfers_ms(&execution->uploads),
+                                      span_ms(execution->first_kernel, newest_kernel(execution), end_name),
+                                      transfers_ms(&execution->downloads)};
+}
+
+/* A second try, because freeing memory under a running command would corrupt whatever gets that memory next. */
+static void drain(cl_command_queue queue)
+{
+    if (queue && clFinish(queue) != CL_SUCCESS)
+        clFinish(queue);
+}
+
+static void release_transfers(const struct transfers *transfers)
+{
+    for (int i = 0; i < transfers->count; i++)
+        clReleaseEvent(transfers->events[i]);
+}
+
+void execution_destroy(struct execution *execution)
+{
+    if (!execution)
+        return;
+    if (execution->is_busy) {
+        drain(execution->uploads.queue);
+        drain(execution->compute_queue);
+        drain(execution->downloads.queue);
+    }
+    release_transfers(&execution->uploads);
+    release_transfers(&execution->downloads);
+    release_kernel_events(execution);
+    bindings_release(&execution->bindings, execution->setup.buffers);
+    free(execution);
+}

@@ -1,0 +1,10 @@
+/* Page-locked host memory, which a discrete device moves at the bus's full rate. Any thread; slow. */
+#pragma once
+
+#include <stddef.h>
+
+#include "opencl/device.h"
+
+/* NULL on failure. The memory outlives the device, until pinned_free(*handle). */
+void *pinned_allocate(struct device *device, size_t size_bytes, void **handle);
+void pinned_free(void *handle);

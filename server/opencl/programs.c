@@ -1,0 +1,165 @@
+#include "opencl/programs.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "opencl/compiler.h"
+
+struct program {
+    struct program_spec spec;
+    cl_program handle;
+    struct kernel *kernels;
+    struct program *next;
+};
+
+static struct program *find_locked(const struct device *device, const struct program_spec *spec)
+{
+    for (struct program *program = device->programs; program; program = program->next)
+        if (strcmp(program->spec.options, spec->options) == 0 && strcmp(program->spec.path, spec->path) == 0)
+            return program;
+    return NULL;
+}
+
+static bool is_built(struct device *device, const struct program_spec *spec)
+{
+    pthread_mutex_lock(&device->lock);
+    bool found = find_locked(device, spec) != NULL;
+    pthread_mutex_unlock(&device->lock);
+    return found;
+}
+
+/* Two threads may build the same program at once. The second copy is then unused, and goes with the device. */
+static bool add_program(struct device *device, const struct program_spec *spec, struct error *err)
+{
+    struct program *program = malloc(sizeof *program);
+    if (!program)
+        return error_out_of_memory(err);
+    *program = (struct program){.spec = *spec, .handle = compiler_obtain(device, spec, err)};
+    if (!program->handle) {
+        free(program);
+        return false;
+    }
+    pthread_mutex_lock(&device->lock);
+    program->next = device->programs;
+    device->programs = program;
+    pthread_mutex_unlock(&device->lock);
+    return true;
+}
+
+bool programs_build(struct device *device, const struct plan *plan, struct error *err)
+{
+    for (int i = 0; i < plan->program_count; i++)
+        if (!is_built(device, &plan->programs[i]) && !add_program(device, &plan->programs[i], err))
+            return false;
+    return true;
+}
+
+bool programs_are_built(struct device *device, const struct plan *plan)
+{
+    for (int i = 0; i < plan->program_count; i++)
+        if (!is_built(device, &plan->programs[i]))
+            return false;
+    return true;
+}
+
+static bool read_limits(const struct device *device, struct kernel *kernel, struct error *err)
+{
+    size_t max_items = 0, fixed_size[3] = {0};
+    cl_ulong local_bytes = 0;
+    const struct {
+        cl_kernel_work_group_info name;
+        size_t size_bytes;
+        void *value;
+    } queries[] = {{CL_KERNEL_WORK_GROUP_SIZE, sizeof max_items, &max_items},
+                   {CL_KERNEL_COMPILE_WORK_GROUP_SIZE, sizeof fixed_size, fixed_size},
+                   {CL_KERNEL_LOCAL_MEM_SIZE, sizeof local_bytes, &local_bytes}};
+    for (size_t i = 0; i < sizeof queries / sizeof queries[0]; i++)
+        if (!opencl_check(clGetKernelWorkGroupInfo(kernel->handle, device->id, queries[i].name, queries[i].size_bytes,
+                                                   queries[i].value, NULL),
+                          "clGetKernelWorkGroupInfo", err))
+            return false;
+    kernel->max_group_items = (int64_t)max_items;
+    kernel->has_fixed_group_size = fixed_size[0] != 0;
+    kernel->local_mem_bytes = (int64_t)local_bytes;
+    return true;
+}
+
+static void destroy_kernel(struct kernel *kernel)
+{
+    if (kernel->handle)
+        clReleaseKernel(kernel->handle);
+    free(kernel);
+}
+
+static struct kernel *kernel_of(const struct device *device, struct program *program, const char *name,
+                                struct error *err)
+{
+    for (struct kernel *kernel = program->kernels; kernel; kernel = kernel->next)
+        if (strcmp(kernel->name, name) == 0)
+            return kernel;
+
+    size_t name_bytes = strlen(name) + 1;
+    struct kernel *kernel = calloc(1, sizeof *kernel + name_bytes);
+    if (!kernel) {
+        (void)error_out_of_memory(err);
+        return NULL;
+    }
+    memcpy(kernel->name, name, name_bytes);
+    cl_int status;
+    kernel->handle = clCreateKernel(program->handle, name, &status);
+    if (!opencl_check(status, "clCreateKernel", err) || !read_limits(device, kernel, err)) {
+        destroy_kernel(kernel);
+        return NULL;
+    }
+    kernel->next = program->kernels;
+    program->kernels = kernel;
+    return kernel;
+}
+
+static bool check_limits(const struct device_caps *caps, const struct kernel *kernel, const struct launch *launch,
+                         struct error *err)
+{
+    /* NVIDIA's driver reports 256 items and 48 KiB whatever a kernel was compiled for, and launches more. There the
+       self-test shows whether a kernel with a fixed size fits. */
+    if (caps->nvidia_capability && kernel->has_fixed_group_size)
+        return true;
+    int64_t items = launch->group_size[0] * launch->group_size[1] * launch->group_size[2];
+    if (items > kernel->max_group_items)
+        return error_set(err, ERROR_DEVICE_LIMIT,
+                         "a work-group of %" PRId64 " items is over the max_work_group_size of %" PRId64
+                         " that kernel %s has as compiled for %s",
+                         items, kernel->max_group_items, kernel->name, caps->name);
+    if (kernel->local_mem_bytes > caps->local_mem_bytes)
+        return error_set(err, ERROR_DEVICE_LIMIT,
+                         "kernel %s needs %" PRId64 " bytes of local memory but local_mem_bytes on %s is %" PRId64,
+                         kernel->name, kernel->local_mem_bytes, caps->name, caps->local_mem_bytes);
+    return true;
+}
+
+struct kernel *programs_kernel(struct device *device, const struct plan *plan, const struct launch *launch,
+                               struct error *err)
+{
+    pthread_mutex_lock(&device->lock);
+    struct program *program = find_locked(device, &plan->programs[launch->program]);
+    struct kernel *kernel = program ? kernel_of(device, program, launch->kernel, err) : NULL;
+    pthread_mutex_unlock(&device->lock);
+    if (!program)
+        error_format(err, ERROR_INTERNAL, "%s was launched before it was built", launch->kernel);
+    return kernel && check_limits(&device->caps, kernel, launch, err) ? kernel : NULL;
+}
+
+void programs_release(struct device *device)
+{
+    while (device->programs) {
+        struct program *program = device->programs;
+        device->programs = program->next;
+        while (program->kernels) {
+            struct kernel *kernel = program->kernels;
+            program->kernels = kernel->next;
+            destroy_kernel(kernel);
+        }
+        clReleaseProgram(program->handle);
+        free(program);
+    }
+}

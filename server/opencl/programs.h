@@ -1,0 +1,27 @@
+/* A device's built programs and their kernels. Any thread. */
+#pragma once
+
+#include "gemm/plan.h"
+#include "opencl/device.h"
+
+/* Loads or compiles each program of the plan that is not in memory. Slow. One that does not build is `unsupported`,
+   and its build log is logged. */
+bool programs_build(struct device *device, const struct plan *plan, struct error *err);
+
+/* Whether every program of the plan is in memory. Quick. */
+bool programs_are_built(struct device *device, const struct plan *plan);
+
+struct kernel {
+    void *handle; /* the cl_kernel */
+    int64_t max_group_items, local_mem_bytes;
+    bool has_fixed_group_size;
+    struct kernel *next;
+    char name[];
+};
+
+/* The kernel of one of the plan's launches, once it is known that the launch fits the device's and the compiled
+   kernel's limits; device_limit if not. */
+struct kernel *programs_kernel(struct device *device, const struct plan *plan, const struct launch *launch,
+                               struct error *err);
+
+void programs_release(struct device *device);

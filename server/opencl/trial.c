@@ -1,0 +1,62 @@
+#include "opencl/trial.h"
+
+#include <stdlib.h>
+
+#include "opencl/execution.h"
+#include "opencl/programs.h"
+
+enum { MAX_REPEATS = 255 };
+
+static int compare_times(const void *left, const void *right)
+{
+    double a = *(const double *)left, b = *(const double *)right;
+    return (a > b) - (a < b);
+}
+
+/* The first run pays for the driver's lazy set-up, so it counts only when it is the only one. */
+static bool time_runs(struct execution *execution, struct trial *trial, struct error *err)
+{
+    if (!execution_finish(execution, err))
+        return false;
+    double times_ms[MAX_REPEATS] = {execution_timings(execution).kernel_ms};
+    int repeats = trial->repeats < MAX_REPEATS ? trial->repeats : MAX_REPEATS;
+    for (int i = 0; i < repeats; i++) {
+        execution_rewind(execution);
+        if (!execution_finish(execution, err))
+            return false;
+        times_ms[i] = execution_timings(execution).kernel_ms;
+    }
+    qsort(times_ms, (size_t)repeats, sizeof times_ms[0], compare_times);
+    trial->kernel_ms = times_ms[repeats / 2];
+    return true;
+}
+
+static bool run_workload(struct device *device, const struct workload *workload, struct trial *trial, struct error *err)
+{
+    struct execution_setup setup = {.device = device, .workload = workload, .is_trial = true};
+    if (!(setup.buffers = buffers_create(device, INT64_MAX, 0, err)))
+        return false;
+    struct execution *execution = execution_start(&setup, err);
+    bool ran = execution && time_runs(execution, trial, err);
+    execution_destroy(execution);
+    buffers_destroy(setup.buffers);
+    trial->status = workload_status(workload);
+    return ran;
+}
+
+bool trial_run(struct device *device, struct trial *trial, struct error *err)
+{
+    struct plan plan;
+    plan_init(&plan);
+    trial->recipe->emit(trial->recipe, trial->gemm, device_caps(device), &plan);
+    struct workload workload = {.plan = &plan};
+    for (int id = BUFFER_A; id <= BUFFER_OUT; id++)
+        workload.blobs[id] = blob_retain(trial->blobs[id]);
+
+    bool ran = (!plan.incomplete || error_out_of_memory(err)) && programs_build(device, &plan, err) &&
+               workload_allocate(&workload, device_caps(device), &heap_allocator, err) &&
+               run_workload(device, &workload, trial, err);
+    workload_release(&workload);
+    plan_release(&plan);
+    return ran;
+}
