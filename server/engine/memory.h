@@ -15,14 +15,18 @@ struct pinner {
 
 struct memory;
 
-/* With a pinner, a request that finds no pinned block gets pageable memory, and a worker pins one for the next. */
+/* With a pinner, a request that finds no pinned block gets pageable memory; once that is released, the next allocation
+   or trim has a worker pin a block in its place. Without one, workers may be NULL. */
 struct memory *memory_create(int64_t limit_bytes, const struct pinner *pinner, struct pool *workers, struct error *err);
 
 /* After the last blob is released and the workers have stopped. */
 void memory_destroy(struct memory *memory);
 
-/* Its blobs count against the budget until released. */
+/* Its blobs count against the budget until released. Those of a page or more start on a page. */
 struct allocator *memory_allocator(struct memory *memory);
+
+/* Its blobs are exempt from the start: for what the store loads. */
+struct allocator *memory_exempt_allocator(struct memory *memory);
 
 /* Counts bytes that live elsewhere, such as a CPU device's scratch. Fails as the allocator does. */
 bool memory_reserve(struct memory *memory, int64_t size_bytes, struct error *err);
@@ -40,3 +44,7 @@ int64_t memory_idle_bytes(struct memory *memory);
 
 /* The machine's memory, or the container's limit where that is less. */
 int64_t memory_available_to_process(void);
+
+/* The least limit on the way up from this process's control groups, v1 or v2; INT64_MAX for none.
+   The arguments are normally /proc/self/cgroup and /sys/fs/cgroup. */
+int64_t memory_cgroup_limit(const char *membership_path, const char *mount_path);

@@ -31,9 +31,9 @@ struct problem {
     int64_t offsets[OPERAND_COUNT];
     bool conj_a, conj_b; /* only for complex types */
     struct scalar alpha, beta;
-    struct axes outer; /* the result's axes in its own order, so out's strides are row-major */
-    struct axes inner, a_only, b_only;
-    struct view result; /* type and shape before top_k; no blob */
+    struct axes outer;                 /* the result's axes in its own order, so out's strides are row-major */
+    struct axes inner, a_only, b_only; /* none when a is never read; an unread operand has zero strides */
+    struct view result;                /* type and shape before top_k; no blob */
     enum activation activation;
     int64_t top_k; /* zero, or at most the extent of the result's last axis */
     struct method method;
