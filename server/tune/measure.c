@@ -1,0 +1,83 @@
+/* Finds a product that suits each recipe, then checks and times it. */
+#include "tune/measure.h"
+
+#include <math.h>
+
+#include "base/arith.h"
+#include "opencl/programs.h"
+#include "opencl/trial.h"
+
+enum { MIN_REPEATS = 5, MAX_REPEATS = 25 };
+
+/* A recipe may serve only one precision or one pair of transposes. The plainest form that it accepts is measured. */
+static bool find_gemm(struct measurement *measurement, const struct device_caps *caps, enum dtype dtype)
+{
+    static const enum precision precisions[] = {PRECISION_FULL, PRECISION_IEEE, PRECISION_TF32};
+    const struct recipe *recipe = measurement->recipe;
+    if (!recipe_runs_on(recipe, caps, dtype) || recipe->tuning_shape.k == 0)
+        return false;
+    for (size_t i = 0; i < COUNT_OF(precisions); i++) {
+        for (int transposes = 0; transposes < 4; transposes++) {
+            struct gemm *gemm = &measurement->gemm;
+            *gemm = gemm_dense(dtype, dtype == DTYPE_I8 ? DTYPE_I32 : dtype, recipe->tuning_shape, transposes & 2,
+                               transposes & 1);
+            gemm->method = (struct method){
+                .precision = precisions[i], .family = recipe->family, .device_launch = recipe->device_launch};
+            measurement->estimate_ms = recipe->estimate_s(recipe, gemm, caps) * 1e3;
+            if (isfinite(measurement->estimate_ms))
+                return true;
+        }
+    }
+    return false;
+}
+
+int measurements_list(const struct device_caps *caps, struct measurement measurements[MEASUREMENT_MAX_COUNT])
+{
+    int count = 0;
+    for (enum dtype dtype = DTYPE_F16; dtype < DTYPE_COMPUTABLE_END; dtype++) {
+        for (int i = 0; i < recipe_count(); i++) {
+            measurements[count] = (struct measurement){.recipe = recipe_at(i)};
+            count += find_gemm(&measurements[count], caps, dtype);
+        }
+    }
+    return count;
+}
+
+bool measurement_compile(struct device *device, const struct recipe *recipe, const struct gemm *gemm, struct error *err)
+{
+    struct plan plan;
+    plan_init(&plan);
+    recipe->emit(recipe, gemm, device_caps(device), &plan);
+    bool built = (!plan.incomplete || error_out_of_memory(err)) && programs_build(device, &plan, err);
+    plan_release(&plan);
+    return built;
+}
+
+bool measurement_prepare(struct device *device, const struct measurement *measurement, struct error *err)
+{
+    return trial_prove(device, measurement->recipe, &measurement->gemm, err) &&
+           measurement_compile(device, measurement->recipe, &measurement->gemm, err);
+}
+
+void measurement_take(struct device *device, struct measurement *measurement, struct sample *sample)
+{
+    struct error *err = &measurement->failure;
+    if (!measurement_prepare(device, measurement, err) || !sample_prepare(sample, &measurement->gemm, err))
+        return;
+    sample_poison(sample);
+    /* A CPU's times scatter with whatever else it runs, so it gets longer. */
+    double budget_ms = device_caps(device)->type == DEVICE_TYPE_CPU ? 200 : 20;
+    struct trial trial = {.recipe = measurement->recipe,
+                          .gemm = &measurement->gemm,
+                          .blobs = {[BUFFER_A] = sample->a, [BUFFER_B] = sample->b, [BUFFER_OUT] = sample->out},
+                          .repeats = (int)fmin(MAX_REPEATS, fmax(MIN_REPEATS, budget_ms / measurement->estimate_ms))};
+    double relative_error;
+    if (!trial_run(device, &trial, err) || !sample_check(sample, sample->out->data, &relative_error, err))
+        return;
+    if (!(trial.kernel_ms > 0)) {
+        error_format(err, ERROR_UNSUPPORTED, "the device's clock gave no time");
+        return;
+    }
+    measurement->time_ms = trial.kernel_ms;
+    err->code = ERROR_NONE;
+}
