@@ -1,0 +1,48 @@
+#include "base/text_file.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { TEXT_FILE_MAX_BYTES = 1 << 20 };
+
+static bool read_text(const char *path, const char *purpose, char *text, struct error *err)
+{
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return error_set(err, ERROR_BAD_REQUEST, "cannot open %s '%s': %s", purpose, path, strerror(errno));
+    size_t length = fread(text, 1, TEXT_FILE_MAX_BYTES + 1, file);
+    int failure = ferror(file) ? errno : 0;
+    fclose(file);
+    if (failure)
+        return error_set(err, ERROR_BAD_REQUEST, "cannot read %s '%s': %s", purpose, path, strerror(failure));
+    if (length > TEXT_FILE_MAX_BYTES)
+        return error_set(err, ERROR_BAD_REQUEST, "%s '%s' is larger than 1 MiB", purpose, path);
+    if (memchr(text, 0, length))
+        return error_set(err, ERROR_BAD_REQUEST, "%s '%s' is binary or UTF-16: save it as UTF-8 text", purpose, path);
+    text[length] = 0;
+    if (strncmp(text, "\xEF\xBB\xBF", 3) == 0)
+        memmove(text, text + 3, length - 2);
+    return true;
+}
+
+char *text_file_read(const char *path, const char *purpose, struct error *err)
+{
+    char *text = malloc(TEXT_FILE_MAX_BYTES + 1);
+    if (text ? read_text(path, purpose, text, err) : error_out_of_memory(err))
+        return text;
+    free(text);
+    return NULL;
+}
+
+char *text_trim(char *text)
+{
+    while (isspace((unsigned char)*text))
+        text++;
+    size_t length = strlen(text);
+    while (length > 0 && isspace((unsigned char)text[length - 1]))
+        text[--length] = 0;
+    return text;
+}

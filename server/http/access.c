@@ -1,0 +1,93 @@
+#include "http/access.h"
+
+#include <arpa/inet.h>
+
+#include "wire/text.h"
+
+/* Entries are separated by commas or spaces. A final '/', as copied from an address bar, is dropped. */
+static bool next_origin(const char **list, struct text *origin)
+{
+    if (!*list || !*(*list += strspn(*list, ", \t")))
+        return false;
+    *origin = (struct text){*list, *list + strcspn(*list, ", \t")};
+    *list = origin->end;
+    origin->end -= origin->end[-1] == '/';
+    return true;
+}
+
+bool access_check_origins(const char *allow_origins, struct error *err)
+{
+    for (struct text origin; next_origin(&allow_origins, &origin);) {
+        struct text host = origin;
+        text_take_until(&host, ':');
+        bool is_origin = text_take(&host, "//") && !text_is_empty(host) && host.at + strcspn(host.at, "/*") >= host.end;
+        if (!is_origin && !text_is(origin, "*"))
+            return error_set(err, ERROR_BAD_REQUEST,
+                             "allow_origins holds '%.*s'; write * or origins such as https://example.com:8443",
+                             TEXT_QUOTED(origin));
+    }
+    return true;
+}
+
+static bool is_listed(const char *allow_origins, const char *origin)
+{
+    for (struct text listed; next_origin(&allow_origins, &listed);) {
+        if (text_is(listed, "*") || text_is_word(listed, origin))
+            return true;
+    }
+    return false;
+}
+
+/* A plain listener may stand behind a proxy that serves HTTPS under the same Host. */
+static bool is_own_origin(const struct service *service, const char *origin, const char *host)
+{
+    struct text authority = text_of(origin);
+    return host && (text_take(&authority, "https://") || (!service->tls_cert && text_take(&authority, "http://"))) &&
+           text_is_word(authority, host);
+}
+
+static bool is_loopback_host(const char *header)
+{
+    struct text rest = text_of(header);
+    bool is_ipv6 = text_take(&rest, "[");
+    struct text name = text_take_until(&rest, is_ipv6 ? ']' : ':');
+    char host[256];
+    if (!text_to_string(name, host, sizeof host))
+        return false;
+    struct sockaddr_in ipv4 = {.sin_family = AF_INET};
+    struct sockaddr_in6 ipv6 = {.sin6_family = AF_INET6};
+    if (is_ipv6)
+        return inet_pton(AF_INET6, host, &ipv6.sin6_addr) == 1 && address_is_loopback((struct sockaddr *)&ipv6);
+    if (inet_pton(AF_INET, host, &ipv4.sin_addr) == 1)
+        return address_is_loopback((struct sockaddr *)&ipv4);
+    return strcasecmp(host, "localhost") == 0 || strcasecmp(host, "localhost.") == 0;
+}
+
+bool access_check_site(struct exchange *exchange, struct error *err)
+{
+    const struct service *service = exchange->service;
+    const char *host = exchange_header(exchange, MHD_HTTP_HEADER_HOST);
+    if (host && !service->tokens && service->listener.is_loopback && !is_loopback_host(host))
+        return error_set(err, ERROR_FORBIDDEN,
+                         "Host is '%.200s', but without a token_file this listener serves only localhost", host);
+    const char *origin = exchange_header(exchange, MHD_HTTP_HEADER_ORIGIN);
+    if (!origin || is_own_origin(service, origin, host))
+        return true;
+    if (!*origin || strchr(origin, '\r') || !is_listed(service->settings.allow_origins, origin))
+        return error_set(err, ERROR_FORBIDDEN, "Origin '%.200s' is not in allow_origins", origin);
+    exchange->shared_origin = origin;
+    return true;
+}
+
+bool access_check_token(const struct exchange *exchange, struct error *err)
+{
+    static const char scheme[] = "Bearer ";
+    if (!exchange->service->tokens)
+        return true;
+    const char *header = exchange_header(exchange, MHD_HTTP_HEADER_AUTHORIZATION);
+    if (!header || strncasecmp(header, scheme, strlen(scheme)) != 0)
+        return error_set(err, ERROR_UNAUTHORIZED, "this route needs the header 'Authorization: Bearer TOKEN'");
+    struct text token = text_trimmed(text_of(header + strlen(scheme)));
+    return tokens_contain(exchange->service->tokens, token.at, text_length(token)) ||
+           error_set(err, ERROR_UNAUTHORIZED, "the bearer token is not in token_file");
+}

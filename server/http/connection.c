@@ -1,0 +1,310 @@
+#include "http/connection.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+
+enum {
+    HANG_UP_GRACE_MS = 50,       /* a peer that only half-closes still gets a quick reply */
+    STALL_TIMER_BYTES = 1 << 16, /* a smaller reply fits the socket's buffer */
+    LINGER_READS_PER_TURN = 16
+};
+
+static const struct http_settings *settings_of(const struct connection *connection)
+{
+    return &connection->loop->service->settings;
+}
+
+static void enter(struct connection *connection, enum connection_phase phase, double limit_s)
+{
+    connection->phase = phase;
+    connection->deadline_ms = clock_now_ms() + limit_s * 1e3;
+}
+
+static double allowance_s(const struct connection *connection, int64_t size_bytes)
+{
+    return (double)size_bytes / (double)settings_of(connection)->min_rate_bytes_per_s;
+}
+
+/* Bytes buy time at the minimum rate, but none can be saved up beyond the stall timeout. */
+static void credit_bytes(struct connection *connection, int64_t size_bytes)
+{
+    connection->deadline_ms = fmin(connection->deadline_ms + allowance_s(connection, size_bytes) * 1e3,
+                                   clock_now_ms() + settings_of(connection)->stall_timeout_s * 1e3);
+}
+
+static void give_up_slot(struct connection *connection)
+{
+    if (connection->slot == SLOT_REGULAR)
+        connection->loop->service->connections--;
+    else if (connection->slot == SLOT_SURPLUS)
+        connection->loop->surplus_count--;
+    connection->slot = SLOT_NONE;
+}
+
+bool connection_claim_slot(struct connection *connection)
+{
+    struct service *service = connection->loop->service;
+    if (connection->slot == SLOT_SURPLUS && service->connections < service->settings.max_connections) {
+        give_up_slot(connection);
+        connection->slot = SLOT_REGULAR;
+        service->connections++;
+    }
+    return connection->slot == SLOT_REGULAR;
+}
+
+static bool watch(struct connection *connection, int operation, uint32_t events)
+{
+    struct epoll_event event = {.events = events, .data.ptr = connection};
+    return epoll_ctl(connection->loop->epoll_fd, operation, connection->fd, &event) == 0;
+}
+
+static void destroy(struct connection *connection)
+{
+    struct loop *loop = connection->loop;
+    if (connection->phase == CONNECTION_LINGERING) {
+        watch(connection, EPOLL_CTL_DEL, 0);
+        close(connection->fd);
+    }
+    *(connection->previous ? &connection->previous->next : &loop->connections) = connection->next;
+    if (connection->next)
+        connection->next->previous = connection->previous;
+    give_up_slot(connection);
+    loop->load--;
+    free(connection);
+}
+
+static void adopt(void *context)
+{
+    struct connection *connection = context;
+    struct loop *loop = connection->loop;
+    connection->next = loop->connections;
+    if (connection->next)
+        connection->next->previous = connection;
+    loop->connections = loop->adopting = connection;
+    /* It closes the descriptor if it fails. */
+    MHD_add_connection(loop->daemon, connection->fd, (struct sockaddr *)&connection->peer, connection->peer_length);
+    if (loop->adopting)
+        destroy(connection);
+    loop->adopting = NULL;
+}
+
+void connection_open(struct loop *loop, int fd, const struct sockaddr_storage *peer, socklen_t peer_length,
+                     bool is_surplus)
+{
+    struct connection *connection = calloc(1, sizeof *connection);
+    if (!connection) {
+        close(fd);
+        return;
+    }
+    connection->loop = loop;
+    connection->fd = fd;
+    connection->peer = *peer;
+    connection->peer_length = peer_length;
+    address_format((const struct sockaddr *)peer, peer_length, connection->peer_name);
+    connection->opened_ms = clock_now_ms();
+    enter(connection, CONNECTION_HEADERS, settings_of(connection)->header_timeout_s);
+    connection->slot = is_surplus ? SLOT_SURPLUS : SLOT_REGULAR;
+    if (is_surplus)
+        loop->surplus_count++;
+    else
+        loop->service->connections++;
+    loop->load++;
+    loop_post(loop, &connection->adopt_task, adopt, connection);
+}
+
+/* libmicrohttpd sees the socket fail, and closes it in the usual way. */
+static void cut(struct connection *connection, const char *reason)
+{
+    if (connection->phase == CONNECTION_LINGERING) {
+        destroy(connection);
+    } else if (!connection->cut_reason) {
+        connection->cut_reason = reason;
+        shutdown(connection->fd, SHUT_RDWR);
+    }
+}
+
+void connection_evict(struct connection *connection)
+{
+    give_up_slot(connection);
+    cut(connection, "too many connections");
+}
+
+/* Closing a socket that has unread bytes resets it, and the peer would lose the reply. */
+static bool begin_to_linger(struct connection *connection)
+{
+    if (!connection->must_linger || connection->cut_reason ||
+        (connection->fd = fcntl(connection->fd, F_DUPFD_CLOEXEC, 0)) < 0)
+        return false;
+    connection->library = NULL;
+    enter(connection, CONNECTION_LINGERING, settings_of(connection)->stall_timeout_s);
+    return watch(connection, EPOLL_CTL_ADD, EPOLLIN);
+}
+
+static void linger(struct connection *connection)
+{
+    char bytes[1 << 16];
+    for (int i = 0; i < LINGER_READS_PER_TURN; i++) {
+        ssize_t count = recv(connection->fd, bytes, sizeof bytes, 0);
+        if (count < 0 && errno == EAGAIN)
+            return;
+        if (count <= 0 || (connection->lingered_bytes += count) > DISCARD_MAX_BYTES) {
+            destroy(connection);
+            return;
+        }
+        credit_bytes(connection, count);
+    }
+}
+
+void connection_on_change(void *context, struct MHD_Connection *library, void **socket_context,
+                          enum MHD_ConnectionNotificationCode change)
+{
+    struct loop *loop = context;
+    struct connection *connection = change == MHD_CONNECTION_NOTIFY_STARTED ? loop->adopting : *socket_context;
+    if (change == MHD_CONNECTION_NOTIFY_STARTED) {
+        *socket_context = connection;
+        loop->adopting = NULL;
+        connection->library = library;
+        /* libmicrohttpd misses a hang-up while suspended, and one that arrives together with data. */
+        watch(connection, EPOLL_CTL_ADD, EPOLLRDHUP | EPOLLONESHOT);
+        return;
+    }
+    watch(connection, EPOLL_CTL_DEL, 0);
+    if (!begin_to_linger(connection))
+        destroy(connection);
+}
+
+void connection_take_event(struct connection *connection)
+{
+    if (connection->phase == CONNECTION_LINGERING)
+        linger(connection);
+    else
+        connection->hung_up_ms = clock_now_ms();
+}
+
+static bool has_unread_bytes(const struct connection *connection)
+{
+    int count = 0;
+    return ioctl(connection->fd, FIONREAD, &count) == 0 && count > 0;
+}
+
+static void cut_as_late(struct connection *connection)
+{
+    static const char *const reasons[CONNECTION_LINGERING + 1] = {
+        [CONNECTION_HEADERS] = "the headers took longer than header_timeout_s",
+        [CONNECTION_BODY] = "the body stalled or came slower than min_rate",
+        [CONNECTION_REPLYING] = "the reply was read slower than min_rate",
+        [CONNECTION_IDLE] = "idle"};
+    if (connection->phase != CONNECTION_IDLE && !connection->cut_reason)
+        connection->loop->service->metrics.slow_peers++;
+    cut(connection, reasons[connection->phase]);
+}
+
+void connection_sweep(struct connection *connection, double now_ms)
+{
+    bool is_stopping = connection->loop->stopping;
+    bool has_gone = connection->hung_up_ms > 0 && now_ms > connection->hung_up_ms + HANG_UP_GRACE_MS;
+    bool is_reading = connection->phase != CONNECTION_REPLYING && connection->phase != CONNECTION_LINGERING;
+    if (connection->phase == CONNECTION_WORKING) {
+        if (is_stopping || has_gone)
+            cut(connection, is_stopping ? "the daemon stopped" : "the caller went away");
+        exchange_sweep(&connection->exchange, now_ms, connection->cut_reason != NULL);
+    } else if (is_stopping) {
+        cut(connection, "the daemon stopped");
+    } else if (has_gone && is_reading && !has_unread_bytes(connection)) {
+        cut(connection, "the caller went away");
+    } else if (now_ms > connection->deadline_ms) {
+        cut_as_late(connection);
+    }
+}
+
+static struct connection *connection_of(struct MHD_Connection *library)
+{
+    return MHD_get_connection_info(library, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
+}
+
+void *connection_on_request_line(void *context, const char *uri, struct MHD_Connection *library)
+{
+    (void)context;
+    struct connection *connection = connection_of(library);
+    if (connection->phase == CONNECTION_IDLE)
+        enter(connection, CONNECTION_HEADERS, settings_of(connection)->header_timeout_s);
+    if (connection->has_stall_timer)
+        MHD_set_connection_option(library, MHD_CONNECTION_OPTION_TIMEOUT, 0U);
+    connection->has_stall_timer = false;
+    /* The decoded path would silently end there. */
+    connection->path_has_nul = uri && memmem(uri, strcspn(uri, "?"), "%00", 3);
+    return NULL;
+}
+
+/* Only libmicrohttpd sees a reply's progress, so its timer catches a stall and the deadline a low rate. */
+static enum MHD_Result send_reply(struct connection *connection)
+{
+    struct exchange *exchange = &connection->exchange;
+    double stall_s = settings_of(connection)->stall_timeout_s;
+    enter(connection, CONNECTION_REPLYING, stall_s + allowance_s(connection, exchange->reply_bytes));
+    connection->has_stall_timer = exchange->reply_bytes > STALL_TIMER_BYTES;
+    if (connection->has_stall_timer)
+        MHD_set_connection_option(connection->library, MHD_CONNECTION_OPTION_TIMEOUT, (unsigned)ceil(stall_s));
+    if (!exchange->response || connection->cut_reason)
+        return MHD_NO;
+    return MHD_queue_response(connection->library, exchange->status, exchange->response);
+}
+
+static enum MHD_Result take_headers(struct connection *connection, const char *method, const char *path)
+{
+    enter(connection, CONNECTION_BODY, settings_of(connection)->stall_timeout_s);
+    connection->must_linger = !exchange_begin(&connection->exchange, connection, method, path);
+    return connection->must_linger ? send_reply(connection) : MHD_YES;
+}
+
+enum MHD_Result connection_on_request(void *context, struct MHD_Connection *library, const char *path,
+                                      const char *method, const char *version, const char *data, size_t *data_bytes,
+                                      void **request_context)
+{
+    (void)context;
+    (void)version;
+    struct connection *connection = *request_context;
+    if (!connection)
+        return take_headers(*request_context = connection_of(library), method, path);
+    if (*data_bytes > 0) {
+        credit_bytes(connection, (int64_t)*data_bytes);
+        bool wants_more = exchange_take_body(&connection->exchange, data, *data_bytes);
+        *data_bytes = 0;
+        return wants_more ? MHD_YES : MHD_NO;
+    }
+    if (connection->phase == CONNECTION_BODY && !exchange_act(&connection->exchange)) {
+        connection->phase = CONNECTION_WORKING;
+        MHD_suspend_connection(library);
+        return MHD_YES;
+    }
+    return send_reply(connection);
+}
+
+void connection_resume(struct connection *connection)
+{
+    MHD_resume_connection(connection->library);
+}
+
+void connection_on_request_end(void *context, struct MHD_Connection *library, void **request_context,
+                               enum MHD_RequestTerminationCode ending)
+{
+    struct loop *loop = context;
+    struct connection *connection = connection_of(library);
+    if (ending == MHD_REQUEST_TERMINATED_TIMEOUT_REACHED) {
+        loop->service->metrics.slow_peers++;
+        connection->cut_reason = "the reply was not read for stall_timeout_s";
+    }
+    const char *loss = connection->cut_reason ? connection->cut_reason : "the connection broke";
+    if (*request_context)
+        exchange_end(&connection->exchange, ending == MHD_REQUEST_TERMINATED_COMPLETED_OK ? NULL : loss);
+    *request_context = NULL;
+    enter(connection, CONNECTION_IDLE, settings_of(connection)->idle_timeout_s);
+}

@@ -1,0 +1,67 @@
+/* One request, from its headers to the end of its reply. Its loop's thread has it, except while a worker does. */
+#pragma once
+
+#include <microhttpd.h>
+
+#include "base/pool.h"
+#include "http/service.h"
+#include "wire/decoder.h"
+
+enum { REQUEST_ID_MAX = 128, LOGGED_PATH_MAX = 255 };
+
+struct exchange;
+
+/* A step of a route. It replies, fails, or hands on with exchange_offload() or exchange_await_job(). */
+typedef void exchange_step(struct exchange *exchange);
+
+struct exchange {
+    struct connection *connection;
+    struct service *service;
+    const struct route *route;          /* NULL if none matches */
+    char argument[MATRIX_NAME_MAX + 2]; /* the path's {name} or {id}; one longer than any valid one */
+    char id[REQUEST_ID_MAX + 1], method[16], path[LOGGED_PATH_MAX + 1];
+    const char *shared_origin; /* a listed Origin, which the reply must name */
+    double began_ms;
+    int64_t content_length; /* -1 for a chunked body */
+    int64_t received_bytes, discarded_bytes;
+    bool delays_drain, closes_connection;
+
+    struct decoder *decoder;
+    struct request request;
+    struct inference_call inference;
+    struct job *job;
+
+    struct task task;
+    exchange_step *work, *next_step;
+    struct job_watcher watcher;
+    bool is_waiting;  /* for a worker or the job */
+    bool is_watching; /* the job */
+    bool owns_job;    /* it is cancelled if the caller goes away */
+    double wait_until_ms;
+
+    struct error error;
+    unsigned status; /* zero until there is a reply */
+    struct reply_body body;
+    int64_t reply_bytes;
+    struct MHD_Response *response; /* NULL after a reply only for want of memory */
+};
+
+/* For the connection. The first is false if the reply must go out now, with the body unread; the second if too much
+   of a refused body has come; the third if the reply comes later, with connection_resume(). */
+bool exchange_begin(struct exchange *exchange, struct connection *connection, const char *method, const char *path);
+bool exchange_take_body(struct exchange *exchange, const char *data, size_t size_bytes);
+bool exchange_act(struct exchange *exchange);
+void exchange_sweep(struct exchange *exchange, double now_ms, bool caller_has_gone);
+
+/* `loss` says why the reply did not arrive, or is NULL. */
+void exchange_end(struct exchange *exchange, const char *loss);
+
+/* NULL when absent. On the loop's thread. */
+const char *exchange_header(const struct exchange *exchange, const char *name);
+
+/* Runs `work`, here if it is quick and otherwise on a worker; then `next`, on the loop, unless `work` has replied.
+   `work` must not hand on; `next` may be NULL if it always replies. */
+void exchange_offload(struct exchange *exchange, bool is_quick, exchange_step *work, exchange_step *next);
+
+/* Runs `next` when exchange->job has finished or wait_ms have passed. */
+void exchange_await_job(struct exchange *exchange, double wait_ms, exchange_step *next);

@@ -1,0 +1,43 @@
+/* A network thread, with a libmicrohttpd daemon of its own. Only that thread touches the daemon or its connections;
+   other threads post tasks to it. */
+#pragma once
+
+#include <microhttpd.h>
+#include <pthread.h>
+
+#include "base/pool.h"
+#include "http/service.h"
+
+/* Connections let in beyond max_connections, so that health checks answer and others learn of the overload. */
+enum { SURPLUS_CONNECTIONS = 256 };
+
+struct loop {
+    struct service *service;
+    struct MHD_Daemon *daemon;
+    struct connection *connections; /* the newest first */
+    struct connection *adopting;    /* on its way through MHD_add_connection() */
+    int surplus_count;              /* all are on the first loop */
+    double next_sweep_ms;
+    bool accepting, stopping, has_thread;
+    uint64_t request_id_state;
+    char library_message[256]; /* libmicrohttpd's latest */
+    int epoll_fd, wake_fd;
+    pthread_t thread;
+    struct task stop_task;
+    _Atomic(struct task *) posted; /* the newest first */
+    atomic_bool asleep;
+    atomic_int load; /* connections, counting those posted to it */
+};
+
+struct loop *loop_create(struct service *service, struct error *err);
+bool loop_start(struct loop *loop, struct error *err);
+
+/* Closes its connections, and waits for the thread. Both accept NULL. */
+void loop_stop(struct loop *loop);
+void loop_destroy(struct loop *loop);
+
+/* Any thread. Runs the task on the loop's thread, outside every libmicrohttpd callback. */
+void loop_post(struct loop *loop, struct task *task, void (*run)(void *context), void *context);
+
+/* Has every connection's deadline looked at no later than this. */
+void loop_sweep_by(struct loop *loop, double time_ms);

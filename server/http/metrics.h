@@ -1,0 +1,19 @@
+/* The HTTP side's counters. Any thread. A zeroed struct is ready. */
+#pragma once
+
+#include "base/histogram.h"
+#include "base/log.h"
+
+enum {
+    METRICS_MAX_ROUTES = 32,
+    METRICS_STATUS_END = 512,
+    STATUS_CONNECTION_LOST = 499 /* never sent: the log's and the metrics' word for a reply that did not arrive */
+};
+
+struct metrics {
+    atomic_uint_fast64_t requests[METRICS_MAX_ROUTES][METRICS_STATUS_END];
+    struct histogram durations[METRICS_MAX_ROUTES];
+    atomic_uint_fast64_t received_bytes, sent_bytes, slow_peers;
+};
+
+void metrics_count_request(struct metrics *metrics, int route, const struct log_request *request);

@@ -1,0 +1,100 @@
+/* Async jobs: their state, long-polls, results and cancellation. */
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "http/connection.h"
+#include "http/respond.h"
+#include "http/routes.h"
+#include "wire/describe.h"
+
+struct wait_reader {
+    double wait_ms; /* NAN until given */
+    struct error *err;
+    bool valid;
+};
+
+static bool read_wait(struct wait_reader *reader, const char *key, const char *value)
+{
+    if (strcmp(key, "wait_ms") != 0)
+        return error_set(reader->err, ERROR_BAD_REQUEST, "unknown option '%s'; this route takes only wait_ms", key);
+    char *end;
+    double wait_ms = strtod(value, &end);
+    if (end == value || *end || !(wait_ms >= 0))
+        return error_set(reader->err, ERROR_BAD_REQUEST, "wait_ms is '%s'; it must be a number from 0 up", value);
+    if (!isnan(reader->wait_ms) && reader->wait_ms != wait_ms)
+        return error_set(reader->err, ERROR_BAD_REQUEST, "wait_ms is given twice, with different values");
+    reader->wait_ms = wait_ms;
+    return true;
+}
+
+static enum MHD_Result take_parameter(void *context, enum MHD_ValueKind kind, const char *key, const char *value)
+{
+    (void)kind;
+    struct wait_reader *reader = context;
+    if (*key || value)
+        reader->valid = read_wait(reader, key, value ? value : "");
+    return reader->valid ? MHD_YES : MHD_NO;
+}
+
+/* A job ends by its timeout at the latest, so that bounds the wait. */
+static void find_and_await(struct exchange *exchange, exchange_step *next)
+{
+    struct wait_reader reader = {NAN, &exchange->error, true};
+    MHD_get_connection_values(exchange->connection->library, MHD_GET_ARGUMENT_KIND, take_parameter, &reader);
+    if (reader.valid && (exchange->job = engine_find_job(exchange->service->engine, exchange->argument, reader.err)))
+        exchange_await_job(exchange, fmax(reader.wait_ms, 0), next);
+    else
+        respond_error(exchange);
+}
+
+void respond_with_job(struct exchange *exchange, unsigned status)
+{
+    enum job_state state = job_state(exchange->job);
+    struct writer writer = {.allocator = &heap_allocator};
+    write_object_start(&writer, NULL);
+    if (state == JOB_DONE)
+        describe_outcome(&writer, job_outcome(exchange->job));
+    else
+        write_string(&writer, "id", job_id(exchange->job));
+    write_string(&writer, "state", job_state_name(state));
+    if (state == JOB_FAILED)
+        write_problem(&writer, "error", job_error(exchange->job));
+    write_object_end(&writer);
+    respond_json(exchange, status, &writer);
+}
+
+static void reply_with_state(struct exchange *exchange)
+{
+    respond_with_job(exchange, MHD_HTTP_OK);
+}
+
+void route_get_job(struct exchange *exchange)
+{
+    find_and_await(exchange, reply_with_state);
+}
+
+static void reply_if_finished(struct exchange *exchange)
+{
+    enum job_state state = job_state(exchange->job);
+    if (state == JOB_DONE || state == JOB_FAILED) {
+        reply_with_result(exchange);
+        return;
+    }
+    error_format(&exchange->error, ERROR_NOT_FINISHED, "job %s is %s, and has no result", job_id(exchange->job),
+                 job_state_name(state));
+    respond_error(exchange);
+}
+
+void route_get_job_result(struct exchange *exchange)
+{
+    find_and_await(exchange, reply_if_finished);
+}
+
+void route_delete_job(struct exchange *exchange)
+{
+    if (engine_delete_job(exchange->service->engine, exchange->argument, &exchange->error))
+        respond(exchange, MHD_HTTP_NO_CONTENT);
+    else
+        respond_error(exchange);
+}

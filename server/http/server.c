@@ -1,0 +1,155 @@
+/* Builds the shared service, and starts and stops its network threads. */
+#include "http/server.h"
+
+#include <sched.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+
+#include "base/arith.h"
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/text_file.h"
+#include "http/access.h"
+#include "http/loop.h"
+
+enum { OTHER_DESCRIPTORS = 256, CORES_PER_THREAD = 4, MOST_DEFAULT_THREADS = 8 };
+
+struct http_server {
+    struct service service;
+};
+
+static bool read_credentials(struct service *service, struct error *err)
+{
+    const struct http_settings *settings = &service->settings;
+    if (settings->token_file && !(service->tokens = tokens_create(settings->token_file, err)))
+        return false;
+    if (!settings->tls_cert != !settings->tls_key)
+        return error_set(err, ERROR_BAD_REQUEST, "TLS needs both tls_cert and tls_key");
+    return !settings->tls_cert || ((service->tls_cert = text_file_read(settings->tls_cert, "tls_cert", err)) &&
+                                   (service->tls_key = text_file_read(settings->tls_key, "tls_key", err)));
+}
+
+static void make_room_for_connections(struct http_settings *settings)
+{
+    int64_t needed = settings->max_connections + SURPLUS_CONNECTIONS + OTHER_DESCRIPTORS;
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur >= (rlim_t)needed)
+        return;
+    limit.rlim_cur = limit.rlim_max < (rlim_t)needed ? limit.rlim_max : (rlim_t)needed;
+    setrlimit(RLIMIT_NOFILE, &limit);
+    int64_t missing = needed - (int64_t)limit.rlim_cur;
+    if (missing > 0) {
+        settings->max_connections = max_i64(settings->max_connections - missing, 1);
+        log_warning("max_connections is cut to %lld by the limit of %lld open files",
+                    (long long)settings->max_connections, (long long)limit.rlim_cur);
+    }
+}
+
+struct http_server *http_server_create(const struct http_settings *settings, const struct engine_settings *limits,
+                                       struct error *err)
+{
+    struct http_server *server = calloc(1, sizeof *server);
+    if (!server) {
+        (void)error_out_of_memory(err);
+        return NULL;
+    }
+    struct service *service = &server->service;
+    service->settings = *settings;
+    service->limits = limits;
+    service->listener.fd = -1;
+    service->started_ms = clock_now_ms();
+    make_room_for_connections(&service->settings);
+    if (access_check_origins(settings->allow_origins, err) && read_credentials(service, err) &&
+        listener_open(&service->listener, settings->listen, settings->token_file || settings->allow_anonymous, err))
+        return server;
+    http_server_destroy(server);
+    return NULL;
+}
+
+static int64_t default_thread_count(void)
+{
+    cpu_set_t cores;
+    int core_count = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
+    return min_i64(divide_up(core_count, CORES_PER_THREAD), MOST_DEFAULT_THREADS);
+}
+
+/* libmicrohttpd reads a body in halves of this buffer, and clears all of it for every request. Beside a GPU the wire
+   is most of a large product's time; on a CPU it is not, and the clearing would weigh on small ones. */
+static int64_t default_buffer_bytes(struct engine *engine)
+{
+    for (int i = 0; i < engine_device_count(engine); i++) {
+        struct device_report report;
+        engine_report_device(engine, i, &report);
+        if (report.caps->type != DEVICE_TYPE_CPU)
+            return 256 << 10;
+    }
+    return 64 << 10;
+}
+
+bool http_server_start(struct http_server *server, struct engine *engine, struct error *err)
+{
+    struct service *service = &server->service;
+    struct http_settings *settings = &service->settings;
+    service->engine = engine;
+    if (settings->thread_count == 0)
+        settings->thread_count = default_thread_count();
+    if (settings->connection_buffer_bytes == 0)
+        settings->connection_buffer_bytes = default_buffer_bytes(engine);
+    for (int i = 0; i < settings->thread_count; i++) {
+        if (!(service->loops[i] = loop_create(service, err)))
+            return false;
+    }
+    /* The first accepts connections for all, so it starts last and stops first. */
+    for (int64_t i = settings->thread_count - 1; i >= 0; i--) {
+        if (!loop_start(service->loops[i], err))
+            return false;
+    }
+    const char *scheme = service->tls_cert ? "https://" : "http://";
+    log_info("listening on %s%s", service->listener.unix_path ? "" : scheme, service->listener.name);
+    return true;
+}
+
+void http_server_reload_tokens(struct http_server *server)
+{
+    struct error err;
+    int count;
+    if (!server->service.tokens)
+        log_info("SIGHUP: there is no token_file to read again");
+    else if (tokens_reload(server->service.tokens, &count, &err))
+        log_write(count > 0 ? LOG_LEVEL_INFO : LOG_LEVEL_WARNING, "SIGHUP: tokens read again, now %d", count);
+    else
+        log_error("SIGHUP: keeping the old tokens: %s", err.detail);
+}
+
+void http_server_refuse_work(struct http_server *server)
+{
+    server->service.draining = true;
+}
+
+bool http_server_is_busy(struct http_server *server)
+{
+    return server->service.unanswered > 0;
+}
+
+void http_server_stop(struct http_server *server)
+{
+    if (!server)
+        return;
+    for (int i = 0; i < HTTP_MAX_THREADS; i++)
+        loop_stop(server->service.loops[i]);
+    listener_close(&server->service.listener);
+}
+
+void http_server_destroy(struct http_server *server)
+{
+    if (!server)
+        return;
+    struct service *service = &server->service;
+    for (int i = 0; i < HTTP_MAX_THREADS; i++)
+        loop_destroy(service->loops[i]);
+    listener_close(&service->listener);
+    tokens_destroy(service->tokens);
+    free(service->tls_cert);
+    free(service->tls_key);
+    free(server);
+}

@@ -1,0 +1,29 @@
+/* The HTTP server, as the main thread sees it. */
+#pragma once
+
+#include "engine/engine.h"
+#include "http/settings.h"
+
+struct http_server;
+
+/* Reads the tokens and certificates and binds the address. Starts no thread. */
+struct http_server *http_server_create(const struct http_settings *settings, const struct engine_settings *limits,
+                                       struct error *err);
+
+/* Begins to answer, and logs where. */
+bool http_server_start(struct http_server *server, struct engine *engine, struct error *err);
+
+/* Keeps the old tokens, and logs why, if the file cannot be read. */
+void http_server_reload_tokens(struct http_server *server);
+
+/* From now on /readyz and requests for new work get 503. Requests that have begun go on. */
+void http_server_refuse_work(struct http_server *server);
+
+/* Whether a request that was let in is still unanswered. */
+bool http_server_is_busy(struct http_server *server);
+
+/* Closes every connection and releases its jobs and blobs. Accepts NULL. */
+void http_server_stop(struct http_server *server);
+
+/* After engine_destroy(), whose threads call into the server. Accepts NULL. */
+void http_server_destroy(struct http_server *server);

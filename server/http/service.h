@@ -1,0 +1,23 @@
+/* What every network thread shares. Unchanging while they run, but for the atomics and the tokens. */
+#pragma once
+
+#include "engine/engine.h"
+#include "http/listener.h"
+#include "http/metrics.h"
+#include "http/settings.h"
+#include "http/tokens.h"
+
+struct service {
+    struct http_settings settings; /* with every default filled in */
+    const struct engine_settings *limits;
+    struct engine *engine;
+    struct listener listener;
+    struct tokens *tokens;    /* NULL without a token file */
+    char *tls_cert, *tls_key; /* PEM text; NULL without TLS */
+    struct loop *loops[HTTP_MAX_THREADS];
+    double started_ms;
+    atomic_bool draining;
+    atomic_int_fast64_t connections; /* those within max_connections */
+    atomic_int_fast64_t unanswered;  /* requests that a drain waits for */
+    struct metrics metrics;
+};
