@@ -14,6 +14,9 @@ struct trial {
     int status;                         /* set by the run: an enum plan_status */
 };
 
+/* Only compiles what the recipe needs. Several threads may do so at once. */
+bool trial_compile(struct device *device, const struct recipe *recipe, const struct gemm *gemm, struct error *err);
+
 /* Compiles what the recipe needs, runs it and downloads out. */
 bool trial_run(struct device *device, struct trial *trial, struct error *err);
 

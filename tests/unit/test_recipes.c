@@ -1,5 +1,5 @@
 /* Every recipe that a device can run, against a long double reference: sizes, strides, scalars and non-finite data.
-   MATMULD_TEST_DEVICE picks the device (an id, gpu or cpu). RECIPES and DTYPES narrow the run to names that contain
+   TEST_DEVICE picks the device (an id, gpu or cpu). RECIPES and DTYPES narrow the run to names that contain
    or are listed in them, ROUNDS sets the random cases for each, and MAX_EXTENT their largest size. */
 #include <setjmp.h>
 #include <stdarg.h>
@@ -294,7 +294,7 @@ static bool is_listed(const char *list, const char *word)
 static struct device *open_chosen_device(struct device_counters *counters)
 {
     static struct device_handle handles[DEVICE_MAX_COUNT];
-    const char *choice = getenv("MATMULD_TEST_DEVICE");
+    const char *choice = getenv("TEST_DEVICE");
     int count = device_discover(handles);
     for (int i = 0; i < count; i++) {
         char id[16];
@@ -303,7 +303,7 @@ static struct device *open_chosen_device(struct device_counters *counters)
             continue;
         struct error err;
         printf("on %s\n", handles[i].caps.name);
-        return device_open(&handles[i], getenv("MATMULD_TEST_CACHE"), counters, &err);
+        return device_open(&handles[i], getenv("TEST_CACHE_DIR"), counters, &err);
     }
     return NULL;
 }
