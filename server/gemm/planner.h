@@ -11,21 +11,31 @@ struct target {
     _Atomic float speed[RECIPE_MAX_COUNT][DTYPE_COMPUTABLE_END];
 };
 
+/* An einsum may sum each operand on its own before the product. */
+enum { SOLUTION_MAX_PRODUCTS = 3 };
+
 struct solution {
     struct plan plan;
-    int recipe;       /* its number, or -1 when the problem needs no product */
-    struct gemm gemm; /* what the recipe was given, before slicing */
-    bool is_plain;    /* the recipe's launches, in one slice, are the whole plan */
+    int product_count; /* the last is the problem's own */
+    struct product {
+        int recipe;       /* its number */
+        struct gemm gemm; /* before it is cut into blocks */
+    } products[SOLUTION_MAX_PRODUCTS];
+    bool is_plain; /* one recipe's launches, in one slice, are the whole plan */
     double estimate_s;
 };
 
 /* Every speed 1. */
 void target_init(struct target *target, const struct device_caps *caps);
 
+/* Whether the family, or with FAMILY_AUTO any, has a recipe for this type that runs here and is not withdrawn. */
+bool target_serves(const struct target *target, enum family family, enum dtype dtype);
+
 /* The time that planner_solve() would estimate, without making the plan; fails as it does when no recipe serves. */
 bool planner_estimate(const struct problem *problem, const struct target *target, double *estimate_s,
                       struct error *err);
 
-/* Fails with unsupported or device_limit. Release solution->plan after success. */
-bool planner_solve(const struct problem *problem, const struct target *target, struct solution *solution,
-                   struct error *err);
+/* With keep_product, the values before activation and top_k go to BUFFER_PRODUCT. Fails with unsupported or
+   device_limit. Release solution->plan either way. */
+bool planner_solve(const struct problem *problem, const struct target *target, bool keep_product,
+                   struct solution *solution, struct error *err);
