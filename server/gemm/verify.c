@@ -208,7 +208,7 @@ static bool replace_extreme(struct search *search, struct line *row, struct line
 static bool project_element(struct search *search, struct line *row, struct line *column, struct error *err)
 {
     const struct reference *reference = &search->reference;
-    uint64_t flags = row->flags | column->flags;
+    uint64_t flags = reference->is_integer ? 0 : row->flags | column->flags | reference->alpha.bits;
     if (flags)
         return !(flags & VALUE_NON_FINITE) ||
                reference_judge(reference, &(struct value){.bits = flags}, &row->place, &column->place, err);

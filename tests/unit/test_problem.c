@@ -1,0 +1,235 @@
+/* Lowering: shapes, loops and refusals for matmul, add and einsum. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/arith.h"
+#include "gemm/problem.h"
+
+#define TEST(name) static void name(void **state __attribute__((unused)))
+
+static struct blob never_read;
+
+/* From extents such as "2 3". */
+static struct view operand(const char *extents)
+{
+    int64_t shape[VIEW_MAX_AXES];
+    int rank = 0;
+    for (char *end; *extents; extents = end)
+        shape[rank++] = strtoll(extents, &end, 10);
+    struct view view = view_contiguous(DTYPE_F32, rank, shape);
+    view.blob = &never_read;
+    return view;
+}
+
+/* `how` is "@", "+" or an equation. */
+static struct request request_of(const char *how, const char *a, const char *b)
+{
+    struct request request = {.operands = {operand(a), operand(b)},
+                              .dtype = DTYPE_F32,
+                              .out_dtype = DTYPE_F32,
+                              .alpha = scalar_from_integer(1),
+                              .beta = scalar_from_integer(*how == '+')};
+    request.operation = *how == '@' ? OPERATION_MATMUL : *how == '+' ? OPERATION_ADD : OPERATION_EINSUM;
+    snprintf(request.equation, sizeof request.equation, "%s", how);
+    return request;
+}
+
+static struct problem build(const struct request *request)
+{
+    struct problem problem = {0};
+    struct error err;
+    if (!problem_build(request, &problem, &err))
+        fail_msg("%s", err.detail);
+    return problem;
+}
+
+/* Each axis is EXTENT:A,B,C,OUT. */
+static void expect_axes(const struct axes *axes, const char *expected)
+{
+    char text[512] = "";
+    for (int i = 0; i < axes->count; i++) {
+        const int64_t *strides = axes->at[i].strides;
+        snprintf(text + strlen(text), sizeof text - strlen(text),
+                 "%s%" PRId64 ":%" PRId64 ",%" PRId64 ",%" PRId64 ",%" PRId64, i ? " " : "", axes->at[i].extent,
+                 strides[0], strides[1], strides[2], strides[3]);
+    }
+    assert_string_equal(text, expected);
+}
+
+static void expect_refusal(const struct request *request, enum error_code code, const char *mention)
+{
+    struct problem problem;
+    struct error err = {0};
+    if (problem_build(request, &problem, &err) || err.code != code || !strstr(err.detail, mention))
+        fail_msg("wanted '%s', got %s '%s'", mention, error_code_name(err.code), err.detail);
+}
+
+TEST(shapes_follow_numpy)
+{
+    static const char *const cases[][4] = {
+        {"@", "3 7", "7 5", "(3, 5)"},
+        {"@", "7", "7", "()"},
+        {"@", "7", "2 7 5", "(2, 5)"},
+        {"@", "2 3 7", "7", "(2, 3)"},
+        {"@", "4 1 3 7", "6 7 5", "(4, 6, 3, 5)"},
+        {"@", "0 3 7", "1 7 5", "(0, 3, 5)"},
+        {"@", "1 1 1 1 1 2 3 7", "7 5", "(1, 1, 1, 1, 1, 2, 3, 5)"},
+        {"+", "", "", "()"},
+        {"+", "3 1", "2 1 5", "(2, 3, 5)"},
+        {"ij,jk", "3 7", "7 5", "(3, 5)"},
+        {"kj,ji", "3 7", "7 5", "(5, 3)"},
+        {"a,Z", "3", "5", "(5, 3)"},
+        {" i j , j k -> k i ", "3 7", "7 5", "(5, 3)"},
+        {"ij,jk->ik", "3 1", "7 5", "(3, 5)"},
+        {"i...j,...j", "3 4 1 7", "6 7", "(4, 6, 3)"},
+        {"i...,...->i...", "3 2", "", "(3, 2)"},
+        {"...i,i->", "3", "3", "()"},
+        {"ii,j", "4 4", "5", "(5,)"},
+        {",", "", "", "()"},
+        {"p,jxpi->ijx", "2", "4 8 2 3", "(3, 4, 8)"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct request request = request_of(cases[i][0], cases[i][1], cases[i][2]);
+        struct problem problem = build(&request);
+        assert_string_equal(view_shape_text(&problem.result).text, cases[i][3]);
+    }
+}
+
+TEST(bad_shapes_and_equations_are_named)
+{
+    static const struct {
+        const char *how, *a, *b, *mention;
+        enum error_code code;
+    } cases[] = {
+        {"@", "3 7", "6 5", "a (3, 7) has 7 columns but b (6, 5) has 6 rows", ERROR_SHAPE_MISMATCH},
+        {"@", "3 1", "6 5", "1 columns", ERROR_SHAPE_MISMATCH},
+        {"@", "3", "", "b is a single number", ERROR_SHAPE_MISMATCH},
+        {"@", "2 3 7", "4 7 5", "extents 2 and 4", ERROR_SHAPE_MISMATCH},
+        {"+", "0", "2", "do not broadcast", ERROR_SHAPE_MISMATCH},
+        {"ij,jk", "3 7", "6 5", "'j' has extent 7 in a (3, 7) but 6 in b", ERROR_SHAPE_MISMATCH},
+        {"ii,j", "1 4", "5", "'i' is repeated in a", ERROR_SHAPE_MISMATCH},
+        {"ij,k", "3", "5", "a is 1-dimensional", ERROR_SHAPE_MISMATCH},
+        {"i,k", "3", "5 2", "b is 2-dimensional", ERROR_SHAPE_MISMATCH},
+        {"", "3", "3", "needs an equation", ERROR_BAD_REQUEST},
+        {"ii->i", "3 3", "3", "1 input term ", ERROR_BAD_REQUEST},
+        {"i,i,i", "3", "3", "3 input terms", ERROR_BAD_REQUEST},
+        {"i,i->j", "3", "3", "'j' in its output but in no input", ERROR_BAD_REQUEST},
+        {"i,i->ii", "3", "3", "'i' twice", ERROR_BAD_REQUEST},
+        {"i,i-i", "3", "3", "from '-i'", ERROR_BAD_REQUEST},
+        {"..i,i", "3", "3", "from '..i,i'", ERROR_BAD_REQUEST},
+        {"...i...,i", "3", "3", "twice in one term", ERROR_BAD_REQUEST},
+        {"...i,i->i", "2 3", "3", "needs '...' in its output", ERROR_BAD_REQUEST},
+        {"abcdefghi,i", "3", "3", "limit of 8", ERROR_BAD_REQUEST},
+        {"abcde,fghi", "1 1 1 1 1", "1 1 1 1", "9 axes", ERROR_BAD_REQUEST},
+        {"...,ab->...ab", "1 1 1 1 1 1 1", "1 1", "9 axes", ERROR_BAD_REQUEST},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct request request = request_of(cases[i].how, cases[i].a, cases[i].b);
+        expect_refusal(&request, cases[i].code, cases[i].mention);
+    }
+}
+
+TEST(transposes_and_broadcasts_become_strides)
+{
+    struct request request = request_of("@", "2 7 3", "1 7 5");
+    request.trans_a = TRANSPOSE_CONJUGATE;
+    request.operands[OPERAND_C] = operand("3 1");
+    request.operands[OPERAND_B].offset = 9;
+    request.beta = scalar_from_integer(2);
+    struct problem problem = build(&request);
+    expect_axes(&problem.outer, "2:21,0,0,15 3:1,0,1,5 5:0,1,0,1");
+    expect_axes(&problem.inner, "7:3,5,0,0");
+    assert_int_equal(problem.offsets[OPERAND_B], 9);
+    assert_false(problem.conj_a);
+    assert_true(problem_flops(&problem) == 2 * 2 * 3 * 5 * 7);
+    request.dtype = request.out_dtype = DTYPE_C64;
+    problem = build(&request);
+    assert_true(problem.conj_a && !problem.conj_b);
+    assert_true(problem_flops(&problem) == 8 * 2 * 3 * 5 * 7);
+}
+
+TEST(diagonals_and_lone_letters_get_their_own_loops)
+{
+    struct request request = request_of("iijxz,jyz->i", "3 3 4 5 1", "4 6 2");
+    struct problem problem = build(&request);
+    expect_axes(&problem.outer, "3:80,0,0,1");
+    expect_axes(&problem.inner, "4:5,12,0,0");
+    expect_axes(&problem.a_only, "5:1,0,0,0");
+    expect_axes(&problem.b_only, "6:0,2,0,0 2:0,1,0,0");
+}
+
+TEST(unread_operands_are_dropped)
+{
+    struct request request = request_of("@", "2 0", "0 2");
+    request.operands[OPERAND_C] = operand("2");
+    assert_null(build(&request).blobs[OPERAND_C]);
+    request.beta = scalar_from_integer(2);
+    struct problem problem = build(&request);
+    assert_true(scalar_is_zero(problem.alpha) && !problem.blobs[OPERAND_A] && !problem.blobs[OPERAND_B]);
+    expect_axes(&problem.outer, "2:0,0,0,2 2:0,0,1,1");
+    request = request_of("+", "2", "2");
+    request.alpha = scalar_from_integer(0);
+    problem = build(&request);
+    assert_true(!problem.blobs[OPERAND_A] && problem.blobs[OPERAND_B] && !problem.blobs[OPERAND_C]);
+}
+
+TEST(huge_extents_saturate)
+{
+    struct request request = request_of("i,j", "4611686018427387904", "4611686018427387904");
+    struct problem problem = build(&request);
+    assert_int_equal(axes_size(&problem.outer), INT64_MAX);
+    assert_true(problem_flops(&problem) == 0x1p125);
+    request = request_of("iij,j->ij", "2 2 0", "0");
+    request.operands[OPERAND_A].strides[0] = request.operands[OPERAND_A].strides[1] = INT64_MAX;
+    problem = build(&request);
+    assert_int_equal(axes_size(&problem.outer), 0);
+}
+
+TEST(c_and_finishing_options_are_checked)
+{
+    struct request request = request_of("@", "3 7", "7 5");
+    request.beta = scalar_from_integer(1);
+    expect_refusal(&request, ERROR_BAD_REQUEST, "no c");
+    request.operands[OPERAND_C] = operand("3");
+    expect_refusal(&request, ERROR_SHAPE_MISMATCH, "c (3,) does not broadcast to the result (3, 5)");
+    request.operands[OPERAND_C] = operand("2 3 5");
+    expect_refusal(&request, ERROR_SHAPE_MISMATCH, "c (2, 3, 5)");
+    request.operands[OPERAND_C] = operand("");
+    request.top_k = 6;
+    expect_refusal(&request, ERROR_BAD_REQUEST, "top_k is 6");
+    request.top_k = 5;
+    build(&request);
+    request.top_k = 2;
+    struct problem problem = build(&request);
+    struct view reply = problem_reply_view(&problem);
+    assert_string_equal(view_shape_text(&reply).text, "(3, 2)");
+    assert_true(view_is_contiguous(&reply));
+    request.dtype = request.out_dtype = DTYPE_C64;
+    expect_refusal(&request, ERROR_BAD_REQUEST, "top_k needs values that have an order");
+    request.store[0] = 'w';
+    expect_refusal(&request, ERROR_BAD_REQUEST, "store");
+    request.activation = ACTIVATION_RELU;
+    expect_refusal(&request, ERROR_BAD_REQUEST, "activation");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(shapes_follow_numpy),
+        cmocka_unit_test(bad_shapes_and_equations_are_named),
+        cmocka_unit_test(transposes_and_broadcasts_become_strides),
+        cmocka_unit_test(diagonals_and_lone_letters_get_their_own_loops),
+        cmocka_unit_test(unread_operands_are_dropped),
+        cmocka_unit_test(huge_extents_saturate),
+        cmocka_unit_test(c_and_finishing_options_are_checked),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,204 @@
+/* The store: versions, limits, temporaries, claims, and agreement between memory and data_dir. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/arith.h"
+#include "engine/store.h"
+
+#define TEST(name) static void name(void **state __attribute__((unused)))
+
+enum { LIMIT_ELEMENTS = 1000, ABSENT = -1 };
+
+static struct {
+    char folder[32];
+    struct memory *memory;
+    struct store *store;
+    atomic_int next_value;
+} rig;
+
+static _Thread_local struct error err;
+
+static void reopen(void)
+{
+    store_close(rig.store);
+    rig.store = store_open(rig.folder, LIMIT_ELEMENTS * sizeof(int32_t), rig.memory, &err);
+    assert_non_null(rig.store);
+}
+
+static int set_up(void **state __attribute__((unused)))
+{
+    snprintf(rig.folder, sizeof rig.folder, "/tmp/matmuld-store-XXXXXX");
+    assert_non_null(mkdtemp(rig.folder));
+    rig.memory = memory_create(1 << 20, NULL, NULL, &err);
+    rig.store = NULL;
+    reopen();
+    return 0;
+}
+
+/* Fails if anything but the files of a and b is left. */
+static int tear_down(void **state __attribute__((unused)))
+{
+    store_delete(rig.store, "a", &err);
+    store_delete(rig.store, "b", &err);
+    store_close(rig.store);
+    assert_int_equal(memory_used_bytes(rig.memory), 0);
+    memory_destroy(rig.memory);
+    return rmdir(rig.folder);
+}
+
+/* The status that a PUT would get. */
+static int put(const char *name, int64_t count, int32_t value, double ttl_s)
+{
+    struct view view = view_contiguous(DTYPE_I32, 1, &count);
+    if (!view_allocate(&view, memory_allocator(rig.memory), &err))
+        return 429;
+    for (int64_t i = 0; i < count; i++)
+        ((int32_t *)view.blob->data)[i] = value;
+    bool replaced;
+    bool ok = store_put(rig.store, name, &view, ttl_s, &replaced, &err);
+    view_release(&view);
+    return ok ? (replaced ? 200 : 201) : (err.code == ERROR_STORE_FULL ? 507 : 500);
+}
+
+static int32_t value_of(const char *name)
+{
+    struct view view;
+    if (!store_get(rig.store, name, &view, &err))
+        return ABSENT;
+    int32_t value = ((int32_t *)view.blob->data)[view.shape[0] - 1];
+    view_release(&view);
+    return value;
+}
+
+static bool append_name(void *names, const char *name, const struct view *view __attribute__((unused)))
+{
+    snprintf((char *)names + strlen(names), 2, "%s", name);
+    return true;
+}
+
+TEST(a_held_version_outlives_its_replacement)
+{
+    assert_int_equal(put("b", 10, 1, 0), 201);
+    struct view held;
+    assert_true(store_get(rig.store, "b", &held, &err));
+    assert_true(held.blob->stored);
+    assert_int_equal(memory_used_bytes(rig.memory), 0);
+    assert_int_equal(put("b", 20, 2, 0), 200);
+    assert_false(held.blob->stored);
+    assert_int_equal(*(int32_t *)held.blob->data, 1);
+    view_release(&held);
+    assert_int_equal(put("a", 0, 0, 0), 201);
+    reopen();
+    assert_int_equal(value_of("b"), 2);
+    assert_int_equal(store_used_bytes(rig.store), 80);
+    char names[8] = "";
+    assert_true(store_each(rig.store, append_name, names));
+    assert_string_equal(names, "ab");
+    assert_true(store_delete(rig.store, "b", &err));
+    assert_false(store_delete(rig.store, "b", &err));
+    assert_int_equal(err.code, ERROR_NOT_FOUND);
+    reopen();
+    assert_int_equal(value_of("b"), ABSENT);
+}
+
+TEST(a_full_store_evicts_nothing)
+{
+    assert_int_equal(put("a", LIMIT_ELEMENTS + 1, 1, 0), 507);
+    assert_int_equal(put("a", LIMIT_ELEMENTS, 1, 0), 201);
+    assert_int_equal(put("b", 1, 1, 60), 507);
+    assert_int_equal(put("a", LIMIT_ELEMENTS, 2, 0), 200);
+    assert_int_equal(put("a", LIMIT_ELEMENTS + 1, 3, 0), 507);
+    assert_int_equal(value_of("a"), 2);
+    store_close(rig.store);
+    rig.store = store_open(rig.folder, 100, rig.memory, &err);
+    assert_null(rig.store);
+    assert_non_null(strstr(err.detail, "store_memory"));
+    reopen();
+}
+
+TEST(empty_matrices_cannot_grow_without_end)
+{
+    int count = 0;
+    for (char name[16] = "e"; put(name, 0, 0, 600) == 201 && count < 5000;)
+        snprintf(name, sizeof name, "e%d", count++);
+    assert_int_equal(count, 1024);
+}
+
+TEST(temporaries_expire_and_never_reach_the_disk)
+{
+    assert_int_equal(put("a", LIMIT_ELEMENTS, 1, 0.001), 201);
+    usleep(2000);
+    assert_int_equal(value_of("a"), ABSENT);
+    assert_int_equal(put("b", LIMIT_ELEMENTS, 1, 0.001), 201);
+    usleep(2000);
+    store_expire(rig.store);
+    assert_int_equal(store_used_bytes(rig.store), 0);
+    assert_int_equal(put("a", 1, 1, 0), 201);
+    assert_int_equal(put("a", 1, 2, 600), 200);
+    assert_int_equal(put("b", 1, 3, 600), 201);
+    assert_int_equal(put("b", 1, 4, 0), 200);
+    assert_int_equal(value_of("a"), 2);
+    reopen();
+    assert_int_equal(value_of("a"), ABSENT);
+    assert_int_equal(value_of("b"), 4);
+}
+
+TEST(claims_are_counted)
+{
+    assert_true(store_claim(rig.store, "a", &err) && store_claim(rig.store, "a", &err));
+    assert_int_equal(put("a", 1, 5, 0), 201);
+    store_unclaim(rig.store, "a");
+    assert_int_equal(value_of("a"), ABSENT);
+    assert_int_equal(err.code, ERROR_NOT_FINISHED);
+    store_unclaim(rig.store, "a");
+    assert_int_equal(value_of("a"), 5);
+    assert_false(store_claim(rig.store, "../a", &err));
+}
+
+static void *write_often(void *unused)
+{
+    for (int round = 0; round < 5; round++) {
+        int value = ++rig.next_value;
+        if (value % 5 == 0)
+            store_delete(rig.store, "a", &err);
+        put("a", 1 + value % 900, value, 0);
+    }
+    return unused;
+}
+
+TEST(concurrent_writers_leave_disk_and_memory_alike)
+{
+    for (int round = 0; round < 5; round++) {
+        pthread_t threads[4];
+        for (size_t i = 0; i < COUNT_OF(threads); i++)
+            assert_int_equal(pthread_create(&threads[i], NULL, write_often, NULL), 0);
+        for (size_t i = 0; i < COUNT_OF(threads); i++)
+            pthread_join(threads[i], NULL);
+        int32_t in_memory = value_of("a");
+        assert_int_equal(store_used_bytes(rig.store), 4 * (1 + in_memory % 900));
+        reopen();
+        assert_int_equal(value_of("a"), in_memory);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_setup_teardown(a_held_version_outlives_its_replacement, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_full_store_evicts_nothing, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(empty_matrices_cannot_grow_without_end, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(temporaries_expire_and_never_reach_the_disk, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(claims_are_counted, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(concurrent_writers_leave_disk_and_memory_alike, set_up, tear_down),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
