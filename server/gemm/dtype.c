@@ -208,14 +208,19 @@ static bool store_integer(enum dtype dtype, void *data, int64_t index, struct sc
     if (!value.is_integer && !(value.re >= -0x1p63 && value.re < 0x1p63 && value.re == trunc(value.re)))
         return false;
     int64_t integer = value.is_integer ? value.integer : (int64_t)value.re;
-    if (dtype == DTYPE_I64)
-        ((int64_t *)data)[index] = integer;
-    else if (dtype == DTYPE_I32 && integer >= INT32_MIN && integer <= INT32_MAX)
-        ((int32_t *)data)[index] = (int32_t)integer;
-    else if (dtype == DTYPE_I8 && integer >= INT8_MIN && integer <= INT8_MAX)
-        ((int8_t *)data)[index] = (int8_t)integer;
-    else
+    size_t size = types[dtype].size;
+    int value_bits = dtype == DTYPE_BOOL ? 1 : (int)size * 8 - (types[dtype].kind == KIND_SIGNED);
+    int64_t largest = value_bits >= 63 ? INT64_MAX : (INT64_C(1) << value_bits) - 1;
+    if (integer > largest || integer < (types[dtype].kind == KIND_SIGNED ? -largest - 1 : 0))
         return false;
+    if (size == sizeof(uint64_t))
+        ((uint64_t *)data)[index] = (uint64_t)integer;
+    else if (size == sizeof(uint32_t))
+        ((uint32_t *)data)[index] = (uint32_t)integer;
+    else if (size == sizeof(uint16_t))
+        ((uint16_t *)data)[index] = (uint16_t)integer;
+    else
+        ((uint8_t *)data)[index] = (uint8_t)integer;
     return true;
 }
 

@@ -66,7 +66,7 @@ enum dtype dtype_accumulator(enum dtype dtype);
 /* Reads element `index`. */
 struct scalar dtype_load(enum dtype dtype, const void *data, int64_t index);
 
-/* Writes element `index` of a computable type, rounding to nearest. False if the value has no place in it:
+/* Writes element `index`, rounding to nearest. False if the value has no place in it:
    a fraction or an out-of-range value for an integer type, an imaginary part for a real one. */
 bool dtype_store(enum dtype dtype, void *data, int64_t index, struct scalar value);
 

@@ -53,6 +53,14 @@ static inline bool text_take(struct text *text, const char *prefix)
     return true;
 }
 
+/* Returns up to that many bytes, and moves past them. */
+static inline struct text text_take_bytes(struct text *text, size_t size_bytes)
+{
+    struct text taken = {text->at, size_bytes < text_length(*text) ? text->at + size_bytes : text->end};
+    text->at = taken.end;
+    return taken;
+}
+
 /* Returns what comes before the separator, or everything, and moves past both. */
 static inline struct text text_take_until(struct text *text, char separator)
 {

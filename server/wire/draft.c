@@ -1,0 +1,103 @@
+/* Collects options and operands from any body format, and guards the body's limits. */
+#include "wire/draft.h"
+
+void draft_init(struct draft *draft, const struct decoder_setup *setup)
+{
+    draft->goal = setup->goal;
+    draft->allocator = setup->allocator;
+    draft->matrices = setup->matrices;
+    draft->content_length = setup->content_length;
+    draft->max_body_bytes = setup->max_body_bytes;
+    draft->sources[OPERAND_A].label = setup->goal == DECODE_MATRIX ? "matrix" : "a";
+    draft->sources[OPERAND_B].label = "b";
+    draft->sources[OPERAND_C].label = "c";
+}
+
+void draft_release(struct draft *draft)
+{
+    for (int i = 0; i < OPERAND_COUNT; i++)
+        view_release(&draft->sources[i].view);
+}
+
+static int operand_count(enum decoder_goal goal)
+{
+    if (goal == DECODE_MATRIX)
+        return 1;
+    return goal == DECODE_ADD ? 2 : OPERAND_COUNT;
+}
+
+struct source *draft_source(struct draft *draft, struct text key)
+{
+    if (draft->goal == DECODE_MATRIX || draft->goal == DECODE_DOWNLOAD)
+        return NULL;
+    for (int i = 0; i < operand_count(draft->goal); i++)
+        if (text_is(key, draft->sources[i].label))
+            return &draft->sources[i];
+    return NULL;
+}
+
+struct source *draft_next_source(struct draft *draft)
+{
+    for (int i = 0; i < operand_count(draft->goal); i++)
+        if (draft->sources[i].kind == SOURCE_ABSENT)
+            return &draft->sources[i];
+    return NULL;
+}
+
+bool draft_set(struct draft *draft, struct text key, struct text value, enum option_origin origin, struct error *err)
+{
+    struct source *source = draft_source(draft, key);
+    if (source)
+        return source_set_name(source, value.at ? value : text_of(""), err);
+    return options_set(&draft->options, draft->goal, key, value, origin, err);
+}
+
+bool draft_set_json(struct draft *draft, const struct json *json, const cJSON *member, struct error *err)
+{
+    struct text key = text_of(member->string);
+    struct source *source = draft_source(draft, key);
+    if (source)
+        return source_set_json(source, json, member, draft->allocator, err);
+    enum json_kind kind = json_kind(json, member);
+    struct text value = kind == JSON_OBJECT || kind == JSON_OBJECTS ? text_of("{...}") : json_text(json, member);
+    return kind == JSON_NULL ||
+           draft_set(draft, key, value, kind == JSON_STRING ? OPTION_FROM_STRING : OPTION_FROM_LITERAL, err);
+}
+
+bool draft_check_text(const struct draft *draft, int64_t text_bytes, struct error *err)
+{
+    return text_bytes <= draft->max_body_bytes / 4 ||
+           error_set(err, ERROR_TOO_LARGE,
+                     "the body has over %lld bytes of JSON, the limit (a quarter of max_body); send .npy instead",
+                     (long long)(draft->max_body_bytes / 4));
+}
+
+bool draft_expect_bytes(struct draft *draft, struct source *source, struct view view, struct filler *filler,
+                        struct error *err)
+{
+    int64_t size_bytes = view_size_bytes(&view);
+    if (size_bytes > draft->max_body_bytes - (draft->content_length < 0 ? draft->received_bytes : 0))
+        return error_set(err, ERROR_TOO_LARGE,
+                         "%s, %s of shape %s, takes the body over the limit of %lld bytes (max_body)", source->label,
+                         dtype_name(view.dtype), view_shape_text(&view).text, (long long)draft->max_body_bytes);
+    if (draft->content_length >= 0 && size_bytes > draft->content_length - draft->received_bytes)
+        return error_set(err, ERROR_BAD_REQUEST,
+                         "%s is cut short: %s of shape %s needs %lld bytes, and the whole body has %lld", source->label,
+                         dtype_name(view.dtype), view_shape_text(&view).text, (long long)size_bytes,
+                         (long long)draft->content_length);
+    if (!view_allocate(&view, draft->allocator, err))
+        return false;
+    source->kind = SOURCE_BYTES;
+    source->view = view;
+    *filler = (struct filler){view.blob->data, (size_t)size_bytes};
+    return true;
+}
+
+void filler_take(struct filler *filler, struct text *input)
+{
+    if (filler->missing_bytes == 0)
+        return;
+    struct text taken = text_take_bytes(input, filler->missing_bytes);
+    filler->at = mempcpy(filler->at, taken.at, text_length(taken));
+    filler->missing_bytes -= text_length(taken);
+}

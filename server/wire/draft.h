@@ -1,0 +1,53 @@
+/* A request while it is being read: what every body format fills in. */
+#pragma once
+
+#include "wire/options.h"
+#include "wire/source.h"
+
+struct draft {
+    enum decoder_goal goal;
+    struct allocator *allocator;
+    struct matrix_source matrices;
+    int64_t content_length, max_body_bytes;
+    int64_t received_bytes; /* before the piece that is being fed */
+    int64_t text_bytes;     /* set aside to be parsed */
+    struct options options;
+    struct source sources[OPERAND_COUNT];
+};
+
+void draft_init(struct draft *draft, const struct decoder_setup *setup);
+void draft_release(struct draft *draft);
+
+/* The operand that a key names on this route, or NULL. */
+struct source *draft_source(struct draft *draft, struct text key);
+
+/* The first operand of this route that has not been given, or NULL. */
+struct source *draft_next_source(struct draft *draft);
+
+/* An option, or an operand as the name of a stored matrix. */
+bool draft_set(struct draft *draft, struct text key, struct text value, enum option_origin origin, struct error *err);
+
+/* A member of a JSON object: an option or an operand. */
+bool draft_set_json(struct draft *draft, const struct json *json, const cJSON *member, struct error *err);
+
+/* Fails if the body may not hold that much text in all. */
+bool draft_check_text(const struct draft *draft, int64_t text_bytes, struct error *err);
+
+/* Where binary data goes as it arrives. */
+struct filler {
+    char *at;
+    size_t missing_bytes;
+};
+
+/* Gives the source a blob for `view`, unless the rest of the body cannot fill one, and points the filler at it. */
+bool draft_expect_bytes(struct draft *draft, struct source *source, struct view view, struct filler *filler,
+                        struct error *err);
+
+/* Copies as much of the input as is missing. */
+void filler_take(struct filler *filler, struct text *input);
+
+/* Resolves the operands, settles types and defaults, and moves it all into the request. */
+bool draft_finish(struct draft *draft, struct request *request, struct error *err);
+
+/* What can be refused from the options so far, whatever follows. */
+bool draft_check_options(const struct draft *draft, struct error *err);

@@ -1,0 +1,171 @@
+/* The JSON of an inference request: its id, parameters, inputs and outputs. */
+#include "wire/inference_request.h"
+
+#include "base/arith.h"
+#include "wire/literal.h"
+
+static bool read_size(const struct json *json, const cJSON *member, int64_t *size, struct error *err)
+{
+    struct scalar value;
+    if (!literal_parse(json_text(json, member), &value) || !value.is_integer || value.integer < 0)
+        return error_set(err, ERROR_BAD_REQUEST, "%s must be a whole number from 0 up", member->string);
+    *size = value.integer;
+    return true;
+}
+
+static bool read_flag(const cJSON *member, bool *flag, struct error *err)
+{
+    *flag = cJSON_IsTrue(member);
+    return cJSON_IsBool(member) || error_set(err, ERROR_BAD_REQUEST, "%s must be true or false", member->string);
+}
+
+/* The protocol's own parameters that mean nothing to a model with no state and one queue. */
+static bool is_ignored(const char *name)
+{
+    static const char *const names[] = {"priority", "sequence_id", "sequence_start", "sequence_end"};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (strcmp(name, names[i]) == 0)
+            return true;
+    return false;
+}
+
+static bool read_parameter(struct inference_request *inference, const struct json *json, const cJSON *member,
+                           struct error *err)
+{
+    if (cJSON_IsNull(member) || is_ignored(member->string))
+        return true;
+    if (strcmp(member->string, "binary_data_output") == 0)
+        return read_flag(member, &inference->binary_by_default, err);
+    if (strcmp(member->string, "timeout") != 0)
+        return draft_set_json(inference->draft, json, member, err);
+    int64_t timeout_us;
+    if (!read_size(json, member, &timeout_us, err))
+        return false;
+    inference->timeout_ms = (double)timeout_us / 1000;
+    return true;
+}
+
+/* A tensor may have one parameter; shared memory and classification are extensions that are not offered. */
+static bool find_parameter(const cJSON *parameters, const char *name, const cJSON **found, struct error *err)
+{
+    *found = NULL;
+    return !parameters || json_members(parameters, &name, 1, found, "a tensor's 'parameters'", err);
+}
+
+static bool expect_binary(struct inference_request *inference, const struct json *json, struct source *source,
+                          const cJSON *size, struct error *err)
+{
+    struct view view = view_contiguous(source->dtype, source->layout.rank, source->layout.shape);
+    int64_t size_bytes;
+    if (!read_size(json, size, &size_bytes, err))
+        return false;
+    if (size_bytes != view_size_bytes(&view))
+        return error_set(err, ERROR_BAD_REQUEST,
+                         "%s has a binary_data_size of %lld, but %s of shape %s needs %lld bytes", source->label,
+                         (long long)size_bytes, inference_datatype_name(view.dtype), view_shape_text(&view).text,
+                         (long long)view_size_bytes(&view));
+    source->kind = SOURCE_BYTES;
+    inference->binary_inputs[inference->binary_count++] = source;
+    return true;
+}
+
+static bool read_input(struct inference_request *inference, const struct json *json, const cJSON *input,
+                       struct error *err)
+{
+    enum { NAME, SHAPE, DATATYPE, PARAMETERS, DATA };
+    static const char *const names[] = {"name", "shape", "datatype", "parameters", "data"};
+    const cJSON *fields[COUNT_OF(names)] = {0};
+    const cJSON *size;
+    if (!json_members(input, names, COUNT_OF(names), fields, "an input", err) ||
+        !find_parameter(fields[PARAMETERS], "binary_data_size", &size, err))
+        return false;
+    struct source *source = draft_source(inference->draft, json_text(json, fields[NAME]));
+    if (!source)
+        return error_set(err, ERROR_BAD_REQUEST, "unknown input '%.*s'; the inputs are a, b and optionally c",
+                         TEXT_QUOTED(json_text(json, fields[NAME])));
+    if (!source_check_absent(source, err) || !source_set_shape(source, json_text(json, fields[SHAPE]), err))
+        return false;
+    if (cJSON_IsString(fields[DATATYPE]))
+        source->dtype = inference_datatype_from_name(fields[DATATYPE]->valuestring);
+    if (source->dtype == DTYPE_NONE)
+        return error_set(err, ERROR_BAD_REQUEST, "%s needs a numeric datatype such as FP32, not '%.*s'", source->label,
+                         TEXT_QUOTED(json_text(json, fields[DATATYPE])));
+    if (size && !fields[DATA])
+        return expect_binary(inference, json, source, size, err);
+    if (size || json_kind(json, fields[DATA]) != JSON_NUMBERS)
+        return error_set(err, ERROR_BAD_REQUEST, "%s needs either an array of numbers as data, or a binary_data_size",
+                         source->label);
+    source->kind = SOURCE_NUMBERS;
+    source->numbers = json_text(json, fields[DATA]);
+    return true;
+}
+
+static bool read_output(struct inference_request *inference, const struct json *json, const cJSON *output,
+                        struct error *err)
+{
+    enum { NAME, PARAMETERS };
+    static const char *const names[] = {"name", "parameters"};
+    const cJSON *fields[COUNT_OF(names)] = {0};
+    const cJSON *binary_data;
+    bool binary = inference->binary_by_default;
+    if (!json_members(output, names, COUNT_OF(names), fields, "an output", err) ||
+        !find_parameter(fields[PARAMETERS], "binary_data", &binary_data, err) ||
+        (binary_data && !read_flag(binary_data, &binary, err)))
+        return false;
+    inference->names_outputs = true;
+    struct text name = json_text(json, fields[NAME]);
+    for (enum inference_output i = 0; i < INFERENCE_OUTPUT_COUNT; i++) {
+        if (text_is(name, inference_output_name(i))) {
+            inference->call.outputs[i] = binary ? INFERENCE_AS_BINARY : INFERENCE_AS_JSON;
+            return true;
+        }
+    }
+    return error_set(err, ERROR_BAD_REQUEST, "unknown output '%.*s'; the outputs are result and, with top_k, indices",
+                     TEXT_QUOTED(name));
+}
+
+typedef bool child_reader(struct inference_request *inference, const struct json *json, const cJSON *child,
+                          struct error *err);
+
+static bool read_children(struct inference_request *inference, const struct json *json, const cJSON *parent,
+                          enum json_kind kind, child_reader *read, struct error *err)
+{
+    if (!parent)
+        return true;
+    struct text text = json_text(json, parent);
+    bool is_empty_array = kind == JSON_OBJECTS && text_take(&text, "[") && text_is(text_trimmed(text), "]");
+    if (json_kind(json, parent) != kind && !is_empty_array)
+        return error_set(err, ERROR_BAD_REQUEST, "%s must be %s", parent->string,
+                         kind == JSON_OBJECT ? "an object" : "an array of objects");
+    for (const cJSON *child = parent->child; child; child = child->next)
+        if (!read(inference, json, child, err))
+            return false;
+    return true;
+}
+
+static bool read_request(struct inference_request *inference, const struct json *json, struct error *err)
+{
+    enum { ID, PARAMETERS, INPUTS, OUTPUTS };
+    /* KServe's client repeats in the body the model that the path names. */
+    static const char *const names[] = {"id", "parameters", "inputs", "outputs", "model_name", "model_version"};
+    const cJSON *fields[COUNT_OF(names)] = {0};
+    if (!json_members(json->root, names, COUNT_OF(names), fields, "the request", err))
+        return false;
+    if (fields[ID] && !(cJSON_IsString(fields[ID]) &&
+                        text_to_string(json_text(json, fields[ID]), inference->call.id, sizeof inference->call.id)))
+        return error_set(err, ERROR_BAD_REQUEST, "id must be a string of at most %d bytes", INFERENCE_ID_MAX);
+    return read_children(inference, json, fields[PARAMETERS], JSON_OBJECT, read_parameter, err) &&
+           read_children(inference, json, fields[INPUTS], JSON_OBJECTS, read_input, err) &&
+           read_children(inference, json, fields[OUTPUTS], JSON_OBJECTS, read_output, err);
+}
+
+bool inference_header_parse(struct inference_request *inference, struct error *err)
+{
+    struct json json;
+    inference->header_parsed = true;
+    if (!json_parse(&json, buffer_text(&inference->header), "the request", inference->draft->allocator, err))
+        return false;
+    bool parsed = read_request(inference, &json, err);
+    cJSON_Delete(json.root);
+    return parsed;
+}

@@ -1,0 +1,40 @@
+/* A JSON document whose envelope cJSON has parsed. Numbers, arrays of numbers and base64 stay behind as text. */
+#pragma once
+
+#include <cjson/cJSON.h>
+
+#include "base/blob.h"
+#include "wire/text.h"
+
+enum { JSON_MAX_DEPTH = 32, JSON_ENVELOPE_MAX_BYTES = 1 << 20, JSON_MAX_VALUES = 512 };
+
+enum json_kind {
+    JSON_NULL,
+    JSON_BOOLEAN,
+    JSON_STRING,
+    JSON_NUMBER,
+    JSON_NUMBERS, /* an array that does not begin with an object; it has no children in the tree */
+    JSON_OBJECTS, /* any other array */
+    JSON_OBJECT
+};
+
+struct json {
+    cJSON *root;
+    int span_count;
+    struct text spans[JSON_MAX_VALUES]; /* each number in the tree is an index into these */
+};
+
+/* The text must be followed by a NUL, and outlive the document. `subject` names it in errors.
+   On success, cJSON_Delete() the root when done. */
+bool json_parse(struct json *json, struct text text, const char *subject, struct allocator *allocator,
+                struct error *err);
+
+enum json_kind json_kind(const struct json *json, const cJSON *value);
+
+/* A string's contents, or how a boolean, a number or an array of numbers was written; otherwise empty. */
+struct text json_text(const struct json *json, const cJSON *value);
+
+/* Sorts an object's members by name into `found`, which has a place for each name and stays NULL for one that is absent
+   or null. An unknown or repeated name is an error. */
+bool json_members(const cJSON *object, const char *const *names, size_t name_count, const cJSON **found,
+                  const char *subject, struct error *err);

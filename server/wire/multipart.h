@@ -1,0 +1,33 @@
+/* A multipart/form-data body, read as it arrives. Parts named a, b and c are operands; the others are options. */
+#pragma once
+
+#include "wire/upload.h"
+
+/* RFC 2046 allows 70, and some clients write more. */
+enum { BOUNDARY_MAX = 200 };
+
+enum multipart_state { MULTIPART_PREAMBLE, MULTIPART_HEADERS, MULTIPART_CONTENT, MULTIPART_EPILOGUE };
+
+struct multipart {
+    struct draft *draft;
+    enum multipart_state state;
+    char delimiter[sizeof "\r\n--" + BOUNDARY_MAX];
+    size_t delimiter_bytes;
+    size_t held_bytes;     /* how much of the delimiter the input so far ends with */
+    size_t envelope_bytes; /* of headers and options */
+    struct buffer headers, option_value;
+    struct text name;     /* the current part's, inside `headers` */
+    struct upload upload; /* the current part, if upload.part is set */
+    bool has_npy;
+    bool seen[OPERAND_COUNT];
+    struct buffer texts[OPERAND_COUNT];
+};
+
+/* For a zeroed struct. */
+bool multipart_init(struct multipart *multipart, struct draft *draft, struct text content_type, struct error *err);
+bool multipart_feed(struct multipart *multipart, struct text input, struct error *err);
+
+/* Checks that the body was whole, and parses the operands that came as text. */
+bool multipart_finish(struct multipart *multipart, struct error *err);
+
+void multipart_release(struct multipart *multipart);

@@ -1,0 +1,254 @@
+/* The table of options: where each applies, and how its value is read. */
+#include "wire/options.h"
+
+#include <math.h>
+
+#include "wire/literal.h"
+
+enum { NUMBER_TEXT_MAX_BYTES = 1024, WORK_GROUP_SIDE_MAX = 1 << 30 };
+
+struct option_rule {
+    const char *name;
+    unsigned goals;
+    bool (*read)(struct text text, struct scalar *value); /* NULL when it takes only words, or is a string */
+    const char *expected;
+    const char *words[6]; /* in the order of the enum that they stand for */
+};
+
+static bool read_real(struct text text, struct scalar *value)
+{
+    /* In a query, the '+' of 1e+16 has become a space. */
+    char number[NUMBER_TEXT_MAX_BYTES];
+    if (!text_to_string(text_trimmed(text), number, sizeof number))
+        return false;
+    char *space = strchr(number, ' ');
+    if (space)
+        *space = '+';
+    return literal_parse(text_of(number), value);
+}
+
+static bool read_complex(struct text text, struct scalar *value)
+{
+    if (!memchr(text.at, ',', text_length(text)))
+        return read_real(text, value);
+    if (*text.at == '[' && text.end[-1] == ']')
+        text = (struct text){text.at + 1, text.end - 1};
+    struct scalar imaginary;
+    if (!read_real(text_take_until(&text, ','), value) || !read_real(text, &imaginary))
+        return false;
+    value->im = imaginary.re;
+    return true;
+}
+
+static bool read_positive(struct text text, struct scalar *value)
+{
+    return read_real(text, value) && value->re > 0 && isfinite(value->re);
+}
+
+static bool read_size(struct text text, struct scalar *value)
+{
+    return read_real(text, value) && value->is_integer && value->integer >= 0;
+}
+
+static bool read_count(struct text text, struct scalar *value)
+{
+    return read_size(text, value) && value->integer > 0;
+}
+
+static bool read_bit(struct text text, struct scalar *value)
+{
+    return read_size(text, value) && value->integer <= 1;
+}
+
+static bool read_dtype(struct text text, struct scalar *value)
+{
+    char name[16];
+    enum dtype dtype = text_to_string(text, name, sizeof name) ? dtype_from_name(name) : DTYPE_NONE;
+    *value = scalar_from_integer(dtype);
+    return dtype_is_computable(dtype);
+}
+
+/* The id goes into the imaginary part, as does the second side of a work-group. */
+static bool read_device_id(struct text text, struct scalar *value)
+{
+    struct scalar id;
+    if (!read_size(text, &id))
+        return false;
+    *value = (struct scalar){.integer = DEVICE_CHOICE_ID, .im = fmin(id.re, 0x1p62)};
+    return true;
+}
+
+static bool read_work_group(struct text text, struct scalar *value)
+{
+    struct scalar rows;
+    char separator = memchr(text.at, 'X', text_length(text)) ? 'X' : 'x';
+    if (!read_count(text_take_until(&text, separator), value) || !read_count(text, &rows))
+        return false;
+    value->im = rows.re;
+    return value->re <= WORK_GROUP_SIDE_MAX && rows.re <= WORK_GROUP_SIDE_MAX;
+}
+
+#define GOAL(goal) (1U << (goal))
+#define NATIVE (GOAL(DECODE_MATMUL) | GOAL(DECODE_ADD) | GOAL(DECODE_EINSUM))
+#define COMPUTING (NATIVE | GOAL(DECODE_INFERENCE))
+#define DTYPE_NAMES "f16, bf16, f32, f64, c64, c128, i8, i32 or i64"
+
+static const struct option_rule rules[OPTION_COUNT] = {
+    [OPTION_ALPHA] = {"alpha", COMPUTING, read_complex, "a number, or [re, im]", {0}},
+    [OPTION_BETA] = {"beta", COMPUTING, read_complex, "a number, or [re, im]", {0}},
+    [OPTION_TRANS_A] = {"trans_a", COMPUTING, read_bit, "true, false or conj", {"false", "true", "conj"}},
+    [OPTION_TRANS_B] = {"trans_b", COMPUTING, read_bit, "true, false or conj", {"false", "true", "conj"}},
+    [OPTION_DTYPE] = {"dtype", COMPUTING | GOAL(DECODE_MATRIX), read_dtype, DTYPE_NAMES, {0}},
+    [OPTION_OUT_DTYPE] = {"out_dtype", COMPUTING, read_dtype, DTYPE_NAMES, {0}},
+    [OPTION_EQUATION] = {"equation", GOAL(DECODE_EINSUM), NULL, "text of up to 127 characters, like ij,jk->ik", {0}},
+    [OPTION_ACTIVATION] = {"activation", COMPUTING, NULL, "none, relu or gelu", {"none", "relu", "gelu"}},
+    [OPTION_TOP_K] = {"top_k", COMPUTING, read_count, "a whole number from 1 up", {0}},
+    [OPTION_PRECISION] = {"precision", COMPUTING, NULL, "full, ieee or tf32", {"full", "ieee", "tf32"}},
+    [OPTION_DEVICE] = {"device", COMPUTING, read_device_id, "auto, gpu, cpu or a device's id", {"auto", "gpu", "cpu"}},
+    [OPTION_KERNEL] = {"kernel",
+                       COMPUTING,
+                       NULL,
+                       "auto, naive, tiled, vector or tensor",
+                       {"auto", "naive", "tiled", "vector", "tensor"}},
+    [OPTION_WORK_GROUP] = {"work_group", COMPUTING, read_work_group, "two sizes, like 16x16", {0}},
+    [OPTION_LAUNCH] = {"launch", COMPUTING, NULL, "host or device", {"host", "device"}},
+    [OPTION_VERIFY] = {"verify", COMPUTING, read_bit, "true or false", {"false", "true"}},
+    [OPTION_FORMAT] = {"format",
+                       NATIVE | GOAL(DECODE_DOWNLOAD),
+                       NULL,
+                       "json, base64, npy, raw or none",
+                       {"json", "base64", "npy", "raw", "none"}},
+    [OPTION_STORE] = {"store", COMPUTING, NULL, "a matrix name of up to 128 characters", {0}},
+    [OPTION_TTL_S] = {"ttl_s", COMPUTING | GOAL(DECODE_MATRIX), read_positive, "a number of seconds above 0", {0}},
+    [OPTION_ASYNC] = {"async", NATIVE, read_bit, "true or false", {"false", "true"}},
+    [OPTION_TIMEOUT_MS] = {"timeout_ms", COMPUTING, read_positive, "a number of milliseconds above 0", {0}},
+    [OPTION_M] = {"m", GOAL(DECODE_MATMUL), read_size, "a whole number from 0 to 2^63 - 1", {0}},
+    [OPTION_N] = {"n", GOAL(DECODE_MATMUL), read_size, "a whole number from 0 to 2^63 - 1", {0}},
+    [OPTION_K] = {"k", GOAL(DECODE_MATMUL), read_size, "a whole number from 0 to 2^63 - 1", {0}},
+};
+
+static bool read_value(const struct option_rule *rule, struct text text, struct scalar *value)
+{
+    for (int i = 0; rule->words[i]; i++) {
+        if (text_is_word(text, rule->words[i])) {
+            *value = scalar_from_integer(i);
+            return true;
+        }
+    }
+    return rule->read && rule->read(text, value);
+}
+
+static bool same_number(double a, double b)
+{
+    return a == b || (isnan(a) && isnan(b));
+}
+
+static bool refuse_value(const struct option_rule *rule, struct text value, struct error *err)
+{
+    return error_set(err, ERROR_BAD_REQUEST, "%s must be %s, not '%.*s'", rule->name, rule->expected,
+                     TEXT_QUOTED(value));
+}
+
+static bool refuse_conflict(const struct option_rule *rule, struct error *err)
+{
+    return error_set(err, ERROR_BAD_REQUEST, "%s is given twice, with different values", rule->name);
+}
+
+static bool set_string(struct options *options, enum option option, struct text value, enum option_origin origin,
+                       struct error *err)
+{
+    bool is_store = option == OPTION_STORE;
+    char *string = is_store ? options->store : options->equation;
+    if (options->given[option] && !text_is(value, string))
+        return refuse_conflict(&rules[option], err);
+    if (origin == OPTION_FROM_LITERAL ||
+        !text_to_string(value, string, is_store ? sizeof options->store : sizeof options->equation))
+        return refuse_value(&rules[option], value, err);
+    options->given[option] = true;
+    return !is_store || matrix_name_check(string, err);
+}
+
+static bool set_scalar(struct options *options, enum option option, struct text text, struct error *err)
+{
+    struct scalar value = {0};
+    struct scalar *kept = &options->values[option];
+    if (!read_value(&rules[option], text, &value))
+        return refuse_value(&rules[option], text, err);
+    if (options->given[option] &&
+        !(value.integer == kept->integer && same_number(value.re, kept->re) && same_number(value.im, kept->im)))
+        return refuse_conflict(&rules[option], err);
+    *kept = value;
+    options->given[option] = true;
+    return true;
+}
+
+bool options_find(enum decoder_goal goal, struct text key, enum option *option, struct error *err)
+{
+    for (*option = 0; *option < OPTION_COUNT; ++*option) {
+        const struct option_rule *rule = &rules[*option];
+        if (!text_is_empty(key) && *key.at == *rule->name && text_is(key, rule->name))
+            return rule->goals & GOAL(goal) ||
+                   error_set(err, ERROR_BAD_REQUEST, "the option '%s' does not apply to this route", rule->name);
+    }
+    if (goal == DECODE_ADD && text_is(key, "c"))
+        return error_set(err, ERROR_BAD_REQUEST, "add takes a and b, but no 'c'");
+    return error_set(err, ERROR_BAD_REQUEST, "unknown option '%.*s'%s", TEXT_QUOTED(key),
+                     text_length(key) == 1 || text_is(key, "file") ? "; the operands are named a, b and c" : "");
+}
+
+bool options_set(struct options *options, enum decoder_goal goal, struct text key, struct text value,
+                 enum option_origin origin, struct error *err)
+{
+    enum option option;
+    if (!options_find(goal, key, &option, err))
+        return false;
+    const struct option_rule *rule = &rules[option];
+    if (option >= OPTION_M && origin != OPTION_FROM_QUERY)
+        return error_set(err, ERROR_BAD_REQUEST,
+                         "the option '%s' gives a size for a raw body, and belongs in the query", rule->name);
+    if (!value.at)
+        value = text_of(rule->read == read_bit ? "true" : "");
+    value = text_content(value);
+    if (option == OPTION_STORE || option == OPTION_EQUATION)
+        return set_string(options, option, value, origin, err);
+    return set_scalar(options, option, value, err);
+}
+
+void options_apply(const struct options *options, struct request *request)
+{
+    const struct scalar *values = options->values;
+    request->alpha = options->given[OPTION_ALPHA] ? values[OPTION_ALPHA] : scalar_from_integer(1);
+    request->beta = options->given[OPTION_BETA] ? values[OPTION_BETA] : scalar_from_integer(0);
+    request->trans_a = (enum transpose)values[OPTION_TRANS_A].integer;
+    request->trans_b = (enum transpose)values[OPTION_TRANS_B].integer;
+    request->dtype = (enum dtype)values[OPTION_DTYPE].integer;
+    request->activation = (enum activation)values[OPTION_ACTIVATION].integer;
+    request->top_k = values[OPTION_TOP_K].integer;
+    request->method = (struct method){
+        .precision = (enum precision)values[OPTION_PRECISION].integer,
+        .family = (enum family)values[OPTION_KERNEL].integer,
+        .work_group = {values[OPTION_WORK_GROUP].integer, (int64_t)values[OPTION_WORK_GROUP].im},
+        .device_launch = values[OPTION_LAUNCH].integer,
+    };
+    request->device_choice = (enum device_choice)values[OPTION_DEVICE].integer;
+    request->device_id = (int64_t)values[OPTION_DEVICE].im;
+    request->verify = values[OPTION_VERIFY].integer;
+    request->async = values[OPTION_ASYNC].integer;
+    request->format = (enum format)values[OPTION_FORMAT].integer;
+    request->ttl_s = values[OPTION_TTL_S].re;
+    request->timeout_ms = values[OPTION_TIMEOUT_MS].re;
+    memcpy(request->equation, options->equation, sizeof request->equation);
+    memcpy(request->store, options->store, sizeof request->store);
+}
+
+bool options_out_dtype(const struct options *options, enum dtype dtype, enum dtype *out_dtype, struct error *err)
+{
+    enum dtype usual = dtype == DTYPE_I8 ? DTYPE_I32 : dtype;
+    enum dtype widest = dtype_accumulator(dtype);
+    *out_dtype = options->given[OPTION_OUT_DTYPE] ? (enum dtype)options->values[OPTION_OUT_DTYPE].integer : usual;
+    if (*out_dtype == usual || *out_dtype == widest)
+        return true;
+    return error_set(err, ERROR_BAD_REQUEST,
+                     "out_dtype cannot be %s when the operands are %s, which give %s%s; set dtype to convert them",
+                     dtype_name(*out_dtype), dtype_name(dtype), dtype_name(usual), usual == widest ? "" : " or f32");
+}

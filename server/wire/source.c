@@ -1,0 +1,104 @@
+/* Turns an operand's source into a view, and proves that the view stays inside its data. */
+#include "wire/source.h"
+
+#include "base/arith.h"
+#include "gemm/convert.h"
+#include "gemm/npy.h"
+#include "wire/array_parser.h"
+
+bool source_check_absent(const struct source *source, struct error *err)
+{
+    return source->kind == SOURCE_ABSENT || error_set(err, ERROR_BAD_REQUEST, "%s is given twice", source->label);
+}
+
+bool source_set_name(struct source *source, struct text name, struct error *err)
+{
+    if (source->kind == SOURCE_NAME && text_is(name, source->name))
+        return true;
+    if (!source_check_absent(source, err))
+        return false;
+    if (!text_to_string(name, source->name, sizeof source->name))
+        return error_set(err, ERROR_BAD_REQUEST, "%s is not a matrix name of at most %d characters: '%.*s'",
+                         source->label, MATRIX_NAME_MAX, TEXT_QUOTED(name));
+    source->kind = SOURCE_NAME;
+    return matrix_name_check(source->name, err) || error_set(err, err->code, "%s: %s", source->label, err->detail);
+}
+
+bool source_is_plain(const struct source *source)
+{
+    return source->kind == SOURCE_NUMBERS && source->dtype == DTYPE_NONE;
+}
+
+static bool stays_inside(const struct view *view, int64_t count)
+{
+    int64_t above = view->offset; /* the highest element that it reaches */
+    int64_t below = 0;            /* how far it reaches below the offset */
+    for (int axis = 0; axis < view->rank; axis++) {
+        int64_t stride = max_i64(view->strides[axis], -INT64_MAX);
+        if (stride > 0)
+            above = saturating_add(above, saturating_mul(stride, view->shape[axis] - 1));
+        else
+            below = saturating_add(below, saturating_mul(-stride, view->shape[axis] - 1));
+    }
+    return above < count && below <= view->offset;
+}
+
+/* source->view is row-major and fills its blob. */
+static bool apply_layout(struct source *source, struct error *err)
+{
+    const struct layout *layout = &source->layout;
+    int64_t count = view_element_count(&source->view);
+    struct view view = view_contiguous(source->view.dtype, layout->rank, layout->shape);
+    view.blob = source->view.blob;
+    if (!layout->has_strides && !layout->has_offset && view_element_count(&view) != count)
+        return error_set(err, ERROR_BAD_REQUEST, "%s has %lld values, which do not make the shape %s", source->label,
+                         (long long)count, view_shape_text(&view).text);
+    if (view_element_count(&view) > 0) {
+        view.offset = layout->offset;
+        for (int axis = 0; layout->has_strides && axis < view.rank; axis++)
+            view.strides[axis] = view.shape[axis] == 1 ? 0 : layout->strides[axis];
+        if (!stays_inside(&view, count))
+            return error_set(err, ERROR_BAD_REQUEST,
+                             "%s reaches outside its %lld values with shape %s, strides %s and offset %lld",
+                             source->label, (long long)count, view_shape_text(&view).text,
+                             shape_text(view.rank, layout->has_strides ? layout->strides : view.strides).text,
+                             (long long)view.offset);
+    }
+    source->view = view;
+    return true;
+}
+
+static bool parse_numbers(struct source *source, struct plain_type plain, struct allocator *allocator,
+                          struct error *err)
+{
+    struct array_text array = {source->numbers, source->label, dtype_is_complex(source->dtype)};
+    struct plain_type type = source_is_plain(source) ? plain : (struct plain_type){source->dtype, true};
+    bool misfit;
+    return array_parse(&array, type.dtype, allocator, &source->view, &misfit, err) ||
+           (misfit && !type.required && array_parse(&array, DTYPE_F64, allocator, &source->view, &misfit, err));
+}
+
+bool source_find(const struct source *source, const struct matrix_source *matrices, struct view *view,
+                 struct error *err)
+{
+    if (matrices->find(matrices->context, source->name, view, err))
+        return true;
+    const char *extension = strrchr(source->name, '.');
+    bool is_file = err->code == ERROR_NOT_FOUND && extension && strcmp(extension, ".npy") == 0;
+    return error_set(err, err->code, "%s: %s%s", source->label, err->detail,
+                     is_file ? "; to send a file with curl, put @ before its name" : "");
+}
+
+bool source_resolve(struct source *source, struct plain_type plain, const struct matrix_source *matrices,
+                    struct allocator *allocator, struct error *err)
+{
+    if (source->kind == SOURCE_ABSENT)
+        return true;
+    if (source->big_endian)
+        npy_swap_bytes(&source->view);
+    if ((source->kind == SOURCE_NUMBERS && !parse_numbers(source, plain, allocator, err)) ||
+        (source->kind == SOURCE_NAME && !source_find(source, matrices, &source->view, err)) ||
+        (source->layout.has_shape && !apply_layout(source, err)))
+        return false;
+    return source->dtype == DTYPE_NONE || view_convert(&source->view, source->dtype, source->label, allocator, err);
+}

@@ -1,0 +1,58 @@
+/* An operand as a request gives it, and how it becomes a view. */
+#pragma once
+
+#include "gemm/request.h"
+#include "wire/json.h"
+
+enum source_kind {
+    SOURCE_ABSENT,
+    SOURCE_BYTES,  /* `view` holds it */
+    SOURCE_NAME,   /* a stored matrix */
+    SOURCE_NUMBERS /* JSON text, parsed once its type is known */
+};
+
+/* How a caller lays a view over the data, in elements. */
+struct layout {
+    bool has_shape, has_strides, has_offset;
+    int rank;
+    int64_t shape[VIEW_MAX_AXES], strides[VIEW_MAX_AXES], offset;
+};
+
+struct source {
+    const char *label; /* names it in errors */
+    enum source_kind kind;
+    struct view view;
+    bool big_endian;
+    char name[MATRIX_NAME_MAX + 1];
+    struct text numbers;
+    enum dtype dtype; /* the one that the caller declared, if any */
+    struct layout layout;
+};
+
+/* Fails if the operand has been given already. */
+bool source_check_absent(const struct source *source, struct error *err);
+
+bool source_set_name(struct source *source, struct text name, struct error *err);
+
+/* Takes a JSON operand. Its numbers are read later, so the document's text must stay. */
+bool source_set_json(struct source *source, const struct json *json, const cJSON *value, struct allocator *allocator,
+                     struct error *err);
+
+bool source_set_shape(struct source *source, struct text shape, struct error *err);
+
+/* Looks up a SOURCE_NAME. */
+bool source_find(const struct source *source, const struct matrix_source *matrices, struct view *view,
+                 struct error *err);
+
+/* Whether it is JSON numbers with no declared type. */
+bool source_is_plain(const struct source *source);
+
+/* The type for plain numbers. Where they do not fit it, they become f64 or, if it is required, an error. */
+struct plain_type {
+    enum dtype dtype;
+    bool required;
+};
+
+/* Leaves the finished operand in source->view. */
+bool source_resolve(struct source *source, struct plain_type plain, const struct matrix_source *matrices,
+                    struct allocator *allocator, struct error *err);

@@ -1,0 +1,24 @@
+/* A body, or one operand's part of it, that its first bytes show to be either .npy files or text. */
+#pragma once
+
+#include "wire/buffer.h"
+#include "wire/draft.h"
+
+enum upload_state { UPLOAD_SNIFFING, UPLOAD_HEADER, UPLOAD_DATA, UPLOAD_TEXT };
+
+/* Start with the first three members set and the rest zeroed. */
+struct upload {
+    struct draft *draft;
+    struct buffer *buffer; /* ends up holding the text, or empty */
+    struct source *part;   /* NULL for a whole body, whose arrays fill the operands in order */
+    enum upload_state state;
+    struct source *filling; /* the latest .npy file's operand; NULL if there has been none */
+    size_t header_bytes;
+    struct filler filler;
+};
+
+bool upload_feed(struct upload *upload, struct text input, struct error *err);
+bool upload_end(struct upload *upload, struct error *err);
+
+/* Parses the text that an upload left: a request's fields, or with `source` that one operand. */
+bool upload_parse_text(struct draft *draft, struct text text, struct source *source, struct error *err);
