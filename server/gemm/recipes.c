@@ -4,9 +4,11 @@
 #include "base/arith.h"
 
 extern const struct recipe_list naive_recipes;
+extern const struct recipe_list vector_recipes;
 
 static const struct recipe_list *const lists[] = {
     &naive_recipes,
+    &vector_recipes,
 };
 
 int recipe_count(void)
