@@ -29,19 +29,19 @@ INLINE void multiply_group(target_t a, const int rows, source_t b, long ahead, v
         for (int j = 0; j < GROUP_COLS; j++) {
             PREFETCH_DOTS(cols[j] + k + ahead);
             vector_t value = READ_IN(global, cols[j] + k);
-            UNROLLED_FOR(r, rows, TALL_ROWS)
-            sum[r][j] = add_product(sum[r][j], a.vectors[r * a.stride_vectors], value);
+            UNROLLED_FOR (r, rows, TALL_ROWS)
+                sum[r][j] = add_product(sum[r][j], a.vectors[r * a.stride_vectors], value);
         }
 #pragma nounroll
     for (long k = whole; k < b.rows; k += WIDTH, a.vectors++)
 #pragma unroll
         for (int j = 0; j < GROUP_COLS; j++) {
             vector_t value = gather_in(cols[j] + k * b.row_stride, b.row_stride, b.rows - k);
-            UNROLLED_FOR(r, rows, TALL_ROWS)
-            sum[r][j] = add_product(sum[r][j], a.vectors[r * a.stride_vectors], value);
+            UNROLLED_FOR (r, rows, TALL_ROWS)
+                sum[r][j] = add_product(sum[r][j], a.vectors[r * a.stride_vectors], value);
         }
-    UNROLLED_FOR(r, rows, TALL_ROWS)
-    folded[r][group] = fold(sum[r], GROUP_COLS);
+    UNROLLED_FOR (r, rows, TALL_ROWS)
+        folded[r][group] = fold(sum[r], GROUP_COLS);
 }
 
 INLINE void multiply_by_all_rows(target_t a, int rows, source_t b, vector_t folded[][GROUPS], int group)

@@ -30,22 +30,21 @@ typedef struct {
 INLINE void add_tile(band_t band, const int rows, const int vectors, bool prefetches)
 {
     vector_t sum[TALL_ROWS][TILE_VECTORS];
-    UNROLLED_FOR(r, rows, TALL_ROWS)
-    UNROLLED_FOR(v, vectors, TILE_VECTORS)
-    sum[r][v] = band.sums[r * band.sums_stride_vectors + v];
+    UNROLLED_FOR (r, rows, TALL_ROWS)
+        UNROLLED_FOR (v, vectors, TILE_VECTORS)
+            sum[r][v] = band.sums[r * band.sums_stride_vectors + v];
     long ahead = prefetches ? AHEAD : 0;
 #pragma nounroll
     for (int p = 0; p < band.depth; p++, band.b += band.b_row)
-        UNROLLED_FOR(v, vectors, TILE_VECTORS)
-        {
+        UNROLLED_FOR (v, vectors, TILE_VECTORS) {
             PREFETCH_ROWS(band.b + v * WIDTH + ahead);
             vector_t b = vectors > 1 ? READ_IN(global, band.b + v * WIDTH) : read_in(band.b, band.b_col, band.cols);
-            UNROLLED_FOR(r, rows, TALL_ROWS)
-            sum[r][v] = add_multiple(sum[r][v], band.a[r * STRIP_DEPTH + p], b);
+            UNROLLED_FOR (r, rows, TALL_ROWS)
+                sum[r][v] = add_multiple(sum[r][v], band.a[r * STRIP_DEPTH + p], b);
         }
-    UNROLLED_FOR(r, rows, TALL_ROWS)
-    UNROLLED_FOR(v, vectors, TILE_VECTORS)
-    band.sums[r * band.sums_stride_vectors + v] = sum[r][v];
+    UNROLLED_FOR (r, rows, TALL_ROWS)
+        UNROLLED_FOR (v, vectors, TILE_VECTORS)
+            band.sums[r * band.sums_stride_vectors + v] = sum[r][v];
 }
 
 INLINE void add_column_of_tiles(band_t band, int rows, const int vectors)

@@ -42,15 +42,9 @@ static double estimate_s(const struct recipe *recipe, const struct gemm *gemm, c
     return (is_cpu ? 60e-6 : 10e-6) + rounds * (double)(gemm->k + 8) * step_s;
 }
 
-static void emit(const struct recipe *recipe, const struct gemm *gemm, const struct device_caps *caps,
-                 struct plan *plan)
+/* NAIVE_PARAMS in kernels/naive.clh. */
+static void launch_product(struct launch *launch, const struct gemm *gemm)
 {
-    (void)recipe;
-    struct group group = choose_group(gemm, caps);
-    int program = plan_program(plan, "kernels/naive.cl", "-DDTYPE=%d -DOUT_DTYPE=%d", gemm->dtype, gemm->out_dtype);
-    struct launch *launch = plan_launch(plan, program, "naive");
-    launch_groups(launch, gemm->batch * divide_up(gemm->m, group.rows) * divide_up(gemm->n, group.cols), 1, 1);
-    launch_group_size(launch, group.cols, group.rows, 1);
     launch_matrix(launch, &gemm->a);
     launch_matrix(launch, &gemm->b);
     launch_matrix(launch, &gemm->c);
@@ -64,16 +58,56 @@ static void emit(const struct recipe *recipe, const struct gemm *gemm, const str
     launch_int(launch, gemm->b.conj);
 }
 
-static const struct recipe recipes[] = {{
-    .name = "naive",
-    .family = FAMILY_NAIVE,
-    .dtypes = DTYPES_ALL,
-    .shareable = true,
-    .supports = supports,
-    .estimate_s = estimate_s,
-    .emit = emit,
-    .proofs = {{2, 19, 21, 23}},
-    .tuning_shape = {1, 384, 384, 384},
-}};
+static void emit(const struct recipe *recipe, const struct gemm *gemm, const struct device_caps *caps,
+                 struct plan *plan)
+{
+    (void)recipe;
+    struct group group = choose_group(gemm, caps);
+    int program = plan_program(plan, "kernels/naive.cl", "-DDTYPE=%d -DOUT_DTYPE=%d", gemm->dtype, gemm->out_dtype);
+    struct launch *launch = plan_launch(plan, program, "naive");
+    launch_groups(launch, gemm->batch * divide_up(gemm->m, group.rows) * divide_up(gemm->n, group.cols), 1, 1);
+    launch_group_size(launch, group.cols, group.rows, 1);
+    launch_product(launch, gemm);
+}
+
+static void emit_parent(const struct recipe *recipe, const struct gemm *gemm, const struct device_caps *caps,
+                        struct plan *plan)
+{
+    (void)recipe;
+    struct group group = choose_group(gemm, caps);
+    int program = plan_program(plan, "kernels/device_naive.cl", "-cl-std=CL2.0 -DDTYPE=%d -DOUT_DTYPE=%d", gemm->dtype,
+                               gemm->out_dtype);
+    struct launch *launch = plan_launch(plan, program, "device_naive");
+    launch_product(launch, gemm);
+    launch_long(launch, gemm->batch * gemm->m);
+    launch_int(launch, (int32_t)group.cols);
+    launch_int(launch, (int32_t)group.rows);
+    launch_buffer(launch, BUFFER_STATUS);
+}
+
+static const struct recipe recipes[] = {
+    {
+        .name = "naive",
+        .family = FAMILY_NAIVE,
+        .dtypes = DTYPES_ALL,
+        .shareable = true,
+        .supports = supports,
+        .estimate_s = estimate_s,
+        .emit = emit,
+        .proofs = {{2, 19, 21, 23}},
+        .tuning_shape = {1, 384, 384, 384},
+    },
+    {
+        .name = "naive-device",
+        .family = FAMILY_NAIVE,
+        .dtypes = DTYPES_ALL,
+        .device_launch = true,
+        .supports = supports,
+        .estimate_s = estimate_s,
+        .emit = emit_parent,
+        .proofs = {{2, 19, 21, 23}},
+        .tuning_shape = {1, 384, 384, 384},
+    },
+};
 
 const struct recipe_list naive_recipes = {recipes, COUNT_OF(recipes)};

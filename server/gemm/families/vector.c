@@ -28,13 +28,14 @@ static double estimate_s(const struct recipe *recipe, const struct gemm *gemm, c
     return variant->splits && schedule.splits == 1 ? INFINITY : schedule.estimate_s;
 }
 
-static int add_program(struct plan *plan, const char *path, const struct vector_schedule *schedule)
+static int add_program(struct plan *plan, const char *path, const char *language,
+                       const struct vector_schedule *schedule)
 {
     const struct vector_build *build = &schedule->build;
     return plan_program(plan, path,
-                        "-DDTYPE=%d -DOUT_DTYPE=%d -DVECTOR_BYTES=%d -DTILE_ROWS=%d -DTILE_VECTORS=%d "
+                        "%s-DDTYPE=%d -DOUT_DTYPE=%d -DVECTOR_BYTES=%d -DTILE_ROWS=%d -DTILE_VECTORS=%d "
                         "-DWORKSPACE_BYTES=%d -DSTRIP_DEPTH=%d -DTHIN_MAX_ROWS=%d",
-                        schedule->gemm.dtype, schedule->gemm.out_dtype, build->vector_bytes, build->tile_rows,
+                        language, schedule->gemm.dtype, schedule->gemm.out_dtype, build->vector_bytes, build->tile_rows,
                         VECTOR_TILE_VECTORS, build->workspace_bytes, build->strip_depth, VECTOR_THIN_MAX_ROWS);
 }
 
@@ -87,7 +88,8 @@ static void emit_merge(const struct vector_schedule *schedule, const struct matr
 {
     const struct gemm *gemm = &schedule->gemm;
     int64_t lines = gemm->batch * gemm->m, share = divide_up(lines, caps->compute_units);
-    struct launch *launch = plan_launch(plan, add_program(plan, "kernels/vector_merge.cl", schedule), "vector_merge");
+    struct launch *launch =
+        plan_launch(plan, add_program(plan, "kernels/vector_merge.cl", "", schedule), "vector_merge");
     launch_groups(launch, divide_up(lines, share), 1, 1);
     launch_matrix(launch, sums);
     launch_matrix(launch, &gemm->out);
@@ -101,32 +103,41 @@ static void emit(const struct recipe *recipe, const struct gemm *gemm, const str
 {
     const struct variant *variant = recipe->params;
     struct vector_schedule schedule = vector_schedule(variant->kernel, variant->splits, gemm, caps);
+    const char *language = recipe->device_launch ? "-cl-std=CL2.0 " : "";
     struct matrix sums = place_sums(&schedule, plan);
-    struct launch *launch = plan_launch(plan, add_program(plan, variant->path, &schedule), variant->kernel_name);
-    launch_groups(launch, schedule.tasks, 1, 1);
+    struct launch *launch =
+        plan_launch(plan, add_program(plan, variant->path, language, &schedule), variant->kernel_name);
     launch_product(launch, &schedule, &sums);
+    if (recipe->device_launch) {
+        launch_int(launch, (int32_t)schedule.tasks);
+        launch_buffer(launch, BUFFER_STATUS);
+    } else {
+        launch_groups(launch, schedule.tasks, 1, 1);
+    }
     if (schedule.splits > 1)
         emit_merge(&schedule, &sums, caps, plan);
 }
 
 #define VECTOR_RECIPE(recipe_name, kernel, file, splits)                                                               \
-    .name = (recipe_name), .family = FAMILY_VECTOR, .dtypes = DTYPES_ALL, .shareable = !(splits),                      \
+    .name = (recipe_name), .family = FAMILY_VECTOR, .dtypes = DTYPES_ALL,                                              \
     .params = &(const struct variant){kernel, "kernels/" file ".cl", file, splits}, .supports = supports,              \
     .estimate_s = estimate_s, .emit = emit
 
 static const struct recipe recipes[] = {
-    {VECTOR_RECIPE("vector-packed", VECTOR_PACKED, "vector_packed", false),
+    {VECTOR_RECIPE("vector-packed", VECTOR_PACKED, "vector_packed", false), .shareable = true,
      .proofs = {{2, 19, 85, 23}, {1, 17, 64, 530}}, .tuning_shape = {1, 1024, 1024, 1024}},
-    {VECTOR_RECIPE("vector-rows", VECTOR_ROWS, "vector_rows", false), .proofs = {{2, 15, 85, 23}, {1, 70, 3, 530}},
-     .tuning_shape = {1, 4, 2048, 2048}},
-    {VECTOR_RECIPE("vector-dots", VECTOR_DOTS, "vector_dots", false), .proofs = {{2, 7, 37, 53}, {1, 70, 3, 530}},
-     .tuning_shape = {1, 2048, 4, 2048}},
+    {VECTOR_RECIPE("vector-rows", VECTOR_ROWS, "vector_rows", false), .shareable = true,
+     .proofs = {{2, 15, 85, 23}, {1, 70, 3, 530}}, .tuning_shape = {1, 4, 2048, 2048}},
+    {VECTOR_RECIPE("vector-dots", VECTOR_DOTS, "vector_dots", false), .shareable = true,
+     .proofs = {{2, 7, 37, 53}, {1, 70, 3, 530}}, .tuning_shape = {1, 2048, 4, 2048}},
     {VECTOR_RECIPE("vector-packed-split", VECTOR_PACKED, "vector_packed", true), .proofs = {{1, 9, 19, 8200}},
      .tuning_shape = {1, 48, 48, 65536}},
     {VECTOR_RECIPE("vector-rows-split", VECTOR_ROWS, "vector_rows", true), .proofs = {{1, 3, 19, 8200}},
      .tuning_shape = {1, 4, 48, 65536}},
     {VECTOR_RECIPE("vector-dots-split", VECTOR_DOTS, "vector_dots", true), .proofs = {{1, 3, 5, 32800}},
      .tuning_shape = {1, 2, 1, 1048576}},
+    {VECTOR_RECIPE("vector-device", VECTOR_PACKED, "device_vector", false), .device_launch = true,
+     .proofs = {{2, 19, 85, 23}, {1, 65, 130, 530}}, .tuning_shape = {1, 1024, 1024, 1024}},
 };
 
 const struct recipe_list vector_recipes = {recipes, COUNT_OF(recipes)};

@@ -1,0 +1,16 @@
+/* A cmocka test of one recipe in one type. ROUNDS sets the number of random cases, and MAX_EXTENT their largest size.
+ */
+#pragma once
+
+#include "gemm/recipe.h"
+#include "opencl/device.h"
+
+struct subject {
+    struct device *device;
+    const struct recipe *recipe;
+    enum dtype dtype;
+    char name[96];
+};
+
+/* Its state is a struct subject. */
+void test_recipe(void **state);
