@@ -189,7 +189,7 @@ bool draft_gemm(struct draft *draft, const struct gemm *gemm, struct error *err)
     if (!choose_cut(draft->target, gemm, &cut, err))
         return false;
     struct solution *solution = draft->solution;
-    solution->products[solution->product_count++] = (struct product){cut.recipe, *gemm};
+    solution->products[solution->product_count++] = (struct product){cut.recipe, resized(gemm, cut.block)};
     double count = block_count(gemm, cut.block);
     if (draft->is_dry)
         draft_spend(draft, cut.total_s);

@@ -52,6 +52,11 @@ static bool check_device(const struct problem *problem, const struct target *tar
     if (!target_serves(target, problem->method.family, problem->dtype))
         return error_set(err, ERROR_UNSUPPORTED, "kernel=%s is not available for %s on %s",
                          family_name(problem->method.family), dtype_name(problem->dtype), caps->name);
+    if (view_size_bytes(&problem->result) > caps->max_alloc_bytes)
+        return error_set(err, ERROR_DEVICE_LIMIT,
+                         "the result%s takes %" PRId64 " bytes but max_alloc_bytes on %s is %" PRId64,
+                         problem->top_k ? " before top_k" : "", view_size_bytes(&problem->result), caps->name,
+                         caps->max_alloc_bytes);
     return check_work_group(&problem->method, caps, err);
 }
 

@@ -19,7 +19,7 @@ struct solution {
     int product_count; /* the last is the problem's own */
     struct product {
         int recipe;       /* its number */
-        struct gemm gemm; /* before it is cut into blocks */
+        struct gemm gemm; /* its first block */
     } products[SOLUTION_MAX_PRODUCTS];
     bool is_plain; /* one recipe's launches, in one slice, are the whole plan */
     double estimate_s;

@@ -207,6 +207,7 @@ struct execution *execution_start(const struct execution_setup *setup, struct er
         (struct execution){.setup = *setup,
                            .stage = EXECUTION_BETWEEN_SLICES,
                            .compute_queue = setup->device->queues[setup->is_trial ? QUEUE_ASIDE : QUEUE_COMPUTE]};
+    setup->device->counters->program_hits += setup->is_trial ? 0 : setup->workload->plan->program_count;
     if (!check_launches(setup->device, setup->workload->plan, err) ||
         !bindings_acquire(&execution->bindings, setup->device, setup->buffers, setup->workload, err) ||
         !enqueue_uploads(execution, err)) {

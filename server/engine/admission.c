@@ -1,0 +1,145 @@
+/* Lets a request in: limits first, then conversion, a device, a plan and all the memory that the job will need. */
+#include <inttypes.h>
+
+#include "base/arith.h"
+#include "engine/completion.h"
+#include "engine/conversions.h"
+#include "engine/placement.h"
+#include "engine/runner.h"
+
+/* Converting this many takes about a tenth of a millisecond. */
+enum { QUICK_CONVERSION_ELEMENTS = 16384 };
+
+/* Below this, no product of a problem's extents overflows. */
+#define MAX_COUNTABLE_FLOPS 0x1p61
+
+static enum dtype dtype_for(const struct request *request, enum operand operand)
+{
+    return operand == OPERAND_C ? request->out_dtype : request->dtype;
+}
+
+bool engine_submit_is_quick(const struct request *request)
+{
+    for (enum operand operand = OPERAND_A; operand < OPERAND_COUNT; operand++) {
+        const struct view *view = &request->operands[operand];
+        if (view_is_present(view) && view->dtype != dtype_for(request, operand) &&
+            view_element_count(view) > QUICK_CONVERSION_ELEMENTS)
+            return false;
+    }
+    return true;
+}
+
+bool engine_has_room(struct engine *engine, struct error *err)
+{
+    if (engine->draining)
+        return error_set(err, ERROR_UNAVAILABLE, "the daemon is shutting down");
+    if (engine->queued >= engine->settings.queue_depth)
+        return error_set(err, ERROR_OVERLOADED, "the queue is full: queue_depth is %" PRId64,
+                         engine->settings.queue_depth);
+    return true;
+}
+
+/* An empty result still has a shape to print and loops to set up, so a zero extent counts as 1. */
+static int64_t reply_bytes(const struct problem *problem)
+{
+    struct view reply = problem_reply_view(problem);
+    int64_t size_bytes = (int64_t)(dtype_size(reply.dtype) + (problem->top_k ? sizeof(int64_t) : 0));
+    for (int axis = 0; axis < reply.rank; axis++)
+        size_bytes = saturating_mul(size_bytes, max_i64(reply.shape[axis], 1));
+    return size_bytes;
+}
+
+static bool check_limits(const struct job *job, struct error *err)
+{
+    const struct engine_settings *settings = &job->engine->settings;
+    struct view reply = problem_reply_view(&job->problem);
+    if (job->request.timeout_ms > settings->timeout_ms)
+        return error_set(err, ERROR_BAD_REQUEST, "timeout_ms is %g but this daemon allows at most %g",
+                         job->request.timeout_ms, settings->timeout_ms);
+    if (reply_bytes(&job->problem) > settings->max_result_bytes)
+        return error_set(err, ERROR_TOO_LARGE,
+                         "a result of shape %s in %s counts as %s%" PRId64 " bytes but max_result is %" PRId64,
+                         view_shape_text(&reply).text, dtype_name(reply.dtype),
+                         reply_bytes(&job->problem) == INT64_MAX ? "over " : "", reply_bytes(&job->problem),
+                         settings->max_result_bytes);
+    double flops = problem_flops(&job->problem);
+    double limit = settings->max_flops > 0 && settings->max_flops < MAX_COUNTABLE_FLOPS ? settings->max_flops
+                                                                                        : MAX_COUNTABLE_FLOPS;
+    if (flops > limit)
+        return error_set(err, ERROR_TOO_LARGE, "the job needs %.15g operations but max_flops is %.15g", flops, limit);
+    if (job->request.store[0] && view_size_bytes(&reply) > settings->store_memory_bytes)
+        return error_set(err, ERROR_STORE_FULL, "the result takes %" PRId64 " bytes but store_memory is %" PRId64,
+                         view_size_bytes(&reply), settings->store_memory_bytes);
+    return true;
+}
+
+static bool convert_operands(struct job *job, struct error *err)
+{
+    static const char *const names[OPERAND_COUNT] = {"a", "b", "c"};
+    struct engine *engine = job->engine;
+    bool changed = false;
+    for (enum operand operand = OPERAND_A; operand < OPERAND_COUNT; operand++) {
+        struct view *view = &job->request.operands[operand];
+        enum dtype dtype = dtype_for(&job->request, operand);
+        if (!job->problem.blobs[operand] || view->dtype == dtype)
+            continue;
+        if (!conversions_convert(engine->conversions, view, dtype, names[operand], &engine->allocator, err))
+            return false;
+        changed = true;
+    }
+    return !changed || problem_build(&job->request, &job->problem, err);
+}
+
+static int64_t operand_bytes(const struct job *job)
+{
+    int64_t total_bytes = 0;
+    for (enum operand operand = OPERAND_A; operand < OPERAND_COUNT; operand++) {
+        const struct blob *blob = job->request.operands[operand].blob;
+        total_bytes += blob && !blob->stored ? (int64_t)blob->size_bytes : 0;
+    }
+    return total_bytes;
+}
+
+static bool allocate_reply(struct job *job, const struct submission *submission, struct error *err)
+{
+    struct allocator *allocator = &job->engine->allocator;
+    struct view *result = &job->outcome.result;
+    *result = problem_reply_view(&job->problem);
+    /* An async job's reply is written when it is fetched, perhaps much later or never. */
+    bool sets_aside = submission->reply_space_bytes && !job->is_async;
+    int64_t text_bytes = sets_aside ? submission->reply_space_bytes(&job->request, result) : 0;
+    job->held_bytes = saturating_add(operand_bytes(job) + reply_bytes(&job->problem), text_bytes);
+    if (!placement_check_memory(job, 0, err) || !view_allocate(result, allocator, err))
+        return false;
+    if (job->problem.top_k) {
+        job->outcome.indices = view_contiguous(DTYPE_I64, result->rank, result->shape);
+        if (!view_allocate(&job->outcome.indices, allocator, err))
+            return false;
+    }
+    return !text_bytes || (job->reply_space = blob_allocate(allocator, (size_t)text_bytes, err));
+}
+
+static bool admit(struct job *job, const struct submission *submission, struct error *err)
+{
+    if (!engine_has_room(job->engine, err) || !problem_build(&job->request, &job->problem, err) ||
+        !check_limits(job, err))
+        return false;
+    /* Choosing comes before anything is allocated, since it refuses what no device could do in time. */
+    struct runner *runner = placement_choose(job, 0, err);
+    return runner && convert_operands(job, err) && allocate_reply(job, submission, err) &&
+           placement_plan(job, runner, 0, err) && job_accept(job, err);
+}
+
+struct job *engine_submit(struct engine *engine, const struct submission *submission, struct error *err)
+{
+    struct job *job = job_create(engine, submission, err);
+    if (!job || !admit(job, submission, err)) {
+        job_release(job);
+        return NULL;
+    }
+    if (job->solution.plan.launch_count > 0)
+        runner_submit(job->runner, job);
+    else
+        completion_begin(job);
+    return job;
+}

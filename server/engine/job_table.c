@@ -1,0 +1,132 @@
+#include "engine/job_table.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/clock.h"
+
+enum { BUCKET_COUNT = 4096 };
+
+struct job_table {
+    int64_t limit_bytes, used_bytes;
+    double ttl_s, next_expiry_ms;
+    struct job *buckets[BUCKET_COUNT];
+};
+
+struct job_table *job_table_create(int64_t limit_bytes, double ttl_s, struct error *err)
+{
+    struct job_table *table = calloc(1, sizeof *table);
+    if (!table) {
+        (void)error_out_of_memory(err);
+        return NULL;
+    }
+    table->limit_bytes = limit_bytes;
+    table->ttl_s = ttl_s;
+    table->next_expiry_ms = INFINITY;
+    return table;
+}
+
+void job_table_destroy(struct job_table *table)
+{
+    for (int i = 0; table && i < BUCKET_COUNT; i++)
+        while (table->buckets[i])
+            job_table_remove(table, table->buckets[i]);
+    free(table);
+}
+
+/* Ids are random, so their first digits are already a hash. */
+static struct job **bucket_of(struct job_table *table, const char *id)
+{
+    char digits[4] = "";
+    strncat(digits, id, 3);
+    return &table->buckets[strtoul(digits, NULL, 16) % BUCKET_COUNT];
+}
+
+static void charge(struct job_table *table, struct job *job, int64_t size_bytes)
+{
+    table->used_bytes += size_bytes - job->kept.charged_bytes;
+    job->kept.charged_bytes = size_bytes;
+}
+
+static int64_t blob_bytes(const struct blob *blob)
+{
+    return blob ? (int64_t)blob->size_bytes : 0;
+}
+
+bool job_table_add(struct job_table *table, struct job *job, struct error *err)
+{
+    int64_t size_bytes =
+        (int64_t)sizeof *job + blob_bytes(job->outcome.result.blob) + blob_bytes(job->outcome.indices.blob);
+    if (size_bytes > table->limit_bytes)
+        return error_set(err, ERROR_TOO_LARGE, "an async job would keep %" PRId64 " bytes but job_memory is %" PRId64,
+                         size_bytes, table->limit_bytes);
+    if (size_bytes > table->limit_bytes - table->used_bytes)
+        return error_set(err, ERROR_OVERLOADED,
+                         "async jobs keep %" PRId64 " bytes, this one needs %" PRId64 " and job_memory is %" PRId64
+                         "; DELETE the jobs whose results you have",
+                         table->used_bytes, size_bytes, table->limit_bytes);
+    struct job **bucket = bucket_of(table, job_id(job));
+    job->kept.next_in_bucket = *bucket;
+    *bucket = job_retain(job);
+    charge(table, job, size_bytes);
+    return true;
+}
+
+void job_table_note_finished(struct job_table *table, struct job *job, bool has_result)
+{
+    if (!has_result)
+        charge(table, job, sizeof *job);
+    job->kept.expires_ms = clock_now_ms() + 1e3 * table->ttl_s;
+    table->next_expiry_ms = fmin(table->next_expiry_ms, job->kept.expires_ms);
+}
+
+struct job *job_table_find(struct job_table *table, const char *id, struct error *err)
+{
+    for (struct job *job = *bucket_of(table, id); job; job = job->kept.next_in_bucket)
+        if (strcmp(job_id(job), id) == 0 && !(job->kept.expires_ms && job->kept.expires_ms <= clock_now_ms()))
+            return job;
+    error_format(err, ERROR_NOT_FOUND, "there is no job '%.64s'; a finished one is kept for job_ttl_s=%g", id,
+                 table->ttl_s);
+    return NULL;
+}
+
+static void remove_at(struct job_table *table, struct job **link)
+{
+    struct job *job = *link;
+    *link = job->kept.next_in_bucket;
+    charge(table, job, 0);
+    job_release(job);
+}
+
+void job_table_remove(struct job_table *table, struct job *job)
+{
+    struct job **link = bucket_of(table, job_id(job));
+    while (*link != job)
+        link = &(*link)->kept.next_in_bucket;
+    remove_at(table, link);
+}
+
+void job_table_expire(struct job_table *table)
+{
+    double now_ms = clock_now_ms();
+    if (now_ms < table->next_expiry_ms)
+        return;
+    table->next_expiry_ms = INFINITY;
+    for (int i = 0; i < BUCKET_COUNT; i++)
+        for (struct job **link = &table->buckets[i]; *link;) {
+            double expires_ms = (*link)->kept.expires_ms ? (*link)->kept.expires_ms : INFINITY;
+            if (expires_ms <= now_ms) {
+                remove_at(table, link);
+                continue;
+            }
+            table->next_expiry_ms = fmin(table->next_expiry_ms, expires_ms);
+            link = &(*link)->kept.next_in_bucket;
+        }
+}
+
+int64_t job_table_bytes(const struct job_table *table)
+{
+    return table->used_bytes;
+}

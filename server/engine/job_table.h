@@ -1,0 +1,22 @@
+/* Async jobs by id, under a cap on what they keep. The engine's lock guards every call. */
+#pragma once
+
+#include "engine/inside.h"
+
+struct job_table;
+
+struct job_table *job_table_create(int64_t limit_bytes, double ttl_s, struct error *err);
+void job_table_destroy(struct job_table *table);
+
+/* Takes a reference, and counts the job's result from now on. */
+bool job_table_add(struct job_table *table, struct job *job, struct error *err);
+
+/* Starts the job's time to live. */
+void job_table_note_finished(struct job_table *table, struct job *job, bool has_result);
+
+/* Borrowed; NULL with not_found. */
+struct job *job_table_find(struct job_table *table, const char *id, struct error *err);
+
+void job_table_remove(struct job_table *table, struct job *job);
+void job_table_expire(struct job_table *table);
+int64_t job_table_bytes(const struct job_table *table);

@@ -1,0 +1,52 @@
+#include "opencl/selection.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#define SEPARATORS ", \t"
+
+static bool is_word(const char *text, size_t length, const char *word)
+{
+    return strlen(word) == length && strncasecmp(text, word, length) == 0;
+}
+
+static unsigned named_by(const char *word, size_t length, const struct device_handle *handles, int count)
+{
+    unsigned devices = 0;
+    for (int id = 0; id < count; id++) {
+        char number[16];
+        snprintf(number, sizeof number, "%d", id);
+        if (is_word(word, length, number) || is_word(word, length, "all") ||
+            is_word(word, length, device_type_name(handles[id].caps.type)))
+            devices |= 1U << id;
+    }
+    return devices;
+}
+
+bool device_select(const char *list, const char *cache_dir, struct device_selection *selection, struct error *err)
+{
+    if (cache_dir)
+        device_keep_runtime_caches_in(cache_dir);
+    int count = device_discover(selection->handles);
+    if (count == 0)
+        return error_set(
+            err, ERROR_UNAVAILABLE,
+            "found no OpenCL device. Install your GPU's OpenCL driver, or PoCL to use the CPU "
+            "(apt-get install pocl-opencl-icd); a driver is found through its .icd file in /etc/OpenCL/vendors");
+
+    const char *word = list && list[strspn(list, SEPARATORS)] ? list : "all";
+    unsigned chosen = 0;
+    for (size_t length; word += strspn(word, SEPARATORS), (length = strcspn(word, SEPARATORS)) > 0; word += length) {
+        unsigned named = named_by(word, length, selection->handles, count);
+        if (!named)
+            return error_set(err, ERROR_BAD_REQUEST,
+                             "devices: '%.*s' matches no device; use gpu, cpu or an id from 0 to %d", (int)length, word,
+                             count - 1);
+        chosen |= named;
+    }
+    selection->count = 0;
+    for (int id = 0; id < count; id++)
+        if (chosen >> id & 1)
+            selection->ids[selection->count++] = id;
+    return true;
+}
