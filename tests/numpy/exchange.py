@@ -1,0 +1,205 @@
+"""Sends a case in a random one of the ways that the API allows, and reads the result back."""
+
+import base64
+import http.client
+import io
+import json
+import math
+import urllib.parse
+
+import numpy as np
+from dtypes import COMPUTABLE, Array, from_bytes, is_complex, is_integer, numpy_type, to_storage
+
+BOUNDARY = "b7e1c1f0a94d4e0f8a3c"
+
+
+class Refusal(Exception):
+    def __init__(self, status, body):
+        super().__init__(f"{status} {body.decode(errors='replace')}")
+        self.status = status
+
+
+class Client:
+    def __init__(self, address):
+        self.connection = http.client.HTTPConnection(address, timeout=300)
+
+    def call(self, method, path, body=None, headers=None):
+        self.connection.request(method, path, body, headers or {})
+        reply = self.connection.getresponse()
+        data = reply.read()
+        if reply.status >= 300:
+            raise Refusal(reply.status, data)
+        return reply.headers, data
+
+
+def option_text(value):
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+def json_numbers(values):
+    return (np.stack([values.real, values.imag], -1) if values.dtype.kind == "c" else values).tolist()
+
+
+def json_values(data, dtype, shape):
+    if is_integer(dtype):
+        return np.array(data, numpy_type(dtype)).reshape(shape)
+    numbers = np.array(data, object).astype(float)
+    return (numbers.ravel().view(complex) if is_complex(dtype) else numbers).astype(numpy_type(dtype)).reshape(shape)
+
+
+def scatter(rng, values):
+    """A flat array, and the fields of a view on it that shows `values`. Its gaps hold values that would be noticed."""
+    strides, offset, span = [0] * values.ndim, rng.randint(0, 3), 1
+    for axis in rng.sample(range(values.ndim), values.ndim):
+        if values.strides[axis] != 0:
+            step = span * (2 if rng.random() < 0.15 else 1) + (rng.randint(1, 3) if rng.random() < 0.2 else 0)
+            reach = step * max(values.shape[axis] - 1, 0)
+            is_reversed = rng.random() < 0.25
+            strides[axis] = -step if is_reversed else step
+            offset += reach if is_reversed else 0
+            span += reach
+    flat = np.full(span + 3, 77 if values.dtype.kind == "i" else np.nan, values.dtype)
+    if values.size:
+        np.lib.stride_tricks.as_strided(flat[offset:], values.shape, [s * flat.itemsize for s in strides])[...] = values
+    return flat, {"shape": values.shape, "strides": strides, "offset": offset}
+
+
+class Exchange:
+    """One case's calls. `notes` says which ways were chosen."""
+
+    def __init__(self, client, rng, case):
+        self.client, self.rng, self.case = client, rng, case
+        self.query = dict(case.options)
+        self.names = []
+        self.notes = []
+        self.kernel = None
+
+    def choose(self, *ways):
+        self.notes.append(self.rng.choice(ways))
+        return self.notes[-1]
+
+    def new_name(self):
+        self.names.append(f"numpy_{self.rng.getrandbits(64):x}")
+        return self.names[-1]
+
+    def npy(self, array):
+        values = to_storage(array)
+        way = self.choose("C", "C", "C", "Fortran", "big-endian")
+        if way == "big-endian" and array.dtype != "bf16":
+            values = values.astype(values.dtype.newbyteorder(">"))
+        stream = io.BytesIO()
+        np.save(stream, np.array(values, order="F" if way == "Fortran" else "C"))
+        return stream.getvalue()
+
+    def store(self, array):
+        name = self.new_name()
+        self.client.call("PUT", f"/v1/matrices/{name}?ttl_s=600", self.npy(array))
+        return name
+
+    def json_operand(self, array):
+        fields = {"shape": array.values.shape}
+        if self.choose("dense", "view") == "view":
+            flat, fields = scatter(self.rng, array.values)
+            array = Array(array.dtype, flat)
+        way = self.choose("base64", "name", *(["flat", "nested"] if 0 < array.values.size < 2000 else []))
+        if way == "name":
+            return {"name": self.store(array), **fields} if "strides" in fields else self.store(array)
+        if way == "base64":
+            return {"base64": base64.b64encode(to_storage(array).tobytes()).decode(), "dtype": array.dtype, **fields}
+        if way == "nested" and "strides" not in fields:
+            return {"dtype": array.dtype, "data": json_numbers(array.values)}
+        return {"data": json_numbers(array.values.ravel()), "dtype": array.dtype, **fields}
+
+    def body_options(self):
+        return {name: self.query.pop(name) for name in list(self.query) if self.rng.random() < 0.5}
+
+    def json_body(self):
+        fields = {name: self.json_operand(array) for name, array in self.case.operands.items()}
+        return json.dumps({**fields, **self.body_options()}).encode(), {}
+
+    def npy_body(self):
+        files = []
+        for name, array in self.case.operands.items():
+            if array.dtype in COMPUTABLE and self.rng.random() < 0.15:
+                self.query[name] = self.store(array)
+            else:
+                files.append(self.npy(array))
+        return b"".join(files), {}
+
+    def multipart_body(self):
+        parts = [(name, option_text(value).encode()) for name, value in self.body_options().items()]
+        for name, array in self.case.operands.items():
+            is_json = array.dtype in COMPUTABLE and self.rng.random() < 0.4
+            parts.append((name, option_text(self.json_operand(array)).encode() if is_json else self.npy(array)))
+        self.rng.shuffle(parts)
+        body = b"".join(
+            f'--{BOUNDARY}\r\nContent-Disposition: form-data; name="{name}"\r\n\r\n'.encode() + data + b"\r\n"
+            for name, data in parts
+        )
+        return body + f"--{BOUNDARY}--\r\n".encode(), {"Content-Type": f"multipart/form-data; boundary={BOUNDARY}"}
+
+    def raw_extents(self):
+        """m, n and k, if the case fits a raw body."""
+        arrays = self.case.operands
+        if self.case.route != "matmul" or self.case.dtype != self.case.out_dtype:
+            return None
+        if any(array.dtype != self.case.dtype or array.values.ndim != 2 for array in arrays.values()):
+            return None
+        (m, k), (_, n) = (arrays[x].values.shape[:: -1 if f"trans_{x}" in self.query else 1] for x in "ab")
+        return {"m": m, "n": n, "k": k} if "c" not in arrays or (m * n and arrays["c"].values.shape == (m, n)) else None
+
+    def raw_body(self):
+        self.query.update(self.raw_extents(), dtype=self.case.dtype)
+        return b"".join(to_storage(array).tobytes() for array in self.case.operands.values()), {}
+
+    def post(self):
+        ways = ["npy", "multipart"]
+        ways += ["json"] if all(array.dtype in COMPUTABLE for array in self.case.operands.values()) else []
+        ways += ["raw"] if self.raw_extents() else []
+        body, headers = getattr(self, self.choose(*ways) + "_body")()
+        query = urllib.parse.urlencode({name: option_text(value) for name, value in self.query.items()})
+        return self.client.call("POST", f"/v1/{self.case.route}?{query}", body, headers)
+
+    def run(self):
+        """The result as an Array, and its indices or None."""
+        reply_format = self.query["format"] = self.choose("npy", "npy", "raw", "base64", "json")
+        delivery = self.choose(*["direct"] * 10, "async", "direct" if "top_k" in self.query else "stored")
+        if delivery == "async":
+            self.query["async"] = True
+        if delivery == "stored":
+            self.query.update(store=self.new_name(), ttl_s=600, format="none")
+        result_name = self.query.get("store")
+        headers, body = self.post()
+        if delivery == "async":
+            job = f"/v1/jobs/{json.loads(body)['id']}"
+            while json.loads(self.client.call("GET", f"{job}?wait_ms=10000")[1])["state"] in ("queued", "running"):
+                pass
+            headers, body = self.client.call("GET", f"{job}/result")
+            self.client.call("DELETE", job)
+        if delivery == "stored":
+            _, body = self.client.call("GET", f"/v1/matrices/{result_name}?format={reply_format}")
+        for name in self.names:
+            self.client.call("DELETE", f"/v1/matrices/{name}")
+        self.kernel = headers["Matmul-Kernel"]
+        shape = tuple(int(extent) for extent in headers["Matmul-Shape"].split(",") if extent)
+        values, indices = read_reply(body, reply_format, headers["Matmul-Dtype"], shape)
+        return Array(headers["Matmul-Dtype"], values), indices
+
+
+def read_reply(body, reply_format, dtype, shape):
+    if reply_format == "raw":
+        size = math.prod(shape) * (2 if dtype == "bf16" else numpy_type(dtype).itemsize)
+        has_indices = len(body) > size or size == 0
+        return from_bytes(body[:size], dtype, shape), from_bytes(body[size:], "i64", shape) if has_indices else None
+    if reply_format == "npy":
+        stream = io.BytesIO(body)
+        values = np.load(stream)
+        values = from_bytes(values.tobytes(), dtype, values.shape) if dtype == "bf16" else values
+        assert values.dtype == numpy_type(dtype)
+        return values, np.load(stream) if stream.tell() < len(body) else None
+    reply = json.loads(body)
+    assert (reply["dtype"], tuple(reply["shape"])) == (dtype, shape)
+    indices = json_values(reply["indices"], "i64", shape) if "indices" in reply else None
+    if reply_format == "base64":
+        return from_bytes(base64.b64decode(reply["base64"]), dtype, shape), indices
+    return json_values(reply["data"], dtype, shape), indices
