@@ -1,0 +1,39 @@
+/* Einsum equations and their lowering. An input is a line each for the equation and the shapes of a, b and c,
+   where each character of a shape picks one extent. */
+#include "fuzz/harness.h"
+
+#include "base/arith.h"
+
+/* The blob has a size but no bytes, since lowering reads none. An operand too large for any blob repeats one value. */
+static struct view take_operand(struct text *input, struct blob *blob)
+{
+    static const int64_t extents[] = {0, 1, 2, 3, 4, 5, 7, 1 << 16, INT64_C(1) << 32, INT64_MAX};
+    struct text line = text_take_until(input, '\n');
+    int64_t shape[VIEW_MAX_AXES];
+    int rank = 0;
+    for (; rank < VIEW_MAX_AXES && line.at < line.end; line.at++)
+        shape[rank++] = extents[(unsigned char)(*line.at - '0') % COUNT_OF(extents)];
+    struct view view = view_contiguous(DTYPE_F32, rank, shape);
+    blob->size_bytes = (size_t)view_size_bytes(&view);
+    if (blob->size_bytes == INT64_MAX)
+        memset(view.strides, 0, sizeof view.strides);
+    view.blob = blob;
+    return view;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size_bytes)
+{
+    struct text input = fuzz_text(data, size_bytes);
+    struct request request = {
+        .operation = OPERATION_EINSUM, .dtype = DTYPE_F32, .out_dtype = DTYPE_F32, .alpha = scalar_from_integer(1)};
+    struct blob blobs[OPERAND_COUNT] = {0};
+    fuzz_take_header(&input, request.equation, sizeof request.equation);
+    request.operands[OPERAND_A] = take_operand(&input, &blobs[OPERAND_A]);
+    request.operands[OPERAND_B] = take_operand(&input, &blobs[OPERAND_B]);
+    if (!text_is_empty(input)) {
+        request.operands[OPERAND_C] = take_operand(&input, &blobs[OPERAND_C]);
+        request.beta = scalar_from_integer(1);
+    }
+    fuzz_lower(&request);
+    return 0;
+}

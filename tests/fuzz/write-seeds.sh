@@ -1,0 +1,65 @@
+#!/bin/bash
+# Writes each fuzz target's first inputs into FOLDER/TARGET/. A target's opening comment gives their layout.
+set -euo pipefail
+folder=${1:?usage: write-seeds.sh FOLDER}
+count=0
+
+# seed TARGET LINE...: the lines, with their backslash escapes expanded and no newline after the last.
+seed() {
+    local target=$1 IFS=$'\n'
+    shift
+    mkdir -p "$folder/$target"
+    printf '%b' "$*" >"$folder/$target/seed-$((count += 1))"
+}
+
+# npy VERSION DESCR FORTRAN_ORDER SHAPE DATA: a file as escapes, without its magic.
+npy() {
+    local header="{'descr': '$2', 'fortran_order': $3, 'shape': $4, }" wide=''
+    [ "$1" = 1 ] || wide='\x00\x00'
+    printf '\\x%02x\\x00\\x%02x\\x00%s%s\\n%s' "$1" $((${#header} + 1)) "$wide" "$header" "$5"
+}
+
+part() {
+    printf -- '--X\\r\\nContent-Disposition: form-data; name=%s\\r\\n\\r\\n%s\\r\\n' "$1" "$2"
+}
+
+seed json matmul '{"a": [[1, 2.5e0], [-3, NaN]], "b": [["Infinity"], [true]], "c": 1, "beta": 2, "dtype": "f32"}'
+seed json matmul '\xef\xbb\xbf{"a": [1, 2], "b": "w",\r' '"c": null, "top_k": 2, "activation": "relu"}'
+seed json matmul '{"a": {"data": [[1, 2]], "dtype": "c64"}, "b": [3], "alpha": [0, 1], "trans_a": "conj"}'
+seed json add '{"a": {"data": [1, 2, 3, 4], "shape": [2, 2], "strides": [-1, 2], "offset": 1}, "b": 9007199254740993}'
+seed json einsum '{"equation": "i,...i", "a": "counts", "b": {"name": "w", "dtype": "i32", "shape": [2, 3]}}'
+seed json put '{"base64": "AAA\\/AAAAAEA=", "shape": [4], "dtype": "bf16", "name": "x", "timings": {"total_ms": 1}}'
+seed json put '{"data": [[1e18, -9223372036854775808], [2.0, 0]], "dtype": "int64"}'
+seed json put '1,2' '3,4'
+
+magic='\x93NUMPY'
+seed npy matmul '' "$(npy 1 '<f4' False '(1, 2)' abcdefgh)$magic$(npy 2 '>i2' True '(2, 2)' abcdefgh)"
+seed npy add 'b=w' "$(npy 3 '|b1' False '()' '\x01')"
+seed npy matmul 'a=counts&b=counts' "$(npy 1 '<u8' False '(0, 4294967296)' '')"
+seed npy put 'dtype=f16' "$(npy 1 '<V2' False '(2L,)' abcd)"
+seed npy put 'dtype=c128' "$(npy 1 '>c8' True '(1, 2, 1)' abcdefghijklmnop)"
+
+seed multipart 'boundary=X' "$(part a '[[1, 2]]')$(part '"b"' w)$(part alpha 2)--X--\r\n"
+seed multipart ' x="a;\\""; boundary="X"; y=z' \
+    "preamble\r\n$(part '"a"; filename="a"' "$magic$(npy 1 '|i1' False '(3,)' '\r\n-')")$(part b '"counts"')--X--"
+seed multipart 'boundary=X' "$(part b '{"data": [1], "dtype": "f16"}')$(part c null)$(part a '[1]')--X--"
+
+operands='{"a": [[1]], "b": [[2]]}'
+seed options matmul 'alpha=1e 16&beta=0&trans_a=1&trans_b=conj&dtype=f16&out_dtype=f32&top_k=1&verify' '' "$operands"
+seed options add 'alpha=[1, 2]&beta=3,4&dtype=complex64&store=x&ttl_s=1.5&async=TRUE&timeout_ms=10' '' "$operands"
+seed options einsum 'equation=ij,kj&a=w&b=w&device=1&kernel=naive&work_group=4x4&launch=host&precision=tf32' '' ''
+seed options matmul 'm=1&n=2&k=2&dtype=i8&device=cpu' 'application/x-npy;q=0.5, application/json' 'abcdef12345678'
+seed options matmul 'm=1&n=3&k=2&dtype=f32&b=w&activation=gelu' 'application/octet-stream' 'abcdefgh'
+seed options get 'format=base64' '*/*' ''
+
+seed einsum 'bij,bjk->bik' 234 245 5
+seed einsum '...ij, ...jk' 7123 834
+seed einsum 'p,jxpi->ijx' 2 4622
+seed einsum 'iiA,k...->...' 330 99
+
+tensor='"shape": [1, 2], "datatype": "FP16"'
+seed inference "{\"id\": \"x\", \"inputs\": [{\"name\": \"a\", $tensor, \"parameters\": {\"binary_data_size\": 4}}, \
+{\"name\": \"b\", $tensor, \"data\": [1, 2]}], \"parameters\": {\"trans_b\": true, \"binary_data_output\": true}}" abcd
+seed inference '{"inputs": [{"name": "a", "shape": [2], "datatype": "BOOL", "data": [true, false]}], '\
+'"outputs": [{"name": "indices", "parameters": {"binary_data": false}}, {"name": "result"}], '\
+'"parameters": {"b": "w", "top_k": 1, "priority": 1, "timeout": 1000}}'
