@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "config.h"
 #include "http/server.h"
+#include "tune/tune.h"
 
 enum { EXIT_USAGE = 2, DRAIN_POLL_NS = 5000000, LAST_REPLIES_MS = 1000 };
 
@@ -92,6 +93,8 @@ static bool act(const struct config *config, struct error *err)
     case CONFIG_VERSION:
         puts("matmuld " MATMULD_VERSION);
         return true;
+    case CONFIG_TUNE:
+        return tune_run(config->engine.devices, config->engine.cache_dir, config->engine.tuning_file, err);
     default:
         return serve(config, err);
     }

@@ -4,7 +4,6 @@
 #include <math.h>
 
 #include "base/arith.h"
-#include "opencl/programs.h"
 #include "opencl/trial.h"
 
 enum { MIN_REPEATS = 5, MAX_REPEATS = 25 };
@@ -43,20 +42,10 @@ int measurements_list(const struct device_caps *caps, struct measurement measure
     return count;
 }
 
-bool measurement_compile(struct device *device, const struct recipe *recipe, const struct gemm *gemm, struct error *err)
-{
-    struct plan plan;
-    plan_init(&plan);
-    recipe->emit(recipe, gemm, device_caps(device), &plan);
-    bool built = (!plan.incomplete || error_out_of_memory(err)) && programs_build(device, &plan, err);
-    plan_release(&plan);
-    return built;
-}
-
 bool measurement_prepare(struct device *device, const struct measurement *measurement, struct error *err)
 {
     return trial_prove(device, measurement->recipe, &measurement->gemm, err) &&
-           measurement_compile(device, measurement->recipe, &measurement->gemm, err);
+           trial_compile(device, measurement->recipe, &measurement->gemm, err);
 }
 
 void measurement_take(struct device *device, struct measurement *measurement, struct sample *sample)

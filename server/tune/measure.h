@@ -16,10 +16,6 @@ struct measurement {
 /* What there is to measure on a device, grouped by type; returns how many. */
 int measurements_list(const struct device_caps *caps, struct measurement measurements[MEASUREMENT_MAX_COUNT]);
 
-/* Builds the programs that the recipe needs for this product, and runs nothing. */
-bool measurement_compile(struct device *device, const struct recipe *recipe, const struct gemm *gemm,
-                         struct error *err);
-
 /* Proves and compiles, and no more: it fills the program cache. */
 bool measurement_prepare(struct device *device, const struct measurement *measurement, struct error *err);
 

@@ -13,7 +13,6 @@
 #include "bench/series.h"
 #include "bench/shapes.h"
 #include "opencl/trial.h"
-#include "tune/measure.h"
 
 static const char usage[] =
     "usage: recipe-bench [OPTION]... [SHAPE]...\n"
@@ -245,7 +244,7 @@ static void compile_share(struct bench *bench, int job)
             if (first < key_count || key_count++ % bench->jobs != job)
                 continue;
             struct error err;
-            if (!measurement_compile(bench->device, candidates[i].recipe, &gemm, &err))
+            if (!trial_compile(bench->device, candidates[i].recipe, &gemm, &err))
                 printf("%s FAILED to compile: %s\n", candidates[i].recipe->name, err.detail);
         }
     }
