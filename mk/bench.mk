@@ -1,7 +1,24 @@
 # Benchmarks: see docs/performance.md. Their peers are loaded at run time, so they build without them.
-BENCH_MAINS := tests/bench/recipe_bench.c
+BENCH_PROGRAMS := $(BUILD)/tests/bench/bench $(BUILD)/tests/bench/sink $(BUILD)/recipe-bench
+BENCH_MAINS := $(addprefix tests/bench/,bench_main.c recipe_bench.c sink.c)
 BENCH_OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(filter-out $(BENCH_MAINS),$(wildcard tests/bench/*.c)))
 BENCH_ARCHIVE := $(BUILD)/tests/bench/libbench.a
+BENCH_PACKAGES := libopenblas0-pthread libclblast1
+BENCH_PYTHON ?= $(VENV)/bin/python
+PYTHON_TOOLS += aiohttp numpy
+
+.PHONY: bench bench-programs
+
+bench-programs: $(BENCH_PROGRAMS) $(BUILD)/matmuld
+
+# The chart is drawn even when a row has failed.
+bench: deps venv
+	@scripts/install-packages.sh $(BENCH_PACKAGES)
+	+@$(SUBMAKE) bench-programs
+	@$(BUILD)/tests/bench/bench --python $(BENCH_PYTHON) --figures $(BUILD)/bench.tsv $(BENCH_FLAGS); status=$$?; \
+		test ! -s $(BUILD)/bench.tsv || $(BENCH_PYTHON) tests/bench/chart.py $(BUILD)/bench.tsv >$(BUILD)/bench.svg; \
+		exit $$status
+	@echo; echo 'Figures: $(BUILD)/bench.tsv. Chart: $(BUILD)/bench.svg.'
 
 $(BENCH_ARCHIVE): $(BENCH_OBJECTS)
 	@mkdir -p $(@D)
@@ -10,3 +27,11 @@ $(BENCH_ARCHIVE): $(BENCH_OBJECTS)
 
 $(BUILD)/recipe-bench: $(BUILD)/obj/tests/bench/recipe_bench.o $(BENCH_ARCHIVE) $(SERVER_ARCHIVE)
 	$(LINK) -o $@ $^ $(SERVER_LIBS) -ldl
+
+$(BUILD)/tests/bench/bench: $(BUILD)/obj/tests/bench/bench_main.o $(BENCH_ARCHIVE) $(BUILD)/tests/libsupport.a \
+		$(SERVER_ARCHIVE)
+	$(LINK) -o $@ $^ $(SUPPORT_LIBS) $(SERVER_LIBS) -ldl
+
+$(BUILD)/tests/bench/sink: $(BUILD)/obj/tests/bench/sink.o
+	@mkdir -p $(@D)
+	$(LINK) -o $@ $^ -lmicrohttpd

@@ -1,0 +1,57 @@
+/* What the benchmark's sections share. */
+#include "bench/bench.h"
+
+#include <math.h>
+
+void bench_record(struct bench *bench, const struct figure *figure)
+{
+    (void)fprintf(bench->figures, "%s\t%s\t%s\t%s\t%s\t%.6g\t%s\t%.4g\t%.3g\n", bench->handle.caps.name,
+                  figure->section, figure->row, figure->mode, figure->contender, figure->value, figure->unit,
+                  figure->ratio, figure->relative_error);
+    (void)fflush(bench->figures);
+}
+
+void bench_fail(struct bench *bench, const char *row, const char *contender, const struct error *err)
+{
+    (void)fprintf(stderr, "FAILED: %s, %s: %s\n", row, contender, err->detail);
+    bench->failures++;
+}
+
+bool bench_wants(const struct bench *bench, const char *row, bool for_cpu, bool for_gpu)
+{
+    if (bench->rows)
+        return name_matches(bench->rows, row);
+    return bench->on_cpu ? for_cpu : for_gpu;
+}
+
+struct daemon *bench_start_daemon(const struct bench *bench)
+{
+    /* The benchmark sets that variable for CLBlast's sake; the daemon is to choose its own. */
+    return DAEMON(.flags = LIST("--devices", text("%d", bench->device_id), "--tuning-file", bench->tuning_file),
+                  .env = LIST("POCL_WORK_GROUP_SPECIALIZATION"));
+}
+
+const char *cell_number(double value)
+{
+    if (isnan(value))
+        return "–";
+    return value >= 100 ? text("%.0f", value) : text("%#.3g", value);
+}
+
+const char *cell_ratio(double ratio)
+{
+    return isnan(ratio) ? "–" : text("%.2f", ratio);
+}
+
+const char *cell_error(double relative_error)
+{
+    return isnan(relative_error) ? "–" : text("%.1e", relative_error);
+}
+
+const char *cell_target(double value, double target, bool is_ceiling)
+{
+    if (target == 0)
+        return "";
+    bool is_met = is_ceiling ? value <= target : value >= target;
+    return text("%s %g: %s", is_ceiling ? "≤" : "≥", target, isnan(value) ? "not measured" : is_met ? "met" : "missed");
+}
