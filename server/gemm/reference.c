@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "base/arith.h"
 
@@ -63,15 +64,34 @@ static struct value read_any(const struct reference *reference, const struct rea
     return value;
 }
 
-/* Ordinary f32 values are most of the work, and are worth a short cut. */
-static inline struct value read_value(const struct reference *reference, const struct reader *reader, int64_t index)
+/* NaN where there is no short cut. */
+static inline double read_real(enum dtype dtype, const void *data, int64_t index)
 {
-    if (reader->dtype == DTYPE_F32) {
-        double number = ((const float *)reader->data)[index];
-        if (fabs(number) >= FLT_MIN && fabs(number) < reference->largest_sum)
-            return (struct value){.re = number, .size = fabs(number)};
-    }
-    return read_any(reference, reader, index);
+    if (dtype == DTYPE_F32)
+        return ((const float *)data)[index];
+    if (dtype == DTYPE_F64)
+        return ((const double *)data)[index];
+    if (dtype != DTYPE_F16 && dtype != DTYPE_BF16)
+        return NAN;
+    uint32_t half = ((const uint16_t *)data)[index];
+    if (dtype == DTYPE_F16 && (half & 0x7C00) == 0x7C00)
+        return NAN;
+    union {
+        uint32_t bits;
+        float number;
+    } single = {dtype == DTYPE_BF16 ? half << 16 : (half & 0x8000) << 16 | (half & 0x7FFF) << 13};
+    return dtype == DTYPE_BF16 ? single.number : single.number * 0x1p112; /* the difference of the exponent biases */
+}
+
+/* Ordinary real values are most of the work. Writing in place avoids a copy that stalls on its own stores. */
+static inline void read_value(const struct reference *reference, const struct reader *reader, int64_t index,
+                              struct value *value)
+{
+    double number = read_real(reader->dtype, reader->data, index);
+    if ((fabs(number) >= reader->least_normal || number == 0) && fabs(number) < reference->largest_sum)
+        *value = (struct value){.re = number, .size = fabs(number)};
+    else
+        *value = read_any(reference, reader, index);
 }
 
 static struct reader make_reader(const struct blob *blob, enum dtype dtype, bool conjugates)
@@ -155,8 +175,8 @@ static void presum(const struct reference *reference, const struct factor *facto
                         place_of(&reference->problem->inner, i % reference->depth).offsets[tensor];
         struct value sum = {0};
         for (int64_t term = 0; term < term_count; term++) {
-            struct value value =
-                read_value(reference, &factor->reader, start + place_of(factor->own, term).offsets[tensor]);
+            struct value value;
+            read_value(reference, &factor->reader, start + place_of(factor->own, term).offsets[tensor], &value);
             value_add_product(&sum, &value, &ones[reference->is_integer], reference->is_integer);
         }
         if (!(sum.size < reference->largest_sum))
@@ -188,7 +208,9 @@ static int64_t element_index(const struct reference *reference, enum tensor tens
 
 struct value reference_result(const struct reference *reference, const struct place *row, const struct place *column)
 {
-    return read_value(reference, &reference->result, element_index(reference, TENSOR_OUT, row, column));
+    struct value value;
+    read_value(reference, &reference->result, element_index(reference, TENSOR_OUT, row, column), &value);
+    return value;
 }
 
 struct value reference_addend(const struct reference *reference, const struct place *row, const struct place *column)
@@ -197,7 +219,8 @@ struct value reference_addend(const struct reference *reference, const struct pl
     /* A tiny beta can round to zero, and a device then reads nothing. */
     if (reference->addend.data && (reference->is_integer || reference->beta.size != 0)) {
         enum tensor tensor = reference->problem->is_sum ? TENSOR_B : TENSOR_C;
-        struct value value = read_value(reference, &reference->addend, element_index(reference, tensor, row, column));
+        struct value value;
+        read_value(reference, &reference->addend, element_index(reference, tensor, row, column), &value);
         value_add_product(&scaled, &reference->beta, &value, reference->is_integer);
     }
     return scaled;
@@ -217,15 +240,22 @@ int reference_load(const struct reference *reference, const struct panel *panel,
     const struct factor *factor = &reference->factors[panel->side];
     enum tensor tensor = factor->tensor;
     int step_count = (int)min_i64(reference->depth - first_step, TILE_DEPTH);
-    int64_t starts[TILE_LINES];
-    for (int i = 0; i < panel->count; i++)
-        starts[i] = reference->origins[tensor] + place_of(&factor->lines, panel->lines[i]).offsets[tensor];
-    for (int step = 0; step < step_count; step++) {
-        int64_t offset = place_of(&reference->problem->inner, first_step + step).offsets[tensor];
+    if (factor->presummed) {
         for (int i = 0; i < panel->count; i++)
-            tile[i][step] = factor->presummed
-                                ? factor->presummed[panel->lines[i] * reference->depth + first_step + step]
-                                : read_value(reference, &factor->reader, starts[i] + offset);
+            memcpy(tile[i], &factor->presummed[panel->lines[i] * reference->depth + first_step],
+                   (size_t)step_count * sizeof(struct value));
+        return step_count;
+    }
+    const struct axes *inner = &reference->problem->inner;
+    int64_t offsets[TILE_DEPTH];
+    for (int step = 0; step < step_count; step++)
+        offsets[step] = inner->count == 1 ? (first_step + step) * inner->at[0].strides[tensor]
+                                          : place_of(inner, first_step + step).offsets[tensor];
+    const struct reader reader = factor->reader;
+    for (int i = 0; i < panel->count; i++) {
+        int64_t start = reference->origins[tensor] + place_of(&factor->lines, panel->lines[i]).offsets[tensor];
+        for (int step = 0; step < step_count; step++)
+            read_value(reference, &reader, start + offsets[step], &tile[i][step]);
     }
     return step_count;
 }
@@ -326,7 +356,7 @@ bool reference_judge_elementwise(const struct reference *reference, struct error
         struct place place = place_of(&reference->problem->outer, i);
         struct value term = {0};
         if (a->data)
-            term = read_value(reference, a, element_index(reference, TENSOR_A, &place, &origin));
+            read_value(reference, a, element_index(reference, TENSOR_A, &place, &origin), &term);
         if (!reference_judge(reference, &term, &place, &origin, err))
             return false;
     }

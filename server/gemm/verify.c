@@ -78,9 +78,9 @@ static void scan(struct search *search, int side,
                                int count))
 {
     struct value tile[TILE_LINES][TILE_DEPTH];
-    for (int64_t first = 0; first < line_count(search, side); first += TILE_LINES) {
-        struct panel panel = reference_panel(&search->reference, side, first);
-        for (int64_t step = 0; step < search->reference.depth; step += TILE_DEPTH) {
+    for (int64_t step = 0; step < search->reference.depth; step += TILE_DEPTH) {
+        for (int64_t first = 0; first < line_count(search, side); first += TILE_LINES) {
+            struct panel panel = reference_panel(&search->reference, side, first);
             int count = reference_load(&search->reference, &panel, step, tile);
             for (int i = 0; i < panel.count; i++)
                 visit(search, &search->lines[side][first + i], tile[i], step, count);
@@ -93,10 +93,13 @@ static void measure_line(struct search *search, struct line *line, const struct 
 {
     (void)search;
     (void)first_step;
+    struct value total = {.size = line->norm, .bits = line->flags};
     for (int i = 0; i < count; i++) {
-        line->norm += values[i].size;
-        line->flags |= values[i].bits;
+        total.size += values[i].size;
+        total.bits |= values[i].bits;
     }
+    line->norm = total.size;
+    line->flags = total.bits;
 }
 
 static void fold_line(struct search *search, struct line *line, const struct value *values, int64_t first_step,
