@@ -5,10 +5,13 @@
 
 extern const struct recipe_list naive_recipes;
 extern const struct recipe_list vector_recipes;
+extern const struct recipe_list tiled_recipes, thin_recipes;
 
 static const struct recipe_list *const lists[] = {
     &naive_recipes,
     &vector_recipes,
+    &tiled_recipes,
+    &thin_recipes,
 };
 
 int recipe_count(void)

@@ -1,0 +1,139 @@
+/* The tiled family's recipes for products with few rows or few columns: kernels/thin.cl. */
+#include <math.h>
+#include <stdio.h>
+
+#include "base/arith.h"
+#include "gemm/families/split_k.h"
+#include "gemm/families/tiling.h"
+
+enum { LOCAL_BYTES = 17 * 1024, SECTOR_BYTES = 32 };
+
+struct geometry {
+    int rows;
+    int registers;     /* the limit for an item */
+    double efficiency; /* of the device's peak, if memory were no limit */
+};
+
+/* A product as the kernel sees it, and how its items divide between k and the columns. */
+struct arrangement {
+    struct gemm gemm;
+    bool b_along_k, a_aligned, b_aligned;
+    int64_t lanes;
+    struct tiling tiling;
+    struct schedule schedule;
+};
+
+static int64_t group_items(const struct device_caps *caps)
+{
+    return tiling_fits_device(256, 0, caps) ? 256 : 64;
+}
+
+/* SPAN in the kernel: the elements of one load. */
+static int64_t span_length(enum dtype dtype)
+{
+    return dtype_size(dtype) < 4 ? 8 : tiling_run_length(dtype);
+}
+
+static struct tiling tiling_of(const struct geometry *geometry, const struct arrangement *arrangement, int64_t lanes,
+                               const struct device_caps *caps)
+{
+    enum dtype dtype = arrangement->gemm.dtype;
+    int64_t span = span_length(dtype), items = group_items(caps);
+    int64_t item_cols = arrangement->b_along_k ? tiling_run_length(dtype) : span;
+    /* Neighbouring items should read whole cache lines between them. */
+    int64_t stretch_bytes = (arrangement->b_along_k ? lanes : items / lanes) * span * (int64_t)dtype_size(dtype);
+    double slowdown = (arrangement->a_aligned && arrangement->b_aligned ? 1 : 1.5) * (1 + 16.0 / (double)stretch_bytes);
+    return (struct tiling){
+        .tile_m = geometry->rows,
+        .tile_n = items / lanes * item_cols,
+        .tile_k = lanes * span,
+        .items = items,
+        .registers = geometry->rows * item_cols >= 64 ? 256 : geometry->registers,
+        .flops_per_s = tiling_peak_flops_per_s(dtype, caps) * geometry->efficiency / slowdown,
+        .step_s = 0.7e-6 * slowdown,
+        .tile_s = 1e-6 + 1e-9 * (double)(lanes * (4 + geometry->rows)),
+    };
+}
+
+static struct arrangement arrange(const struct recipe *recipe, const struct gemm *original,
+                                  const struct device_caps *caps)
+{
+    struct arrangement best = {.gemm = gemm_with_fewer_rows(original)};
+    const struct gemm *gemm = &best.gemm;
+    struct lines a = lines_of_a(gemm), b = lines_of_b(gemm);
+    int64_t span = span_length(gemm->dtype);
+    /* Unaligned reading is right at any strides, and a CPU would gain only compilations from the other kinds. */
+    if (caps->type != DEVICE_TYPE_CPU) {
+        best.b_along_k = b.along_k;
+        best.a_aligned = lines_are_aligned(gemm, &a, true, span);
+        best.b_aligned = lines_are_aligned(gemm, &b, b.along_k, span) && (b.along_k || b.count % span == 0);
+    }
+
+    for (int64_t lanes = 1; lanes <= group_items(caps) && (lanes - 1) * span < gemm->k; lanes *= 2) {
+        struct tiling tiling = tiling_of(recipe->params, &best, lanes, caps);
+        struct schedule schedule = tiling_schedule(&tiling, gemm, caps);
+        if (lanes == 1 || schedule.estimate_s < best.schedule.estimate_s) {
+            best.lanes = lanes;
+            best.tiling = tiling;
+            best.schedule = schedule;
+        }
+    }
+    return best;
+}
+
+static bool supports(const struct recipe *recipe, const struct device_caps *caps, enum dtype dtype)
+{
+    (void)recipe, (void)dtype;
+    return tiling_fits_device(group_items(caps), LOCAL_BYTES, caps);
+}
+
+static double estimate_s(const struct recipe *recipe, const struct gemm *gemm, const struct device_caps *caps)
+{
+    const struct geometry *geometry = recipe->params;
+    /* Each further tile of rows reads all of b again. */
+    if (min_i64(gemm->m, gemm->n) > 4 * geometry->rows)
+        return INFINITY;
+    return arrange(recipe, gemm, caps).schedule.estimate_s;
+}
+
+static void emit(const struct recipe *recipe, const struct gemm *gemm, const struct device_caps *caps,
+                 struct plan *plan)
+{
+    struct arrangement chosen = arrange(recipe, gemm, caps);
+    char options[96];
+    snprintf(options, sizeof options, "-DROWS=%d -DITEMS=%d -DB_ALONG_K=%d -DA_ALIGNED=%d -DB_ALIGNED=%d",
+             (int)chosen.tiling.tile_m, (int)chosen.tiling.items, chosen.b_along_k, chosen.a_aligned, chosen.b_aligned);
+
+    struct gemm partial = split_k_begin(&chosen.gemm, chosen.schedule.parts, plan);
+    int program = tiling_program(&chosen.tiling, &partial, caps, "kernels/thin.cl", options, plan);
+    launch_int(tiling_launch(&chosen.tiling, &chosen.schedule, &partial, program, "thin", plan), (int32_t)chosen.lanes);
+    split_k_finish(&chosen.gemm, &partial, chosen.schedule.parts, caps, plan);
+}
+
+#define THIN(...)                                                                                                      \
+    .family = FAMILY_TILED, .supports = supports, .estimate_s = estimate_s, .emit = emit,                              \
+    .params = &(const struct geometry)                                                                                 \
+    {                                                                                                                  \
+        __VA_ARGS__                                                                                                    \
+    }
+
+/* The proofs: aligned, unaligned with few columns, and long enough for k to be cut. */
+static const struct recipe recipes[] = {
+    {.name = "tiled-thin-1",
+     .dtypes = DTYPES_ALL,
+     THIN(1, 64, 0.2),
+     .proofs = {{2, 1, 72, 136}, {1, 67, 2, 75}, {1, 1, 8, 32768}},
+     .tuning_shape = {1, 1, 8192, 8192}},
+    {.name = "tiled-thin-4",
+     .dtypes = DTYPES_ALL,
+     THIN(4, 128, 0.4),
+     .proofs = {{2, 4, 72, 136}, {1, 67, 5, 75}, {1, 3, 8, 32768}},
+     .tuning_shape = {1, 4, 8192, 8192}},
+    {.name = "tiled-thin-8",
+     .dtypes = DTYPES_ALL,
+     THIN(8, 128, 0.45),
+     .proofs = {{2, 8, 72, 136}, {1, 67, 9, 75}, {1, 7, 8, 32768}},
+     .tuning_shape = {1, 8, 8192, 8192}},
+};
+
+const struct recipe_list thin_recipes = {recipes, COUNT_OF(recipes)};
