@@ -1,6 +1,6 @@
 # Benchmarks: see docs/performance.md. Their peers are loaded at run time, so they build without them.
 BENCH_PROGRAMS := $(BUILD)/tests/bench/bench $(BUILD)/tests/bench/sink $(BUILD)/recipe-bench
-BENCH_MAINS := $(addprefix tests/bench/,bench_main.c recipe_bench.c sink.c)
+BENCH_MAINS := $(addprefix tests/bench/,bench_main.c recipe_bench.c sink.c test_tools.c)
 BENCH_OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(filter-out $(BENCH_MAINS),$(wildcard tests/bench/*.c)))
 BENCH_ARCHIVE := $(BUILD)/tests/bench/libbench.a
 BENCH_PACKAGES := libopenblas0-pthread libclblast1
@@ -35,3 +35,9 @@ $(BUILD)/tests/bench/bench: $(BUILD)/obj/tests/bench/bench_main.o $(BENCH_ARCHIV
 $(BUILD)/tests/bench/sink: $(BUILD)/obj/tests/bench/sink.o
 	@mkdir -p $(@D)
 	$(LINK) -o $@ $^ -lmicrohttpd
+
+# Not among the API tests, which run many times over: a whole --tune takes half a minute.
+TEST_PROGRAMS += $(BUILD)/tests/bench/test_tools
+
+$(BUILD)/tests/bench/test_tools: $(BUILD)/obj/tests/bench/test_tools.o $(BUILD)/tests/libsupport.a | bench-programs
+	$(LINK) -o $@ $^ $(SUPPORT_LIBS)

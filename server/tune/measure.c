@@ -6,7 +6,7 @@
 #include "base/arith.h"
 #include "opencl/trial.h"
 
-enum { MIN_REPEATS = 5, MAX_REPEATS = 25 };
+enum { MIN_REPEATS = 3, MAX_REPEATS = 25 };
 
 /* A recipe may serve only one precision or one pair of transposes. The plainest form that it accepts is measured. */
 static bool find_gemm(struct measurement *measurement, const struct device_caps *caps, enum dtype dtype)
@@ -55,7 +55,7 @@ void measurement_take(struct device *device, struct measurement *measurement, st
         return;
     sample_poison(sample);
     /* A CPU's times scatter with whatever else it runs, so it gets longer. */
-    double budget_ms = device_caps(device)->type == DEVICE_TYPE_CPU ? 200 : 20;
+    double budget_ms = device_caps(device)->type == DEVICE_TYPE_CPU ? 100 : 20;
     struct trial trial = {.recipe = measurement->recipe,
                           .gemm = &measurement->gemm,
                           .blobs = {[BUFFER_A] = sample->a, [BUFFER_B] = sample->b, [BUFFER_OUT] = sample->out},

@@ -12,6 +12,7 @@
 #include "bench/pick_device.h"
 #include "bench/series.h"
 #include "bench/shapes.h"
+#include "gemm/tuning.h"
 #include "opencl/trial.h"
 
 static const char usage[] =
@@ -25,6 +26,7 @@ static const char usage[] =
     "  --device WHICH   gpu, cpu or a number (default: a GPU if there is one)\n"
     "  --peer NAME      vendor (OpenBLAS or cuBLAS; the default), clblast or none\n"
     "  --repeats N      timed runs of each (default: by the estimate, 3 to 21)\n"
+    "  --tuning-file FILE  factors for the pick, over the shipped ones\n"
     "  --cache DIR      the program cache\n"
     "  --jobs N         first compile into that cache from N processes\n"
     "  --compile-only   and then stop\n"
@@ -36,12 +38,13 @@ struct bench {
     struct shapes shapes;
     struct mode modes[MAX_MODES];
     int mode_count;
-    const char *rows, *recipes, *device_choice, *peer_name, *cache_dir;
+    const char *rows, *recipes, *device_choice, *peer_name, *cache_dir, *tuning_file;
     double within;
     int repeats, jobs;
     bool compile_only;
 
     struct device_handle handle;
+    struct target target;
     struct device_counters counters;
     struct device *device;
     struct peer *peer;
@@ -52,7 +55,8 @@ struct bench {
 
 struct candidate {
     const struct recipe *recipe;
-    double estimate_ms;
+    double estimate_ms; /* the recipe's own */
+    double tuned_ms;    /* the planner's */
 };
 
 struct timing {
@@ -63,7 +67,7 @@ static int compare_candidates(const void *left, const void *right)
 {
     const struct candidate *a = left;
     const struct candidate *b = right;
-    return (a->estimate_ms > b->estimate_ms) - (a->estimate_ms < b->estimate_ms);
+    return (a->tuned_ms > b->tuned_ms) - (a->tuned_ms < b->tuned_ms);
 }
 
 /* The recipes to run, the planner's pick first. */
@@ -78,10 +82,11 @@ static int list_candidates(const struct bench *bench, const struct gemm *gemm, s
             continue;
         double estimate_ms = recipe->estimate_s(recipe, gemm, caps) * 1e3;
         if (isfinite(estimate_ms))
-            candidates[count++] = (struct candidate){recipe, estimate_ms};
+            candidates[count++] =
+                (struct candidate){recipe, estimate_ms, estimate_ms / bench->target.speed[i][gemm->dtype]};
     }
     qsort(candidates, count, sizeof *candidates, compare_candidates);
-    while (count > 1 && candidates[count - 1].estimate_ms > bench->within * candidates[0].estimate_ms)
+    while (count > 1 && candidates[count - 1].tuned_ms > bench->within * candidates[0].tuned_ms)
         count--;
     return count;
 }
@@ -204,6 +209,8 @@ static bool open_device(struct bench *bench, struct error *err)
 {
     if (pick_device(bench->device_choice, &bench->handle, err) < 0)
         return false;
+    target_init(&bench->target, &bench->handle.caps);
+    tuning_apply(&bench->target, bench->tuning_file);
     bench->device = device_open(&bench->handle, bench->cache_dir, &bench->counters, err);
     return bench->device != NULL;
 }
@@ -321,6 +328,9 @@ static bool apply_option(struct bench *bench, int letter, char *value, struct er
     case 'c':
         bench->cache_dir = value;
         return true;
+    case 'T':
+        bench->tuning_file = value;
+        return true;
     case 'w':
         bench->within = strtod(value, NULL);
         return true;
@@ -342,11 +352,10 @@ static bool apply_option(struct bench *bench, int letter, char *value, struct er
 static bool parse_arguments(struct bench *bench, int argc, char **argv, struct error *err)
 {
     static const struct option options[] = {
-        {"table", 1, NULL, 't'},  {"rows", 1, NULL, 'r'},    {"mode", 1, NULL, 'm'},
-        {"recipe", 1, NULL, 'R'}, {"within", 1, NULL, 'w'},  {"device", 1, NULL, 'd'},
-        {"peer", 1, NULL, 'p'},   {"repeats", 1, NULL, 'n'}, {"compile-only", 0, NULL, 'C'},
-        {"cache", 1, NULL, 'c'},  {"jobs", 1, NULL, 'j'},    {"help", 0, NULL, 'h'},
-        {NULL, 0, NULL, 0}};
+        {"table", 1, NULL, 't'},        {"rows", 1, NULL, 'r'},   {"mode", 1, NULL, 'm'}, {"recipe", 1, NULL, 'R'},
+        {"within", 1, NULL, 'w'},       {"device", 1, NULL, 'd'}, {"peer", 1, NULL, 'p'}, {"repeats", 1, NULL, 'n'},
+        {"compile-only", 0, NULL, 'C'}, {"cache", 1, NULL, 'c'},  {"jobs", 1, NULL, 'j'}, {"help", 0, NULL, 'h'},
+        {"tuning-file", 1, NULL, 'T'},  {NULL, 0, NULL, 0}};
     for (int letter; (letter = getopt_long(argc, argv, "", options, NULL)) != -1;) {
         if (!apply_option(bench, letter, optarg, err))
             return false;
