@@ -1,0 +1,9 @@
+/* Copies an operand whose strides a kernel's asynchronous loads cannot follow: kernels/realign.cl. For real types. */
+#pragma once
+
+#include "gemm/families/tiling.h"
+
+/* Appends the launch. The copy is contiguous along k, and each of its lines begins on 16 bytes. */
+struct lines realign(const struct gemm *gemm, const struct lines *lines, struct plan *plan);
+
+double realign_estimate_s(const struct gemm *gemm, const struct lines *lines, const struct device_caps *caps);
