@@ -13,7 +13,7 @@
 #include "support/http.h"
 #include "support/wait.h"
 
-enum { MAX_FLAGS = 64, LOG_TAIL_BYTES = 6000 };
+enum { MAX_FLAGS = 64, LOG_TAIL_BYTES = 2000, SANITIZER_REPORT_BYTES = 8000 };
 
 static const char *setting(const char *name, const char *otherwise)
 {
@@ -145,11 +145,18 @@ char *daemon_log(const struct daemon *daemon)
 
 char *daemon_log_tail(const struct daemon *daemon)
 {
-    struct bytes log = file_read(daemon->log_path);
-    char *report = strstr(log.data, "Sanitizer:");
+    char *log = daemon_log(daemon), *report = strstr(log, "Sanitizer:"), *end = log;
     if (report)
-        return text("%.*s", 2 * LOG_TAIL_BYTES, report);
-    return log.data + (log.size > LOG_TAIL_BYTES ? log.size - LOG_TAIL_BYTES : 0);
+        return text("%.*s", SANITIZER_REPORT_BYTES, report);
+    for (char *rest = log, *line; (line = strsep(&rest, "\n")) && rest;) {
+        size_t length = strlen(line);
+        if (strstr(line, " info request "))
+            continue;
+        end = (char *)memmove(end, line, length) + length;
+        *end++ = '\n';
+    }
+    *end = '\0';
+    return end - log > LOG_TAIL_BYTES ? end - LOG_TAIL_BYTES : log;
 }
 
 char *daemon_wait_log(struct daemon *daemon, const char *wanted)

@@ -52,6 +52,8 @@ int daemon_wait_exit(struct daemon *daemon);
 void daemon_stop(struct daemon *daemon);
 
 char *daemon_log(const struct daemon *daemon);
+
+/* For a failure's message: a sanitizer's report, or else the last lines other than those of ordinary requests. */
 char *daemon_log_tail(const struct daemon *daemon);
 
 /* Waits for `wanted` to appear, and returns the log from there on. */
