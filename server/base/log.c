@@ -138,7 +138,6 @@ static void put_number_field(struct line *line, const char *key, int64_t value)
 
 static void write_out(const char *text, size_t length)
 {
-    pthread_mutex_lock(&output_lock);
     while (length > 0) {
         ssize_t written = write(STDERR_FILENO, text, length);
         if (written < 0 && errno == EINTR)
@@ -148,6 +147,34 @@ static void write_out(const char *text, size_t length)
         text += written;
         length -= (size_t)written;
     }
+}
+
+static void write_message(enum log_level level, const char *message)
+{
+    struct line line;
+    begin_line(&line, level, message);
+    end_line(&line);
+    write_out(line.text, line.length);
+}
+
+/* Writes the waiting request lines and then the message, if there is one, so that the log stays in order. */
+static void flush(enum log_level level, const char *message)
+{
+    pthread_mutex_lock(&output_lock);
+    pthread_mutex_lock(&writer.lock);
+    struct batch *batch = &batches[writer.filling];
+    writer.filling ^= 1;
+    pthread_mutex_unlock(&writer.lock);
+    write_out(batch->text, batch->length);
+    if (batch->dropped > 0) {
+        char warning[96];
+        snprintf(warning, sizeof warning, "dropped %lld request lines: stderr is too slow", (long long)batch->dropped);
+        write_message(LOG_LEVEL_WARNING, warning);
+    }
+    batch->length = 0;
+    batch->dropped = 0;
+    if (message)
+        write_message(level, message);
     pthread_mutex_unlock(&output_lock);
 }
 
@@ -163,10 +190,7 @@ void log_write(enum log_level level, const char *format, ...)
     va_start(args, format);
     vsnprintf(message, sizeof message, format, args);
     va_end(args);
-    struct line line;
-    begin_line(&line, level, message);
-    end_line(&line);
-    write_out(line.text, line.length);
+    flush(level, message);
 }
 
 static void queue_line(const struct line *line)
@@ -210,18 +234,12 @@ static void *write_batches(void *unused)
     (void)unused;
     pthread_mutex_lock(&writer.lock);
     while (writer.running || batches[writer.filling].length > 0) {
-        struct batch *batch = &batches[writer.filling];
-        if (batch->length == 0) {
+        if (batches[writer.filling].length == 0) {
             pthread_cond_wait(&writer.has_lines, &writer.lock);
             continue;
         }
-        writer.filling ^= 1;
         pthread_mutex_unlock(&writer.lock);
-        write_out(batch->text, batch->length);
-        if (batch->dropped > 0)
-            log_warning("dropped %lld request lines: stderr is too slow", (long long)batch->dropped);
-        batch->length = 0;
-        batch->dropped = 0;
+        flush(LOG_LEVEL_INFO, NULL);
         usleep(BATCH_PAUSE_US);
         pthread_mutex_lock(&writer.lock);
     }

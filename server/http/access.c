@@ -73,9 +73,9 @@ bool access_check_site(struct exchange *exchange, struct error *err)
     const char *origin = exchange_header(exchange, MHD_HTTP_HEADER_ORIGIN);
     if (!origin || is_own_origin(service, origin, host))
         return true;
-    if (!*origin || strchr(origin, '\r') || !is_listed(service->settings.allow_origins, origin))
+    if (!*origin || strchr(origin, '\r') || !is_listed(service->settings.allow_origins, origin) ||
+        !text_to_string(text_of(origin), exchange->shared_origin, sizeof exchange->shared_origin))
         return error_set(err, ERROR_FORBIDDEN, "Origin '%.200s' is not in allow_origins", origin);
-    exchange->shared_origin = origin;
     return true;
 }
 

@@ -14,8 +14,13 @@
 enum {
     HANG_UP_GRACE_MS = 50,       /* a peer that only half-closes still gets a quick reply */
     STALL_TIMER_BYTES = 1 << 16, /* a smaller reply fits the socket's buffer */
-    LINGER_READS_PER_TURN = 16
+    LINGER_READS_PER_TURN = 16,
+    LARGE_BUFFERS_PER_LOOP = 2,
+    POLLS_BEFORE_SUSPENDING = 2
 };
+
+/* With a core to spare, polling for a short job's end is quicker than being woken for it. */
+#define SPIN_MS 0.3
 
 static const struct http_settings *settings_of(const struct connection *connection)
 {
@@ -90,7 +95,8 @@ static void adopt(void *context)
         connection->next->previous = connection;
     loop->connections = loop->adopting = connection;
     /* It closes the descriptor if it fails. */
-    MHD_add_connection(loop->daemon, connection->fd, (struct sockaddr *)&connection->peer, connection->peer_length);
+    MHD_add_connection(connection->daemon->library, connection->fd, (struct sockaddr *)&connection->peer,
+                       connection->peer_length);
     if (loop->adopting)
         destroy(connection);
     loop->adopting = NULL;
@@ -116,7 +122,7 @@ void connection_open(struct loop *loop, int fd, const struct sockaddr_storage *p
         loop->surplus_count++;
     else
         loop->service->connections++;
-    loop->load++;
+    connection->daemon = &loop->daemons[++loop->load <= LARGE_BUFFERS_PER_LOOP ? BUFFER_LARGE : BUFFER_SMALL];
     loop_post(loop, &connection->adopt_task, adopt, connection);
 }
 
@@ -143,7 +149,6 @@ static bool begin_to_linger(struct connection *connection)
     if (!connection->must_linger || connection->cut_reason ||
         (connection->fd = fcntl(connection->fd, F_DUPFD_CLOEXEC, 0)) < 0)
         return false;
-    connection->library = NULL;
     enter(connection, CONNECTION_LINGERING, settings_of(connection)->stall_timeout_s);
     return watch(connection, EPOLL_CTL_ADD, EPOLLIN);
 }
@@ -177,8 +182,13 @@ void connection_on_change(void *context, struct MHD_Connection *library, void **
         return;
     }
     watch(connection, EPOLL_CTL_DEL, 0);
-    if (!begin_to_linger(connection))
-        destroy(connection);
+    connection->library = NULL;
+    if (connection->phase != CONNECTION_WORKING) {
+        if (!begin_to_linger(connection))
+            destroy(connection);
+    } else if (!connection->exchange.is_waiting) {
+        connection_resume(connection);
+    }
 }
 
 void connection_take_event(struct connection *connection)
@@ -265,6 +275,25 @@ static enum MHD_Result take_headers(struct connection *connection, const char *m
     return connection->must_linger ? send_reply(connection) : MHD_YES;
 }
 
+static void act(struct connection *connection)
+{
+    connection->phase = CONNECTION_WORKING;
+    connection->polls = 0;
+    exchange_act(&connection->exchange);
+    connection->working_since_ms = clock_now_ms();
+}
+
+/* Until it is suspended, libmicrohttpd asks again at every turn. Suspending and resuming take five system calls, and
+   under load a short job is back within a turn or two. */
+static void keep_waiting(struct connection *connection)
+{
+    bool spins = connection->loop->service->has_spare_cores && clock_now_ms() < connection->working_since_ms + SPIN_MS;
+    if (++connection->polls > POLLS_BEFORE_SUSPENDING && !spins) {
+        connection->is_suspended = true;
+        MHD_suspend_connection(connection->library);
+    }
+}
+
 enum MHD_Result connection_on_request(void *context, struct MHD_Connection *library, const char *path,
                                       const char *method, const char *version, const char *data, size_t *data_bytes,
                                       void **request_context)
@@ -280,17 +309,25 @@ enum MHD_Result connection_on_request(void *context, struct MHD_Connection *libr
         *data_bytes = 0;
         return wants_more ? MHD_YES : MHD_NO;
     }
-    if (connection->phase == CONNECTION_BODY && !exchange_act(&connection->exchange)) {
-        connection->phase = CONNECTION_WORKING;
-        MHD_suspend_connection(library);
-        return MHD_YES;
-    }
-    return send_reply(connection);
+    if (connection->phase == CONNECTION_BODY)
+        act(connection);
+    if (!connection->exchange.is_waiting)
+        return send_reply(connection);
+    keep_waiting(connection);
+    return MHD_YES;
 }
 
+/* A connection that broke while it was working goes only now, when nothing else refers to it. */
 void connection_resume(struct connection *connection)
 {
-    MHD_resume_connection(connection->library);
+    connection->daemon->is_due = true;
+    if (!connection->library) {
+        exchange_end(&connection->exchange, connection->cut_reason);
+        destroy(connection);
+    } else if (connection->is_suspended) {
+        connection->is_suspended = false;
+        MHD_resume_connection(connection->library);
+    }
 }
 
 void connection_on_request_end(void *context, struct MHD_Connection *library, void **request_context,
@@ -303,6 +340,10 @@ void connection_on_request_end(void *context, struct MHD_Connection *library, vo
         connection->cut_reason = "the reply was not read for stall_timeout_s";
     }
     const char *loss = connection->cut_reason ? connection->cut_reason : "the connection broke";
+    if (connection->exchange.is_waiting) {
+        connection->cut_reason = loss;
+        return;
+    }
     if (*request_context)
         exchange_end(&connection->exchange, ending == MHD_REQUEST_TERMINATED_COMPLETED_OK ? NULL : loss);
     *request_context = NULL;

@@ -8,7 +8,7 @@
 enum connection_phase {
     CONNECTION_HEADERS,
     CONNECTION_BODY,
-    CONNECTION_WORKING, /* suspended, while a worker or a job has the request */
+    CONNECTION_WORKING, /* a worker or a job has the request */
     CONNECTION_REPLYING,
     CONNECTION_IDLE,
     CONNECTION_LINGERING /* answered early and closed; the body that is still coming is thrown away */
@@ -22,7 +22,8 @@ enum connection_slot { SLOT_REGULAR, SLOT_SURPLUS, SLOT_NONE };
 struct connection {
     struct loop *loop;
     struct connection *previous, *next;
-    struct MHD_Connection *library; /* NULL while lingering */
+    struct daemon *daemon;
+    struct MHD_Connection *library; /* NULL once it has closed the socket */
     int fd;
     struct sockaddr_storage peer;
     socklen_t peer_length;
@@ -32,7 +33,9 @@ struct connection {
     double opened_ms, deadline_ms;
     double hung_up_ms;      /* when the peer stopped sending for good; zero until then */
     const char *cut_reason; /* why the daemon closed it; NULL until then */
-    bool path_has_nul, has_stall_timer, must_linger;
+    double working_since_ms;
+    int polls; /* of the exchange, while working */
+    bool is_suspended, path_has_nul, has_stall_timer, must_linger;
     int64_t lingered_bytes;
     struct task adopt_task;
     struct exchange exchange;
@@ -45,7 +48,7 @@ void connection_open(struct loop *loop, int fd, const struct sockaddr_storage *p
 /* Whether it is, or can now be, within max_connections. */
 bool connection_claim_slot(struct connection *connection);
 
-/* Once the exchange that was waiting has its reply. */
+/* Once the exchange that was waiting has its reply. May free the connection. */
 void connection_resume(struct connection *connection);
 
 /* These three may free the connection. */

@@ -88,11 +88,10 @@ bool exchange_take_body(struct exchange *exchange, const char *data, size_t size
     return true;
 }
 
-bool exchange_act(struct exchange *exchange)
+void exchange_act(struct exchange *exchange)
 {
     if (!exchange->status)
         exchange->route->act(exchange);
-    return !exchange->is_waiting;
 }
 
 static void take_next_step(void *context)

@@ -7,7 +7,7 @@
 #include "http/service.h"
 #include "wire/decoder.h"
 
-enum { REQUEST_ID_MAX = 128, LOGGED_PATH_MAX = 255 };
+enum { REQUEST_ID_MAX = 128, LOGGED_PATH_MAX = 255, ORIGIN_MAX = 279 };
 
 struct exchange;
 
@@ -20,7 +20,7 @@ struct exchange {
     const struct route *route;          /* NULL if none matches */
     char argument[MATRIX_NAME_MAX + 2]; /* the path's {name} or {id}; one longer than any valid one */
     char id[REQUEST_ID_MAX + 1], method[16], path[LOGGED_PATH_MAX + 1];
-    const char *shared_origin; /* a listed Origin, which the reply must name */
+    char shared_origin[ORIGIN_MAX + 1]; /* a listed Origin, which the reply must name; or empty */
     double began_ms;
     int64_t content_length; /* -1 for a chunked body */
     int64_t received_bytes, discarded_bytes;
@@ -47,16 +47,16 @@ struct exchange {
 };
 
 /* For the connection. The first is false if the reply must go out now, with the body unread; the second if too much
-   of a refused body has come; the third if the reply comes later, with connection_resume(). */
+   of a refused body has come. The third leaves a reply, or else is_waiting until it calls connection_resume(). */
 bool exchange_begin(struct exchange *exchange, struct connection *connection, const char *method, const char *path);
 bool exchange_take_body(struct exchange *exchange, const char *data, size_t size_bytes);
-bool exchange_act(struct exchange *exchange);
+void exchange_act(struct exchange *exchange);
 void exchange_sweep(struct exchange *exchange, double now_ms, bool caller_has_gone);
 
 /* `loss` says why the reply did not arrive, or is NULL. */
 void exchange_end(struct exchange *exchange, const char *loss);
 
-/* NULL when absent. On the loop's thread. */
+/* NULL when absent. Only until the route first hands on. */
 const char *exchange_header(const struct exchange *exchange, const char *name);
 
 /* Runs `work`, here if it is quick and otherwise on a worker; then `next`, on the loop, unless `work` has replied.

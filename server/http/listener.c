@@ -100,7 +100,7 @@ static bool open_resolved(struct listener *listener, const struct addrinfo *foun
 {
     /* Of a name's addresses, such as localhost's, every client can reach the IPv4 one. */
     const struct addrinfo *chosen = found;
-    for (const struct addrinfo *other = found; other && chosen->ai_family != AF_INET; other = other->ai_next)
+    for (const struct addrinfo *other = found->ai_next; other && chosen->ai_family != AF_INET; other = other->ai_next)
         chosen = other->ai_family == AF_INET ? other : chosen;
     listener->is_loopback = address_is_loopback(chosen->ai_addr);
     if (!listener->is_loopback && !may_be_open)

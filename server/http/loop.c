@@ -15,7 +15,7 @@
 #include "http/acceptor.h"
 #include "http/connection.h"
 
-enum { SWEEP_INTERVAL_MS = 100, EVENTS_PER_TURN = 64 };
+enum { SWEEP_INTERVAL_MS = 100, EVENTS_PER_TURN = 64, LARGE_BUFFER_BYTES = 256 << 10, SMALL_BUFFER_BYTES = 32 << 10 };
 
 #define TLS_PRIORITIES "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2"
 
@@ -64,9 +64,11 @@ static int sleep_limit_ms(struct loop *loop)
     if (!needs_sweep)
         return -1;
     double limit_ms = fmax(ceil(loop->next_sweep_ms - clock_now_ms()), 0);
-    MHD_UNSIGNED_LONG_LONG daemon_limit_ms;
-    if (MHD_get_timeout(loop->daemon, &daemon_limit_ms) == MHD_YES)
-        limit_ms = fmin(limit_ms, (double)daemon_limit_ms);
+    for (struct daemon *daemon = loop->daemons; daemon < loop->daemons + BUFFER_CLASS_COUNT; daemon++) {
+        MHD_UNSIGNED_LONG_LONG timeout_ms;
+        daemon->is_due = MHD_get_timeout(daemon->library, &timeout_ms) == MHD_YES && timeout_ms == 0;
+        limit_ms = daemon->is_due ? 0 : limit_ms;
+    }
     return (int)limit_ms;
 }
 
@@ -80,10 +82,13 @@ static void await_events(struct loop *loop)
     loop->asleep = false;
     bool has_caller = false;
     for (int i = 0; i < count; i++) {
-        if (events[i].data.ptr == &loop->service->listener)
+        void *source = events[i].data.ptr;
+        if (source == &loop->service->listener)
             has_caller = true;
-        else if (events[i].data.ptr)
-            connection_take_event(events[i].data.ptr);
+        else if (source == &loop->daemons[BUFFER_LARGE] || source == &loop->daemons[BUFFER_SMALL])
+            ((struct daemon *)source)->is_due = true;
+        else if (source)
+            connection_take_event(source);
     }
     if (has_caller)
         acceptor_accept(loop);
@@ -98,7 +103,10 @@ static void *run(void *context)
         double now_ms = clock_now_ms();
         if (now_ms >= loop->next_sweep_ms)
             sweep(loop, now_ms);
-        MHD_run(loop->daemon);
+        for (int i = 0; i < BUFFER_CLASS_COUNT; i++) {
+            if (loop->daemons[i].is_due)
+                MHD_run(loop->daemons[i].library);
+        }
     }
     return NULL;
 }
@@ -111,7 +119,7 @@ __attribute__((format(printf, 2, 0))) static void keep_library_message(void *con
         vsnprintf(loop->library_message, sizeof loop->library_message, format, args);
 }
 
-static bool start_daemon(struct loop *loop, struct error *err)
+static bool start_daemon(struct loop *loop, struct daemon *daemon, int64_t default_bytes, struct error *err)
 {
     const struct service *service = loop->service;
     const struct http_settings *settings = &service->settings;
@@ -119,41 +127,47 @@ static bool start_daemon(struct loop *loop, struct error *err)
                                            {MHD_OPTION_HTTPS_MEM_KEY, 0, service->tls_key},
                                            {MHD_OPTION_HTTPS_PRIORITIES, 0, TLS_PRIORITIES},
                                            {MHD_OPTION_END, 0, NULL}};
+    int64_t buffer_bytes = settings->connection_buffer_bytes ? settings->connection_buffer_bytes : default_bytes;
     unsigned flags = MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET | MHD_ALLOW_SUSPEND_RESUME | MHD_USE_ERROR_LOG;
     /* clang-format off */
-    loop->daemon = MHD_start_daemon(flags | (service->tls_cert ? MHD_USE_TLS : 0), 0, NULL, NULL,
+    daemon->library = MHD_start_daemon(flags | (service->tls_cert ? MHD_USE_TLS : 0), 0, NULL, NULL,
         connection_on_request, loop,
         MHD_OPTION_EXTERNAL_LOGGER, keep_library_message, loop,
         MHD_OPTION_NOTIFY_CONNECTION, connection_on_change, loop,
         MHD_OPTION_URI_LOG_CALLBACK, connection_on_request_line, loop,
         MHD_OPTION_NOTIFY_COMPLETED, connection_on_request_end, loop,
         MHD_OPTION_CONNECTION_LIMIT, (unsigned)(settings->max_connections + 2L * SURPLUS_CONNECTIONS),
-        MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)settings->connection_buffer_bytes,
+        MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)buffer_bytes,
         MHD_OPTION_SIGPIPE_HANDLED_BY_APP, 1,
         MHD_OPTION_ARRAY, service->tls_cert ? tls_options : &tls_options[3],
         MHD_OPTION_END);
     /* clang-format on */
-    if (!loop->daemon && service->tls_cert)
+    if (!daemon->library && service->tls_cert)
         return error_set(err, ERROR_BAD_REQUEST,
                          "cannot serve TLS: tls_cert '%s' and tls_key '%s' must be a PEM certificate and its "
                          "unencrypted key (%s)",
                          settings->tls_cert, settings->tls_key, text_trim(loop->library_message));
-    return loop->daemon ||
+    return daemon->library ||
            error_set(err, ERROR_INTERNAL, "cannot start libmicrohttpd: %s", text_trim(loop->library_message));
 }
 
-static bool watch(struct loop *loop, int fd, uint32_t events)
+static bool watch(struct loop *loop, int fd, uint32_t events, void *source)
 {
-    return epoll_ctl(loop->epoll_fd, EPOLL_CTL_ADD, fd, &(struct epoll_event){.events = events}) == 0;
+    return epoll_ctl(loop->epoll_fd, EPOLL_CTL_ADD, fd, &(struct epoll_event){events, {.ptr = source}}) == 0;
+}
+
+static bool watch_daemon(struct loop *loop, struct daemon *daemon)
+{
+    return watch(loop, MHD_get_daemon_info(daemon->library, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd, EPOLLIN, daemon);
 }
 
 static bool open_descriptors(struct loop *loop, struct error *err)
 {
-    int daemon_fd = MHD_get_daemon_info(loop->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd;
     /* Edge-triggered, the wake-up counter never needs to be read. */
     if ((loop->epoll_fd = epoll_create1(EPOLL_CLOEXEC)) < 0 ||
         (loop->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0 ||
-        !watch(loop, loop->wake_fd, EPOLLIN | EPOLLET) || !watch(loop, daemon_fd, EPOLLIN) ||
+        !watch(loop, loop->wake_fd, EPOLLIN | EPOLLET, NULL) || !watch_daemon(loop, &loop->daemons[BUFFER_LARGE]) ||
+        !watch_daemon(loop, &loop->daemons[BUFFER_SMALL]) ||
         getrandom(&loop->request_id_state, sizeof loop->request_id_state, 0) < 0)
         return error_set(err, ERROR_INTERNAL, "cannot set up a network thread: %s", strerror(errno));
     return true;
@@ -168,7 +182,8 @@ struct loop *loop_create(struct service *service, struct error *err)
     }
     loop->service = service;
     loop->epoll_fd = loop->wake_fd = -1;
-    if (start_daemon(loop, err) && open_descriptors(loop, err))
+    if (start_daemon(loop, &loop->daemons[BUFFER_LARGE], LARGE_BUFFER_BYTES, err) &&
+        start_daemon(loop, &loop->daemons[BUFFER_SMALL], SMALL_BUFFER_BYTES, err) && open_descriptors(loop, err))
         return loop;
     loop_destroy(loop);
     return NULL;
@@ -204,8 +219,10 @@ void loop_destroy(struct loop *loop)
 {
     if (!loop)
         return;
-    if (loop->daemon)
-        MHD_stop_daemon(loop->daemon);
+    for (int i = 0; i < BUFFER_CLASS_COUNT; i++) {
+        if (loop->daemons[i].library)
+            MHD_stop_daemon(loop->daemons[i].library);
+    }
     if (loop->epoll_fd >= 0)
         close(loop->epoll_fd);
     if (loop->wake_fd >= 0)

@@ -1,4 +1,4 @@
-/* A network thread, with a libmicrohttpd daemon of its own. Only that thread touches the daemon or its connections;
+/* A network thread, with libmicrohttpd daemons of its own. Only that thread touches them or their connections;
    other threads post tasks to it. */
 #pragma once
 
@@ -11,9 +11,19 @@
 /* Connections let in beyond max_connections, so that health checks answer and others learn of the overload. */
 enum { SURPLUS_CONNECTIONS = 256 };
 
+/* libmicrohttpd reads a body in halves of a connection's buffer, and clears all of that buffer for every request. So
+   a thread's first few connections get a large one, and a crowd gets small ones that stay in the processor's cache.
+   The size belongs to a daemon, which makes two. */
+enum buffer_class { BUFFER_LARGE, BUFFER_SMALL, BUFFER_CLASS_COUNT };
+
+struct daemon {
+    struct MHD_Daemon *library;
+    bool is_due; /* has something to do in this turn */
+};
+
 struct loop {
     struct service *service;
-    struct MHD_Daemon *daemon;
+    struct daemon daemons[BUFFER_CLASS_COUNT];
     struct connection *connections; /* the newest first */
     struct connection *adopting;    /* on its way through MHD_add_connection() */
     int surplus_count;              /* all are on the first loop */

@@ -67,7 +67,7 @@ static bool make_response(struct exchange *exchange, unsigned status)
     for (int i = 0; i < exchange->body.part_count; i++)
         exchange->reply_bytes += (int64_t)exchange->body.parts[i].size_bytes;
     exchange->response = wrap_body(&exchange->body, (size_t)exchange->reply_bytes);
-    const char *origin = exchange->shared_origin;
+    const char *origin = exchange->shared_origin[0] ? exchange->shared_origin : NULL;
     return exchange->response && add_header(exchange, MHD_HTTP_HEADER_CONTENT_TYPE, exchange->body.content_type) &&
            add_header(exchange, "X-Request-Id", exchange->id) &&
            add_header(exchange, MHD_HTTP_HEADER_CONNECTION, exchange->closes_connection ? "close" : NULL) &&

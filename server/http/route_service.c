@@ -93,7 +93,7 @@ void route_preflight(struct exchange *exchange)
     route_list_methods(exchange->path, methods);
     respond(exchange, MHD_HTTP_NO_CONTENT);
     respond_header(exchange, MHD_HTTP_HEADER_ALLOW, methods);
-    if (!exchange->shared_origin)
+    if (!exchange->shared_origin[0])
         return;
     respond_header(exchange, "Access-Control-Allow-Methods", methods);
     /* The wildcard does not cover Authorization. */

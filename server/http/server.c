@@ -66,24 +66,10 @@ struct http_server *http_server_create(const struct http_settings *settings, con
     return NULL;
 }
 
-static int64_t default_thread_count(void)
+static int count_cores(void)
 {
     cpu_set_t cores;
-    int core_count = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
-    return min_i64(divide_up(core_count, CORES_PER_THREAD), MOST_DEFAULT_THREADS);
-}
-
-/* libmicrohttpd reads a body in halves of this buffer, and clears all of it for every request. Beside a GPU the wire
-   is most of a large product's time; on a CPU it is not, and the clearing would weigh on small ones. */
-static int64_t default_buffer_bytes(struct engine *engine)
-{
-    for (int i = 0; i < engine_device_count(engine); i++) {
-        struct device_report report;
-        engine_report_device(engine, i, &report);
-        if (report.caps->type != DEVICE_TYPE_CPU)
-            return 256 << 10;
-    }
-    return 64 << 10;
+    return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
 }
 
 bool http_server_start(struct http_server *server, struct engine *engine, struct error *err)
@@ -91,10 +77,10 @@ bool http_server_start(struct http_server *server, struct engine *engine, struct
     struct service *service = &server->service;
     struct http_settings *settings = &service->settings;
     service->engine = engine;
+    int core_count = count_cores();
     if (settings->thread_count == 0)
-        settings->thread_count = default_thread_count();
-    if (settings->connection_buffer_bytes == 0)
-        settings->connection_buffer_bytes = default_buffer_bytes(engine);
+        settings->thread_count = min_i64(divide_up(core_count, CORES_PER_THREAD), MOST_DEFAULT_THREADS);
+    service->has_spare_cores = core_count >= CORES_PER_THREAD * settings->thread_count;
     for (int i = 0; i < settings->thread_count; i++) {
         if (!(service->loops[i] = loop_create(service, err)))
             return false;

@@ -8,7 +8,7 @@
 #include "http/tokens.h"
 
 struct service {
-    struct http_settings settings; /* with every default filled in */
+    struct http_settings settings;
     const struct engine_settings *limits;
     struct engine *engine;
     struct listener listener;
@@ -16,6 +16,7 @@ struct service {
     char *tls_cert, *tls_key; /* PEM text; NULL without TLS */
     struct loop *loops[HTTP_MAX_THREADS];
     double started_ms;
+    bool has_spare_cores;
     atomic_bool draining;
     atomic_int_fast64_t connections; /* those within max_connections */
     atomic_int_fast64_t unanswered;  /* requests that a drain waits for */
