@@ -1,0 +1,124 @@
+/* Options, their defaults and conflicts, and the choice of a reply's format. */
+#include "unit/wire_checks.h"
+
+static struct call call_with(enum decoder_goal goal, const char *query)
+{
+    return (struct call){.goal = goal, .query = text_of(query), .body = BYTES("{\"a\": [[1]], \"b\": [[2]]}")};
+}
+
+static struct request options_of(struct call call)
+{
+    struct request request = assert_accepted(call);
+    request_release(&request);
+    return request;
+}
+
+static void reads_every_option(void **state)
+{
+    (void)state;
+    struct request request = options_of(
+        call_with(DECODE_EINSUM,
+                  "equation=ij, jk&alpha=1e 16&trans_a=1&trans_b=CONJ&dtype=BFloat16&out_dtype=f32&activation=gelu&"
+                  "precision=tf32&device=3&kernel=naive&work_group=16x4&launch=device&verify&async=True&"
+                  "format=base64&store=out.v2&ttl_s=1.5&timeout_ms=250&&"));
+    assert_int_equal(request.operation, OPERATION_EINSUM);
+    assert_string_equal(request.equation, "ij, jk");
+    assert_true(request.alpha.re == 1e16 && scalar_is_zero(request.beta));
+    assert_true(request.trans_a == TRANSPOSE_SWAP && request.trans_b == TRANSPOSE_CONJUGATE);
+    assert_true(request.dtype == DTYPE_BF16 && request.out_dtype == DTYPE_F32);
+    assert_true(request.activation == ACTIVATION_GELU && request.method.precision == PRECISION_TF32);
+    assert_true(request.device_choice == DEVICE_CHOICE_ID && request.device_id == 3);
+    assert_true(request.method.family == FAMILY_NAIVE && request.method.device_launch);
+    assert_true(request.method.work_group[0] == 16 && request.method.work_group[1] == 4);
+    assert_true(request.verify && request.async && request.format == FORMAT_BASE64);
+    assert_string_equal(request.store, "out.v2");
+    assert_true(request.ttl_s == 1.5 && request.timeout_ms == 250);
+
+    request = options_of(call_with(DECODE_ADD, "dtype=i8&top_k=5&device=GPU"));
+    assert_true(request.alpha.integer == 1 && request.beta.integer == 1 && request.out_dtype == DTYPE_I32);
+    assert_true(request.top_k == 5 && request.device_choice == DEVICE_CHOICE_GPU);
+
+    request = options_of(call_with(DECODE_ADD, "dtype=c64&alpha=1,-2&beta=[ 0.5, 1e 1 ]"));
+    assert_true(request.alpha.re == 1 && request.alpha.im == -2 && request.beta.re == 0.5 && request.beta.im == 10);
+}
+
+static void an_option_may_repeat_its_value(void **state)
+{
+    (void)state;
+    struct call call = {.query = BYTES("alpha=9007199254740993&dtype=int64&b=counts&verify=1"),
+                        .body = BYTES("{\"a\": [1], \"b\": \"counts\", \"alpha\": 9007199254740993.0, "
+                                      "\"dtype\": \"i64\", \"verify\": true, \"top_k\": null}")};
+    assert_int_equal(options_of(call).alpha.integer, 9007199254740993);
+    call.query = BYTES("alpha=9007199254740992");
+    assert_refused(call, ERROR_BAD_REQUEST, "alpha is given twice");
+    call.query = BYTES("b=w");
+    assert_refused(call, ERROR_BAD_REQUEST, "b is given twice");
+}
+
+static void names_a_bad_option(void **state)
+{
+    (void)state;
+    static const char *const cases[][2] = {
+        {"transa=1", "unknown option 'transa'"},
+        {"equation=i,i", "'equation' does not apply"},
+        {"alpha=two", "alpha must be a number"},
+        {"alpha=1 2", "alpha must be a number"},
+        {"alpha", "alpha must be a number"},
+        {"trans_a=2", "true, false or conj"},
+        {"dtype=u8", "dtype must be"},
+        {"out_dtype=f32", "out_dtype cannot be f32"},
+        {"top_k=0", "top_k must be"},
+        {"top_k=1&dtype=c64", "no order"},
+        {"top_k=1&store=x", "top_k cannot be used with store"},
+        {"activation=relu&dtype=i32", "real floating-point"},
+        {"device=-1", "device must be"},
+        {"work_group=16", "like 16x16"},
+        {"work_group=0x4", "like 16x16"},
+        {"store=../x", "not a matrix name"},
+        {"store=x&store=y", "store is given twice"},
+        {"ttl_s=1", "ttl_s needs store"},
+        {"timeout_ms=inf", "timeout_ms must be"},
+        {"dtype=i8&alpha=2147483648", "which i32 cannot hold"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        assert_refused(call_with(DECODE_MATMUL, cases[i][0]), ERROR_BAD_REQUEST, cases[i][1]);
+    assert_refused(call_with(DECODE_EINSUM, ""), ERROR_BAD_REQUEST, "equation is missing");
+    assert_refused(call_with(DECODE_ADD, "c=w"), ERROR_BAD_REQUEST, "no 'c'");
+    assert_refused((struct call){.query = BYTES("store=x\0y")}, ERROR_BAD_REQUEST, "store must be");
+}
+
+static void chooses_the_format(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *query, *accept;
+        enum format format;
+    } cases[] = {
+        {"", NULL, FORMAT_JSON},
+        {"", "text/html, */*;q=0.8", FORMAT_JSON},
+        {"", "Application/X-NPY", FORMAT_NPY},
+        {"", "application/json;q=0.5, application/octet-stream", FORMAT_RAW},
+        {"", "application/x-npy, application/json", FORMAT_JSON},
+        {"", "application/x-npy; q=0", FORMAT_JSON},
+        {"format=raw", "application/json", FORMAT_RAW},
+        {"store=x", "application/json", FORMAT_NONE},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct call call = call_with(DECODE_MATMUL, cases[i].query);
+        call.accept = cases[i].accept;
+        assert_int_equal(options_of(call).format, cases[i].format);
+    }
+    assert_int_equal(options_of((struct call){.goal = DECODE_DOWNLOAD}).format, FORMAT_NPY);
+    assert_int_equal(options_of((struct call){.query = BYTES("a=w&b=w")}).format, FORMAT_JSON);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(reads_every_option),
+        cmocka_unit_test(an_option_may_repeat_its_value),
+        cmocka_unit_test(names_a_bad_option),
+        cmocka_unit_test(chooses_the_format),
+    };
+    return cmocka_run_group_tests_name("wire_options", tests, NULL, NULL);
+}
