@@ -29,7 +29,7 @@ struct lines {
     struct value *values; /* count x k */
 };
 
-static bool reserve_grow(struct reserve *reserve, size_t size_bytes, struct error *err)
+bool reserve_resize(struct reserve *reserve, size_t size_bytes, struct error *err)
 {
     if (size_bytes > reserve->capacity_bytes) {
         blob_release(reserve->blob);
@@ -56,7 +56,7 @@ static bool reserve_fill(struct reserve *reserve, enum dtype dtype, int64_t coun
 {
     size_t element_bytes = dtype_size(dtype);
     size_t size_bytes = (size_t)count * element_bytes;
-    if (!reserve_grow(reserve, size_bytes, err))
+    if (!reserve_resize(reserve, size_bytes, err))
         return false;
     if (reserve->dtype == dtype && reserve->filled_bytes >= size_bytes)
         return true;
@@ -163,7 +163,7 @@ bool sample_prepare(struct sample *sample, const struct gemm *gemm, struct error
     size_t out_bytes = (size_t)(gemm->batch * gemm->m * gemm->n) * dtype_size(gemm->out_dtype);
     if (!reserve_fill(&sample->reserves[0], gemm->dtype, gemm->batch * gemm->m * gemm->k, 1, err) ||
         !reserve_fill(&sample->reserves[1], gemm->dtype, gemm->batch * gemm->k * gemm->n, 2, err) ||
-        !reserve_grow(&sample->reserves[2], out_bytes, err))
+        !reserve_resize(&sample->reserves[2], out_bytes, err))
         return false;
     sample->gemm = *gemm;
     sample->a = sample->reserves[0].blob;

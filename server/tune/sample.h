@@ -12,15 +12,22 @@ struct probe {
     double magnitude; /* the element of |a| @ |b| */
 };
 
+/* Memory that only grows, on huge pages as the daemon's is. A zeroed one is empty; release its blob. */
+struct reserve {
+    struct blob *blob;
+    size_t capacity_bytes;
+    size_t filled_bytes; /* with random values of dtype */
+    enum dtype dtype;
+};
+
+/* Gives the blob this size. */
+bool reserve_resize(struct reserve *reserve, size_t size_bytes, struct error *err);
+
 /* Zero it before its first use. It keeps its memory and its random values from one product to the next. */
 struct sample {
     struct gemm gemm;
     struct blob *a, *b, *out; /* each has the size that gemm needs */
-    struct reserve {
-        struct blob *blob;
-        size_t capacity_bytes, filled_bytes;
-        enum dtype dtype;
-    } reserves[3];
+    struct reserve reserves[3];
     int probe_count;
     struct probe probes[SAMPLE_MAX_PROBES];
 };

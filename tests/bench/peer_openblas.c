@@ -1,4 +1,5 @@
 /* OpenBLAS, called as NumPy calls it: gemv for a single row or column, otherwise gemm, and a loop over a batch. */
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -23,17 +24,11 @@ struct openblas {
     void(*zgemm) GEMM_OF(const void *);
     void(*sgemv) GEMV_OF(float);
     void(*dgemv) GEMV_OF(double);
-    struct blob *a, *b, *out;
+    int (*set_affinity)(int thread, size_t size_bytes, cpu_set_t *cores);
+    bool is_pinned;
+    cpu_set_t all_cores, callers_core;
+    struct reserve a, b, out;
 };
-
-static bool fit(struct blob **copy, const struct blob *original, struct error *err)
-{
-    if (*copy && (*copy)->size_bytes >= original->size_bytes)
-        return true;
-    blob_release(*copy);
-    *copy = blob_allocate(&heap_allocator, original->size_bytes, err);
-    return *copy != NULL;
-}
 
 static bool load(struct peer *peer, const struct sample *sample, struct error *err)
 {
@@ -41,10 +36,12 @@ static bool load(struct peer *peer, const struct sample *sample, struct error *e
     enum dtype dtype = sample->gemm.dtype;
     if (dtype != DTYPE_F32 && dtype != DTYPE_F64 && !dtype_is_complex(dtype))
         return error_set(err, ERROR_UNSUPPORTED, "OpenBLAS has no %s product", dtype_name(dtype));
-    if (!fit(&blas->a, sample->a, err) || !fit(&blas->b, sample->b, err) || !fit(&blas->out, sample->out, err))
+    if (!reserve_resize(&blas->a, sample->a->size_bytes, err) ||
+        !reserve_resize(&blas->b, sample->b->size_bytes, err) ||
+        !reserve_resize(&blas->out, sample->out->size_bytes, err))
         return false;
-    memcpy(blas->a->data, sample->a->data, sample->a->size_bytes);
-    memcpy(blas->b->data, sample->b->data, sample->b->size_bytes);
+    memcpy(blas->a.blob->data, sample->a->data, sample->a->size_bytes);
+    memcpy(blas->b.blob->data, sample->b->data, sample->b->size_bytes);
     return true;
 }
 
@@ -91,29 +88,51 @@ static bool run(struct peer *peer, const struct sample *sample, double *time_ms,
     const struct openblas *blas = (struct openblas *)peer;
     const struct gemm *gemm = &sample->gemm;
     size_t element_bytes = dtype_size(gemm->dtype);
+    if (blas->is_pinned)
+        sched_setaffinity(0, sizeof(cpu_set_t), &blas->callers_core);
     double start_ms = clock_now_ms();
     for (int64_t i = 0; i < gemm->batch; i++)
-        multiply(blas, gemm, (char *)blas->a->data + i * gemm->m * gemm->k * element_bytes,
-                 (char *)blas->b->data + i * gemm->k * gemm->n * element_bytes,
-                 (char *)blas->out->data + i * gemm->m * gemm->n * element_bytes);
+        multiply(blas, gemm, (char *)blas->a.blob->data + i * gemm->m * gemm->k * element_bytes,
+                 (char *)blas->b.blob->data + i * gemm->k * gemm->n * element_bytes,
+                 (char *)blas->out.blob->data + i * gemm->m * gemm->n * element_bytes);
     *time_ms = clock_now_ms() - start_ms;
+    if (blas->is_pinned)
+        sched_setaffinity(0, sizeof(cpu_set_t), &blas->all_cores);
     return true;
 }
 
 static bool fetch(struct peer *peer, struct sample *sample, struct error *err)
 {
     (void)err;
-    memcpy(sample->out->data, ((struct openblas *)peer)->out->data, sample->out->size_bytes);
+    memcpy(sample->out->data, ((struct openblas *)peer)->out.blob->data, sample->out->size_bytes);
     return true;
 }
 
 static void close_openblas(struct peer *peer)
 {
     struct openblas *blas = (struct openblas *)peer;
-    blob_release(blas->a);
-    blob_release(blas->b);
-    blob_release(blas->out);
+    blob_release(blas->a.blob);
+    blob_release(blas->b.blob);
+    blob_release(blas->out.blob);
     free(blas);
+}
+
+/* Where PoCL gives each of its threads a core, so does OpenBLAS. Its last thread is the caller, pinned only in run().
+ */
+static void pin_as_pocl_does(struct openblas *blas, int thread_count)
+{
+    const char *setting = getenv("POCL_AFFINITY");
+    if (!setting || strcmp(setting, "1") != 0 || sched_getaffinity(0, sizeof(cpu_set_t), &blas->all_cores) != 0)
+        return;
+    for (int core = 0, thread = 0; core < CPU_SETSIZE && thread < thread_count; core++) {
+        if (!CPU_ISSET(core, &blas->all_cores))
+            continue;
+        CPU_ZERO(&blas->callers_core);
+        CPU_SET(core, &blas->callers_core);
+        if (++thread < thread_count && blas->set_affinity(thread - 1, sizeof(cpu_set_t), &blas->callers_core) != 0)
+            return;
+    }
+    blas->is_pinned = true;
 }
 
 struct peer *openblas_open(struct error *err)
@@ -134,6 +153,7 @@ struct peer *openblas_open(struct error *err)
                                      {"cblas_zgemm", &blas->zgemm},
                                      {"cblas_sgemv", &blas->sgemv},
                                      {"cblas_dgemv", &blas->dgemv},
+                                     {"openblas_setaffinity", &blas->set_affinity},
                                      {"openblas_get_config", &config},
                                      {"openblas_get_corename", &core_name},
                                      {"openblas_get_num_threads", &thread_count},
@@ -142,8 +162,9 @@ struct peer *openblas_open(struct error *err)
         free(blas);
         return NULL;
     }
+    pin_as_pocl_does(blas, thread_count());
     const char *version = config() + strlen("OpenBLAS ");
-    (void)snprintf(blas->peer.description, sizeof blas->peer.description, "OpenBLAS %.*s (%s kernels, %d threads)",
-                   (int)strcspn(version, " "), version, core_name(), thread_count());
+    (void)snprintf(blas->peer.description, sizeof blas->peer.description, "OpenBLAS %.*s (%s kernels, %d threads%s)",
+                   (int)strcspn(version, " "), version, core_name(), thread_count(), blas->is_pinned ? ", pinned" : "");
     return &blas->peer;
 }
