@@ -5,12 +5,12 @@ import collections
 import contextlib
 import functools
 import json
-import multiprocessing
 import os
 import random
 import sys
 import time
 import urllib.parse
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -66,12 +66,13 @@ def compare(address, arguments):
     numbers = range(arguments.first, arguments.first + arguments.cases)
     deadline = time.monotonic() + arguments.seconds
     endings = collections.Counter()
-    with multiprocessing.Pool(arguments.jobs) as pool:
-        for ending, problem in pool.imap_unordered(functools.partial(run_case, address, device, arguments), numbers):
+    with ProcessPoolExecutor(arguments.jobs) as pool:
+        for ending, problem in pool.map(functools.partial(run_case, address, device, arguments), numbers, chunksize=10):
             endings[ending] += 1
             if problem:
                 print(problem, flush=True)
             if endings["failed"] >= arguments.max_failures or time.monotonic() > deadline:
+                pool.shutdown(cancel_futures=True)
                 break
     print(f"{sum(endings.values())} cases:", ", ".join(f"{count} {name}" for name, count in sorted(endings.items())))
     if endings["failed"]:

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from cases import measure
 from dtypes import accumulator, convert, is_complex, is_integer, numpy_type, roundoff
 
 WIDER = {"f32": np.float64, "f64": np.longdouble, "c64": np.complex128, "c128": np.clongdouble}
@@ -27,6 +28,13 @@ def scaled(scalar, values):
     return np.zeros_like(values) if scalar == 0 else np.multiply(np.array(scalar, values.dtype), values)
 
 
+def einsum(equation, a, b):
+    """NumPy 1.24 can write out of bounds when an operand is empty."""
+    if a.size and b.size:
+        return np.einsum(equation, a, b)
+    return np.zeros(measure("einsum", a.shape, b.shape, equation)[0], a.dtype)
+
+
 def evaluate(case, transform):
     """The two terms of the result, with `transform` applied to every input."""
     a, b = (transform(wide_operand(case, name)) for name in "ab")
@@ -34,7 +42,7 @@ def evaluate(case, transform):
     alpha, beta = (transform(complex(*scalar) if isinstance(scalar, list) else scalar) for scalar in given)
     if case.route == "add":
         return scaled(alpha, a), scaled(beta, b)
-    product = np.matmul(a, b) if case.route == "matmul" else np.einsum(case.options["equation"], a, b)
+    product = np.matmul(a, b) if case.route == "matmul" else einsum(case.options["equation"], a, b)
     addend = scaled(beta, transform(wide_operand(case, "c"))) if "c" in case.operands else 0
     return scaled(alpha, product), addend
 
