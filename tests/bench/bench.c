@@ -2,6 +2,9 @@
 #include "bench/bench.h"
 
 #include <math.h>
+#include <string.h>
+
+#include "support/http.h"
 
 void bench_record(struct bench *bench, const struct figure *figure)
 {
@@ -27,8 +30,13 @@ bool bench_wants(const struct bench *bench, const char *row, bool for_cpu, bool 
 struct daemon *bench_start_daemon(const struct bench *bench)
 {
     /* The benchmark sets that variable for CLBlast's sake; the daemon is to choose its own. */
-    return DAEMON(.flags = LIST("--devices", text("%d", bench->device_id), "--tuning-file", bench->tuning_file),
-                  .env = LIST("POCL_WORK_GROUP_SPECIALIZATION"));
+    struct daemon *daemon =
+        DAEMON(.flags = LIST("--devices", text("%d", bench->device_id), "--tuning-file", bench->tuning_file),
+               .env = LIST("POCL_WORK_GROUP_SPECIALIZATION"));
+    const char *name = reply_string(http_get(daemon, "/v1/devices"), "devices.0.name");
+    if (strcmp(name, bench->handle.caps.name) != 0)
+        fail_with("the daemon's device %d is %s, not %s", bench->device_id, name, bench->handle.caps.name);
+    return daemon;
 }
 
 const char *cell_number(double value)
