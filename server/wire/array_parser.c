@@ -86,7 +86,7 @@ static bool unexpected(const struct parser *parser, const char *relation, int le
 }
 
 /* The common cases. Returns the end of the number, or NULL to leave it to read_any_number(). */
-static const char *read_plain_number(const struct parser *parser)
+static inline const char *read_plain_number(const struct parser *parser)
 {
     struct text text = parser->rest;
     if (parser->count >= parser->capacity || !literal_is_decimal(text))
@@ -125,7 +125,7 @@ static const char *read_any_number(struct parser *parser)
     return NULL;
 }
 
-static bool parse_number(struct parser *parser)
+static inline bool parse_number(struct parser *parser)
 {
     const char *end = read_plain_number(parser);
     if (!end && !(end = read_any_number(parser)))
@@ -137,7 +137,7 @@ static bool parse_number(struct parser *parser)
     return true;
 }
 
-static bool take_mark(struct text *text, const char *mark)
+static inline bool take_mark(struct text *text, const char *mark)
 {
     text_skip_space(text);
     return text_take(text, mark);

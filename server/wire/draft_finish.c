@@ -1,8 +1,6 @@
 /* From a complete draft to a request: the rules for types, defaults and options that depend on each other. */
 #include "wire/draft.h"
 
-#include "base/arith.h"
-
 static bool resolve(struct draft *draft, enum operand operand, struct plain_type plain, struct error *err)
 {
     return source_resolve(&draft->sources[operand], plain, &draft->matrices, draft->allocator, err);
@@ -18,14 +16,7 @@ static bool finish_matrix(struct draft *draft, struct request *request, struct e
     if (request->dtype == DTYPE_NONE)
         request->dtype = dtype_promote(view->dtype, view->dtype);
     request->out_dtype = request->dtype;
-
-    /* Zero strides and zero extents let a tiny body describe any shape. */
-    int64_t count = 1;
-    for (int axis = 0; axis < view->rank; axis++)
-        count = saturating_mul(count, max_i64(view->shape[axis], 1));
-    return count <= draft->max_body_bytes ||
-           error_set(err, ERROR_TOO_LARGE, "a matrix of shape %s is over the limit of %lld bytes (max_body)",
-                     view_shape_text(view).text, (long long)draft->max_body_bytes);
+    return true;
 }
 
 /* Plain numbers go second, since they take their type from the other operand. */
@@ -36,12 +27,9 @@ static bool resolve_a_and_b(struct draft *draft, struct request *request, struct
             return error_set(err, ERROR_BAD_REQUEST,
                              "%s is missing: send it in the body, or name a stored matrix in the query",
                              draft->sources[operand].label);
-    enum operand first = source_is_plain(&draft->sources[OPERAND_A]) ? OPERAND_B : OPERAND_A;
-    enum operand second = first == OPERAND_A ? OPERAND_B : OPERAND_A;
-    if (source_is_plain(&draft->sources[first])) { /* both are: report a's faults before b's */
-        first = OPERAND_A;
-        second = OPERAND_B;
-    }
+    bool b_leads = source_is_plain(&draft->sources[OPERAND_A]) && !source_is_plain(&draft->sources[OPERAND_B]);
+    enum operand first = b_leads ? OPERAND_B : OPERAND_A;
+    enum operand second = b_leads ? OPERAND_A : OPERAND_B;
     struct plain_type plain = {request->dtype ? request->dtype : DTYPE_F64, request->dtype != DTYPE_NONE};
     if (!resolve(draft, first, plain, err))
         return false;

@@ -7,9 +7,9 @@
 /* Whether the text begins as a JSON number does: a digit, after any minus, and no zero in front of another. */
 static inline bool literal_is_decimal(struct text text)
 {
-    text_take(&text, "-");
+    text.at += !text_is_empty(text) && *text.at == '-'; /* no branch, since signs are unpredictable */
     return !text_is_empty(text) && is_digit(text.at[0]) &&
-           !(text.at[0] == '0' && text_length(text) > 1 && is_digit(text.at[1]));
+           !(text_length(text) > 1 && is_digit(text.at[1]) && text.at[0] == '0');
 }
 
 /* Takes an element of a JSON array: a number, true, false, or NaN or an infinity, bare or in quotes.

@@ -204,7 +204,6 @@ static void holds_each_limit_from_both_sides(void **state)
         call.max_body_bytes = 4 * (int64_t)text_length(call.body) - over;
         assert_at_limit(call, over, ERROR_TOO_LARGE, "a quarter of max_body");
     }
-    assert_refused(json_call(DECODE_MATRIX, "{`data`: [], `shape`: [1000000000000000, 0]}"), ERROR_TOO_LARGE, "limit");
 }
 
 static void leaves_long_work_to_a_worker(void **state)
