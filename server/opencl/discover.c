@@ -3,9 +3,11 @@
 
 #include <CL/cl_ext.h>
 #include <limits.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/arith.h"
 #include "base/log.h"
@@ -97,13 +99,25 @@ void device_keep_runtime_caches_in(const char *cache_dir)
     setenv("POCL_CACHE_DIR", path, 0);
 }
 
-int device_discover(struct device_handle handles[DEVICE_MAX_COUNT])
+/* Each of these yields to the operator's own setting. */
+static void configure_pocl(void)
 {
     /* PoCL's handler would hide the daemon's own faults. */
     setenv("POCL_SIGFPE_HANDLER", "0", 0);
     /* Otherwise it compiles again for each work-group size, in the middle of a job. */
     setenv("POCL_WORK_GROUP_SPECIALIZATION", "0", 0);
 
+    /* Left alone, Linux often stacks its workers on one core when the network threads are busy. PoCL pins worker i to
+       CPU i, which is only right when this process has all of them. */
+    cpu_set_t allowed;
+    if (!getenv("POCL_MAX_PTHREAD_COUNT") && sched_getaffinity(0, sizeof allowed, &allowed) == 0 &&
+        CPU_COUNT(&allowed) == sysconf(_SC_NPROCESSORS_ONLN))
+        setenv("POCL_AFFINITY", "1", 0);
+}
+
+int device_discover(struct device_handle handles[DEVICE_MAX_COUNT])
+{
+    configure_pocl();
     cl_platform_id platforms[MAX_PLATFORMS];
     cl_uint platform_count = 0;
     if (clGetPlatformIDs(MAX_PLATFORMS, platforms, &platform_count) != CL_SUCCESS)
