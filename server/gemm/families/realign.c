@@ -14,7 +14,7 @@ enum {
 /* A short launch lasts as long as the host needs to submit the next; a long one leaves a gap before it. */
 static const double SUBMIT_S = 8e-6, GAP_S = 4e-6;
 
-static int64_t distinct_matrices(const struct gemm *gemm, const struct lines *lines)
+int64_t distinct_matrices(const struct gemm *gemm, const struct lines *lines)
 {
     return lines->matrix.batch_stride ? gemm->batch : 1;
 }

@@ -3,6 +3,9 @@
 
 #include "gemm/families/tiling.h"
 
+/* The batch, or 1 for an operand that is broadcast along it. */
+int64_t distinct_matrices(const struct gemm *gemm, const struct lines *lines);
+
 /* Appends the launch. The copy is contiguous along k, and each of its lines begins on 16 bytes. */
 struct lines realign(const struct gemm *gemm, const struct lines *lines, struct plan *plan);
 

@@ -1,0 +1,86 @@
+/* For `make check-ptx`: writes the tensor family's sources into a folder, and prints a line for each way in which
+   its recipes build them: the PTX target, the source, then the options. Lines repeat. */
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/arith.h"
+#include "base/embedded.h"
+#include "gemm/recipe.h"
+
+static bool write_sources(const char *folder)
+{
+    for (const struct embedded_file *file = embedded_files; file->path; file++) {
+        if (strncmp(file->path, "kernels/", strlen("kernels/")) != 0)
+            continue;
+        char path[4096];
+        (void)snprintf(path, sizeof path, "%s/%s", folder, file->path);
+        FILE *stream = fopen(path, "w");
+        bool is_written = stream && fputs(file->text, stream) >= 0;
+        if (!stream || fclose(stream) != 0 || !is_written) {
+            perror(path);
+            return false;
+        }
+    }
+    return true;
+}
+
+static void print_programs(const struct recipe *recipe, const struct gemm *gemm, const struct device_caps *caps)
+{
+    if (!isfinite(recipe->estimate_s(recipe, gemm, caps)))
+        return;
+    struct plan plan;
+    plan_init(&plan);
+    recipe->emit(recipe, gemm, caps, &plan);
+    for (int i = 0; i < plan.program_count; i++) {
+        const struct program_spec *program = &plan.programs[i];
+        printf("sm_%d%s %s %s\n", caps->nvidia_capability, program->is_sm90a ? "a" : "", program->path,
+               program->options);
+    }
+    plan_release(&plan);
+}
+
+/* A recipe's proofs reach each of its kernels. */
+static void print_variants(const struct recipe *recipe, enum dtype dtype, const struct device_caps *caps)
+{
+    enum { TRANS_A = 1, TRANS_B = 2, KEEPS_TYPE = 4, TF32 = 8, VARIANTS = 16 };
+    for (int proof = 0; proof < RECIPE_MAX_PROOFS && recipe->proofs[proof].batch; proof++) {
+        for (int variant = 0; variant < VARIANTS; variant++) {
+            enum dtype out_dtype = (variant & KEEPS_TYPE) && dtype != DTYPE_I8 ? dtype : dtype_accumulator(dtype);
+            struct gemm gemm =
+                gemm_dense(dtype, out_dtype, recipe->proofs[proof], variant & TRANS_A, variant & TRANS_B);
+            gemm.method.family = FAMILY_TENSOR;
+            gemm.method.precision = variant & TF32 ? PRECISION_TF32 : PRECISION_FULL;
+            print_programs(recipe, &gemm, caps);
+        }
+    }
+}
+
+static struct device_caps nvidia_caps(int capability)
+{
+    return (struct device_caps){.driver = "580",
+                                .type = DEVICE_TYPE_GPU,
+                                .has_f64 = true,
+                                .compute_units = 132,
+                                .clock_mhz = 1980,
+                                .vector_floats = 1,
+                                .nvidia_capability = capability,
+                                .max_work_group_size = 1024,
+                                .max_work_item_sizes = {1024, 1024, 64},
+                                .local_mem_bytes = 48 << 10,
+                                .max_alloc_bytes = 16LL << 30,
+                                .global_mem_bytes = 64LL << 30};
+}
+
+int main(int argc, char **argv)
+{
+    if (argc != 2 || !write_sources(argv[1]))
+        return 1;
+    const struct device_caps devices[] = {nvidia_caps(80), nvidia_caps(90)};
+    for (size_t device = 0; device < COUNT_OF(devices); device++)
+        for (int i = 0; i < recipe_count(); i++)
+            for (enum dtype dtype = DTYPE_F16; dtype < DTYPE_COMPUTABLE_END; dtype++)
+                if (recipe_at(i)->family == FAMILY_TENSOR && recipe_runs_on(recipe_at(i), &devices[device], dtype))
+                    print_variants(recipe_at(i), dtype, &devices[device]);
+    return 0;
+}
