@@ -36,9 +36,13 @@ struct job *job_queue_pop(struct job_queue *queue)
 
 static bool make_id(char id[JOB_ID_LENGTH + 1], struct error *err)
 {
-    unsigned char bits[JOB_ID_LENGTH / 2];
-    if (getrandom(bits, sizeof bits, 0) != sizeof bits)
+    /* 256 bytes is the most that getrandom() always gives whole; one call then serves sixteen jobs. */
+    static _Thread_local unsigned char supply[256];
+    static _Thread_local size_t left_bytes;
+    if (left_bytes == 0 && getrandom(supply, sizeof supply, 0) != sizeof supply)
         return error_set(err, ERROR_INTERNAL, "cannot get random bytes for a job id: %s", strerror(errno));
+    left_bytes = (left_bytes ? left_bytes : sizeof supply) - JOB_ID_LENGTH / 2;
+    const unsigned char *bits = supply + left_bytes;
     for (int i = 0; i < JOB_ID_LENGTH; i++)
         id[i] = "0123456789abcdef"[bits[i / 2] >> (i % 2 * 4) & 15];
     return true;

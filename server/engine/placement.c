@@ -54,7 +54,7 @@ static double transfer_s(const struct job *job, const struct runner *runner)
     return 40e-6 + bytes / BUS_BYTES_PER_S;
 }
 
-static bool expected_finish_s(const struct job *job, const struct runner *runner, double *finish_s, struct error *err)
+static bool expected_finish_s(const struct job *job, struct runner *runner, double *finish_s, struct error *err)
 {
     const struct engine_settings *settings = &job->engine->settings;
     const struct target *target = runner_target(runner);
@@ -62,7 +62,7 @@ static bool expected_finish_s(const struct job *job, const struct runner *runner
     double work_s;
     if (state == DEVICE_FAILED)
         return error_set(err, ERROR_UNAVAILABLE, "device %d, %s, has failed", runner_id(runner), target->caps.name);
-    if (!planner_estimate(&job->problem, target, &work_s, err))
+    if (!plan_cache_estimate(runner_plans(runner), &job->problem, target, &work_s, err))
         return false;
     if (settings->max_flops <= 0 && work_s > settings->timeout_ms / 1e3)
         return error_set(
@@ -153,7 +153,7 @@ static bool plan_on(struct job *job, struct runner *runner, struct error *err)
     const struct problem *problem = &job->problem;
     bool keeps_product = job->request.verify && (problem->activation != ACTIVATION_NONE || problem->top_k);
     job_release_plan(job);
-    if (!planner_solve(problem, runner_target(runner), keeps_product, &job->solution, err))
+    if (!plan_cache_solve(runner_plans(runner), problem, runner_target(runner), keeps_product, &job->solution, err))
         return false;
     struct blob **blobs = job->workload.blobs;
     for (enum operand operand = OPERAND_A; operand < OPERAND_COUNT; operand++)

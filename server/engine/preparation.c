@@ -54,6 +54,7 @@ static void open_device(void *context)
     }
     runner->preparing_since_ms = 0;
     runner->has_faulted = false;
+    plan_cache_clear(&runner->plans);
     runner_tell(runner, NEWS_OPENED);
 }
 
@@ -70,6 +71,8 @@ static enum verdict prepare_solution(struct runner *runner, const struct job *jo
     runner->preparing_since_ms = clock_now_ms();
     enum verdict verdict = proving_prepare(&runner->proofs, runner->device, &runner->target, &job->solution, err);
     runner->preparing_since_ms = 0;
+    if (verdict != VERDICT_READY)
+        plan_cache_clear(&runner->plans);
     if (verdict == VERDICT_FAULT) {
         log_error("device %d faulted in a self-test: %s", runner->id, err->detail);
         runner->has_faulted = true;

@@ -214,6 +214,7 @@ struct runner *runner_create(struct engine *engine, int id, const struct device_
         .engine = engine,
         .id = id,
         .handle = *handle,
+        .plans.lock = PTHREAD_MUTEX_INITIALIZER,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .has_news = PTHREAD_COND_INITIALIZER,
         .device_lock = PTHREAD_MUTEX_INITIALIZER,
@@ -245,6 +246,7 @@ void runner_destroy(struct runner *runner)
 {
     runner_stop(runner);
     device_close(runner->device);
+    plan_cache_clear(&runner->plans);
     for (int waited_ms = 0; runner->waker.pending > 0 && waited_ms < 1000; waited_ms++)
         usleep(1000);
     free(runner);
@@ -263,6 +265,11 @@ unsigned runner_bit(const struct runner *runner)
 const struct target *runner_target(const struct runner *runner)
 {
     return &runner->target;
+}
+
+struct plan_cache *runner_plans(struct runner *runner)
+{
+    return &runner->plans;
 }
 
 enum device_state runner_state(const struct runner *runner)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "engine/inside.h"
+#include "engine/plan_cache.h"
 
 struct runner;
 
@@ -16,6 +17,7 @@ void runner_destroy(struct runner *runner);
 int runner_id(const struct runner *runner);
 unsigned runner_bit(const struct runner *runner);
 const struct target *runner_target(const struct runner *runner);
+struct plan_cache *runner_plans(struct runner *runner);
 enum device_state runner_state(const struct runner *runner);
 
 /* The most that one job may take on the device. */

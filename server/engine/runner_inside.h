@@ -20,6 +20,7 @@ struct runner {
     int id;
     struct device_handle handle;
     struct target target;
+    struct plan_cache plans;
     struct device_counters counters;
     _Atomic enum device_state state;
     atomic_int_fast64_t jobs_done, faults;

@@ -22,6 +22,15 @@ void plan_release(struct plan *plan)
     plan->launch_count = plan->launch_capacity = 0;
 }
 
+bool plan_own_launches(struct plan *plan)
+{
+    size_t size_bytes = (size_t)plan->launch_count * sizeof *plan->launches;
+    struct launch *launches = size_bytes ? malloc(size_bytes) : NULL;
+    plan->launches = launches ? memcpy(launches, plan->launches, size_bytes) : NULL;
+    plan->launch_count = plan->launch_capacity = launches ? plan->launch_count : 0;
+    return launches || size_bytes == 0;
+}
+
 void plan_begin_slice(struct plan *plan)
 {
     plan->slice_pending = true;

@@ -75,6 +75,9 @@ struct matrix {
 void plan_init(struct plan *plan);
 void plan_release(struct plan *plan);
 
+/* After copying a plan by assignment: gives the copy launches of its own. Out of memory, it is left with none. */
+bool plan_own_launches(struct plan *plan);
+
 /* The launches that follow form a slice: other jobs may run, and this one may be cancelled, before it. */
 void plan_begin_slice(struct plan *plan);
 
