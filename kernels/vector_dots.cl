@@ -2,15 +2,7 @@
 // product that is summed a vector at a time.
 #include "vector_pack.clh"
 
-#ifndef GROUP_COLS
 #define GROUP_COLS (WIDTH < 4 ? WIDTH : 4)
-#endif
-#ifndef AHEAD
-#define AHEAD (GROUP_COLS * b.col_stride)
-#endif
-#ifndef PREFETCH_DOTS
-#define PREFETCH_DOTS PREFETCH_L2
-#endif
 #define GROUPS (WIDTH / GROUP_COLS) // that make one vector of results
 #define TALL_ROWS (TILE_ROWS / 2)
 
@@ -27,8 +19,8 @@ INLINE void multiply_group(target_t a, const int rows, source_t b, long ahead, v
     for (long k = 0; k < whole; k += WIDTH, a.vectors++)
 #pragma unroll
         for (int j = 0; j < GROUP_COLS; j++) {
-            PREFETCH_DOTS(cols[j] + k + ahead);
-            vector_t value = READ_IN(global, cols[j] + k);
+            PREFETCH_L2(cols[j] + k + ahead);
+            vector_t value = read_whole_in(cols[j] + k);
             UNROLLED_FOR (r, rows, TALL_ROWS)
                 sum[r][j] = add_product(sum[r][j], a.vectors[r * a.stride_vectors], value);
         }
@@ -36,7 +28,8 @@ INLINE void multiply_group(target_t a, const int rows, source_t b, long ahead, v
     for (long k = whole; k < b.rows; k += WIDTH, a.vectors++)
 #pragma unroll
         for (int j = 0; j < GROUP_COLS; j++) {
-            vector_t value = gather_in(cols[j] + k * b.row_stride, b.row_stride, b.rows - k);
+            PREFETCH_L2(cols[j] + k + ahead);
+            vector_t value = read_in(cols[j] + k * b.row_stride, b.row_stride, b.rows - k);
             UNROLLED_FOR (r, rows, TALL_ROWS)
                 sum[r][j] = add_product(sum[r][j], a.vectors[r * a.stride_vectors], value);
         }
@@ -46,14 +39,19 @@ INLINE void multiply_group(target_t a, const int rows, source_t b, long ahead, v
 
 INLINE void multiply_by_all_rows(target_t a, int rows, source_t b, vector_t folded[][GROUPS], int group)
 {
+    // Short columns are gone before the next group could arrive.
+    int cols_ahead = b.rows * sizeof(in_t) < 1024 ? WIDTH : GROUP_COLS;
     for (int row = 0, taken; row < rows; row += taken) {
-        long ahead = row == 0 ? AHEAD : 0;
-        if (TALL_ROWS >= 4 && rows - row >= 4)
-            multiply_group(a, taken = 4, b, ahead, folded + row, group);
-        else if (rows - row >= 2)
-            multiply_group(a, taken = 2, b, ahead, folded + row, group);
-        else
-            multiply_group(a, taken = 1, b, ahead, folded + row, group);
+        long ahead = row == 0 ? cols_ahead * b.col_stride : 0;
+        taken = min(TALL_ROWS, 1 << (31 - clz(rows - row)));
+#if TALL_ROWS >= 4
+        if (taken == 4)
+            multiply_group(a, 4, b, ahead, folded + row, group);
+#endif
+        if (taken == 2)
+            multiply_group(a, 2, b, ahead, folded + row, group);
+        if (taken == 1)
+            multiply_group(a, 1, b, ahead, folded + row, group);
         a.vectors += taken * a.stride_vectors;
     }
 }

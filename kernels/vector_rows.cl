@@ -13,52 +13,68 @@ typedef struct {
 } band_t;
 
 #define A_ROW_VECTORS (STRIP_DEPTH / WIDTH)
-#ifndef BAND
-#define BAND 16
-#endif
-#ifndef AHEAD
-#define AHEAD (band.b_row * band.depth)
-#endif
-#ifndef PREFETCH_ROWS
-#define PREFETCH_ROWS PREFETCH_L2
-#endif
-
 // The tallest tile that leaves registers for b and, if complex, for i * b.
 #define TALL_ROWS (TILE_ROWS / PARTS)
 
+// Tiles go down a band, but memory is fastest along it. So the next band is fetched row by row, a tile's width a step.
+typedef struct {
+    global const in_t *next;
+    long row_gap;
+    int row_steps, steps_left;
+} sweep_t;
+
+INLINE void sweep_on(sweep_t *sweep)
+{
+#pragma unroll
+    for (int byte = 0; byte < TILE_COLS * sizeof(in_t); byte += LINE_BYTES)
+        PREFETCH_L2((global const char *)sweep->next + byte);
+    sweep->next += TILE_COLS;
+    if (--sweep->steps_left == 0) {
+        sweep->steps_left = sweep->row_steps;
+        sweep->next += sweep->row_gap;
+    }
+}
+
 // Adds a band's share to `rows` x `vectors` sums; both are constants. One vector alone may be ragged or strided.
-INLINE void add_tile(band_t band, const int rows, const int vectors, bool prefetches)
+INLINE void add_tile(band_t band, const int rows, const int vectors, sweep_t *sweep, bool is_first)
 {
     vector_t sum[TALL_ROWS][TILE_VECTORS];
     UNROLLED_FOR (r, rows, TALL_ROWS)
         UNROLLED_FOR (v, vectors, TILE_VECTORS)
             sum[r][v] = band.sums[r * band.sums_stride_vectors + v];
-    long ahead = prefetches ? AHEAD : 0;
 #pragma nounroll
-    for (int p = 0; p < band.depth; p++, band.b += band.b_row)
+    for (int p = 0; p < band.depth; p++, band.b += band.b_row) {
+        if (vectors == 1)
+            PREFETCH_L2(band.b + band.depth * band.b_row);
+        else if (is_first)
+            sweep_on(sweep);
         UNROLLED_FOR (v, vectors, TILE_VECTORS) {
-            PREFETCH_ROWS(band.b + v * WIDTH + ahead);
-            vector_t b = vectors > 1 ? READ_IN(global, band.b + v * WIDTH) : read_in(band.b, band.b_col, band.cols);
+            vector_t b = vectors > 1 ? read_whole_in(band.b + v * WIDTH) : read_in(band.b, band.b_col, band.cols);
             UNROLLED_FOR (r, rows, TALL_ROWS)
                 sum[r][v] = add_multiple(sum[r][v], band.a[r * STRIP_DEPTH + p], b);
         }
+    }
     UNROLLED_FOR (r, rows, TALL_ROWS)
         UNROLLED_FOR (v, vectors, TILE_VECTORS)
             band.sums[r * band.sums_stride_vectors + v] = sum[r][v];
 }
 
-INLINE void add_column_of_tiles(band_t band, int rows, const int vectors)
+INLINE void add_column_of_tiles(band_t band, int rows, const int vectors, sweep_t *sweep)
 {
     for (int row = 0, taken; row < rows; row += taken) {
-        int left = rows - row;
-        if (TALL_ROWS >= 8 && left >= 8)
-            add_tile(band, taken = 8, vectors, row == 0);
-        else if (TALL_ROWS >= 4 && left >= 4)
-            add_tile(band, taken = 4, vectors, row == 0);
-        else if (left >= 2)
-            add_tile(band, taken = 2, vectors, row == 0);
-        else
-            add_tile(band, taken = 1, vectors, row == 0);
+        taken = min(TALL_ROWS, 1 << (31 - clz(rows - row)));
+#if TALL_ROWS >= 8
+        if (taken == 8)
+            add_tile(band, 8, vectors, sweep, row == 0);
+#endif
+#if TALL_ROWS >= 4
+        if (taken == 4)
+            add_tile(band, 4, vectors, sweep, row == 0);
+#endif
+        if (taken == 2)
+            add_tile(band, 2, vectors, sweep, row == 0);
+        if (taken == 1)
+            add_tile(band, 1, vectors, sweep, row == 0);
         band.a += taken * STRIP_DEPTH;
         band.sums += taken * band.sums_stride_vectors;
     }
@@ -66,13 +82,15 @@ INLINE void add_column_of_tiles(band_t band, int rows, const int vectors)
 
 INLINE void add_band(band_t band, int rows)
 {
-    for (; band.b_col == 1 && band.cols >= TILE_VECTORS * WIDTH; band.cols -= TILE_VECTORS * WIDTH) {
-        add_column_of_tiles(band, rows, TILE_VECTORS);
-        band.b += TILE_VECTORS * WIDTH;
+    int tiles = band.b_col == 1 ? band.cols / TILE_COLS : 0;
+    sweep_t sweep = {band.b + band.depth * band.b_row, band.b_row - tiles * TILE_COLS, tiles, tiles};
+    for (; tiles > 0; tiles--, band.cols -= TILE_COLS) {
+        add_column_of_tiles(band, rows, TILE_VECTORS, &sweep);
+        band.b += TILE_COLS;
         band.sums += TILE_VECTORS;
     }
     for (; band.cols > 0; band.cols -= WIDTH) {
-        add_column_of_tiles(band, rows, 1);
+        add_column_of_tiles(band, rows, 1, &sweep);
         band.b += WIDTH * band.b_col;
         band.sums++;
     }
@@ -98,7 +116,8 @@ INLINE void multiply_block(const product_t *p, const block_t *block, local vecto
                    .cols = block->cols,
                    .sums = sums,
                    .sums_stride_vectors = stride_vectors};
-    int band_depth = BAND;
+    // Deep bands load and store the sums less often; shallow ones keep fewer rows of b in the cache.
+    int band_depth = block->rows <= 2 ? 8 : block->rows <= 8 ? 16 : 32;
     for (int k = 0; k < block->depth; k += band_depth) {
         band.a = (local const sum_t *)strip.vectors + k;
         band.b = b.first + k * b.row_stride;

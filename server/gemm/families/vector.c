@@ -130,6 +130,8 @@ static const struct recipe recipes[] = {
      .proofs = {{2, 15, 85, 23}, {1, 70, 3, 530}}, .tuning_shape = {1, 4, 2048, 2048}},
     {VECTOR_RECIPE("vector-dots", VECTOR_DOTS, "vector_dots", false), .shareable = true,
      .proofs = {{2, 7, 37, 53}, {1, 70, 3, 530}}, .tuning_shape = {1, 2048, 4, 2048}},
+    {VECTOR_RECIPE("vector-small", VECTOR_SMALL, "vector_small", false), .shareable = true, .proofs = {{2, 7, 19, 5}},
+     .tuning_shape = {16384, 8, 8, 8}},
     {VECTOR_RECIPE("vector-packed-split", VECTOR_PACKED, "vector_packed", true), .proofs = {{1, 9, 19, 8200}},
      .tuning_shape = {1, 48, 48, 65536}},
     {VECTOR_RECIPE("vector-rows-split", VECTOR_ROWS, "vector_rows", true), .proofs = {{1, 3, 19, 8200}},

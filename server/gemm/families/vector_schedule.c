@@ -2,6 +2,7 @@
 #include "gemm/families/vector_schedule.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 #include "base/arith.h"
 
@@ -10,6 +11,9 @@ static const double WAKE_S = 15e-6; /* until other threads join the first */
 static const double MERGE_LAUNCH_S = 40e-6;
 
 enum { MAX_TASKS_PER_UNIT = 8, MIN_SPLIT_DEPTH = 256 };
+
+/* The small kernel reads b again for every few rows, so b must stay in the L1 cache. */
+enum { SMALL_MAX_EXTENT = 64, SMALL_TILE_ROWS = 4 };
 
 /* One core running one kernel in one type. */
 struct model {
@@ -26,10 +30,10 @@ struct model {
 static struct vector_build choose_build(const struct device_caps *caps, enum dtype dtype)
 {
     int vector_bytes = caps->vector_floats >= 16 ? 64 : caps->vector_floats >= 8 ? 32 : 16;
-    /* Half the L2 cache of most cores with such vectors. */
-    int workspace_bytes = vector_bytes == 64 ? 512 << 10 : 256 << 10;
-    while (workspace_bytes > caps->local_mem_bytes && workspace_bytes > VECTOR_MIN_WORKSPACE_BYTES)
-        workspace_bytes /= 2;
+    /* PoCL reports a core's L2 cache as local memory, and the operands pass through that cache too. */
+    int64_t fitting_bytes = min_i64(max_i64(caps->local_mem_bytes / 4 * 3, 256 << 10), 768 << 10);
+    int workspace_bytes =
+        (int)min_i64(fitting_bytes, caps->local_mem_bytes) / VECTOR_MIN_WORKSPACE_BYTES * VECTOR_MIN_WORKSPACE_BYTES;
     return (struct vector_build){
         .vector_bytes = vector_bytes,
         /* 8 x 3 sums, a row of b and an element of a take 28 of the 32 registers of AVX-512 or NEON. AVX2 has 16. */
@@ -42,10 +46,10 @@ static struct vector_build choose_build(const struct device_caps *caps, enum dty
 static double multiply_cycles(enum vector_kernel kernel, enum dtype dtype)
 {
     if (dtype == DTYPE_I64)
-        return 2;
+        return 3;
     if (dtype == DTYPE_I32 || (dtype == DTYPE_I8 && kernel != VECTOR_PACKED))
-        return 1.5;
-    return dtype_is_complex(dtype) ? 1 : 0.5;
+        return 2;
+    return dtype_is_complex(dtype) ? 1.25 : 0.625;
 }
 
 static struct model make_model(enum vector_kernel kernel, const struct gemm *gemm, const struct device_caps *caps)
@@ -72,6 +76,8 @@ static int64_t even_piece(int64_t extent, int64_t limit, int64_t grain)
 
 static int64_t block_depth(const struct model *model, struct gemm_shape share)
 {
+    if (model->kernel == VECTOR_SMALL)
+        return share.k;
     if (model->kernel != VECTOR_DOTS)
         return even_piece(share.k, model->build.strip_depth, model->width);
     int64_t vectors = min_i64(model->build.workspace_bytes, 128 << 10) / model->build.vector_bytes / share.m - 1;
@@ -88,19 +94,22 @@ static int64_t block_cols(const struct model *model, struct gemm_shape share, in
         vectors /= depth * model->parts;
         break;
     case VECTOR_ROWS:
-        vectors = min_i64(vectors - share.m * row_vectors, (24 << 10) / build->vector_bytes) / share.m - 1;
+        vectors = min_i64(vectors - share.m * row_vectors, (64 << 10) / build->vector_bytes) / share.m - 1;
         break;
     case VECTOR_DOTS:
+    case VECTOR_SMALL:
         return share.n;
     }
     return even_piece(share.n, vectors * model->width, VECTOR_TILE_VECTORS * model->width);
 }
 
-/* To move `lines` lines of `length` elements between memory and vectors. Ragged or strided ones go by element. */
+/* To move `lines` lines of `length` elements between memory and vectors. */
 static double move_cycles(const struct model *model, int64_t lines, int64_t length, int64_t stride)
 {
-    int64_t whole = stride == 1 ? length / model->width : 0, rest = length - whole * model->width;
-    return (double)lines * (double)(4 + 2 * whole + 2 * rest + 25 * divide_up(rest, model->width));
+    int64_t ragged = model->build.vector_bytes == 64 ? 0 : length % model->width;
+    int64_t by_element = stride == 1 ? ragged : length;
+    return (double)lines * (double)(3 + 2 * divide_up(length, model->width) + 2 * by_element +
+                                    20 * divide_up(by_element, model->width));
 }
 
 static double pack_cycles(const struct model *model, const struct matrix *matrix, int64_t rows, int64_t cols)
@@ -111,37 +120,91 @@ static double pack_cycles(const struct model *model, const struct matrix *matrix
 }
 
 /* One product's part of a task. */
-static double product_s(const struct model *model, struct gemm_shape share)
-{
-    const struct gemm *gemm = model->gemm;
-    int64_t depth = block_depth(model, share);
-    double passes_k = (double)divide_up(share.k, depth);
-    double passes_n = (double)divide_up(share.n, block_cols(model, share, depth));
-    double m = (double)share.m, n = (double)share.n, k = (double)share.k;
-    double vectors = (double)divide_up(share.n, model->width);
-    double write = move_cycles(model, share.m, share.n, gemm->out.col_stride);
-    double cycles = passes_n * (150 * passes_k + pack_cycles(model, &gemm->a, share.m, share.k));
-    double in_s = (double)dtype_size(gemm->dtype) * model->byte_s;
-    double b_s = n * k * in_s, other_s = m * k * in_s + m * n * (double)dtype_size(gemm->out_dtype) * model->byte_s;
+struct part {
+    struct gemm_shape size;
+    double passes_k, passes_n; /* how many blocks it has along each */
+    double vectors;            /* across n */
+    double write_cycles;       /* to store its results once */
+};
 
-    switch (model->kernel) {
-    case VECTOR_PACKED:
-        cycles += (double)round_up(share.m, model->build.tile_rows) * vectors * k * model->multiply_cycles;
-        cycles += pack_cycles(model, &gemm->b, share.k, share.n) + passes_k * write;
-        /* Nothing else happens while b is fetched. */
-        return b_s + fmax(cycles * model->cycle_s, other_s);
-    case VECTOR_ROWS:
-        cycles += 1.3 * m * vectors * k * model->multiply_cycles + 3 * write;
-        cycles += ceil(m / 8) * move_cycles(model, share.k, share.n, gemm->b.col_stride);
-        break;
-    case VECTOR_DOTS:
-        cycles +=
-            1.3 * m * (double)round_up(share.n, 4) * (double)divide_up(share.k, model->width) * model->multiply_cycles;
-        cycles += ceil(m / 4) * move_cycles(model, round_up(share.n, 4), share.k, gemm->b.row_stride) / 2;
-        cycles += passes_k * (3 * write + 3 * m * n + 10 * n);
-        break;
-    }
-    return fmax(cycles * model->cycle_s, b_s + other_s);
+static double packed_cycles(const struct model *model, const struct part *part)
+{
+    struct gemm_shape size = part->size;
+    double multiplies = (double)round_up(size.m, model->build.tile_rows) * part->vectors * (double)size.k;
+    /* Each pass fetches a from beyond the L2 cache, and starts every strip cold. */
+    double fetch_a = (double)size.m * (6 * (double)divide_up(size.k, model->width) + 10 * part->passes_k);
+    return multiplies * model->multiply_cycles + part->passes_k * (250 * part->passes_n + part->write_cycles) +
+           part->passes_n * (fetch_a + pack_cycles(model, &model->gemm->a, size.m, size.k)) +
+           pack_cycles(model, &model->gemm->b, size.k, size.n);
+}
+
+static double rows_cycles(const struct model *model, const struct part *part)
+{
+    struct gemm_shape size = part->size;
+    double multiplies = (double)size.m * part->vectors * (double)size.k;
+    double reads = (double)divide_up(size.m, model->build.tile_rows) *
+                   move_cycles(model, size.k, size.n, model->gemm->b.col_stride);
+    return 1.3 * multiplies * model->multiply_cycles + reads / (model->gemm->b.col_stride == 1 ? 2 : 1) +
+           5 * part->write_cycles +
+           part->passes_n * (300 * part->passes_k + pack_cycles(model, &model->gemm->a, size.m, size.k));
+}
+
+static double dots_cycles(const struct model *model, const struct part *part)
+{
+    struct gemm_shape size = part->size;
+    int64_t cols = round_up(size.n, 4);
+    double multiplies = (double)size.m * (double)cols * (double)divide_up(size.k, model->width);
+    double reads = (double)divide_up(size.m, 4) * move_cycles(model, cols, size.k, model->gemm->b.row_stride);
+    double folds = (double)cols * (double)(10 + 4 * size.m);
+    return 1.3 * multiplies * model->multiply_cycles + reads / (model->gemm->b.row_stride == 1 ? 2 : 1) +
+           part->passes_k * (400 + 5 * part->write_cycles + folds) +
+           pack_cycles(model, &model->gemm->a, size.m, size.k);
+}
+
+static double small_cycles(const struct model *model, const struct part *part)
+{
+    struct gemm_shape size = part->size;
+    /* A tile's sums are too few to hide the latency of a multiply-add, and halves of a are converted one by one. */
+    double step_cycles = 7 * model->multiply_cycles + (dtype_size(model->gemm->dtype) == 2 ? 8 : 0);
+    double tiles = (double)divide_up(size.m, SMALL_TILE_ROWS) * part->vectors;
+    return 100 + tiles * (25 + step_cycles * (double)size.k) +
+           move_cycles(model, size.k, size.n, model->gemm->b.col_stride);
+}
+
+/* To fetch a part of an operand. Memory needs a few lines to get up to speed on each run of consecutive elements. */
+static double fetch_s(const struct model *model, const struct matrix *matrix, int64_t rows, int64_t cols)
+{
+    bool by_rows = llabs(matrix->col_stride) <= llabs(matrix->row_stride);
+    int64_t runs = by_rows ? rows : cols, run = by_rows ? cols : rows;
+    int64_t gap = llabs(by_rows ? matrix->row_stride : matrix->col_stride) - run;
+    int64_t size_bytes = (int64_t)dtype_size(model->gemm->dtype);
+    return (double)runs * (double)(run * size_bytes + min_i64(max_i64(gap, 0), 384 / size_bytes) * size_bytes) *
+           model->byte_s;
+}
+
+static double product_s(const struct model *model, struct gemm_shape size)
+{
+    static double (*const cycles_of[])(const struct model *, const struct part *) = {[VECTOR_PACKED] = packed_cycles,
+                                                                                     [VECTOR_ROWS] = rows_cycles,
+                                                                                     [VECTOR_DOTS] = dots_cycles,
+                                                                                     [VECTOR_SMALL] = small_cycles};
+    const struct gemm *gemm = model->gemm;
+    int64_t depth = block_depth(model, size);
+    struct part part = {
+        .size = size,
+        .passes_k = (double)divide_up(size.k, depth),
+        .passes_n = (double)divide_up(size.n, block_cols(model, size, depth)),
+        .vectors = (double)divide_up(size.n, model->width),
+        .write_cycles = move_cycles(model, size.m, size.n, gemm->out.col_stride),
+    };
+    double compute_s = cycles_of[model->kernel](model, &part) * model->cycle_s;
+    double b_s = fetch_s(model, &gemm->b, size.k, size.n);
+    double rest_s = fetch_s(model, &gemm->a, size.m, size.k) +
+                    (double)size.m * (double)size.n * (double)dtype_size(gemm->out_dtype) * model->byte_s;
+    /* Nothing else happens while a block of b is packed. Otherwise the shorter of memory and arithmetic is partly
+     * hidden. */
+    double waiting_s = model->kernel == VECTOR_PACKED ? b_s : 0, memory_s = b_s + rest_s - waiting_s;
+    return waiting_s + fmax(compute_s, memory_s) + fmin(compute_s, memory_s) / 3;
 }
 
 static int64_t count_tasks(const struct gemm *gemm, struct gemm_shape share)
@@ -161,7 +224,7 @@ static double launch_s(const struct model *model, struct gemm_shape share)
         return total_s;
     double lines = (double)gemm->batch * (double)gemm->m;
     double merged_bytes = lines * (double)gemm->n * (double)splits * (double)dtype_size(dtype_accumulator(gemm->dtype));
-    return total_s + MERGE_LAUNCH_S + merged_bytes * model->byte_s / fmin(lines, model->units);
+    return total_s + MERGE_LAUNCH_S + 2 * merged_bytes * model->byte_s / fmin(lines, model->units);
 }
 
 /* Divides the share by `factor` along the axis where that costs least. False if no axis can be cut. */
@@ -172,7 +235,7 @@ static bool cut_best_axis(const struct model *model, int64_t factor, bool may_sp
     struct gemm_shape cuts[] = {before, before, before, before};
     cuts[0].batch = divide_up(before.batch, factor);
     cuts[1].n = min_i64(before.n, round_up(divide_up(before.n, factor), model->width));
-    if (model->kernel == VECTOR_PACKED)
+    if (model->kernel == VECTOR_PACKED || model->kernel == VECTOR_SMALL)
         cuts[2].m =
             min_i64(before.m, round_up(divide_up(before.m, factor), max_i64(model->width, model->build.tile_rows)));
     if (may_split)
@@ -244,7 +307,7 @@ static double lone_product_s(enum vector_kernel kernel, const struct gemm *gemm,
 /* The thin kernels want few rows, which a product with few columns has once it is transposed. */
 static struct gemm orient(enum vector_kernel kernel, const struct gemm *gemm, const struct device_caps *caps)
 {
-    if (kernel == VECTOR_PACKED)
+    if (kernel == VECTOR_PACKED || kernel == VECTOR_SMALL)
         return *gemm;
     struct gemm turned = transpose_gemm(gemm);
     return lone_product_s(kernel, &turned, caps) < lone_product_s(kernel, gemm, caps) ? turned : *gemm;
@@ -252,6 +315,8 @@ static struct gemm orient(enum vector_kernel kernel, const struct gemm *gemm, co
 
 bool vector_kernel_fits(enum vector_kernel kernel, const struct gemm *gemm)
 {
+    if (kernel == VECTOR_SMALL)
+        return gemm->n <= SMALL_MAX_EXTENT && gemm->k <= SMALL_MAX_EXTENT;
     return kernel == VECTOR_PACKED || min_i64(gemm->m, gemm->n) <= VECTOR_THIN_MAX_ROWS;
 }
 

@@ -3,7 +3,7 @@
 
 #include "gemm/recipe.h"
 
-enum vector_kernel { VECTOR_PACKED, VECTOR_ROWS, VECTOR_DOTS };
+enum vector_kernel { VECTOR_PACKED, VECTOR_ROWS, VECTOR_DOTS, VECTOR_SMALL };
 
 enum {
     VECTOR_TILE_VECTORS = 3,
