@@ -1,0 +1,7 @@
+# The Open Inference Protocol, as NVIDIA's tritonclient speaks it.
+PYTHON_TOOLS += tritonclient[http]==2.75.0 ml_dtypes
+
+.PHONY: test-inference
+
+test-inference: $(BUILD)/matmuld venv
+	@TEST_DAEMON=$${TEST_DAEMON:-$(BUILD)/matmuld} $(VENV)/bin/python -B tests/inference/check_tritonclient.py
