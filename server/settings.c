@@ -65,7 +65,7 @@ const struct setting settings[] = {
     {"network_threads", SETTING_COUNT, FIELD(http.thread_count), NULL, 1, HTTP_MAX_THREADS,
      "threads that serve connections (default: one for every four cores, at most 8)"},
     {"connection_buffer", SETTING_SIZE, FIELD(http.connection_buffer_bytes), NULL, 16 * KIB, 4096 * KIB,
-     "memory for each connection; more suits large bodies (default: 256K for a few, 32K for the rest)"},
+     "memory for each connection; more suits large bodies (default: 256K, or 32K in a crowd)"},
     {"log_format", SETTING_LOG_FORMAT, FIELD(log_format), "text", 0, 0, "text or json"},
     {"log_requests", SETTING_BOOLEAN, FIELD(http.log_requests), "true", 0, 0, "log a line for each request"},
     {0},

@@ -15,7 +15,8 @@ enum {
     HANG_UP_GRACE_MS = 50,       /* a peer that only half-closes still gets a quick reply */
     STALL_TIMER_BYTES = 1 << 16, /* a smaller reply fits the socket's buffer */
     LINGER_READS_PER_TURN = 16,
-    LARGE_BUFFERS_PER_LOOP = 2,
+    BUSY_LARGE_BUFFERS = 2,
+    BUSY_WITHIN_MS = 100,
     POLLS_BEFORE_SUSPENDING = 2
 };
 
@@ -81,9 +82,31 @@ static void destroy(struct connection *connection)
     *(connection->previous ? &connection->previous->next : &loop->connections) = connection->next;
     if (connection->next)
         connection->next->previous = connection->previous;
+    if (connection->large_place)
+        *connection->large_place = NULL;
     give_up_slot(connection);
     loop->load--;
     free(connection);
+}
+
+/* Idle connections do not make a crowd. */
+static void choose_buffer(struct connection *connection)
+{
+    struct loop *loop = connection->loop;
+    struct connection **free_place = NULL;
+    int busy_count = 0;
+    for (int i = 0; i < MAX_LARGE_BUFFERS; i++) {
+        const struct connection *other = loop->large[i];
+        if (!other)
+            free_place = &loop->large[i];
+        else
+            busy_count +=
+                other->phase != CONNECTION_IDLE || other->idle_since_ms > connection->opened_ms - BUSY_WITHIN_MS;
+    }
+    connection->large_place = busy_count < BUSY_LARGE_BUFFERS ? free_place : NULL;
+    if (connection->large_place)
+        *connection->large_place = connection;
+    connection->daemon = &loop->daemons[connection->large_place ? BUFFER_LARGE : BUFFER_SMALL];
 }
 
 static void adopt(void *context)
@@ -94,6 +117,7 @@ static void adopt(void *context)
     if (connection->next)
         connection->next->previous = connection;
     loop->connections = loop->adopting = connection;
+    choose_buffer(connection);
     /* It closes the descriptor if it fails. */
     MHD_add_connection(connection->daemon->library, connection->fd, (struct sockaddr *)&connection->peer,
                        connection->peer_length);
@@ -122,7 +146,7 @@ void connection_open(struct loop *loop, int fd, const struct sockaddr_storage *p
         loop->surplus_count++;
     else
         loop->service->connections++;
-    connection->daemon = &loop->daemons[++loop->load <= LARGE_BUFFERS_PER_LOOP ? BUFFER_LARGE : BUFFER_SMALL];
+    loop->load++;
     loop_post(loop, &connection->adopt_task, adopt, connection);
 }
 
@@ -348,4 +372,5 @@ void connection_on_request_end(void *context, struct MHD_Connection *library, vo
         exchange_end(&connection->exchange, ending == MHD_REQUEST_TERMINATED_COMPLETED_OK ? NULL : loss);
     *request_context = NULL;
     enter(connection, CONNECTION_IDLE, settings_of(connection)->idle_timeout_s);
+    connection->idle_since_ms = clock_now_ms();
 }

@@ -23,7 +23,8 @@ struct connection {
     struct loop *loop;
     struct connection *previous, *next;
     struct daemon *daemon;
-    struct MHD_Connection *library; /* NULL once it has closed the socket */
+    struct connection **large_place; /* in loop->large; NULL with a small buffer */
+    struct MHD_Connection *library;  /* NULL once it has closed the socket */
     int fd;
     struct sockaddr_storage peer;
     socklen_t peer_length;
@@ -33,7 +34,7 @@ struct connection {
     double opened_ms, deadline_ms;
     double hung_up_ms;      /* when the peer stopped sending for good; zero until then */
     const char *cut_reason; /* why the daemon closed it; NULL until then */
-    double working_since_ms;
+    double idle_since_ms, working_since_ms;
     int polls; /* of the exchange, while working */
     bool is_suspended, path_has_nul, has_stall_timer, must_linger;
     int64_t lingered_bytes;

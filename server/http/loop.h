@@ -12,9 +12,10 @@
 enum { SURPLUS_CONNECTIONS = 256 };
 
 /* libmicrohttpd reads a body in halves of a connection's buffer, and clears all of that buffer for every request. So
-   a thread's first few connections get a large one, and a crowd gets small ones that stay in the processor's cache.
+   a few connections get a large one, and a crowd gets small ones that stay in the processor's cache.
    The size belongs to a daemon, which makes two. */
 enum buffer_class { BUFFER_LARGE, BUFFER_SMALL, BUFFER_CLASS_COUNT };
+enum { MAX_LARGE_BUFFERS = 8 };
 
 struct daemon {
     struct MHD_Daemon *library;
@@ -26,7 +27,8 @@ struct loop {
     struct daemon daemons[BUFFER_CLASS_COUNT];
     struct connection *connections; /* the newest first */
     struct connection *adopting;    /* on its way through MHD_add_connection() */
-    int surplus_count;              /* all are on the first loop */
+    struct connection *large[MAX_LARGE_BUFFERS];
+    int surplus_count; /* all are on the first loop */
     double next_sweep_ms;
     bool accepting, stopping, has_thread;
     uint64_t request_id_state;
