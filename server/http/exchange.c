@@ -168,7 +168,7 @@ static void record(const struct exchange *exchange, const char *loss)
         .path = exchange->path,
         .status = lost ? STATUS_CONNECTION_LOST : exchange->status,
         .received_bytes = exchange->received_bytes,
-        .sent_bytes = loss ? 0 : exchange->reply_bytes,
+        .sent_bytes = loss || strcmp(exchange->method, "HEAD") == 0 ? 0 : exchange->reply_bytes,
         .duration_ms = clock_now_ms() - exchange->began_ms,
         .code = failed ? error_code_name(exchange->error.code) : NULL,
         .detail = failed ? exchange->error.detail : loss,

@@ -51,14 +51,16 @@ void add_shape_headers(struct exchange *exchange, const struct view *view)
     respond_header(exchange, "Matmul-Dtype", dtype_name(view->dtype));
 }
 
+struct allocator *reply_allocator(const struct exchange *exchange, const struct view *view, enum format format)
+{
+    return reply_is_quick(view, format) ? &heap_allocator : engine_allocator(exchange->service->engine);
+}
+
 static void render(struct exchange *exchange)
 {
     const struct outcome *outcome = job_outcome(exchange->job);
     struct blob *space = job_take_reply_space(exchange->job);
-    /* The job is done, perhaps stored: a reply too small to have room set aside must not fail on the budget now. */
-    struct allocator *allocator = reply_is_quick(&outcome->result, outcome->format)
-                                      ? &heap_allocator
-                                      : engine_allocator(exchange->service->engine);
+    struct allocator *allocator = reply_allocator(exchange, &outcome->result, outcome->format);
     int64_t inference_bytes = -1;
     if (is_inference(exchange)
             ? !inference_render(outcome, &exchange->inference, space, allocator, &exchange->body, &inference_bytes,

@@ -70,7 +70,8 @@ void route_put_matrix(struct exchange *exchange)
 static void render(struct exchange *exchange)
 {
     if (!reply_render_matrix(exchange->argument, matrix_of(exchange), exchange->request.format,
-                             engine_allocator(exchange->service->engine), &exchange->body, &exchange->error)) {
+                             reply_allocator(exchange, matrix_of(exchange), exchange->request.format), &exchange->body,
+                             &exchange->error)) {
         respond_error(exchange);
         return;
     }
