@@ -9,7 +9,8 @@ seed() {
     local target=$1 IFS=$'\n'
     shift
     mkdir -p "$folder/$target"
-    printf '%b' "$*" >"$folder/$target/seed-$((count += 1))"
+    count=$((count + 1))
+    printf '%b' "$*" >"$folder/$target/seed-$count"
 }
 
 # npy VERSION DESCR FORTRAN_ORDER SHAPE DATA: a file as escapes, without its magic.
