@@ -159,6 +159,7 @@ static void open_run(struct scheduler *scheduler, struct run *run, struct job_qu
 
     struct execution_setup setup = scheduler->setup;
     setup.workload = run->sharing ? sharing_workload(run->sharing) : &leader->workload;
+    setup.is_alone = scheduler->running == 1 && scheduler->queued == 0;
     struct error err;
     enter_stage(scheduler, run, EXECUTION_UPLOADING);
     if ((run->execution = execution_start(&setup, &err)))

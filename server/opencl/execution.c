@@ -5,8 +5,12 @@
 #include "opencl/context.h"
 #include "opencl/programs.h"
 
-/* Below this, a hop between queues costs more than the overlap saves. */
-enum { SMALL_TRANSFER_BYTES = 1 << 20 };
+enum {
+    SMALL_TRANSFER_BYTES = 1 << 20, /* below this, a hop between queues costs more than the overlap saves */
+    /* On an idle device, kernels queued right behind their uploads start with no gap. Up to this size, the uploads hold
+       up a newcomer for well under a slice. */
+    LONE_UPLOAD_BYTES = 512 << 20,
+};
 
 struct transfers {
     cl_command_queue queue;
@@ -47,7 +51,8 @@ static cl_command_queue choose_queue(const struct execution *execution, enum que
         total_bytes += is_moved(execution, id) ? workload_buffer_bytes(execution->setup.workload, id) : 0;
     const struct device *device = execution->setup.device;
     bool overlaps =
-        total_bytes > SMALL_TRANSFER_BYTES && !execution->setup.is_trial && !device->caps.shares_host_memory;
+        total_bytes > (role == QUEUE_UPLOAD && execution->setup.is_alone ? LONE_UPLOAD_BYTES : SMALL_TRANSFER_BYTES) &&
+        !execution->setup.is_trial && !device->caps.shares_host_memory;
     return overlaps ? device->queues[role] : execution->compute_queue;
 }
 

@@ -15,6 +15,7 @@ struct execution_setup {
     struct buffers *buffers;
     const struct workload *workload; /* outlives the execution; its programs are built */
     struct waker *waker;             /* NULL to poll or wait */
+    bool is_alone;                   /* the device has no other work for its uploads to overlap */
     bool is_trial;                   /* runs beside the device's own thread, and uploads out too */
 };
 
