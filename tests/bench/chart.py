@@ -13,7 +13,7 @@ from collections import defaultdict
 from html import escape
 
 VENDORS = {"OpenBLAS", "cuBLAS"}
-PANEL_WIDTH, LABEL_WIDTH, PLOT_WIDTH, ROW_HEIGHT, HEADING_HEIGHT, AXIS_HEIGHT = 480, 150, 210, 19, 52, 34
+PANEL_WIDTH, LABEL_WIDTH, PLOT_WIDTH, ROW_HEIGHT, HEADING_HEIGHT, AXIS_HEIGHT = 490, 150, 210, 19, 52, 34
 COLUMNS, LEAST_OWN_PANEL_ROWS, MARGIN = 2, 5, 12
 INK, FAINT, GRID, AHEAD, BEHIND = "#1f2328", "#59636e", "#dfe3e8", "#1f6feb", "#9bb8e0"
 
@@ -36,7 +36,7 @@ def read_panels(paths):
         if len(bars) >= LEAST_OWN_PANEL_ROWS:
             panels[f"{mode}: speed over {vendor}", device] = bars
         else:
-            shared = panels[f"By type: speed over {vendor}", device]
+            shared = panels[f"Other types: speed over {vendor}", device]
             shared += [(f"{mode} {row}", ratio, rate) for row, ratio, rate in bars]
     return [(title, device, bars) for (title, device), bars in panels.items()]
 
@@ -61,8 +61,8 @@ def draw_panel(title, subtitle, bars, limit):
         color = AHEAD if ratio >= 1 else BEHIND
         yield text(LABEL_WIDTH - 8, y + 12, label, extra='text-anchor="end"')
         yield f'<path d="M{LABEL_WIDTH} {y + 1}h{min(ratio, limit) * scale:.1f}{point}H{LABEL_WIDTH}z" fill="{color}"/>'
-        yield text(LABEL_WIDTH + PLOT_WIDTH + 38, y + 12, f"{ratio:.2f}", extra='text-anchor="end" font-weight="bold"')
-        yield text(LABEL_WIDTH + PLOT_WIDTH + 44, y + 12, rate, FAINT, 'font-size="10"')
+        yield text(LABEL_WIDTH + PLOT_WIDTH + 46, y + 12, f"{ratio:.2f}", extra='text-anchor="end" font-weight="bold"')
+        yield text(LABEL_WIDTH + PLOT_WIDTH + 52, y + 12, rate, FAINT, 'font-size="10"')
     yield f'<path d="M{LABEL_WIDTH + scale:.1f} {HEADING_HEIGHT - 3}V{bottom}" stroke="{INK}"/>'
 
 

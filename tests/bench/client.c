@@ -58,11 +58,19 @@ static void close_client(void *context)
     free(client->body);
 }
 
+void client_reconnect(struct client *client)
+{
+    if (client->socket >= 0)
+        close(client->socket);
+    client->socket = socket_open(client->server);
+    setsockopt(client->socket, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+}
+
 struct client *client_open(const struct daemon *server)
 {
     struct client *client = arena_allocate(sizeof *client);
-    client->socket = socket_open(server);
-    setsockopt(client->socket, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    *client = (struct client){.server = server, .socket = -1};
+    client_reconnect(client);
     return arena_adopt(client, close_client);
 }
 

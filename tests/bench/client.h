@@ -30,12 +30,14 @@ size_t message_body_bytes(const struct message *message);
 
 /* One kept-alive connection. It lives in the arena. */
 struct client {
+    const struct daemon *server;
     int socket;
     char *body; /* of the last reply, followed by a NUL */
     size_t body_bytes, capacity_bytes;
 };
 
 struct client *client_open(const struct daemon *server);
+void client_reconnect(struct client *client);
 
 bool client_send(struct client *client, const struct message *message, struct error *err);
 

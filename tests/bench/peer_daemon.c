@@ -15,9 +15,11 @@ static bool post(struct peer *peer, const struct sample *sample, const char *for
     return client_send(daemon->client, &message, err) && client_receive(daemon->client, err);
 }
 
+/* A slow peer's turn may have outlasted the connection's idle timeout. */
 static bool load(struct peer *peer, const struct sample *sample, struct error *err)
 {
-    (void)peer, (void)sample, (void)err;
+    (void)sample, (void)err;
+    client_reconnect(((struct daemon_peer *)peer)->client);
     return true;
 }
 
