@@ -1,5 +1,5 @@
 // Ends a product that was split over k: adds the splits' sums, always in the same order, and writes out.
-#include "vector_task.clh"
+#include "vector_product.clh"
 
 // Each work-item takes `share` rows, counted through the whole batch.
 TASK_KERNEL void vector_merge(MATRIX_PARAMS(const sum_t, sums), MATRIX_PARAMS(out_t, out), int4 size, int splits,

@@ -1,5 +1,4 @@
-/* A cmocka test of one recipe in one type. ROUNDS sets the number of random cases, and MAX_EXTENT their largest size.
- */
+/* A cmocka test of one recipe in one type. ROUNDS sets how many random cases, and MAX_EXTENT their largest size. */
 #pragma once
 
 #include "gemm/recipe.h"

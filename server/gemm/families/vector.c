@@ -33,10 +33,10 @@ static int add_program(struct plan *plan, const char *path, const char *language
 {
     const struct vector_build *build = &schedule->build;
     return plan_program(plan, path,
-                        "%s-DDTYPE=%d -DOUT_DTYPE=%d -DVECTOR_BYTES=%d -DTILE_ROWS=%d -DTILE_VECTORS=%d "
+                        "%s-DDTYPE=%d -DOUT_DTYPE=%d -DVECTOR_BYTES=%d -DTILE_ROWS=%d "
                         "-DWORKSPACE_BYTES=%d -DSTRIP_DEPTH=%d -DTHIN_MAX_ROWS=%d",
                         language, schedule->gemm.dtype, schedule->gemm.out_dtype, build->vector_bytes, build->tile_rows,
-                        VECTOR_TILE_VECTORS, build->workspace_bytes, build->strip_depth, VECTOR_THIN_MAX_ROWS);
+                        build->workspace_bytes, build->strip_depth, VECTOR_THIN_MAX_ROWS);
 }
 
 static void launch_shape(struct launch *launch, struct gemm_shape shape)

@@ -6,7 +6,7 @@
 enum vector_kernel { VECTOR_PACKED, VECTOR_ROWS, VECTOR_DOTS, VECTOR_SMALL };
 
 enum {
-    VECTOR_TILE_VECTORS = 3,
+    VECTOR_TILE_VECTORS = 3,   /* TILE_VECTORS in kernels/vector_pack.clh */
     VECTOR_THIN_MAX_ROWS = 32, /* beyond this, packing b pays */
     VECTOR_MIN_WORKSPACE_BYTES = 32 << 10,
 };

@@ -1,0 +1,174 @@
+/* The vector recipes as other processors get them: narrower vectors, less local memory, more cores. Any CPU device
+   runs those kernels, and so does Oclgrind. EVERY_DTYPE=1 tries all types on each processor. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/arith.h"
+#include "base/random.h"
+#include "gemm/families/vector_schedule.h"
+#include "opencl/trial.h"
+#include "unit/recipe_cases.h"
+
+struct processor {
+    const char *name;
+    int vector_floats, compute_units;
+    int64_t local_mem_bytes;
+    unsigned dtypes; /* each costs several compiles, so they are shared out */
+};
+
+static const struct processor processors[] = {
+    {"avx512", 16, 3, 32 << 10, DTYPE_BIT(DTYPE_BF16)},
+    {"avx2", 8, 64, 32 << 10, DTYPE_BIT(DTYPE_C64)},
+    {"neon", 4, 6, 64 << 10, DTYPE_BIT(DTYPE_F64)},
+};
+
+static struct device_caps caps_of(const struct processor *processor, struct device_caps caps)
+{
+    caps.type = DEVICE_TYPE_CPU;
+    caps.vector_floats = processor->vector_floats;
+    caps.compute_units = processor->compute_units;
+    caps.local_mem_bytes = min_i64(caps.local_mem_bytes, processor->local_mem_bytes);
+    return caps;
+}
+
+static struct blob *random_blob(enum dtype dtype, int64_t count, uint64_t seed)
+{
+    struct error err;
+    struct blob *blob = blob_allocate(&heap_allocator, (size_t)count * dtype_size(dtype), &err);
+    assert_non_null(blob);
+    for (int64_t i = 0; i < count; i++) {
+        struct scalar value = {.re = random_signed_unit(&seed)};
+        value.im = dtype_is_complex(dtype) ? random_signed_unit(&seed) : 0;
+        assert_true(dtype_store(dtype, blob->data, i, value));
+    }
+    return blob;
+}
+
+/* A batch is cut into other tasks than one product is. That must not show in the bits. */
+static void test_batch_keeps_bits(void **state)
+{
+    const struct subject *subject = *state;
+    const struct recipe *recipe = subject->recipe;
+    enum dtype out_dtype = dtype_accumulator(subject->dtype);
+    struct gemm gemm = gemm_dense(subject->dtype, out_dtype, (struct gemm_shape){5, 29, 61, 150}, false, false);
+    if (isinf(recipe->estimate_s(recipe, &gemm, device_caps(subject->device))))
+        gemm = gemm_dense(subject->dtype, out_dtype, (struct gemm_shape){5, 300, 61, 40}, false, false);
+    gemm.alpha = (struct scalar){.re = 0.3};
+    gemm.beta = (struct scalar){.re = -0.7};
+
+    int64_t out_count = gemm.batch * gemm.m * gemm.n;
+    struct trial trial = {.recipe = recipe,
+                          .gemm = &gemm,
+                          .blobs = {random_blob(gemm.dtype, gemm.batch * gemm.m * gemm.k, 1),
+                                    random_blob(gemm.dtype, gemm.batch * gemm.k * gemm.n, 2),
+                                    random_blob(out_dtype, out_count, 3), random_blob(out_dtype, out_count, 4)}};
+    struct error err;
+    assert_true(trial_run(subject->device, &trial, &err));
+    struct blob *in_batch = trial.blobs[BUFFER_OUT];
+    trial.blobs[BUFFER_OUT] = random_blob(out_dtype, out_count, 5);
+    gemm.batch = 1;
+    assert_true(trial_run(subject->device, &trial, &err));
+
+    assert_memory_equal(in_batch->data, trial.blobs[BUFFER_OUT]->data, (size_t)(gemm.m * gemm.n) * dtype_size(out_dtype));
+    blob_release(in_batch);
+    for (int id = BUFFER_A; id <= BUFFER_OUT; id++)
+        blob_release(trial.blobs[id]);
+}
+
+static void test_every_core_gets_work(void **state)
+{
+    (void)state;
+    static const struct {
+        enum vector_kernel kernel;
+        struct gemm_shape shape;
+    } cases[] = {{VECTOR_PACKED, {1, 3000, 2000, 1000}}, {VECTOR_PACKED, {1, 40, 50, 4000000}},
+                 {VECTOR_ROWS, {1, 2, 100, 4000000}},    {VECTOR_DOTS, {1, 50000, 1, 3000}},
+                 {VECTOR_SMALL, {1000000, 5, 6, 7}}};
+    static const int core_counts[] = {1, 2, 6, 13, 64};
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        for (size_t j = 0; j < COUNT_OF(core_counts); j++) {
+            struct processor processor = {.vector_floats = 8, .compute_units = core_counts[j], .local_mem_bytes = 1 << 19};
+            struct device_caps caps = caps_of(&processor, (struct device_caps){.clock_mhz = 3000, .local_mem_bytes = INT64_MAX});
+            struct gemm gemm = gemm_dense(DTYPE_F32, DTYPE_F32, cases[i].shape, false, false);
+            int64_t tasks = vector_schedule(cases[i].kernel, true, &gemm, &caps).tasks;
+            assert_true(10 * tasks >= 9 * round_up(tasks, caps.compute_units));
+        }
+}
+
+struct suite {
+    struct subject subjects[COUNT_OF(processors) * RECIPE_MAX_COUNT * DTYPE_COMPUTABLE_END];
+    struct CMUnitTest tests[COUNT_OF(processors) * RECIPE_MAX_COUNT * DTYPE_COMPUTABLE_END + 1];
+    size_t count;
+};
+
+static void add_test(struct suite *suite, struct subject subject, const char *prefix, CMUnitTestFunction function)
+{
+    struct subject *kept = &suite->subjects[suite->count];
+    *kept = subject;
+    (void)snprintf(kept->name, sizeof kept->name, "%s %s %s%s", prefix, subject.recipe->name, dtype_name(subject.dtype),
+                   function == test_batch_keeps_bits ? " in a batch" : "");
+    suite->tests[suite->count++] = (struct CMUnitTest){.name = kept->name, .test_func = function, .initial_state = kept};
+}
+
+static void add_tests(struct suite *suite, const struct processor *processor, struct device *device)
+{
+    unsigned dtypes = getenv("EVERY_DTYPE") ? DTYPES_ALL : processor->dtypes;
+    for (int i = 0; i < recipe_count(); i++)
+        for (enum dtype dtype = DTYPE_F16; dtype < DTYPE_COMPUTABLE_END; dtype++) {
+            struct subject subject = {.device = device, .recipe = recipe_at(i), .dtype = dtype};
+            if (subject.recipe->family != FAMILY_VECTOR || !(dtypes & DTYPE_BIT(dtype)) ||
+                !recipe_runs_on(subject.recipe, device_caps(device), dtype))
+                continue;
+            add_test(suite, subject, processor->name, test_recipe);
+            if (subject.recipe->shareable && !dtype_is_integer(dtype))
+                add_test(suite, subject, processor->name, test_batch_keeps_bits);
+        }
+}
+
+static void test_on_a_cpu_device(void **state)
+{
+    (void)state;
+    skip();
+}
+
+static const struct device_handle *find_cpu(void)
+{
+    static struct device_handle handles[DEVICE_MAX_COUNT];
+    for (int i = 0, count = device_discover(handles); i < count; i++)
+        if (handles[i].caps.type == DEVICE_TYPE_CPU || strstr(handles[i].caps.name, "Oclgrind"))
+            return &handles[i];
+    return NULL;
+}
+
+int main(void)
+{
+    static struct device_counters counters;
+    static struct suite suite = {.tests = {cmocka_unit_test(test_every_core_gets_work)}, .count = 1};
+    const struct device_handle *cpu = find_cpu();
+    if (!cpu)
+        suite.tests[suite.count++] = (struct CMUnitTest)cmocka_unit_test(test_on_a_cpu_device);
+
+    struct device *devices[COUNT_OF(processors)] = {0};
+    for (size_t i = 0; cpu && i < COUNT_OF(processors); i++) {
+        struct error err;
+        struct device_handle handle = {cpu->id, caps_of(&processors[i], cpu->caps)};
+        devices[i] = device_open(&handle, getenv("TEST_CACHE_DIR"), &counters, &err);
+        if (!devices[i]) {
+            print_error("%s\n", err.detail);
+            return 1;
+        }
+        add_tests(&suite, &processors[i], devices[i]);
+    }
+    int failures = _cmocka_run_group_tests("vector", suite.tests, suite.count, NULL, NULL);
+    for (size_t i = 0; i < COUNT_OF(devices); i++)
+        device_close(devices[i]);
+    return failures != 0;
+}
