@@ -1,0 +1,192 @@
+#include "arguments.h"
+
+#include <getopt.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const char help[] =
+    "Usage: matmul [OPTION]... A B [C]           alpha * A @ B + beta * C\n"
+    "       matmul add A B                       alpha * A + beta * B\n"
+    "       matmul einsum EQUATION A B [C]\n"
+    "       matmul devices | ls\n"
+    "       matmul put NAME A | get NAME | rm NAME...\n"
+    "       matmul job [status | wait | result | rm] ID\n"
+    "Multiplies matrices on a matmuld daemon.\n"
+    "\n"
+    "An operand is a .npy or JSON file, - for standard input, JSON such as '[[1,2],[3,4]]', or stored:NAME.\n"
+    "A result is printed on a terminal, and written as .npy to a pipe.\n"
+    "\n"
+    "  -o, --output FILE   write the result there, whole or not at all\n"
+    "  -p, --print         print the result as text, even to a pipe\n"
+    "      --json          print the daemon's own JSON\n"
+    "      --async         print a job's id and return at once\n"
+    "  -v, --verbose       report the device and timings, even when not on a terminal\n"
+    "  -q, --quiet         no progress and no timings\n"
+    "      --url URL       http://, https:// or unix:PATH (default: MATMUL_URL, or http://localhost:8080)\n"
+    "      --token-file F  a file with the bearer token (default: the token in MATMUL_TOKEN)\n"
+    "      --ca-file FILE  certificates to trust for https\n"
+    "      --retry-s N     how long to keep trying a busy daemon (default: 60)\n"
+    "  -h, --help, --version\n"
+    "\n"
+    "Passed to the daemon:\n"
+    "  --alpha X, --beta X, --trans-a[=conj], --trans-b[=conj], --dtype TYPE, --out-dtype TYPE,\n"
+    "  --activation relu|gelu, --top-k N, --precision full|ieee|tf32, --device ID|gpu|cpu, --kernel FAMILY,\n"
+    "  --work-group WxH, --launch host|device, --verify, --format FORMAT, --store NAME, --ttl-s N, --timeout-ms N\n"
+    "\n"
+    "Examples:\n"
+    "  matmul a.npy b.npy -o c.npy\n"
+    "  matmul '[[1,2],[3,4]]' '[[5,6],[7,8]]'\n"
+    "  matmul put w w.npy && matmul x.npy stored:w --activation relu -o y.npy\n"
+    "  matmul a.npy b.npy | matmul - c.npy -o abc.npy\n"
+    "  id=$(matmul --async a.npy b.npy) && matmul job result \"$id\" -o c.npy\n"
+    "\n"
+    "Exit status: 0 on success, 1 on failure, 2 for a mistake in the command line.\n";
+
+enum { FOR_DAEMON = 256, URL, TOKEN_FILE, CA_FILE, RETRY_S, ASYNC, JSON, VERSION };
+
+#define VALUED(name)                                                                                                   \
+    {                                                                                                                  \
+        name, required_argument, NULL, FOR_DAEMON                                                                      \
+    }
+#define SWITCH(name)                                                                                                   \
+    {                                                                                                                  \
+        name, optional_argument, NULL, FOR_DAEMON                                                                      \
+    }
+
+static const struct option flags[] = {
+    {"output", required_argument, NULL, 'o'},
+    {"print", no_argument, NULL, 'p'},
+    {"json", no_argument, NULL, JSON},
+    {"async", no_argument, NULL, ASYNC},
+    {"verbose", no_argument, NULL, 'v'},
+    {"quiet", no_argument, NULL, 'q'},
+    {"url", required_argument, NULL, URL},
+    {"token-file", required_argument, NULL, TOKEN_FILE},
+    {"ca-file", required_argument, NULL, CA_FILE},
+    {"retry-s", required_argument, NULL, RETRY_S},
+    {"help", no_argument, NULL, 'h'},
+    {"version", no_argument, NULL, VERSION},
+    VALUED("alpha"),
+    VALUED("beta"),
+    SWITCH("trans-a"),
+    SWITCH("trans-b"),
+    VALUED("dtype"),
+    VALUED("out-dtype"),
+    VALUED("activation"),
+    VALUED("top-k"),
+    VALUED("precision"),
+    VALUED("device"),
+    VALUED("kernel"),
+    VALUED("work-group"),
+    VALUED("launch"),
+    SWITCH("verify"),
+    VALUED("format"),
+    VALUED("store"),
+    VALUED("ttl-s"),
+    VALUED("timeout-ms"),
+    {0},
+};
+
+bool complain(const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    fputs("matmul: ", stderr);
+    vfprintf(stderr, format, args);
+    fputc('\n', stderr);
+    va_end(args);
+    return false;
+}
+
+void arguments_add_option(struct arguments *arguments, const char *key, const char *value)
+{
+    char *option;
+    if (arguments->option_count == MAX_OPTIONS || asprintf(&option, "%s=%s", key, value) < 0) {
+        complain("more than %d options", MAX_OPTIONS);
+        exit(EXIT_USAGE);
+    }
+    for (char *at = option; *at != '='; at++)
+        if (*at == '-')
+            *at = '_';
+    arguments->options[arguments->option_count++] = option;
+}
+
+static double seconds_of(const char *text)
+{
+    char *end;
+    double seconds = strtod(text, &end);
+    if (end == text || *end || !(seconds >= 0)) {
+        complain("--retry-s is '%s'; it must be a number from 0 up", text);
+        exit(EXIT_USAGE);
+    }
+    return seconds;
+}
+
+static void take_flag(struct arguments *arguments, int flag, int index)
+{
+    switch (flag) {
+    case FOR_DAEMON:
+        arguments_add_option(arguments, flags[index].name, optarg ? optarg : "true");
+        break;
+    case 'o':
+        arguments->output = optarg;
+        break;
+    case 'p':
+        arguments->prints = true;
+        break;
+    case 'v':
+        arguments->is_verbose = true;
+        break;
+    case 'q':
+        arguments->is_quiet = true;
+        break;
+    case JSON:
+        arguments->wants_json = true;
+        break;
+    case ASYNC:
+        arguments->is_async = true;
+        break;
+    case URL:
+        arguments->url = optarg;
+        break;
+    case TOKEN_FILE:
+        arguments->token_file = optarg;
+        break;
+    case CA_FILE:
+        arguments->ca_file = optarg;
+        break;
+    case RETRY_S:
+        arguments->retry_s = seconds_of(optarg);
+        break;
+    case 'h':
+        fputs(help, stdout);
+        exit(EXIT_SUCCESS);
+    case VERSION:
+        puts("matmul " MATMULD_VERSION);
+        exit(EXIT_SUCCESS);
+    default:
+        complain("see matmul --help");
+        exit(EXIT_USAGE);
+    }
+}
+
+void arguments_parse(struct arguments *arguments, int argc, char **argv)
+{
+    *arguments = (struct arguments){.retry_s = -1};
+    for (int flag, index = 0; (flag = getopt_long(argc, argv, "o:pvqh", flags, &index)) != -1;)
+        take_flag(arguments, flag, index);
+    arguments->words = argv + optind;
+    arguments->word_count = argc - optind;
+    if (arguments->word_count == 0) {
+        fputs(help, stderr);
+        exit(EXIT_USAGE);
+    }
+}
+
+void arguments_release(struct arguments *arguments)
+{
+    for (int i = 0; i < arguments->option_count; i++)
+        free(arguments->options[i]);
+}

@@ -1,0 +1,23 @@
+/* Reading operands and writing results. Each failure has been reported when it returns. */
+#pragma once
+
+#include "matmul.h"
+
+struct input {
+    struct matmul_operand operand;
+    void *memory;
+    bool is_mapped;
+};
+
+/* "-" is standard input. The bytes are operand.file. */
+bool input_read_file(struct input *input, const char *path);
+
+/* An operand as the command line names it. */
+bool input_open(struct input *input, const char *word);
+void input_close(struct input *input);
+
+/* Before the work is done: whether the file could be written. */
+bool output_check(const char *path);
+
+/* NULL or "-" is standard output. A regular file appears whole, or what was there stays. */
+bool output_write(const char *path, const void *bytes, size_t size_bytes);

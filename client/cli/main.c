@@ -1,0 +1,226 @@
+/* matmul: the commands. */
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "arguments.h"
+#include "files.h"
+#include "print_array.h"
+#include "report.h"
+
+enum { POLL_MS = 10000 };
+
+struct session {
+    struct arguments arguments;
+    struct matmul_client *client;
+    struct progress progress;
+    struct input inputs[3];
+    struct matmul_reply reply;
+};
+
+/* Takes the outcome of a library call. */
+static bool checked(struct session *session, bool succeeded)
+{
+    progress_clear(&session->progress);
+    const struct matmul_error *error = matmul_error(session->client);
+    return succeeded || complain("%s (%s)", error->text, error->code);
+}
+
+static const char *const *daemon_options(const struct session *session)
+{
+    return (const char *const *)session->arguments.options;
+}
+
+static bool deliver(const struct session *session)
+{
+    const struct arguments *arguments = &session->arguments;
+    const struct matmul_reply *reply = &session->reply;
+    bool prints = reply->result.data && (arguments->prints || (!arguments->output && isatty(STDOUT_FILENO)));
+    if (prints)
+        print_array(&reply->result);
+    if (prints && reply->indices.data) {
+        puts("indices:");
+        print_array(&reply->indices);
+    }
+    fflush(stdout);
+    if ((arguments->output || !prints) && !output_write(arguments->output, reply->body, reply->body_bytes))
+        return false;
+    if (*reply->kernel && !arguments->is_quiet && (arguments->is_verbose || isatty(STDERR_FILENO)))
+        report_timings(reply);
+    return true;
+}
+
+static void ask_for_json(struct session *session)
+{
+    if (session->arguments.wants_json)
+        arguments_add_option(&session->arguments, "format", "json");
+}
+
+static bool compute(struct session *session, enum matmul_operation operation, char **operands, int count)
+{
+    for (int i = 0; i < count; i++)
+        if (!input_open(&session->inputs[i], operands[i]))
+            return false;
+    ask_for_json(session);
+    const struct matmul_call call = {operation, session->inputs[0].operand, session->inputs[1].operand,
+                                     session->inputs[2].operand, daemon_options(session)};
+    if (!session->arguments.is_async)
+        return checked(session, matmul_compute(session->client, &call, &session->reply)) && deliver(session);
+    char id[MATMUL_JOB_ID_BYTES];
+    return checked(session, matmul_job_submit(session->client, &call, id)) && puts(id) >= 0;
+}
+
+static bool run_product(struct session *session, char **words, int count)
+{
+    return compute(session, MATMUL_PRODUCT, words, count);
+}
+
+static bool run_add(struct session *session, char **words, int count)
+{
+    return compute(session, MATMUL_ADD, words, count);
+}
+
+static bool run_einsum(struct session *session, char **words, int count)
+{
+    arguments_add_option(&session->arguments, "equation", words[0]);
+    return compute(session, MATMUL_EINSUM, words + 1, count - 1);
+}
+
+static bool list(struct session *session, bool (*fetch)(struct matmul_client *, struct matmul_reply *),
+                 void (*report)(const char *json))
+{
+    if (!checked(session, fetch(session->client, &session->reply)))
+        return false;
+    if (session->arguments.wants_json || session->arguments.output)
+        return deliver(session);
+    report(session->reply.body);
+    return true;
+}
+
+static bool run_devices(struct session *session, char **words, int count)
+{
+    (void)words, (void)count;
+    return list(session, matmul_list_devices, report_devices);
+}
+
+static bool run_ls(struct session *session, char **words, int count)
+{
+    (void)words, (void)count;
+    return list(session, matmul_list_matrices, report_matrices);
+}
+
+static bool run_put(struct session *session, char **words, int count)
+{
+    (void)count;
+    return input_open(&session->inputs[0], words[1]) &&
+           checked(session,
+                   matmul_put(session->client, words[0], &session->inputs[0].operand, daemon_options(session)));
+}
+
+static bool run_get(struct session *session, char **words, int count)
+{
+    (void)count;
+    ask_for_json(session);
+    return checked(session, matmul_get(session->client, words[0], daemon_options(session), &session->reply)) &&
+           deliver(session);
+}
+
+static bool run_rm(struct session *session, char **words, int count)
+{
+    bool removed_all = true;
+    for (int i = 0; i < count; i++)
+        removed_all &= checked(session, matmul_delete(session->client, words[i]));
+    return removed_all;
+}
+
+static bool run_job(struct session *session, char **words, int count)
+{
+    const char *action = count == 2 ? words[0] : "status", *id = words[count - 1];
+    bool waits = strcmp(action, "wait") == 0, fetches = strcmp(action, "result") == 0;
+    if (strcmp(action, "rm") == 0)
+        return checked(session, matmul_job_delete(session->client, id));
+    if (!waits && !fetches && strcmp(action, "status") != 0) {
+        complain("job takes status, wait, result or rm, not '%s'", action);
+        exit(EXIT_USAGE);
+    }
+    enum matmul_job_state state;
+    do {
+        if (!checked(session, matmul_job_wait(session->client, id, waits || fetches ? POLL_MS : 0, &state)))
+            return false;
+    } while ((waits || fetches) && state < MATMUL_DONE);
+    if (!fetches)
+        puts(matmul_job_state_name(state));
+    /* Asking for the result is how to learn why there is none. */
+    if (fetches || state > MATMUL_DONE)
+        return checked(session, matmul_job_result(session->client, id, &session->reply)) && deliver(session);
+    return true;
+}
+
+static const struct command {
+    const char *name, *usage;
+    int least_words, most_words;
+    bool (*run)(struct session *session, char **words, int count);
+} commands[] = {
+    {"add", "add A B", 2, 2, run_add},
+    {"einsum", "einsum EQUATION A B [C]", 3, 4, run_einsum},
+    {"devices", "devices", 0, 0, run_devices},
+    {"ls", "ls", 0, 0, run_ls},
+    {"put", "put NAME A", 2, 2, run_put},
+    {"get", "get NAME", 1, 1, run_get},
+    {"rm", "rm NAME...", 1, INT_MAX, run_rm},
+    {"job", "job [status | wait | result | rm] ID", 1, 2, run_job},
+    {NULL, "A B [C], or a command from matmul --help", 2, 3, run_product},
+};
+
+static bool open_client(struct session *session)
+{
+    const struct arguments *arguments = &session->arguments;
+    struct input file = {0};
+    bool has_file = arguments->token_file && input_read_file(&file, arguments->token_file);
+    char *token = has_file ? strndup(file.operand.file, file.operand.file_bytes) : NULL;
+    input_close(&file);
+    if (arguments->token_file && !has_file)
+        return false;
+    session->client = matmul_open(arguments->url, token);
+    free(token);
+    if (!session->client)
+        return complain("out of memory");
+    if (arguments->retry_s >= 0)
+        matmul_set_retry_s(session->client, arguments->retry_s);
+    if (!arguments->is_quiet && isatty(STDERR_FILENO))
+        matmul_set_progress(session->client, progress_show, &session->progress);
+    return checked(session, matmul_set_ca_file(session->client, arguments->ca_file));
+}
+
+static int run(struct session *session)
+{
+    char **words = session->arguments.words;
+    const struct command *command = commands;
+    while (command->name && strcmp(command->name, words[0]) != 0)
+        command++;
+    int skipped = command->name != NULL, count = session->arguments.word_count - skipped;
+    if (count < command->least_words || count > command->most_words) {
+        complain("usage: matmul %s", command->usage);
+        return EXIT_USAGE;
+    }
+    bool succeeded = output_check(session->arguments.output) && open_client(session) &&
+                     command->run(session, words + skipped, count);
+    if (succeeded && (fflush(stdout) != 0 || ferror(stdout)))
+        succeeded = complain("cannot write to standard output");
+    return succeeded ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+int main(int argc, char **argv)
+{
+    struct session session = {0};
+    arguments_parse(&session.arguments, argc, argv);
+    int status = run(&session);
+    matmul_reply_free(&session.reply);
+    for (int i = 0; i < 3; i++)
+        input_close(&session.inputs[i]);
+    matmul_close(session.client);
+    arguments_release(&session.arguments);
+    return status;
+}

@@ -1,0 +1,117 @@
+#include "report.h"
+
+#include <cjson/cJSON.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <time.h>
+
+struct text {
+    char text[200];
+};
+
+static struct text size_text(double size_bytes)
+{
+    static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB"};
+    int unit = 0;
+    for (; size_bytes >= 1024 && unit < 4; unit++)
+        size_bytes /= 1024;
+    struct text size;
+    snprintf(size.text, sizeof size.text, "%.*f %s", unit > 0, size_bytes, units[unit]);
+    return size;
+}
+
+static const cJSON *field(const cJSON *object, const char *key)
+{
+    return cJSON_GetObjectItemCaseSensitive(object, key);
+}
+
+static const char *string_of(const cJSON *object, const char *key)
+{
+    const char *value = cJSON_GetStringValue(field(object, key));
+    return value ? value : "?";
+}
+
+static struct text joined(const cJSON *list, const char *separator)
+{
+    struct text all = {""};
+    for (const cJSON *item = list ? list->child : NULL; item; item = item->next) {
+        size_t used = strlen(all.text);
+        if (cJSON_IsString(item))
+            snprintf(all.text + used, sizeof all.text - used, "%s%s", used ? separator : "", item->valuestring);
+        else
+            snprintf(all.text + used, sizeof all.text - used, "%s%.0f", used ? separator : "", item->valuedouble);
+    }
+    return all;
+}
+
+void report_devices(const char *json)
+{
+    cJSON *document = cJSON_Parse(json);
+    const cJSON *devices = field(document, "devices");
+    printf("%-3s %-11s %-8s %10s  %-20s %s\n", "ID", "TYPE", "STATE", "MEMORY", "KERNELS", "NAME");
+    for (const cJSON *device = devices ? devices->child : NULL; device; device = device->next)
+        printf("%-3.0f %-11s %-8s %10s  %-20s %s\n", cJSON_GetNumberValue(field(device, "id")),
+               string_of(device, "type"), string_of(device, "state"),
+               size_text(cJSON_GetNumberValue(field(field(device, "limits"), "global_mem_bytes"))).text,
+               joined(field(device, "kernels"), ",").text, string_of(device, "name"));
+    cJSON_Delete(document);
+}
+
+void report_matrices(const char *json)
+{
+    cJSON *document = cJSON_Parse(json);
+    const cJSON *matrices = field(document, "matrices");
+    printf("%-5s %-20s %10s  %s\n", "TYPE", "SHAPE", "SIZE", "NAME");
+    for (const cJSON *matrix = matrices ? matrices->child : NULL; matrix; matrix = matrix->next) {
+        struct text shape = joined(field(matrix, "shape"), "x");
+        printf("%-5s %-20s %10s  %s\n", string_of(matrix, "dtype"), *shape.text ? shape.text : "scalar",
+               size_text(cJSON_GetNumberValue(field(matrix, "bytes"))).text, string_of(matrix, "name"));
+    }
+    cJSON_Delete(document);
+}
+
+void report_timings(const struct matmul_reply *reply)
+{
+    const struct matmul_array *result = &reply->result;
+    for (int axis = 0; axis < result->rank; axis++)
+        fprintf(stderr, "%" PRId64 "%s", result->shape[axis], axis + 1 < result->rank ? "x" : " ");
+    if (result->data)
+        fprintf(stderr, "%s ", matmul_dtype_name(result->dtype));
+    fprintf(stderr, "on device %d (%s): kernel %.3f ms, queue %.3f ms, ", reply->device, reply->kernel,
+            reply->kernel_ms, reply->queue_ms);
+    if (reply->compile_ms > 0)
+        fprintf(stderr, "compile %.3f ms, ", reply->compile_ms);
+    fprintf(stderr, "total %.3f ms\n", reply->total_ms);
+}
+
+bool progress_show(void *context, int64_t sent_bytes, int64_t send_total, int64_t received_bytes, int64_t receive_total)
+{
+    struct progress *progress = context;
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    double now_s = (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+    if (progress->began_s == 0)
+        progress->began_s = now_s;
+    if (now_s - progress->began_s < 0.5 || now_s - progress->shown_s < 0.1)
+        return true;
+    progress->shown_s = now_s;
+    progress->is_visible = true;
+
+    bool is_receiving = received_bytes > 0;
+    double done = (double)(is_receiving ? received_bytes : sent_bytes),
+           total = (double)(is_receiving ? receive_total : send_total);
+    if (done >= total)
+        fprintf(stderr, "\r\033[Kwaiting for the daemon, %.0f s", now_s - progress->began_s);
+    else
+        fprintf(stderr, "\r\033[K%s [%-20.*s] %s of %s", is_receiving ? "receiving" : "sending",
+                (int)(20 * done / total), "====================", size_text(done).text, size_text(total).text);
+    return true;
+}
+
+void progress_clear(struct progress *progress)
+{
+    if (progress->is_visible)
+        fputs("\r\033[K", stderr);
+    progress->is_visible = false;
+}

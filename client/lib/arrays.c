@@ -1,0 +1,90 @@
+#include "arrays.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const char magic[] = "\x93NUMPY\x01"; /* with its NUL, version 1.0 */
+
+enum { PREFIX_BYTES = sizeof magic + 2 };
+
+static const struct {
+    const char *name, *descr;
+    size_t size_bytes;
+} dtypes[] = {
+    [MATMUL_F16] = {"f16", "f2'", 2}, [MATMUL_BF16] = {"bf16", "V2'", 2}, [MATMUL_F32] = {"f32", "f4'", 4},
+    [MATMUL_F64] = {"f64", "f8'", 8}, [MATMUL_C64] = {"c64", "c8'", 8},   [MATMUL_C128] = {"c128", "c16'", 16},
+    [MATMUL_I8] = {"i8", "i1'", 1},   [MATMUL_I32] = {"i32", "i4'", 4},   [MATMUL_I64] = {"i64", "i8'", 8},
+};
+
+const char *matmul_dtype_name(enum matmul_dtype dtype)
+{
+    return dtype <= MATMUL_I64 ? dtypes[dtype].name : NULL;
+}
+
+size_t matmul_dtype_size(enum matmul_dtype dtype)
+{
+    return dtype <= MATMUL_I64 ? dtypes[dtype].size_bytes : 0;
+}
+
+bool array_size(const struct matmul_array *array, size_t *size_bytes)
+{
+    *size_bytes = matmul_dtype_size(array->dtype);
+    if (*size_bytes == 0 || array->rank < 0 || array->rank > MATMUL_MAX_AXES)
+        return false;
+    for (int axis = 0; axis < array->rank; axis++)
+        if (array->shape[axis] < 0 || __builtin_mul_overflow(*size_bytes, array->shape[axis], size_bytes))
+            return false;
+    return *size_bytes < INT64_MAX / 4;
+}
+
+void array_write_header(const struct matmul_array *array, char header[ARRAY_HEADER_BYTES])
+{
+    memcpy(header, magic, sizeof magic);
+    header[sizeof magic] = (ARRAY_HEADER_BYTES - PREFIX_BYTES) % 256;
+    header[sizeof magic + 1] = (ARRAY_HEADER_BYTES - PREFIX_BYTES) / 256;
+    char *at = header + PREFIX_BYTES, *end = header + ARRAY_HEADER_BYTES;
+    at += snprintf(at, (size_t)(end - at), "{'descr': '<%s, 'fortran_order': False, 'shape': (",
+                   dtypes[array->dtype].descr);
+    for (int axis = 0; axis < array->rank; axis++)
+        at += snprintf(at, (size_t)(end - at), "%" PRId64 ",", array->shape[axis]);
+    at += snprintf(at, (size_t)(end - at), ")}");
+    memset(at, ' ', (size_t)(end - at));
+    end[-1] = '\n';
+}
+
+static const char *after(const char *text, const char *key)
+{
+    const char *found = strstr(text, key);
+    return found ? found + strlen(key) : NULL;
+}
+
+static bool read_header(const char *text, struct matmul_array *array)
+{
+    const char *descr = after(text, "'descr': '"), *shape = after(text, "'shape': (");
+    if (!descr || !*descr || !shape)
+        return false;
+    for (enum matmul_dtype dtype = MATMUL_F16; dtype <= MATMUL_I64; dtype++)
+        if (strncmp(descr + 1, dtypes[dtype].descr, strlen(dtypes[dtype].descr)) == 0)
+            array->dtype = dtype;
+    for (char *rest; *shape != ')' && array->rank < MATMUL_MAX_AXES; shape = rest + strspn(rest, ", "))
+        array->shape[array->rank++] = strtoll(shape, &rest, 10);
+    return *shape == ')';
+}
+
+bool array_read(const char **bytes, const char *end, struct matmul_array *array)
+{
+    const unsigned char *file = (const unsigned char *)*bytes;
+    size_t file_bytes = (size_t)(end - *bytes), data_bytes;
+    if (file_bytes < PREFIX_BYTES || memcmp(file, magic, sizeof magic) != 0)
+        return false;
+    size_t offset = PREFIX_BYTES + file[sizeof magic] + 256U * file[sizeof magic + 1];
+    *array = (struct matmul_array){0};
+    if (offset > file_bytes || !read_header(*bytes + PREFIX_BYTES, array) || !array_size(array, &data_bytes) ||
+        data_bytes > file_bytes - offset)
+        return false;
+    array->data = file + offset;
+    *bytes += offset + data_bytes;
+    return true;
+}

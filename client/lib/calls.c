@@ -1,0 +1,217 @@
+/* The daemon's routes as functions. */
+#include <cjson/cJSON.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "transport.h"
+
+static bool is_absent(const struct matmul_operand *operand)
+{
+    return !operand->array && !operand->name && !operand->file;
+}
+
+static bool open_source(struct matmul_client *client, const struct matmul_operand *operand, const char *label,
+                        struct source *source)
+{
+    if (!!operand->array + !!operand->name + !!operand->file != 1)
+        return client_fail(client, "usage", "%s needs exactly one of array, name and file", label);
+    if (!operand->array) {
+        *source = (struct source){.data = operand->name ? operand->name : operand->file,
+                                  .data_bytes = operand->name ? strlen(operand->name) : operand->file_bytes};
+        return true;
+    }
+    *source = (struct source){.header_bytes = ARRAY_HEADER_BYTES, .data = operand->array->data};
+    if (!array_size(operand->array, &source->data_bytes) || (source->data_bytes > 0 && !source->data))
+        return client_fail(client, "usage", "%s needs a dtype, at most %d extents of zero or more, and data", label,
+                           MATMUL_MAX_AXES);
+    array_write_header(operand->array, source->header);
+    return true;
+}
+
+static bool has_option(const char *const *options, const char *prefix)
+{
+    for (; options && *options; options++)
+        if (strncmp(*options, prefix, strlen(prefix)) == 0)
+            return true;
+    return false;
+}
+
+static bool send_call(struct matmul_client *client, const struct matmul_call *call, bool is_async,
+                      struct matmul_reply *reply)
+{
+    static const char *const routes[] = {"/v1/matmul", "/v1/add", "/v1/einsum"};
+    *reply = (struct matmul_reply){0};
+    if (call->operation > MATMUL_EINSUM)
+        return client_fail(client, "usage", "there is no operation %d", (int)call->operation);
+    struct source a, b, c;
+    if (!open_source(client, &call->a, "a", &a) || !open_source(client, &call->b, "b", &b) ||
+        (!is_absent(&call->c) && !open_source(client, &call->c, "c", &c)))
+        return false;
+    bool has_format = has_option(call->options, "format=") || has_option(call->options, "store=");
+    const char *own[] = {is_async ? "async=true" : "async=false", has_format ? NULL : "format=npy", NULL};
+    return transport_exchange(client,
+                              &(struct exchange){.method = "POST",
+                                                 .route = routes[call->operation],
+                                                 .options = {call->options, own},
+                                                 .parts = {&a, &b, is_absent(&call->c) ? NULL : &c}},
+                              reply);
+}
+
+/* Read digit by digit, since strtod() would follow the calling program's locale. */
+static double timing_ms(const char *timings, const char *phase)
+{
+    const char *at = strstr(timings, phase);
+    double value = 0, scale = 1;
+    bool in_fraction = false;
+    for (at = at ? at + strlen(phase) : ""; (*at >= '0' && *at <= '9') || *at == '.'; at++) {
+        if (*at != '.') {
+            value = 10 * value + (*at - '0');
+            scale *= in_fraction ? 10 : 1;
+        }
+        in_fraction |= *at == '.';
+    }
+    return value / scale;
+}
+
+static bool read_arrays(struct matmul_client *client, struct matmul_reply *reply)
+{
+    const char *at = reply->body, *end = at + reply->body_bytes;
+    if (!array_read(&at, end, &reply->result) || (at < end && !array_read(&at, end, &reply->indices)))
+        return client_fail(client, "bad_reply", "the reply is not a whole .npy file");
+    if ((uintptr_t)reply->indices.data % sizeof(int64_t) == 0)
+        return true;
+
+    /* After values narrower than they are, the indices may not be aligned. An aligned copy goes behind the body. */
+    ptrdiff_t result_at = (const char *)reply->result.data - reply->body,
+              indices_at = (const char *)reply->indices.data - reply->body;
+    size_t indices_bytes = reply->body_bytes - (size_t)indices_at,
+           copy_at = (reply->body_bytes / sizeof(int64_t) + 1) * sizeof(int64_t);
+    char *body = realloc(reply->body, copy_at + indices_bytes);
+    if (!body)
+        return client_fail(client, "out_of_memory", "out of memory");
+    reply->body = body;
+    reply->result.data = body + result_at;
+    reply->indices.data = memcpy(body + copy_at, body + indices_at, indices_bytes);
+    return true;
+}
+
+static bool read_result(struct matmul_client *client, struct matmul_reply *reply)
+{
+    reply->device = (int)strtol(transport_header(client, "Matmul-Device"), NULL, 10);
+    snprintf(reply->kernel, sizeof reply->kernel, "%s", transport_header(client, "Matmul-Kernel"));
+    const char *timings = transport_header(client, "Server-Timing");
+    reply->queue_ms = timing_ms(timings, "queue;dur=");
+    reply->compile_ms = timing_ms(timings, "compile;dur=");
+    reply->kernel_ms = timing_ms(timings, "kernel;dur=");
+    reply->total_ms = timing_ms(timings, "total;dur=");
+    if (strcmp(transport_header(client, "Content-Type"), "application/x-npy") != 0)
+        return true;
+
+    if (read_arrays(client, reply))
+        return true;
+    matmul_reply_free(reply);
+    return false;
+}
+
+bool matmul_compute(struct matmul_client *client, const struct matmul_call *call, struct matmul_reply *reply)
+{
+    return send_call(client, call, false, reply) && read_result(client, reply);
+}
+
+static bool exchange_for_status(struct matmul_client *client, const struct exchange *exchange)
+{
+    struct matmul_reply reply;
+    bool succeeded = transport_exchange(client, exchange, &reply);
+    matmul_reply_free(&reply);
+    return succeeded;
+}
+
+bool matmul_put(struct matmul_client *client, const char *name, const struct matmul_operand *matrix,
+                const char *const *options)
+{
+    struct source body;
+    if (matrix->name)
+        return client_fail(client, "usage", "a matrix to store needs an array or a file");
+    return open_source(client, matrix, "the matrix", &body) &&
+           exchange_for_status(
+               client,
+               &(struct exchange){
+                   .method = "PUT", .route = "/v1/matrices/%s", .name = name, .options = {options}, .body = &body});
+}
+
+bool matmul_get(struct matmul_client *client, const char *name, const char *const *options, struct matmul_reply *reply)
+{
+    return transport_exchange(
+               client,
+               &(struct exchange){.method = "GET", .route = "/v1/matrices/%s", .name = name, .options = {options}},
+               reply) &&
+           read_result(client, reply);
+}
+
+bool matmul_delete(struct matmul_client *client, const char *name)
+{
+    return exchange_for_status(client,
+                               &(struct exchange){.method = "DELETE", .route = "/v1/matrices/%s", .name = name});
+}
+
+bool matmul_list_matrices(struct matmul_client *client, struct matmul_reply *reply)
+{
+    return transport_exchange(client, &(struct exchange){.method = "GET", .route = "/v1/matrices"}, reply);
+}
+
+bool matmul_list_devices(struct matmul_client *client, struct matmul_reply *reply)
+{
+    return transport_exchange(client, &(struct exchange){.method = "GET", .route = "/v1/devices"}, reply);
+}
+
+/* Frees the reply. */
+static bool take_field(struct matmul_client *client, struct matmul_reply *reply, const char *key,
+                       char text[MATMUL_JOB_ID_BYTES])
+{
+    cJSON *job = cJSON_Parse(reply->body);
+    const char *value = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(job, key));
+    bool fits = value && snprintf(text, MATMUL_JOB_ID_BYTES, "%s", value) < MATMUL_JOB_ID_BYTES;
+    cJSON_Delete(job);
+    matmul_reply_free(reply);
+    return fits || client_fail(client, "bad_reply", "the reply does not give the job's %s", key);
+}
+
+bool matmul_job_submit(struct matmul_client *client, const struct matmul_call *call, char id[MATMUL_JOB_ID_BYTES])
+{
+    struct matmul_reply reply;
+    return send_call(client, call, true, &reply) && take_field(client, &reply, "id", id);
+}
+
+const char *matmul_job_state_name(enum matmul_job_state state)
+{
+    static const char *const names[] = {"queued", "running", "done", "failed", "cancelled"};
+    return state <= MATMUL_CANCELLED ? names[state] : NULL;
+}
+
+bool matmul_job_wait(struct matmul_client *client, const char *id, int wait_ms, enum matmul_job_state *state)
+{
+    char option[32], name[MATMUL_JOB_ID_BYTES];
+    snprintf(option, sizeof option, "wait_ms=%d", wait_ms);
+    struct matmul_reply reply;
+    const struct exchange exchange = {
+        .method = "GET", .route = "/v1/jobs/%s", .name = id, .options = {(const char *[]){option, NULL}}};
+    if (!transport_exchange(client, &exchange, &reply) || !take_field(client, &reply, "state", name))
+        return false;
+    for (*state = MATMUL_QUEUED; *state <= MATMUL_CANCELLED; ++*state)
+        if (strcmp(name, matmul_job_state_name(*state)) == 0)
+            return true;
+    return client_fail(client, "bad_reply", "the job's state is '%s'", name);
+}
+
+bool matmul_job_result(struct matmul_client *client, const char *id, struct matmul_reply *reply)
+{
+    return transport_exchange(client, &(struct exchange){.method = "GET", .route = "/v1/jobs/%s/result", .name = id},
+                              reply) &&
+           read_result(client, reply);
+}
+
+bool matmul_job_delete(struct matmul_client *client, const char *id)
+{
+    return exchange_for_status(client, &(struct exchange){.method = "DELETE", .route = "/v1/jobs/%s", .name = id});
+}

@@ -1,0 +1,89 @@
+/* A client's life and settings. */
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "transport.h"
+
+#define UNIX_PREFIX "unix:"
+
+static const char *or_environment(const char *given, const char *variable, const char *otherwise)
+{
+    const char *value = given ? given : getenv(variable);
+    return value && *value ? value : otherwise;
+}
+
+/* Without white space at either end: tokens and URLs are often pasted, or read from files. */
+static char *trimmed_copy(const char *text, const char *also_at_end)
+{
+    text += strspn(text, " \t\r\n");
+    size_t length = strlen(text);
+    while (length > 0 && (strchr(" \t\r\n", text[length - 1]) || strchr(also_at_end, text[length - 1])))
+        length--;
+    return strndup(text, length);
+}
+
+struct matmul_client *matmul_open(const char *url, const char *token)
+{
+    struct matmul_client *client = calloc(1, sizeof *client);
+    if (!client)
+        return NULL;
+    url = or_environment(url, "MATMUL_URL", "http://localhost:8080");
+    bool is_unix = strncmp(url, UNIX_PREFIX, strlen(UNIX_PREFIX)) == 0;
+    client->unix_socket = is_unix ? strdup(url + strlen(UNIX_PREFIX)) : NULL;
+    client->url = trimmed_copy(is_unix ? "http://localhost" : url, "/");
+    client->token = trimmed_copy(or_environment(token, "MATMUL_TOKEN", ""), "");
+    client->curl = curl_easy_init();
+    client->retry_s = 60;
+    if (!client->curl || !client->url || !client->token || (is_unix && !client->unix_socket)) {
+        matmul_close(client);
+        return NULL;
+    }
+    return client;
+}
+
+void matmul_close(struct matmul_client *client)
+{
+    if (!client)
+        return;
+    curl_easy_cleanup(client->curl);
+    free(client->url);
+    free(client->unix_socket);
+    free(client->token);
+    free(client->ca_file);
+    free(client);
+}
+
+const struct matmul_error *matmul_error(const struct matmul_client *client)
+{
+    return &client->error;
+}
+
+void client_note_error(struct matmul_client *client, const char *code, const char *format, ...)
+{
+    client->error.status = 0;
+    snprintf(client->error.code, sizeof client->error.code, "%s", code);
+    va_list args;
+    va_start(args, format);
+    vsnprintf(client->error.text, sizeof client->error.text, format, args);
+    va_end(args);
+}
+
+void matmul_set_retry_s(struct matmul_client *client, double seconds)
+{
+    client->retry_s = seconds;
+}
+
+bool matmul_set_ca_file(struct matmul_client *client, const char *path)
+{
+    free(client->ca_file);
+    client->ca_file = path ? strdup(path) : NULL;
+    return !path || client->ca_file || client_fail(client, "out_of_memory", "out of memory");
+}
+
+void matmul_set_progress(struct matmul_client *client, matmul_progress *progress, void *context)
+{
+    client->progress = progress;
+    client->progress_context = context;
+}

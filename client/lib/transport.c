@@ -1,0 +1,233 @@
+#include "transport.h"
+
+#include <cjson/cJSON.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { BUFFER_BYTES = 512 << 10, CONNECT_TIMEOUT_S = 30 };
+
+struct download {
+    CURL *curl;
+    struct matmul_reply *reply;
+    size_t capacity_bytes;
+};
+
+static size_t read_source(char *into, size_t size, size_t count, void *context)
+{
+    struct source *source = context;
+    bool in_header = source->position < source->header_bytes;
+    size_t left = source->header_bytes + (in_header ? 0 : source->data_bytes) - source->position;
+    size_t length = left < size * count ? left : size * count;
+    if (length > 0)
+        memcpy(into,
+               in_header ? source->header + source->position : source->data + (source->position - source->header_bytes),
+               length);
+    source->position += length;
+    return length;
+}
+
+/* libcurl rewinds when a kept connection turns out to have been closed. */
+static int seek_source(void *context, curl_off_t offset, int origin)
+{
+    if (origin != SEEK_SET)
+        return CURL_SEEKFUNC_CANTSEEK;
+    ((struct source *)context)->position = (size_t)offset;
+    return CURL_SEEKFUNC_OK;
+}
+
+static curl_off_t rewind_source(struct source *source)
+{
+    source->position = 0;
+    return (curl_off_t)source->header_bytes + (curl_off_t)source->data_bytes;
+}
+
+static size_t write_body(char *bytes, size_t size, size_t count, void *context)
+{
+    struct download *download = context;
+    struct matmul_reply *reply = download->reply;
+    size_t needed = reply->body_bytes + size * count;
+    if (needed >= download->capacity_bytes) {
+        curl_off_t announced = -1;
+        curl_easy_getinfo(download->curl, CURLINFO_CONTENT_LENGTH_DOWNLOAD_T, &announced);
+        download->capacity_bytes = (announced >= (curl_off_t)needed ? (size_t)announced : 2 * needed) + 1;
+        char *body = realloc(reply->body, download->capacity_bytes);
+        if (!body)
+            return 0;
+        reply->body = body;
+    }
+    memcpy(reply->body + reply->body_bytes, bytes, size * count);
+    reply->body[reply->body_bytes = needed] = '\0';
+    return size * count;
+}
+
+static int report_progress(void *context, curl_off_t receive_total, curl_off_t received, curl_off_t send_total,
+                           curl_off_t sent)
+{
+    struct matmul_client *client = context;
+    return client->progress && !client->progress(client->progress_context, sent, send_total, received, receive_total);
+}
+
+/* With an '=', what follows the first is escaped on its own. Dots are escaped too, or ".." would leave the route. */
+static void write_escaped(FILE *url, const char *text, bool is_option)
+{
+    for (const char *equals = is_option ? strchr(text, '=') : NULL; *text; text++) {
+        if (text == equals || strchr("ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-", *text))
+            fputc(*text, url);
+        else
+            fprintf(url, "%%%02X", (unsigned char)*text);
+    }
+}
+
+static char *make_url(const struct matmul_client *client, const struct exchange *exchange)
+{
+    char *text = NULL;
+    size_t length;
+    FILE *url = open_memstream(&text, &length);
+    if (!url)
+        return NULL;
+    int before_name = (int)strcspn(exchange->route, "%");
+    fprintf(url, "%s%.*s", client->url, before_name, exchange->route);
+    if (exchange->name) {
+        write_escaped(url, exchange->name, false);
+        fputs(exchange->route + before_name + 2, url);
+    }
+    char separator = '?';
+    for (int list = 0; list < 2; list++)
+        for (const char *const *option = exchange->options[list]; option && *option; option++, separator = '&') {
+            fputc(separator, url);
+            write_escaped(url, *option, true);
+        }
+    fclose(url);
+    return text;
+}
+
+static bool add_parts(curl_mime *form, const struct exchange *exchange)
+{
+    for (int i = 0; i < 3; i++) {
+        struct source *source = exchange->parts[i];
+        curl_mimepart *part = source ? curl_mime_addpart(form) : NULL;
+        if (source &&
+            (!part || curl_mime_name(part, (const char[]){"abc"[i], '\0'}) != CURLE_OK ||
+             curl_mime_data_cb(part, rewind_source(source), read_source, seek_source, NULL, source) != CURLE_OK))
+            return false;
+    }
+    return true;
+}
+
+static void configure(struct matmul_client *client, const struct exchange *exchange, const char *url)
+{
+    CURL *curl = client->curl;
+    curl_easy_reset(curl);
+    curl_easy_setopt(curl, CURLOPT_URL, url);
+    curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, exchange->method);
+    curl_easy_setopt(curl, CURLOPT_UNIX_SOCKET_PATH, client->unix_socket);
+    curl_easy_setopt(curl, CURLOPT_USERAGENT, "libmatmul/" MATMULD_VERSION);
+    curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
+    curl_easy_setopt(curl, CURLOPT_TCP_KEEPALIVE, 1L);
+    curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_TIMEOUT_S);
+    curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, (long)BUFFER_BYTES);
+    curl_easy_setopt(curl, CURLOPT_UPLOAD_BUFFERSIZE, (long)BUFFER_BYTES);
+    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, write_body);
+    curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, report_progress);
+    curl_easy_setopt(curl, CURLOPT_XFERINFODATA, client);
+    curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
+    if (client->ca_file)
+        curl_easy_setopt(curl, CURLOPT_CAINFO, client->ca_file);
+    if (*client->token) {
+        curl_easy_setopt(curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
+        curl_easy_setopt(curl, CURLOPT_XOAUTH2_BEARER, client->token);
+    }
+    if (exchange->body) {
+        curl_easy_setopt(curl, CURLOPT_UPLOAD, 1L);
+        curl_easy_setopt(curl, CURLOPT_INFILESIZE_LARGE, rewind_source(exchange->body));
+        curl_easy_setopt(curl, CURLOPT_READFUNCTION, read_source);
+        curl_easy_setopt(curl, CURLOPT_READDATA, exchange->body);
+        curl_easy_setopt(curl, CURLOPT_SEEKFUNCTION, seek_source);
+        curl_easy_setopt(curl, CURLOPT_SEEKDATA, exchange->body);
+    }
+}
+
+static bool perform(struct matmul_client *client, const struct exchange *exchange, struct matmul_reply *reply)
+{
+    char *url = make_url(client, exchange), reason[CURL_ERROR_SIZE] = "";
+    curl_mime *form = exchange->parts[0] ? curl_mime_init(client->curl) : NULL;
+    struct download download = {client->curl, reply, 0};
+    CURLcode code = CURLE_OUT_OF_MEMORY;
+    if (url && (reply->body = calloc(1, 1)) && (!exchange->parts[0] || (form && add_parts(form, exchange)))) {
+        configure(client, exchange, url);
+        if (form)
+            curl_easy_setopt(client->curl, CURLOPT_MIMEPOST, form);
+        curl_easy_setopt(client->curl, CURLOPT_WRITEDATA, &download);
+        curl_easy_setopt(client->curl, CURLOPT_ERRORBUFFER, reason);
+        code = curl_easy_perform(client->curl);
+        curl_easy_setopt(client->curl, CURLOPT_ERRORBUFFER, NULL);
+    }
+    curl_mime_free(form);
+    free(url);
+    if (code == CURLE_OUT_OF_MEMORY || code == CURLE_WRITE_ERROR)
+        return client_fail(client, "out_of_memory", "out of memory");
+    return code == CURLE_OK || client_fail(client, "connection", "no reply from %s: %s",
+                                           client->unix_socket ? client->unix_socket : client->url,
+                                           *reason ? reason : curl_easy_strerror(code));
+}
+
+/* A proxy in between may answer in its own words. */
+static void note_refusal(struct matmul_client *client, long status, const char *body)
+{
+    cJSON *problem = cJSON_Parse(body);
+    const char *code = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(problem, "code"));
+    const char *detail = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(problem, "detail"));
+    if (code && detail)
+        client_note_error(client, code, "%s", detail);
+    else
+        client_note_error(client, "bad_reply", "%s answered HTTP %ld: %.200s", client->url, status, body);
+    client->error.status = (int)status;
+    cJSON_Delete(problem);
+}
+
+static bool wait_to_retry(struct matmul_client *client, long status, double *waited_s)
+{
+    curl_off_t wait_s = 0;
+    curl_easy_getinfo(client->curl, CURLINFO_RETRY_AFTER, &wait_s);
+    if ((status != 429 && status != 503) || wait_s <= 0 || (*waited_s += (double)wait_s) > client->retry_s)
+        return false;
+    for (; wait_s > 0; wait_s--) {
+        if (report_progress(client, 0, 0, 0, 0))
+            return false;
+        sleep(1);
+    }
+    return true;
+}
+
+bool transport_exchange(struct matmul_client *client, const struct exchange *exchange, struct matmul_reply *reply)
+{
+    *reply = (struct matmul_reply){0};
+    if (strpbrk(client->token, "\r\n"))
+        return client_fail(client, "usage", "the token has more than one line");
+    for (double waited_s = 0; perform(client, exchange, reply);) {
+        long status = 0;
+        curl_easy_getinfo(client->curl, CURLINFO_RESPONSE_CODE, &status);
+        if (status / 100 == 2)
+            return true;
+        note_refusal(client, status, reply->body);
+        matmul_reply_free(reply);
+        if (!wait_to_retry(client, status, &waited_s))
+            break;
+    }
+    matmul_reply_free(reply);
+    return false;
+}
+
+const char *transport_header(struct matmul_client *client, const char *name)
+{
+    struct curl_header *header;
+    return curl_easy_header(client->curl, name, 0, CURLH_HEADER, -1, &header) == CURLHE_OK ? header->value : "";
+}
+
+void matmul_reply_free(struct matmul_reply *reply)
+{
+    free(reply->body);
+    *reply = (struct matmul_reply){0};
+}

@@ -1,0 +1,122 @@
+/* libmatmul: a client for matmuld. A client keeps its connection open between calls; use each from one thread at a
+   time. Every call that returns false leaves the reason in matmul_error(). */
+#ifndef MATMUL_H
+#define MATMUL_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+enum { MATMUL_MAX_AXES = 8, MATMUL_JOB_ID_BYTES = 33 };
+
+enum matmul_dtype {
+    MATMUL_F16 = 1,
+    MATMUL_BF16,
+    MATMUL_F32,
+    MATMUL_F64,
+    MATMUL_C64,
+    MATMUL_C128,
+    MATMUL_I8,
+    MATMUL_I32,
+    MATMUL_I64
+};
+
+/* Row-major and little-endian. */
+struct matmul_array {
+    enum matmul_dtype dtype;
+    int rank;
+    int64_t shape[MATMUL_MAX_AXES];
+    const void *data;
+};
+
+/* Set one of array, name and file; or none, for an absent c. Data is sent from where it lies. */
+struct matmul_operand {
+    const struct matmul_array *array;
+    const char *name; /* of a stored matrix */
+    const void *file; /* the bytes of a .npy file or of a JSON operand */
+    size_t file_bytes;
+};
+
+enum matmul_operation { MATMUL_PRODUCT, MATMUL_ADD, MATMUL_EINSUM };
+
+struct matmul_call {
+    enum matmul_operation operation;
+    struct matmul_operand a, b, c;
+    const char *const *options; /* "trans_a=true", "equation=ij,jk", ..., ending with NULL; may be NULL */
+};
+
+/* Release it with matmul_reply_free(); a failed call leaves it empty. */
+struct matmul_reply {
+    char *body; /* as the daemon sent it, followed by a NUL */
+    size_t body_bytes;
+    struct matmul_array result, indices; /* within body, when that is .npy; otherwise their data is NULL */
+    int device;
+    char kernel[16];
+    double queue_ms, compile_ms, kernel_ms, total_ms;
+};
+
+struct matmul_error {
+    int status;    /* the HTTP status; zero if no reply came */
+    char code[32]; /* the daemon's, such as "shape_mismatch"; or "connection", "usage", "out_of_memory", "bad_reply" */
+    char text[1024]; /* a sentence for people */
+};
+
+enum matmul_job_state { MATMUL_QUEUED, MATMUL_RUNNING, MATMUL_DONE, MATMUL_FAILED, MATMUL_CANCELLED };
+
+struct matmul_client;
+
+/* url is http://, https:// or unix:PATH. NULL takes MATMUL_URL, or else http://localhost:8080, and a NULL token takes
+   MATMUL_TOKEN. Returns NULL only when out of memory. */
+struct matmul_client *matmul_open(const char *url, const char *token);
+void matmul_close(struct matmul_client *client);
+
+const struct matmul_error *matmul_error(const struct matmul_client *client);
+
+/* How long a call may spend on the waits that Retry-After asks for. 60 s at first; zero never retries. */
+void matmul_set_retry_s(struct matmul_client *client, double seconds);
+
+/* The certificates to trust for https, in place of the system's. */
+bool matmul_set_ca_file(struct matmul_client *client, const char *path);
+
+/* Called during transfers, and about once a second while waiting. A total is zero while unknown. False aborts the call.
+ */
+typedef bool matmul_progress(void *context, int64_t sent_bytes, int64_t send_total, int64_t received_bytes,
+                             int64_t receive_total);
+void matmul_set_progress(struct matmul_client *client, matmul_progress *progress, void *context);
+
+/* The result comes as .npy, unless the options have `format` or `store`. */
+bool matmul_compute(struct matmul_client *client, const struct matmul_call *call, struct matmul_reply *reply);
+
+/* Stored matrices. Options are as in a call: dtype and ttl_s to put, format to get. */
+bool matmul_put(struct matmul_client *client, const char *name, const struct matmul_operand *matrix,
+                const char *const *options);
+bool matmul_get(struct matmul_client *client, const char *name, const char *const *options, struct matmul_reply *reply);
+bool matmul_delete(struct matmul_client *client, const char *name);
+
+/* The daemon's JSON documents, in reply->body. */
+bool matmul_list_matrices(struct matmul_client *client, struct matmul_reply *reply);
+bool matmul_list_devices(struct matmul_client *client, struct matmul_reply *reply);
+
+/* Jobs. Waiting returns after wait_ms at the latest. Deleting cancels an unfinished job and frees a finished one. */
+bool matmul_job_submit(struct matmul_client *client, const struct matmul_call *call, char id[MATMUL_JOB_ID_BYTES]);
+bool matmul_job_wait(struct matmul_client *client, const char *id, int wait_ms, enum matmul_job_state *state);
+bool matmul_job_result(struct matmul_client *client, const char *id, struct matmul_reply *reply);
+bool matmul_job_delete(struct matmul_client *client, const char *id);
+
+void matmul_reply_free(struct matmul_reply *reply);
+
+/* "f32"; NULL, and a size of zero, for a number that is no type. */
+const char *matmul_dtype_name(enum matmul_dtype dtype);
+size_t matmul_dtype_size(enum matmul_dtype dtype);
+
+const char *matmul_job_state_name(enum matmul_job_state state);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
