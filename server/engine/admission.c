@@ -56,12 +56,15 @@ static bool check_limits(const struct job *job, struct error *err)
     if (job->request.timeout_ms > settings->timeout_ms)
         return error_set(err, ERROR_BAD_REQUEST, "timeout_ms is %g but this daemon allows at most %g",
                          job->request.timeout_ms, settings->timeout_ms);
-    if (reply_bytes(&job->problem) > settings->max_result_bytes)
+    /* As text, a number takes several times its bytes. */
+    bool is_text = job->request.format == FORMAT_JSON;
+    if (reply_bytes(&job->problem) > settings->max_result_bytes / (is_text ? 4 : 1))
         return error_set(err, ERROR_TOO_LARGE,
-                         "a result of shape %s in %s counts as %s%" PRId64 " bytes but max_result is %" PRId64,
+                         "a result of shape %s in %s counts as %s%" PRId64 " bytes but max_result is %" PRId64 "%s",
                          view_shape_text(&reply).text, dtype_name(reply.dtype),
                          reply_bytes(&job->problem) == INT64_MAX ? "over " : "", reply_bytes(&job->problem),
-                         settings->max_result_bytes);
+                         settings->max_result_bytes,
+                         is_text ? ", and JSON may take a quarter of that; try format=npy" : "");
     double flops = problem_flops(&job->problem);
     double limit = settings->max_flops > 0 && settings->max_flops < MAX_COUNTABLE_FLOPS ? settings->max_flops
                                                                                         : MAX_COUNTABLE_FLOPS;
