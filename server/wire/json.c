@@ -122,6 +122,10 @@ static bool pass_token(struct lifter *lifter, char previous)
 {
     struct text *rest = &lifter->rest;
     char first = *rest->at;
+    if (previous == ',' && (first == '}' || first == ']'))
+        return fault_at(lifter, rest->at, "a comma is followed by nothing");
+    if (first == '/' || first == '#')
+        return fault_at(lifter, rest->at, "a comment is not allowed");
     if (first == ',' || first == ':' || first == '}' || first == ']') {
         lifter->depth -= first == '}' || first == ']';
         rest->at++;

@@ -109,6 +109,8 @@ static void names_the_fault_in_a_document(void **state)
         {"{`a`: [1][1], `b`: [1]}", "column 10"},
         {"{`a`: [[1], `b`: [1]}", "never closed"},
         {"{`a`: [1], `b`: [1]", "ends too soon"},
+        {"{`a`: [1], `b`: [1],}", "a comma is followed by nothing"},
+        {"{`a`: [1] // one\n}", "a comment is not allowed at line 1, column 11"},
         {"{'a': [1]}", "double quotes"},
         {"{`a`: [1], `a`: [2], `b`: [1]}", "a is given twice"},
         {"{`a`: [1], `b`: `w\\u0000x`}", "NUL"},
