@@ -15,6 +15,9 @@ static bool find_gemm(struct measurement *measurement, const struct device_caps 
     const struct recipe *recipe = measurement->recipe;
     if (!recipe_runs_on(recipe, caps, dtype) || recipe->tuning_shape.k == 0)
         return false;
+    /* A CPU runs the GPUs' family only on request, and would take minutes over its shapes. */
+    if (caps->type == DEVICE_TYPE_CPU && recipe->family == FAMILY_TILED)
+        return false;
     for (size_t i = 0; i < COUNT_OF(precisions); i++) {
         for (int transposes = 0; transposes < 4; transposes++) {
             struct gemm *gemm = &measurement->gemm;
