@@ -32,8 +32,11 @@ bool check_on_family(const struct daemon *daemon, struct product product, const 
 
 void check_on_each_family(const struct daemon *daemon, struct product product)
 {
-    FOR_EACH_FAMILY (family, daemon)
-        check_on_family(daemon, product, family);
+    bool spares_tiled = product.a->type != F32 && daemon_device(daemon).is_cpu && !is_exhaustive();
+    FOR_EACH_FAMILY (family, daemon) {
+        if (!spares_tiled || strcmp(family, "tiled") != 0)
+            check_on_family(daemon, product, family);
+    }
 }
 
 void expect_data_on_each_family(const struct daemon *daemon, const char *route, const char *body, const char *data)

@@ -14,6 +14,9 @@ bool family_declined(struct reply reply, const char *family, enum type type);
 
 /* Checks the result, and that this family computed it. False if it declined. */
 bool check_on_family(const struct daemon *daemon, struct product product, const char *family);
+
+/* On a CPU each variant of the tiled kernels takes seconds to compile, so there they get f32 only, unless exhaustive.
+ */
 void check_on_each_family(const struct daemon *daemon, struct product product);
 
 /* Posts a JSON body to `route` once for each family, and expects this text as `data`. */

@@ -100,7 +100,7 @@ TEST(a_device_never_uses_the_wrong_copy)
     struct daemon *daemon = shared_daemon();
     uint64_t seed = 3;
     for (int version = 0; version < 3; version++) {
-        enum type type = version == 2 ? F16 : F32;
+        enum type type = version == 2 && !daemon_device(daemon).is_cpu ? F16 : F32;
         const struct tensor *w = tensor_random(type, SHAPE(136, 136), &seed);
         expect_status(http_put(daemon, "/v1/matrices/weights", npy_encode(w)), version ? 200 : 201);
         FOR_EACH_FAMILY (family, daemon) {

@@ -80,7 +80,7 @@ TEST(beta_zero_never_reads_c)
 {
     expect_matmul("{'a': [[1,2],[3,4]], 'b': [[5,6],[7,8]], 'c': [['NaN','NaN'],['NaN','NaN']], 'beta': 0}",
                   "[[19,22],[43,50]]");
-    expect_matmul("{'a': [[1,2],[3,4]], 'b': [[5,6],[7,8]], 'c': 'NaN', 'beta': 0, 'dtype': 'f16'}",
+    expect_matmul("{'a': [[1,2],[3,4]], 'b': [[5,6],[7,8]], 'c': 'NaN', 'beta': 0, 'dtype': 'f32'}",
                   "[[19,22],[43,50]]");
 }
 

@@ -45,6 +45,11 @@ int run_suite(struct CMUnitTest *tests, size_t count)
     return failures != 0;
 }
 
+bool is_exhaustive(void)
+{
+    return getenv("TEST_EXHAUSTIVE") != NULL;
+}
+
 void skip_unless(bool condition, const char *needed)
 {
     if (condition)

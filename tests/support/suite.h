@@ -25,6 +25,9 @@ int run_suite(struct CMUnitTest *tests, size_t count);
 /* A daemon with default settings for all of a program's tests. Ask for it first thing in a test. */
 struct daemon *shared_daemon(void);
 
+/* TEST_EXHAUSTIVE=1 asks for the variants that cost much and add little. */
+bool is_exhaustive(void);
+
 void skip_unless(bool condition, const char *needed);
 
 /* The daemon's first device. */

@@ -1,0 +1,43 @@
+/* The page that a fault test shares with a daemon linked against wrap_*.c: the test sets faults, the daemon counts.
+   It is the file named by FAULT_BOARD, so it can still be read after the daemon has exited. */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdbool.h>
+
+enum call_kind { CALL_ALLOCATION, CALL_OPENCL, CALL_KIND_COUNT };
+enum object_kind {
+    OBJECT_CONTEXT,
+    OBJECT_QUEUE,
+    OBJECT_PROGRAM,
+    OBJECT_KERNEL,
+    OBJECT_BUFFER,
+    OBJECT_EVENT,
+    OBJECT_KIND_COUNT
+};
+enum victims { VICTIMS_NONE, VICTIMS_ALL_BUT_NAIVE, VICTIMS_ALL };
+
+struct board {
+    /* The call that takes its kind's countdown from 1 to 0 fails, and leaves its name. */
+    atomic_int countdowns[CALL_KIND_COUNT];
+    char failed_call[48];
+    bool skips_repeats; /* a run of the same OpenCL call, such as setting arguments, counts as one */
+
+    /* Standing faults. */
+    atomic_int unbuildable, wrong_results; /* enum victims */
+    atomic_bool hangs;                     /* no command ever completes */
+    atomic_int failing_events;             /* this many polls report that the command failed... */
+    char failing_device[32];               /* ...on devices whose name holds this */
+
+    /* A disguise, set before the start: a GPU with its own memory, no f64, or less local memory. */
+    bool poses_as_gpu, lacks_f64;
+    unsigned local_mem_bytes;
+
+    atomic_long live_blocks, live_bytes;
+    atomic_long live_objects[OBJECT_KIND_COUNT];
+    atomic_long contexts_created;
+};
+
+/* In the daemon only. */
+extern struct board *board;
+bool call_should_fail(enum call_kind kind, const char *name);

@@ -1,0 +1,157 @@
+#include "faults/scenarios.h"
+
+#include "api/async.h"
+
+static struct product sample(void)
+{
+    uint64_t seed = 1;
+    struct product product = product_random(F32, 40, 70, 33, &seed);
+    product.c = tensor_random(F32, SHAPE(70), &seed);
+    return product;
+}
+
+/* With no memory for a reply, all that the daemon can do is close the connection. */
+static bool succeeded(struct reply reply)
+{
+    if (reply.status / 100 == 2)
+        return true;
+    if (reply.status == 429)
+        expect_error(reply, 429, "overloaded", "");
+    else if (reply.status == 503)
+        expect_error(reply, 503, "unavailable", "");
+    else if (reply.status != 0)
+        expect_error(reply, 500, "device_error", "");
+    return false;
+}
+
+#define TRY(...) CALL(daemon, .may_fail = true, __VA_ARGS__)
+
+static bool gave(struct reply reply, struct product product)
+{
+    return succeeded(reply) && expect_product(reply, product).status;
+}
+
+static bool try_product(const struct daemon *daemon, struct product product, const char *query)
+{
+    return gave(TRY(.path = product_path(product, query), .body = product_body(product)), product);
+}
+
+static bool send_npy(const struct daemon *daemon)
+{
+    return try_product(daemon, sample(), "");
+}
+
+static bool send_json(const struct daemon *daemon)
+{
+    struct product product = sample();
+    struct bytes body = json("{'a': %s, 'b': {'base64': '%s', 'shape': [33, 70], 'dtype': 'f32'}, 'c': {'data': %s}}",
+                             tensor_json(product.a), base64_encode(product.b->bytes), tensor_json(product.c));
+    return gave(TRY(.path = "/v1/matmul", .body = body), product);
+}
+
+static bool send_multipart(const struct daemon *daemon)
+{
+    struct product product = sample();
+    const struct part *parts = PARTS({"a", npy_encode(product.a)}, {"b", bytes_of(tensor_json(product.b))},
+                                     {"c", npy_encode(product.c)}, {"format", bytes_of("base64")});
+    return gave(TRY(.path = "/v1/matmul", .parts = parts), product);
+}
+
+/* Large enough for mapped memory, and on a GPU for the separate transfer queues. */
+static bool send_large_raw(const struct daemon *daemon)
+{
+    uint64_t seed = 2;
+    struct product product = {.a = tensor_random(F32, SHAPE(140000, 2), &seed), .sample_count = 500};
+    product.b = tensor_random(F32, SHAPE(2, 2), &seed);
+    struct bytes body = JOIN(product.a->bytes, product.b->bytes);
+    return gave(TRY(.path = "/v1/matmul?m=140000&n=2&k=2&dtype=f32", .body = body), product);
+}
+
+static bool send_converted_and_verified(const struct daemon *daemon)
+{
+    struct product product = sample(), sent = product;
+    sent.a = tensor_converted(product.a, F64);
+    return gave(TRY(.path = "/v1/matmul?dtype=f32&verify=true", .body = product_body(sent)), product);
+}
+
+static bool send_einsum(const struct daemon *daemon)
+{
+    uint64_t seed = 3;
+    struct product product = {.a = tensor_random(F32, SHAPE(3, 4, 5), &seed), .equation = "ixj,kjl->lik"};
+    product.b = tensor_random(F32, SHAPE(2, 5, 6), &seed);
+    return try_product(daemon, product, "");
+}
+
+static bool send_add_with_top_k(const struct daemon *daemon)
+{
+    struct reply reply =
+        TRY(.path = "/v1/add?dtype=f32&top_k=2&activation=relu", .body = json("{'a': [1,-9,4], 'b': 1}"));
+    return succeeded(reply) && expect_field(expect_field(reply, "data", "[5,2]"), "indices", "[2,0]").status;
+}
+
+static bool use_stored_matrices(const struct daemon *daemon)
+{
+    struct product product = sample();
+    bool right = succeeded(TRY(.method = "PUT", .path = "/v1/matrices/w", .body = npy_encode(product.b))) &&
+                 succeeded(TRY(.path = "/v1/matmul?b=w&store=out&ttl_s=600",
+                               .body = JOIN(npy_encode(product.a), npy_encode(product.c)))) &&
+                 gave(TRY(.path = "/v1/matrices/out?format=json"), product) && succeeded(TRY(.path = "/v1/matrices"));
+    for (const char *const *path = LIST("/v1/matrices/w", "/v1/matrices/out"); *path; path++)
+        WAIT_UNTIL(TRY(.method = "DELETE", .path = *path).status == 404);
+    return right;
+}
+
+static bool run_async_job(const struct daemon *daemon)
+{
+    struct reply accepted = TRY(.path = "/v1/matmul?async=true&format=json", .body = product_body(sample()));
+    if (!succeeded(accepted))
+        return false;
+    const char *job = reply_header(accepted, "Location");
+    bool right = succeeded(TRY(.path = text("%s?wait_ms=%d", job, PATIENCE_MS))) &&
+                 gave(TRY(.path = text("%s/result", job)), sample());
+    WAIT_UNTIL(TRY(.method = "DELETE", .path = job).status == 404);
+    return right;
+}
+
+static bool send_inference(const struct daemon *daemon)
+{
+    struct reply reply =
+        TRY(.path = "/v2/models/matmul/infer",
+            .body = json("{'inputs': [{'name': 'a', 'shape': [1,2], 'datatype': 'FP32', 'data': [1,2]},"
+                         " {'name': 'b', 'shape': [2,1], 'datatype': 'FP32', 'data': [3,4]}]}"));
+    if (reply.status == 200)
+        return expect_field(reply, "data", "[11]").status;
+    assert_true(reply.status == 0 || ((reply.status == 429 || reply.status >= 500) && *reply_string(reply, "error")));
+    return false;
+}
+
+static bool send_bad_request(const struct daemon *daemon)
+{
+    struct reply reply = TRY(.path = "/v1/matmul", .body = json("{'a': [[1,2,3]], 'b': [[1],[2]]}"));
+    if (reply.status == 400)
+        return expect_error(reply, 400, "shape_mismatch", "").status;
+    assert_false(succeeded(reply));
+    return false;
+}
+
+static bool read_service_routes(const struct daemon *daemon)
+{
+    return succeeded(TRY(.path = "/v1/devices")) && succeeded(TRY(.path = "/v1/status")) &&
+           succeeded(TRY(.path = "/metrics")) && succeeded(TRY(.path = "/healthz"));
+}
+
+const struct scenario scenarios[] = {
+    {"npy", send_npy, true},
+    {"json", send_json, false},
+    {"multipart", send_multipart, false},
+    {"large raw", send_large_raw, true},
+    {"converted and verified", send_converted_and_verified, false},
+    {"einsum", send_einsum, true},
+    {"add with top_k", send_add_with_top_k, true},
+    {"stored matrices", use_stored_matrices, true},
+    {"async", run_async_job, true},
+    {"inference protocol", send_inference, false},
+    {"bad request", send_bad_request, false},
+    {"service routes", read_service_routes, false},
+    {0},
+};

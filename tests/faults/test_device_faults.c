@@ -1,0 +1,166 @@
+/* Drivers that misbehave: kernels that do not build or are wrong, failed commands, hangs; and modest devices. */
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "faults/rig.h"
+
+#define TWO_DEVICES LIST("--devices", "0,1"), "POCL_DEVICES=pthread basic"
+
+/* Large enough that naive is nobody's first choice. */
+static struct product sample(void)
+{
+    uint64_t seed = 1;
+    return product_random(F32, 130, 140, 150, &seed);
+}
+
+static struct reply post_sample(const struct rig *rig, const char *query)
+{
+    return http_post(rig->daemon, text("/v1/matmul?%s", query), product_body(sample()));
+}
+
+static const char *family_that_serves(const struct rig *rig)
+{
+    return reply_header(check_product(rig->daemon, sample(), ""), "Matmul-Kernel");
+}
+
+static const char *device_state(const struct rig *rig, int index)
+{
+    return reply_string(http_get(rig->daemon, "/v1/devices"), text("devices.%d.state", index));
+}
+
+static void expect_only_naive_serves(struct rig *rig, const char *logged)
+{
+    assert_string_equal(family_that_serves(rig), "naive");
+    daemon_wait_log(rig->daemon, logged);
+    daemon_wait_log(rig->daemon, "withdr");
+    const char *withdrawn = daemon_device(rig->daemon).is_cpu ? "vector" : "tiled";
+    expect_error(post_sample(rig, text("kernel=%s", withdrawn)), 422, "unsupported", withdrawn);
+    assert_string_equal(device_state(rig, 0), "ready");
+    rig_stop(rig);
+}
+
+TEST(a_kernel_that_does_not_build_is_withdrawn)
+{
+    struct rig rig = rig_create();
+    rig.board->unbuildable = VICTIMS_ALL_BUT_NAIVE;
+    rig_start(&rig, LIST("--cache-dir", "none"), NULL);
+    expect_only_naive_serves(&rig, "broken on purpose");
+}
+
+TEST(a_kernel_that_fails_its_self_test_is_withdrawn)
+{
+    struct rig rig = rig_create();
+    rig.board->wrong_results = VICTIMS_ALL_BUT_NAIVE;
+    rig_start(&rig, NULL, NULL);
+    expect_only_naive_serves(&rig, "self-test");
+}
+
+TEST(a_device_that_is_always_wrong_never_serves)
+{
+    struct rig rig = rig_create();
+    rig.board->wrong_results = VICTIMS_ALL;
+    rig_start(&rig, NULL, NULL);
+    assert_string_equal(device_state(&rig, 0), "failed");
+    expect_status(http_get(rig.daemon, "/readyz"), 503);
+    expect_status(http_get(rig.daemon, "/healthz"), 200);
+    expect_error(post_sample(&rig, ""), 503, "unavailable", "");
+    rig_stop(&rig);
+}
+
+TEST(verify_catches_one_wrong_element_and_stores_nothing)
+{
+    struct rig rig = rig_create();
+    rig_start(&rig, NULL, NULL);
+    assert_string_not_equal(family_that_serves(&rig), "naive");
+    rig.board->wrong_results = VICTIMS_ALL;
+    assert_non_null(product_mismatch(sample(), reply_tensor(post_sample(&rig, ""))));
+    expect_error(post_sample(&rig, "verify=true&store=bad"), 500, "verification_failed", "");
+    expect_status(http_get(rig.daemon, "/v1/matrices/bad"), 404);
+    rig.board->wrong_results = VICTIMS_NONE;
+    check_product(rig.daemon, sample(), "verify=true");
+    rig_stop(&rig);
+}
+
+TEST(a_failed_command_rebuilds_the_device)
+{
+    struct rig rig = rig_create();
+    rig_start(&rig, NULL, NULL);
+    struct product product = sample();
+    const char *path = text("/v1/matmul?b=w&device=%d", daemon_device(rig.daemon).id);
+    expect_status(http_put(rig.daemon, "/v1/matrices/w", npy_encode(product.b)), 201);
+    expect_product(http_post(rig.daemon, path, npy_encode(product.a)), product);
+    rig.board->failing_events = 1;
+    expect_error(http_post(rig.daemon, path, npy_encode(product.a)), 500, "device_error", "CL_OUT_OF_RESOURCES");
+    expect_product(http_post(rig.daemon, path, npy_encode(product.a)), product);
+    assert_int_equal(rig.board->contexts_created, 2);
+    assert_string_equal(device_state(&rig, 0), "ready");
+    rig_stop(&rig);
+}
+
+TEST(an_auto_job_moves_on_from_a_device_that_stays_broken)
+{
+    skip_unless(daemon_device(shared_daemon()).is_pocl, "PoCL, which can show two devices");
+    struct rig rig = rig_create();
+    rig_start(&rig, TWO_DEVICES);
+    int favourite = atoi(reply_header(check_product(rig.daemon, sample(), ""), "Matmul-Device"));
+    const char *name = reply_string(http_get(rig.daemon, "/v1/devices"), text("devices.%d.name", favourite));
+    snprintf(rig.board->failing_device, sizeof rig.board->failing_device, "%s", name);
+    rig.board->failing_events = INT_MAX;
+
+    assert_int_equal(atoi(reply_header(check_product(rig.daemon, sample(), ""), "Matmul-Device")), 1 - favourite);
+    WAIT_UNTIL(strcmp(device_state(&rig, favourite), "failed") == 0);
+    expect_error(post_sample(&rig, text("device=%d", favourite)), 503, "unavailable", "");
+    expect_status(http_get(rig.daemon, "/readyz"), 200);
+    check_product(rig.daemon, sample(), "");
+    rig_stop(&rig);
+}
+
+TEST(the_watchdog_ends_the_process_when_a_slice_hangs)
+{
+    struct rig rig = rig_create();
+    rig_start(&rig, LIST("--watchdog-s", "5"), NULL);
+    family_that_serves(&rig);
+    rig.board->hangs = true;
+    expect_status(post_sample(&rig, "async=true"), 202);
+    assert_int_not_equal(daemon_wait_exit(rig.daemon), 0);
+    expect_text(daemon_log(rig.daemon), "watchdog_s");
+}
+
+TEST(a_gpu_with_32_kib_of_local_memory)
+{
+    struct rig rig = rig_create();
+    rig.board->poses_as_gpu = true;
+    rig.board->local_mem_bytes = 32768;
+    rig_start(&rig, NULL, NULL);
+    const struct tensor *ones = tensor_filled(F64, SHAPE(129, 129), 1);
+    for (const char *const *query = LIST("", "kernel=tiled", "kernel=naive"); *query; query++)
+        expect_all(reply_tensor(check_product(rig.daemon, (struct product){.a = ones, .b = ones}, *query)), 129);
+    assert_null(strstr(daemon_log(rig.daemon), "withdr"));
+    rig_stop(&rig);
+}
+
+TEST(a_device_without_f64_suggests_f32)
+{
+    struct rig rig = rig_create();
+    rig.board->lacks_f64 = true;
+    rig_start(&rig, NULL, NULL);
+    assert_false(daemon_device(rig.daemon).has_type[F64]);
+    struct bytes body = json("{'a': [[2]], 'b': [[3]]}");
+    expect_error(http_post(rig.daemon, "/v1/matmul", body), 422, "unsupported", "dtype=f32");
+    expect_field(http_post(rig.daemon, "/v1/matmul?dtype=f32", body), "data", "[[6]]");
+    rig_stop(&rig);
+}
+
+int main(void)
+{
+    return RUN_TESTS(cmocka_unit_test(a_kernel_that_does_not_build_is_withdrawn),
+                     cmocka_unit_test(a_kernel_that_fails_its_self_test_is_withdrawn),
+                     cmocka_unit_test(a_device_that_is_always_wrong_never_serves),
+                     cmocka_unit_test(verify_catches_one_wrong_element_and_stores_nothing),
+                     cmocka_unit_test(a_failed_command_rebuilds_the_device),
+                     cmocka_unit_test(an_auto_job_moves_on_from_a_device_that_stays_broken),
+                     cmocka_unit_test(the_watchdog_ends_the_process_when_a_slice_hangs),
+                     cmocka_unit_test(a_gpu_with_32_kib_of_local_memory),
+                     cmocka_unit_test(a_device_without_f64_suggests_f32));
+}

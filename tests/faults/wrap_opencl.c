@@ -1,0 +1,232 @@
+/* Stands between the daemon and OpenCL: fails the chosen call, acts out the board's standing faults, and counts
+   objects. Releases never fail, since nothing could be done about it. */
+#define CL_USE_DEPRECATED_OPENCL_1_2_APIS
+#include <CL/cl.h>
+#include <string.h>
+
+#include "faults/board.h"
+
+#define REAL(name) __typeof__(name) __real_##name
+#define FAILS(name) should_fail(#name)
+
+/* A call that gives a status. */
+#define WRAP(name, parameters, arguments)                                                                              \
+    REAL(name);                                                                                                        \
+    cl_int __wrap_##name parameters                                                                                    \
+    {                                                                                                                  \
+        return FAILS(name) ? CL_OUT_OF_RESOURCES : __real_##name arguments;                                            \
+    }
+
+/* A call that gives an object, and whose last parameter is `status`. */
+#define WRAP_CREATE(name, kind, parameters, arguments)                                                                 \
+    REAL(name);                                                                                                        \
+    void *__wrap_##name parameters                                                                                     \
+    {                                                                                                                  \
+        return FAILS(name) ? refuse(status) : counted(kind, __real_##name arguments);                                  \
+    }
+
+#define WRAP_RELEASE(name, kind, type)                                                                                 \
+    REAL(name);                                                                                                        \
+    cl_int __wrap_##name(type object)                                                                                  \
+    {                                                                                                                  \
+        board->live_objects[kind]--;                                                                                   \
+        return __real_##name(object);                                                                                  \
+    }
+
+#define INFO_PARAMETERS cl_uint name, size_t size, void *value, size_t *size_out
+#define INFO_ARGUMENTS name, size, value, size_out
+#define EVENT_PARAMETERS cl_uint wait_count, const cl_event *waits, cl_event *event
+#define EVENT_ARGUMENTS wait_count, waits, event
+
+/* A download follows its kernels on the same thread. */
+static _Thread_local bool last_kernel_was_naive;
+
+static bool should_fail(const char *name)
+{
+    static _Thread_local const char *previous = "";
+    bool repeats = strcmp(name, previous) == 0;
+    previous = name;
+    return !(repeats && board->skips_repeats) && call_should_fail(CALL_OPENCL, name);
+}
+
+static void *refuse(cl_int *status)
+{
+    if (status)
+        *status = CL_OUT_OF_RESOURCES;
+    return NULL;
+}
+
+static void *counted(enum object_kind kind, void *object)
+{
+    board->live_objects[kind] += object != NULL;
+    board->contexts_created += object && kind == OBJECT_CONTEXT;
+    return object;
+}
+
+static cl_int with_event(cl_int status, const cl_event *event)
+{
+    board->live_objects[OBJECT_EVENT] += status == CL_SUCCESS && event;
+    return status;
+}
+
+static bool is_victim(enum victims victims, bool is_naive)
+{
+    return victims == VICTIMS_ALL || (victims == VICTIMS_ALL_BUT_NAIVE && !is_naive);
+}
+
+// clang-format off
+WRAP(clGetPlatformIDs, (cl_uint room, cl_platform_id *ids, cl_uint *count), (room, ids, count))
+WRAP(clGetPlatformInfo, (cl_platform_id platform, INFO_PARAMETERS), (platform, INFO_ARGUMENTS))
+WRAP(clGetDeviceIDs, (cl_platform_id platform, cl_device_type type, cl_uint room, cl_device_id *ids, cl_uint *count),
+     (platform, type, room, ids, count))
+WRAP(clBuildProgram, (cl_program program, cl_uint count, const cl_device_id *devices, const char *options,
+                      void (*notify)(cl_program, void *), void *context),
+     (program, count, devices, options, notify, context))
+WRAP(clGetProgramInfo, (cl_program program, INFO_PARAMETERS), (program, INFO_ARGUMENTS))
+WRAP(clGetProgramBuildInfo, (cl_program program, cl_device_id device, INFO_PARAMETERS),
+     (program, device, INFO_ARGUMENTS))
+WRAP(clGetKernelWorkGroupInfo, (cl_kernel kernel, cl_device_id device, INFO_PARAMETERS),
+     (kernel, device, INFO_ARGUMENTS))
+WRAP(clGetEventProfilingInfo, (cl_event event, INFO_PARAMETERS), (event, INFO_ARGUMENTS))
+WRAP(clSetKernelArg, (cl_kernel kernel, cl_uint index, size_t size, const void *value), (kernel, index, size, value))
+WRAP(clSetEventCallback, (cl_event event, cl_int when, void (*notify)(cl_event, cl_int, void *), void *context),
+     (event, when, notify, context))
+WRAP(clEnqueueUnmapMemObject, (cl_command_queue queue, cl_mem buffer, void *data, EVENT_PARAMETERS),
+     (queue, buffer, data, EVENT_ARGUMENTS))
+WRAP(clFlush, (cl_command_queue queue), (queue))
+WRAP(clFinish, (cl_command_queue queue), (queue))
+
+WRAP_CREATE(clCreateContext, OBJECT_CONTEXT,
+            (const cl_context_properties *properties, cl_uint count, const cl_device_id *devices,
+             void (*notify)(const char *, const void *, size_t, void *), void *context, cl_int *status),
+            (properties, count, devices, notify, context, status))
+WRAP_CREATE(clCreateCommandQueue, OBJECT_QUEUE,
+            (cl_context context, cl_device_id device, cl_command_queue_properties properties, cl_int *status),
+            (context, device, properties, status))
+WRAP_CREATE(clCreateCommandQueueWithProperties, OBJECT_QUEUE,
+            (cl_context context, cl_device_id device, const cl_queue_properties *properties, cl_int *status),
+            (context, device, properties, status))
+WRAP_CREATE(clCreateProgramWithBinary, OBJECT_PROGRAM,
+            (cl_context context, cl_uint count, const cl_device_id *devices, const size_t *sizes,
+             const unsigned char **binaries, cl_int *verdicts, cl_int *status),
+            (context, count, devices, sizes, binaries, verdicts, status))
+WRAP_CREATE(clCreateKernel, OBJECT_KERNEL, (cl_program program, const char *name, cl_int *status),
+            (program, name, status))
+WRAP_CREATE(clCreateBuffer, OBJECT_BUFFER,
+            (cl_context context, cl_mem_flags flags, size_t size, void *data, cl_int *status),
+            (context, flags, size, data, status))
+
+WRAP_RELEASE(clReleaseContext, OBJECT_CONTEXT, cl_context)
+WRAP_RELEASE(clReleaseCommandQueue, OBJECT_QUEUE, cl_command_queue)
+WRAP_RELEASE(clReleaseProgram, OBJECT_PROGRAM, cl_program)
+WRAP_RELEASE(clReleaseKernel, OBJECT_KERNEL, cl_kernel)
+WRAP_RELEASE(clReleaseMemObject, OBJECT_BUFFER, cl_mem)
+WRAP_RELEASE(clReleaseEvent, OBJECT_EVENT, cl_event)
+
+REAL(clRetainCommandQueue);
+// clang-format on
+REAL(clGetDeviceInfo);
+REAL(clCreateProgramWithSource);
+REAL(clEnqueueNDRangeKernel);
+REAL(clEnqueueWriteBuffer);
+REAL(clEnqueueReadBuffer);
+REAL(clEnqueueMapBuffer);
+REAL(clGetEventInfo);
+
+cl_int __wrap_clRetainCommandQueue(cl_command_queue queue)
+{
+    return FAILS(clRetainCommandQueue) ? CL_OUT_OF_RESOURCES
+                                       : __real_clRetainCommandQueue(counted(OBJECT_QUEUE, queue));
+}
+
+cl_int __wrap_clGetDeviceInfo(cl_device_id device, INFO_PARAMETERS)
+{
+    cl_int status = FAILS(clGetDeviceInfo) ? CL_OUT_OF_RESOURCES : __real_clGetDeviceInfo(device, INFO_ARGUMENTS);
+    if (status != CL_SUCCESS || !value)
+        return status;
+    if (name == CL_DEVICE_TYPE && board->poses_as_gpu)
+        *(cl_device_type *)value = CL_DEVICE_TYPE_GPU;
+    if (name == CL_DEVICE_LOCAL_MEM_SIZE && board->local_mem_bytes)
+        *(cl_ulong *)value = board->local_mem_bytes;
+    if (name == CL_DEVICE_EXTENSIONS && board->lacks_f64)
+        *(char *)value = '\0';
+    return status;
+}
+
+void *__wrap_clCreateProgramWithSource(cl_context context, cl_uint count, const char **texts, const size_t *sizes,
+                                       cl_int *status)
+{
+    const char *broken = "#error this source was broken on purpose\n";
+    if (FAILS(clCreateProgramWithSource))
+        return refuse(status);
+    if (is_victim(board->unbuildable, strstr(texts[0], "kernel void naive(") != NULL))
+        return counted(OBJECT_PROGRAM, __real_clCreateProgramWithSource(context, 1, &broken, NULL, status));
+    return counted(OBJECT_PROGRAM, __real_clCreateProgramWithSource(context, count, texts, sizes, status));
+}
+
+cl_int __wrap_clEnqueueNDRangeKernel(cl_command_queue queue, cl_kernel kernel, cl_uint rank, const size_t *offset,
+                                     const size_t *global, const size_t *local, EVENT_PARAMETERS)
+{
+    if (FAILS(clEnqueueNDRangeKernel))
+        return CL_OUT_OF_RESOURCES;
+    char name[128] = "";
+    clGetKernelInfo(kernel, CL_KERNEL_FUNCTION_NAME, sizeof name, name, NULL);
+    last_kernel_was_naive = strcmp(name, "naive") == 0;
+    return with_event(__real_clEnqueueNDRangeKernel(queue, kernel, rank, offset, global, local, EVENT_ARGUMENTS),
+                      event);
+}
+
+cl_int __wrap_clEnqueueWriteBuffer(cl_command_queue queue, cl_mem buffer, cl_bool blocks, size_t offset, size_t size,
+                                   const void *data, EVENT_PARAMETERS)
+{
+    if (FAILS(clEnqueueWriteBuffer))
+        return CL_OUT_OF_RESOURCES;
+    return with_event(__real_clEnqueueWriteBuffer(queue, buffer, blocks, offset, size, data, EVENT_ARGUMENTS), event);
+}
+
+cl_int __wrap_clEnqueueReadBuffer(cl_command_queue queue, cl_mem buffer, cl_bool blocks, size_t offset, size_t size,
+                                  void *data, EVENT_PARAMETERS)
+{
+    if (FAILS(clEnqueueReadBuffer))
+        return CL_OUT_OF_RESOURCES;
+    /* A read of one int is a plan's status, not a result. */
+    bool corrupts = size > sizeof(int) && is_victim(board->wrong_results, last_kernel_was_naive);
+    cl_int status = __real_clEnqueueReadBuffer(queue, buffer, blocks || corrupts, offset, size, data, EVENT_ARGUMENTS);
+    if (status == CL_SUCCESS && corrupts)
+        ((float *)data)[size / sizeof(float) / 2] += 1;
+    return with_event(status, event);
+}
+
+void *__wrap_clEnqueueMapBuffer(cl_command_queue queue, cl_mem buffer, cl_bool blocks, cl_map_flags flags,
+                                size_t offset, size_t size, EVENT_PARAMETERS, cl_int *status)
+{
+    if (FAILS(clEnqueueMapBuffer))
+        return refuse(status);
+    return __real_clEnqueueMapBuffer(queue, buffer, blocks, flags, offset, size, EVENT_ARGUMENTS, status);
+}
+
+static bool is_on_failing_device(cl_event event)
+{
+    cl_command_queue queue;
+    cl_device_id device;
+    char name[256] = "";
+    __real_clGetEventInfo(event, CL_EVENT_COMMAND_QUEUE, sizeof(cl_command_queue), &queue, NULL);
+    clGetCommandQueueInfo(queue, CL_QUEUE_DEVICE, sizeof(cl_device_id), &device, NULL);
+    __real_clGetDeviceInfo(device, CL_DEVICE_NAME, sizeof name, name, NULL);
+    return strstr(name, board->failing_device) != NULL;
+}
+
+cl_int __wrap_clGetEventInfo(cl_event event, INFO_PARAMETERS)
+{
+    cl_int status = FAILS(clGetEventInfo) ? CL_OUT_OF_RESOURCES : __real_clGetEventInfo(event, INFO_ARGUMENTS);
+    cl_int *progress = value;
+    if (status != CL_SUCCESS || name != CL_EVENT_COMMAND_EXECUTION_STATUS || *progress != CL_COMPLETE)
+        return status;
+    if (board->hangs) {
+        *progress = CL_RUNNING;
+    } else if (board->failing_events > 0 && is_on_failing_device(event)) {
+        board->failing_events--;
+        *progress = CL_OUT_OF_RESOURCES;
+    }
+    return status;
+}
