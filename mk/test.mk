@@ -21,6 +21,11 @@ $(API_TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(SUPPORT_ARCHIVE) | $(BUILD)/matmuld
 # Other files in mk/ add cmocka programs to `make test` with TEST_PROGRAMS +=.
 TEST_PROGRAMS += $(API_TESTS) $(UNIT_TESTS)
 
+# Every recipe in every type takes PoCL many minutes to compile. The API tests cover the types that it really uses.
+ifndef TEST_EXHAUSTIVE
+test test-unit: export DTYPES ?= f32
+endif
+
 test: deps
 	+@$(SUBMAKE) $(TEST_PROGRAMS)
 	@$(RUN_TESTS) $(TEST_PROGRAMS)
@@ -32,5 +37,8 @@ test-unit:
 test-api: $(API_TESTS)
 	@$(RUN_TESTS) $(API_TESTS)
 
+GPU_TESTS = $(API_TESTS) $(filter %/test_recipes %/test_tensor_ranges,$(UNIT_TESTS))
+
 test-gpu: deps
-	+@TEST_DEVICE=gpu $(SUBMAKE) test-api
+	+@$(SUBMAKE) $(GPU_TESTS)
+	@TEST_DEVICE=gpu $(RUN_TESTS) $(GPU_TESTS)

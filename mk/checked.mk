@@ -1,0 +1,22 @@
+# Tests under sanitizers and under Oclgrind. Each instrumented build has its own folder and shares the program cache.
+ASAN := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+OCLGRIND_TESTS = $(filter %/test_recipes %/test_vector,$(UNIT_TESTS))
+
+.PHONY: test-asan test-tsan test-oclgrind
+
+# PoCL's compiler sets its own signal stack, and keeps memory to the end.
+test-asan: export ASAN_OPTIONS := use_sigaltstack=0
+test-asan: export LSAN_OPTIONS := suppressions=$(abspath tests/support/leaks.supp):print_suppressions=0
+test-asan: export UBSAN_OPTIONS := print_stacktrace=1
+test-asan:
+	+@$(SUBMAKE) BUILD=$(BUILD)/asan SANITIZE='$(ASAN)' CFLAGS='-O1 -g' test
+
+test-tsan: deps
+	+@$(SUBMAKE) BUILD=$(BUILD)/tsan SANITIZE=-fsanitize=thread CFLAGS='-O1 -g' $(BUILD)/tsan/matmuld
+	+@$(SUBMAKE) $(BUILD)/tests/api/test_concurrency
+	@TEST_DAEMON=$(BUILD)/tsan/matmuld $(RUN_TESTS) $(BUILD)/tests/api/test_concurrency
+
+test-oclgrind: deps
+	@scripts/install-packages.sh oclgrind
+	+@$(SUBMAKE) $(OCLGRIND_TESTS)
+	@scripts/run-oclgrind.sh $(OCLGRIND_TESTS)
