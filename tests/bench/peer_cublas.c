@@ -7,6 +7,7 @@
 
 enum { COMPUTE_32F = 68, COMPUTE_64F = 70, COMPUTE_32I = 72, COMPUTE_32F_FAST_TF32 = 77 };
 enum { ALGORITHM_DEFAULT = -1, STATUS_NOT_SUPPORTED = 15, MATH_DISALLOW_REDUCED_PRECISION_REDUCTION = 16 };
+enum { MAX_HOLD_MS = 20 };
 
 static const int data_types[DTYPE_COMPUTABLE_END] = {
     [DTYPE_F16] = 2, [DTYPE_BF16] = 14, [DTYPE_F32] = 0, [DTYPE_F64] = 1,
@@ -43,6 +44,7 @@ struct cublas {
                         const void *beta, uint64_t c, int c_type, int ldc, long long c_stride, int batch,
                         int compute_type, int algorithm);
     void *handle, *start, *end;
+    atomic_bool is_enqueued;
     struct device_memory a, b, out;
 };
 
@@ -109,25 +111,27 @@ static bool enqueue_product(const struct cublas *blas, const struct gemm *gemm, 
     return succeeded(status, "cublasGemmEx", err);
 }
 
-/* Holds the stream while the host is still inside cuBLAS, so that the events span the device's work alone. */
-static void hold_stream(void *argument)
+/* Holds the stream while the host is still inside cuBLAS, so that the events span the device's work alone.
+   It gives up in time, since cuBLAS may wait for the stream while it loads a kernel. */
+static void hold_stream(void *is_enqueued)
 {
-    (void)argument;
-    double until_ms = clock_now_ms() + 0.2;
-    while (clock_now_ms() < until_ms) {
+    double until_ms = clock_now_ms() + MAX_HOLD_MS;
+    while (!atomic_load((atomic_bool *)is_enqueued) && clock_now_ms() < until_ms) {
     }
 }
 
 static bool run(struct peer *peer, const struct sample *sample, double *time_ms, struct error *err)
 {
-    const struct cublas *blas = (struct cublas *)peer;
+    struct cublas *blas = (struct cublas *)peer;
     float elapsed_ms = 0;
-    bool ok = succeeded(blas->launch_host_function(NULL, hold_stream, NULL), "cuLaunchHostFunc", err) &&
+    blas->is_enqueued = false;
+    bool ok = succeeded(blas->launch_host_function(NULL, hold_stream, &blas->is_enqueued), "cuLaunchHostFunc", err) &&
               succeeded(blas->record_event(blas->start, NULL), "cuEventRecord", err) &&
               enqueue_product(blas, &sample->gemm, err) &&
-              succeeded(blas->record_event(blas->end, NULL), "cuEventRecord", err) &&
-              succeeded(blas->wait_event(blas->end), "cuEventSynchronize", err) &&
-              succeeded(blas->elapsed_ms(&elapsed_ms, blas->start, blas->end), "cuEventElapsedTime", err);
+              succeeded(blas->record_event(blas->end, NULL), "cuEventRecord", err);
+    blas->is_enqueued = true;
+    ok = ok && succeeded(blas->wait_event(blas->end), "cuEventSynchronize", err) &&
+         succeeded(blas->elapsed_ms(&elapsed_ms, blas->start, blas->end), "cuEventElapsedTime", err);
     *time_ms = elapsed_ms;
     return ok;
 }
