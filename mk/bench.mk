@@ -36,7 +36,7 @@ $(BUILD)/tests/bench/sink: $(BUILD)/obj/tests/bench/sink.o
 	@mkdir -p $(@D)
 	$(LINK) -o $@ $^ -lmicrohttpd
 
-# Not among the API tests, which run many times over: a whole --tune takes half a minute.
+# Not among the API tests, which run many times over: a whole --tune compiles every recipe in every type.
 TEST_PROGRAMS += $(BUILD)/tests/bench/test_tools
 
 $(BUILD)/tests/bench/test_tools: $(BUILD)/obj/tests/bench/test_tools.o $(BUILD)/tests/libsupport.a | bench-programs
