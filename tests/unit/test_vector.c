@@ -27,7 +27,7 @@ struct processor {
 static const struct processor processors[] = {
     {"avx512", 16, 3, 32 << 10, DTYPE_BIT(DTYPE_BF16)},
     {"avx2", 8, 64, 32 << 10, DTYPE_BIT(DTYPE_C64)},
-    {"neon", 4, 6, 64 << 10, DTYPE_BIT(DTYPE_F64)},
+    {"neon", 4, 6, 64 << 10, DTYPE_BIT(DTYPE_F32) | DTYPE_BIT(DTYPE_C128)},
 };
 
 static struct device_caps caps_of(const struct processor *processor, struct device_caps caps)
@@ -58,9 +58,9 @@ static void test_batch_keeps_bits(void **state)
     const struct subject *subject = *state;
     const struct recipe *recipe = subject->recipe;
     enum dtype out_dtype = dtype_accumulator(subject->dtype);
-    struct gemm gemm = gemm_dense(subject->dtype, out_dtype, (struct gemm_shape){5, 29, 61, 150}, false, false);
+    struct gemm gemm = gemm_dense(subject->dtype, out_dtype, (struct gemm_shape){3, 11, 61, 70}, false, false);
     if (isinf(recipe->estimate_s(recipe, &gemm, device_caps(subject->device))))
-        gemm = gemm_dense(subject->dtype, out_dtype, (struct gemm_shape){5, 300, 61, 40}, false, false);
+        gemm = gemm_dense(subject->dtype, out_dtype, (struct gemm_shape){3, 50, 37, 20}, false, false);
     gemm.alpha = (struct scalar){.re = 0.3};
     gemm.beta = (struct scalar){.re = -0.7};
 
@@ -160,6 +160,7 @@ int main(void)
     for (size_t i = 0; cpu && i < COUNT_OF(processors); i++) {
         struct error err;
         struct device_handle handle = {cpu->id, caps_of(&processors[i], cpu->caps)};
+        handle.caps.clock_mhz = 10; /* so that even small products are worth cutting into tasks */
         devices[i] = device_open(&handle, getenv("TEST_CACHE_DIR"), &counters, &err);
         if (!devices[i]) {
             print_error("%s\n", err.detail);
