@@ -1,4 +1,4 @@
-// f16, bf16 and TF32 products on Hopper. The copy engine (TMA) reads the operands where they lie, filling edges with
+// f16, bf16 and TF32 products on Hopper. The copy engine (TMA) reads the operands where they lie, filling k's edge with
 // zeros, and wgmma multiplies them. Options: CONSUMERS and TILE_N size the tile; A_ACROSS and B_ACROSS say that an
 // operand's neighbours in memory run across k rather than along it, which wgmma allows for the 16-bit types.
 #include "types.clh"
@@ -30,6 +30,7 @@
 #include "wgmma_output.clh"
 #include "wgmma_product.clh"
 
+#define MAPS (2 * FILLERS)
 #define MAP_WORDS 32
 #define NEEDS_IEEE 1 // as in enum plan_status
 
@@ -58,7 +59,7 @@ INLINE struct source find_source(SOURCE_PARAMS(x), bool is_across, int width, co
         : "r"(draft), "r"(x), "r"(y), "r"(z)                                                                           \
         : "memory")
 
-INLINE void fill_map(uint draft, const struct source *source, int box_lines)
+INLINE void fill_map(uint draft, const struct source *source, int lines)
 {
     PTX(SM90A(REPLACE("global_address", "b64") "%1;")::"r"(draft), "l"((ulong)source->first) : "memory");
     PTX(SM90A(REPLACE("rank", "b32") "2;")::"r"(draft) : "memory"); // axes minus one
@@ -69,23 +70,32 @@ INLINE void fill_map(uint draft, const struct source *source, int box_lines)
         : "r"(draft), "l"(source->line_stride * sizeof(in_t)), "l"(source->batch_stride * sizeof(in_t))
         : "memory");
     SET_AXES("global_dim", source->line_length, source->lines, source->batch);
-    SET_AXES("box_dim", TILE_K, box_lines, 1);
+    SET_AXES("box_dim", TILE_K, lines, 1);
     SET_AXES("element_stride", 1, 1, 1);
 }
 
 // OpenCL cannot make a tensor map on the host, and a launch to make one would cost more than each group making its own.
-INLINE void publish_map(global uint *map, local uint *draft, const struct source *source, int box_lines)
+INLINE void publish_map(global uint *map, local uint *draft, const struct source *source, int lines)
 {
     draft[lane_id()] = 0;
     sync_warp();
     if (lane_id() == 0)
-        fill_map(local_address(draft), source, box_lines);
+        fill_map(local_address(draft), source, lines);
     sync_warp();
     PTX(SM90A("tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic.release.gpu.sync.aligned [%0], [%1], 128;")
         :
         : "l"((ulong)map), "r"(local_address(draft))
         : "memory");
     PTX(SM90A("fence.proxy.tensormap::generic.acquire.gpu [%0], 128;")::"l"((ulong)map) : "memory");
+    PTX(SM90A("prefetch.tensormap [%0];")::"l"((ulong)map) : "memory");
+}
+
+INLINE void publish_if_needed(global uint *map, local uint *draft, const struct source *source, bool is_across,
+                              int tile_width, bool is_for_edge)
+{
+    int lines = is_across ? TILE_K : is_for_edge ? source->lines % tile_width : tile_width;
+    if (!is_for_edge || (!is_across && lines))
+        publish_map(map, draft, source, lines);
 }
 
 INLINE void copy_box(const struct ring *ring, uint offset_bytes, global const uint *map, int place, int line, int batch)
@@ -98,22 +108,27 @@ INLINE void copy_box(const struct ring *ring, uint offset_bytes, global const ui
         : "memory");
 }
 
-// One item keeps the ring supplied with one operand.
+// One item keeps the ring supplied with one operand. The copy engine is slow to fill lines with zeros, and those past
+// the edge only reach sums that are never written. So along k the last tile has a map with a shorter box, and across k
+// its empty squares are left out.
 INLINE void supply(struct ring ring, const struct extents *size, global const uint *map, bool is_b, bool is_batched)
 {
-    const int width = is_b ? TILE_N : TILE_M, offset_bytes = is_b ? A_BYTES : 0;
+    const int tile_width = is_b ? TILE_N : TILE_M, offset_bytes = is_b ? A_BYTES : 0;
+    const bool is_across = is_b ? B_ACROSS : A_ACROSS;
     for (uint index = get_group_id(0); index < count_tiles(size); index += get_num_groups(0)) {
         struct tile tile = find_tile(size, index);
-        uint origin = is_b ? tile.col : tile.row, batch = is_batched ? tile.batch : 0;
+        int origin = is_b ? tile.col : tile.row, batch = is_batched ? tile.batch : 0;
+        int width = min(tile_width, (is_b ? size->n : size->m) - origin), squares = count_steps(width, 64);
 #pragma unroll 1
         for (uint p = tile.k_begin; p < tile.k_begin + tile.k_length; p += TILE_K, advance(&ring)) {
-            claim_stage(&ring, width * LINE_BYTES);
-            if (is_b ? B_ACROSS : A_ACROSS) {
+            claim_stage(&ring, is_across ? squares * SQUARE_BYTES : width * LINE_BYTES);
+            if (is_across) {
 #pragma unroll
-                for (int square = 0; square < width / 64; square++)
-                    copy_box(&ring, offset_bytes + square * SQUARE_BYTES, map, origin + 64 * square, p, batch);
+                for (int square = 0; square < tile_width / 64; square++)
+                    if (square < squares)
+                        copy_box(&ring, offset_bytes + square * SQUARE_BYTES, map, origin + 64 * square, p, batch);
             } else {
-                copy_box(&ring, offset_bytes, map, p, origin, batch);
+                copy_box(&ring, offset_bytes, width < tile_width ? map + FILLERS * MAP_WORDS : map, p, origin, batch);
             }
         }
     }
@@ -152,16 +167,18 @@ INLINE void sum_tile(struct ring *ring, int consumer, uint steps, float sums[SUM
 }
 
 // Rounding to TF32 makes an infinity of the largest floats, which then shows in the sums.
-INLINE bool are_finite(const float sums[SUMS])
+INLINE bool are_finite(const float sums[SUMS], const struct patch *patch)
 {
-    float zeros[4] = {0};
+    int cols = patch->cols - lane_id() % 4 * 2, rows = patch->rows - lane_id() / 4;
+    float zeros[2] = {0};
 #pragma unroll
     for (int i = 0; i < SUMS; i++)
-        zeros[i % 4] = fma(sums[i], 0.0f, zeros[i % 4]);
-    return zeros[0] + zeros[1] + zeros[2] + zeros[3] == 0;
+        if (i / 4 * 8 + i % 2 < cols)
+            zeros[i / 2 % 2] = fma(sums[i], 0.0f, zeros[i / 2 % 2]);
+    return (rows <= 0 || zeros[0] == 0) && (rows <= 8 || zeros[1] == 0);
 }
 
-// `maps` has room for two tensor maps a group.
+// `maps` has room for four tensor maps a group: a's, b's, then theirs for the edge. A warp makes each.
 kernel __attribute__((reqd_work_group_size(GROUP_ITEMS, 1, 1))) void multiply_tiles(SOURCE_PARAMS(a), SOURCE_PARAMS(b),
                                                                                     global uint *maps,
 #if DTYPE == F32
@@ -169,20 +186,20 @@ kernel __attribute__((reqd_work_group_size(GROUP_ITEMS, 1, 1))) void multiply_ti
 #endif
                                                                                     OUTPUT_PARAMS, EXTENT_PARAMS)
 {
-    local uint drafts[FILLERS][MAP_WORDS] __attribute__((aligned(128)));
+    local uint drafts[MAPS][MAP_WORDS] __attribute__((aligned(128)));
     local uint staging[4 * CONSUMERS][STAGING_WORDS] __attribute__((aligned(16)));
     const struct extents size = {batch, m, n, k, parts, part_k};
     const int warp = warp_id();
-    global uint *map = maps + (get_group_id(0) * FILLERS + warp) * MAP_WORDS;
-    if (warp == 0) {
+    global uint *map = maps + (get_group_id(0) * MAPS + warp) * MAP_WORDS;
+    if (warp < MAPS && warp % 2 == 0) {
         struct source source = find_source(a, a_offset, a_batch, a_line, A_ACROSS, m, &size);
-        publish_map(map, drafts[0], &source, A_ACROSS ? TILE_K : TILE_M);
-    } else if (warp == 1) {
+        publish_if_needed(map, drafts[warp], &source, A_ACROSS, TILE_M, warp >= FILLERS);
+    } else if (warp < MAPS) {
         struct source source = find_source(b, b_offset, b_batch, b_line, B_ACROSS, n, &size);
-        publish_map(map, drafts[1], &source, B_ACROSS ? TILE_K : TILE_N);
+        publish_if_needed(map, drafts[warp], &source, B_ACROSS, TILE_N, warp >= FILLERS);
     }
     struct ring ring = open_ring();
-    barrier(CLK_LOCAL_MEM_FENCE);
+    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
 
     if (warp < 4) {
         give_registers();
@@ -201,7 +218,7 @@ kernel __attribute__((reqd_work_group_size(GROUP_ITEMS, 1, 1))) void multiply_ti
                 prefetch_c(&patch);
             sum_tile(&ring, warp / 4 - 1, count_steps(tile.k_length, TILE_K), sums, &writer, held);
 #if DTYPE == F32
-            if (!are_finite(sums))
+            if (!are_finite(sums, &patch))
                 *status = NEEDS_IEEE;
 #endif
             write_tile(&writer, &patch, sums, held, alpha, beta);

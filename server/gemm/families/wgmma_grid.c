@@ -11,8 +11,12 @@
 enum { FIRST_DRIVER = 555 };
 
 /* Measured on an H100. Its clock falls under load, so these are times rather than cycles. */
-static const double LAUNCH_S = 8.3e-6, STEP_S = 0.06e-6, UNIT_FLOPS_PER_S = 7e12;
-static const double UNIT_READ_BYTES_PER_S = 45e9, UNIT_WRITE_BYTES_PER_S = 30e9;
+static const double LAUNCH_S = 7.5e-6, TILE_S = 0.5e-6, STEP_S = 0.05e-6, UNIT_FLOPS_PER_S = 7e12;
+static const double UNIT_READ_BYTES_PER_S = 60e9, UNIT_WRITE_BYTES_PER_S = 30e9;
+/* A step copies a line of 128 bytes for each row and column of the tile. One unit's copy engine takes this long... */
+static const double LINE_S = 1e-9, SPLIT_SECTOR_LINE_S = 2.7e-9;
+/* ...and L2 serves this many to all units, fewer when the operands do not stay in it. */
+static const double CACHED_LINES_PER_S = 105e9, STREAMED_LINES_PER_S = 78e9, CACHED_BYTES_MAX = 36e6;
 
 bool wgmma_supports(const struct recipe *recipe, const struct device_caps *caps, enum dtype dtype)
 {
@@ -20,15 +24,29 @@ bool wgmma_supports(const struct recipe *recipe, const struct device_caps *caps,
     return caps->nvidia_capability == 90 && strtol(caps->driver, NULL, 10) >= FIRST_DRIVER;
 }
 
-static double operand_bytes(const struct gemm *gemm, struct lines lines)
+static double operands_bytes(const struct gemm *gemm)
 {
-    return (double)distinct_matrices(gemm, &lines) * (double)lines.count * (double)gemm->k *
-           (double)dtype_size(gemm->dtype);
+    struct lines a = lines_of_a(gemm);
+    struct lines b = lines_of_b(gemm);
+    int64_t lines = distinct_matrices(gemm, &a) * a.count + distinct_matrices(gemm, &b) * b.count;
+    return (double)lines * (double)gemm->k * (double)dtype_size(gemm->dtype);
 }
 
 static int64_t count_tiles(const struct gemm *gemm, const struct wgmma_tile *tile)
 {
     return saturating_mul(divide_up(gemm->m, tile->rows) * divide_up(gemm->n, tile->cols), gemm->batch);
+}
+
+static double step_s(const struct gemm *gemm, const struct wgmma_tile *tile, const struct wgmma_pace *pace,
+                     int64_t groups)
+{
+    double rows = (double)min_i64(gemm->m, tile->rows);
+    double cols = (double)min_i64(gemm->n, tile->cols);
+    double product_s = STEP_S + pace->products * 2 * 64 * tile->rows * tile->cols / UNIT_FLOPS_PER_S;
+    double copy_s = rows * (pace->a_splits_sectors ? SPLIT_SECTOR_LINE_S : LINE_S) +
+                    cols * (pace->b_splits_sectors ? SPLIT_SECTOR_LINE_S : LINE_S);
+    double lines_per_s = operands_bytes(gemm) <= CACHED_BYTES_MAX ? CACHED_LINES_PER_S : STREAMED_LINES_PER_S;
+    return fmax(fmax(product_s, copy_s), (double)groups * (rows + cols) / lines_per_s);
 }
 
 static struct wgmma_grid cut_grid(const struct gemm *gemm, const struct wgmma_tile *tile, const struct wgmma_pace *pace,
@@ -45,11 +63,10 @@ static struct wgmma_grid cut_grid(const struct gemm *gemm, const struct wgmma_ti
     double out_bytes = (double)dtype_size(grid.parts > 1 ? DTYPE_F32 : gemm->out_dtype);
     double store_s =
         (double)(min_i64(gemm->m, tile->rows) * min_i64(gemm->n, tile->cols)) * out_bytes / UNIT_WRITE_BYTES_PER_S;
-    double step_s = STEP_S + pace->products * 2 * 64 * tile->rows * tile->cols / UNIT_FLOPS_PER_S;
-    double sum_s = (double)divide_up(grid.part_k, pace->step_k) * step_s;
+    double sum_s = TILE_S + (double)divide_up(grid.part_k, pace->step_k) * step_s(gemm, tile, pace, grid.groups);
     double busy_s = sum_s + store_s + (double)(rounds - 1) * fmax(sum_s, store_s);
-    double read_s = (operand_bytes(gemm, lines_of_a(gemm)) + operand_bytes(gemm, lines_of_b(gemm))) /
-                    fmin(caps_memory_bytes_per_s(caps), (double)grid.groups * UNIT_READ_BYTES_PER_S);
+    double read_s =
+        operands_bytes(gemm) / fmin(caps_memory_bytes_per_s(caps), (double)grid.groups * UNIT_READ_BYTES_PER_S);
     grid.estimate_s = LAUNCH_S + fmax(busy_s, read_s) + split_k_estimate_s(gemm, grid.parts, caps);
     /* The kernels count tiles in 32 bits. */
     if (tiles > INT32_MAX)

@@ -12,7 +12,8 @@ struct wgmma_tile {
 struct wgmma_pace {
     int64_t part_multiple; /* k may be cut at multiples of this */
     int64_t step_k;
-    double products; /* the work of a step, in 16-bit products that are 64 deep */
+    double products;                         /* the work of a step, in 16-bit products that are 64 deep */
+    bool a_splits_sectors, b_splits_sectors; /* the operand's lines do not all begin on 32 bytes */
 };
 
 struct wgmma_grid {

@@ -19,7 +19,7 @@ static struct wgmma_grid choose_grid(const struct recipe *recipe, const struct g
                                      const struct device_caps *caps)
 {
     /* Three products of half the depth, and the f32 additions. */
-    struct wgmma_pace pace = {.part_multiple = BLOCK_K, .step_k = SLAB_K, .products = 1.75};
+    struct wgmma_pace pace = {.part_multiple = BLOCK_K, .step_k = SLAB_K, .products = 1.6};
     return wgmma_choose_grid(gemm, recipe->params, &pace, caps);
 }
 
