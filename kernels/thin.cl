@@ -13,7 +13,7 @@
 #define COLS (B_ALONG_K ? RUN : SPAN)
 
 // With one row there are registers to spare for more loads in flight.
-#if defined(GPU) && ROWS == 1
+#if ROWS == 1 && A_ALIGNED && B_ALIGNED
 #define UNROLL_BLOCKS _Pragma("unroll 2")
 #else
 #define UNROLL_BLOCKS _Pragma("nounroll")

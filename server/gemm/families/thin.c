@@ -6,11 +6,10 @@
 #include "gemm/families/split_k.h"
 #include "gemm/families/tiling.h"
 
-enum { LOCAL_BYTES = 17 * 1024, SECTOR_BYTES = 32 };
+enum { LOCAL_BYTES = 17 * 1024, WARP_ITEMS = 32, CACHE_LINE_BYTES = 128 };
 
 struct geometry {
     int rows;
-    int registers;     /* the limit for an item */
     double efficiency; /* of the device's peak, if memory were no limit */
 };
 
@@ -34,24 +33,51 @@ static int64_t span_length(enum dtype dtype)
     return dtype_size(dtype) < 4 ? 8 : tiling_run_length(dtype);
 }
 
+/* The cache lines that a warp's load touches, each of which takes a clock, when its items lie this far apart. */
+static double lines_touched(int64_t items, int64_t stride_elems, enum dtype dtype)
+{
+    double stride_bytes = fabs((double)stride_elems) * (double)dtype_size(dtype);
+    return fmax(1, (double)items * fmin(1, stride_bytes / CACHE_LINE_BYTES));
+}
+
+/* The clocks for which one step of one warp occupies the first-level cache. */
+static double load_clocks(const struct arrangement *arrangement, int64_t rows, int64_t item_cols, int64_t warp_lanes)
+{
+    const struct gemm *gemm = &arrangement->gemm;
+    int64_t span = span_length(gemm->dtype);
+    double a_clocks = (double)(arrangement->a_aligned ? rows : rows * span) *
+                      lines_touched(warp_lanes, gemm->a.col_stride * span, gemm->dtype);
+    double b_clocks = (double)(arrangement->b_aligned ? item_cols : item_cols * span) *
+                      lines_touched(warp_lanes, gemm->b.row_stride * span, gemm->dtype) *
+                      lines_touched(WARP_ITEMS / warp_lanes, gemm->b.col_stride * item_cols, gemm->dtype);
+    return a_clocks + b_clocks;
+}
+
+/* As few as do not spill, so that many items have loads in flight. Unaligned spans take a register an element. */
+static int64_t item_registers(const struct arrangement *arrangement, int64_t rows, int64_t item_cols)
+{
+    return rows * item_cols >= 64 ? 256 : rows == 1 && arrangement->a_aligned && arrangement->b_aligned ? 64 : 128;
+}
+
 static struct tiling tiling_of(const struct geometry *geometry, const struct arrangement *arrangement, int64_t lanes,
                                const struct device_caps *caps)
 {
     enum dtype dtype = arrangement->gemm.dtype;
-    int64_t span = span_length(dtype), items = group_items(caps);
+    int64_t span = span_length(dtype), items = group_items(caps), sets = items / lanes;
     int64_t item_cols = arrangement->b_along_k ? tiling_run_length(dtype) : span;
-    /* Neighbouring items should read whole cache lines between them. */
-    int64_t stretch_bytes = (arrangement->b_along_k ? lanes : items / lanes) * span * (int64_t)dtype_size(dtype);
-    double slowdown = (arrangement->a_aligned && arrangement->b_aligned ? 1 : 1.5) * (1 + 16.0 / (double)stretch_bytes);
+    int64_t warp_lanes = arrangement->b_along_k ? min_i64(WARP_ITEMS, lanes) : max_i64(1, WARP_ITEMS / sets);
+    double warp_step_flops = 2 * (double)(WARP_ITEMS * geometry->rows * item_cols * span);
+    double cache_flops_per_s = warp_step_flops / load_clocks(arrangement, geometry->rows, item_cols, warp_lanes) *
+                               caps->compute_units * caps->clock_mhz * 1e6;
     return (struct tiling){
         .tile_m = geometry->rows,
-        .tile_n = items / lanes * item_cols,
+        .tile_n = sets * item_cols,
         .tile_k = lanes * span,
         .items = items,
-        .registers = geometry->rows * item_cols >= 64 ? 256 : geometry->registers,
-        .flops_per_s = tiling_peak_flops_per_s(dtype, caps) * geometry->efficiency / slowdown,
-        .step_s = 0.7e-6 * slowdown,
-        .tile_s = 1e-6 + 1e-9 * (double)(lanes * (4 + geometry->rows)),
+        .registers = item_registers(arrangement, geometry->rows, item_cols),
+        .flops_per_s = fmin(tiling_peak_flops_per_s(dtype, caps) * geometry->efficiency, 0.7 * cache_flops_per_s),
+        .step_s = 0.8e-6,
+        .tile_s = 1.5e-6 + 1e-9 * (double)(lanes * (4 + geometry->rows)),
     };
 }
 
@@ -121,17 +147,17 @@ static void emit(const struct recipe *recipe, const struct gemm *gemm, const str
 static const struct recipe recipes[] = {
     {.name = "tiled-thin-1",
      .dtypes = DTYPES_ALL,
-     THIN(1, 64, 0.2),
+     THIN(1, 0.2),
      .proofs = {{2, 1, 72, 136}, {1, 67, 2, 75}, {1, 1, 8, 32768}},
      .tuning_shape = {1, 1, 8192, 8192}},
     {.name = "tiled-thin-4",
      .dtypes = DTYPES_ALL,
-     THIN(4, 128, 0.4),
+     THIN(4, 0.35),
      .proofs = {{2, 4, 72, 136}, {1, 67, 5, 75}, {1, 3, 8, 32768}},
      .tuning_shape = {1, 4, 8192, 8192}},
     {.name = "tiled-thin-8",
      .dtypes = DTYPES_ALL,
-     THIN(8, 128, 0.45),
+     THIN(8, 0.4),
      .proofs = {{2, 8, 72, 136}, {1, 67, 9, 75}, {1, 7, 8, 32768}},
      .tuning_shape = {1, 8, 8192, 8192}},
 };

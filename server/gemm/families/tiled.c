@@ -39,10 +39,10 @@ static struct tiling tiling_of(const struct recipe *recipe, const struct gemm *g
         .tile_k = geometry->tile_k_runs * run,
         .items = group_items(geometry),
         .registers = min_i64(256, geometry->registers * 4 / run),
-        .flops_per_s =
-            tiling_peak_flops_per_s(gemm->dtype, caps) * geometry->efficiency * (is_aligned(gemm) ? 1 : 0.85),
+        .flops_per_s = tiling_peak_flops_per_s(gemm->dtype, caps) * geometry->efficiency * (is_aligned(gemm) ? 1 : 0.9),
         .step_s = 0.4e-6,
-        .tile_s = 1.5e-6,
+        /* Among products that take little more than the launch, the recipe that lets jobs share one should win. */
+        .tile_s = recipe->shareable ? 0.3e-6 : 1.5e-6,
         .keeps_k_whole = recipe->shareable,
     };
 }
@@ -96,6 +96,11 @@ static void emit(const struct recipe *recipe, const struct gemm *gemm, const str
 
 /* Each has proofs that are aligned, that are not, and, where k may be cut, that are long enough for it. */
 static const struct recipe recipes[] = {
+    {.name = "tiled-128x256",
+     .dtypes = DTYPES_4_BYTE_SUMS,
+     TILED(128, 256, 2, 8, 16, 1, 256, 0.80),
+     .proofs = {{1, 132, 256, 20}, {2, 35, 67, 19}, {1, 8, 12, 256}},
+     .tuning_shape = {1, 2048, 2048, 2048}},
     {.name = "tiled-128x128",
      .dtypes = DTYPES_4_BYTE_SUMS,
      TILED(128, 128, 2, 8, 8, 1, 128, 0.76),
@@ -116,6 +121,16 @@ static const struct recipe recipes[] = {
      TILED(32, 32, 16, 4, 4, 4, 128, 0.52),
      .proofs = {{1, 36, 40, 132}, {2, 35, 19, 131}, {1, 8, 12, 4096}},
      .tuning_shape = {1, 352, 384, 1024}},
+    {.name = "tiled-16x128",
+     .dtypes = DTYPES_4_BYTE_SUMS,
+     TILED(16, 128, 8, 4, 4, 1, 128, 0.45),
+     .proofs = {{1, 20, 132, 68}, {2, 19, 67, 67}, {1, 8, 12, 2048}},
+     .tuning_shape = {1, 16, 65536, 512}},
+    {.name = "tiled-128x16",
+     .dtypes = DTYPES_4_BYTE_SUMS,
+     TILED(128, 16, 8, 4, 4, 1, 128, 0.45),
+     .proofs = {{1, 132, 20, 68}, {2, 67, 19, 67}, {1, 8, 12, 2048}},
+     .tuning_shape = {1, 65536, 16, 512}},
     {.name = "tiled-16x16",
      .dtypes = DTYPES_ALL,
      .shareable = true,

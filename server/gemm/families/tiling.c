@@ -9,13 +9,15 @@
 
 enum {
     UNIT_REGISTERS = 65536,
+    UNIT_LOCAL_BYTES = 224 * 1024,
     UNIT_GROUPS = 32,
     SATURATING_ITEMS = 256,    /* two warps for each of a unit's four schedulers */
     MAX_SPLIT_ROUNDS = 8,      /* with this many groups for each unit, an uneven last round hardly matters */
-    CACHE_BYTES_PER_CLOCK = 32 /* from the shared cache to one unit */
+    CACHE_BYTES_PER_CLOCK = 40 /* from the shared cache to one unit */
 };
 
 static const double LAUNCH_S = 5.5e-6;
+static const double CACHE_SPEEDUP = 3.2; /* the shared cache's bandwidth over memory's */
 /* A CPU runs these kernels only when asked to: it takes a group's items one by one, between barriers. */
 static const double CPU_LAUNCH_S = 200e-6, CPU_CORE_FLOPS_PER_S = 0.25e9;
 
@@ -86,14 +88,16 @@ static double kernel_s(const struct tiling *tiling, const struct gemm *gemm, con
                        int64_t groups, int64_t part_k)
 {
     double rounds = (double)divide_up(groups, caps->compute_units), steps = (double)divide_up(part_k, tiling->tile_k);
-    double resident = (double)min_i64(UNIT_GROUPS, UNIT_REGISTERS / (tiling->items * tiling->registers));
+    double resident = (double)min_i64(UNIT_LOCAL_BYTES / max_i64(tiling->local_bytes, UNIT_LOCAL_BYTES / UNIT_GROUPS),
+                                      UNIT_REGISTERS / (tiling->items * tiling->registers));
     double crowd = fmin(1, fmin(rounds, resident) * (double)tiling->items / SATURATING_ITEMS);
     double step_flops = 2 * (double)(tiling->tile_m * tiling->tile_n * tiling->tile_k);
     double compute_s = rounds * steps * step_flops * caps->compute_units / (tiling->flops_per_s * (0.5 + 0.5 * crowd));
 
     double lines = (double)(min_i64(tiling->tile_m, gemm->m) + min_i64(tiling->tile_n, gemm->n));
-    double cache_s = rounds * lines * (double)part_k * (double)dtype_size(gemm->dtype) /
-                     (CACHE_BYTES_PER_CLOCK * 1e6 * caps->clock_mhz);
+    double group_bytes = lines * (double)part_k * (double)dtype_size(gemm->dtype);
+    double cache_s = group_bytes * fmax(rounds / (CACHE_BYTES_PER_CLOCK * 1e6 * caps->clock_mhz),
+                                        (double)groups / (CACHE_SPEEDUP * caps_memory_bytes_per_s(caps)));
     double waves = ceil(rounds / resident);
     return slowest_of(compute_s, cache_s, waves * steps * tiling->step_s, memory_s(gemm, caps)) +
            waves * tiling->tile_s;
@@ -173,14 +177,14 @@ int64_t tiling_run_length(enum dtype dtype)
     return 16 / (int64_t)dtype_size(dtype_accumulator(dtype));
 }
 
-bool tiling_has_fast_f64(const struct device_caps *caps)
+bool tiling_is_data_centre_gpu(const struct device_caps *caps)
 {
     return caps->nvidia_capability >= 60 && caps->nvidia_capability <= 100 && caps->nvidia_capability % 10 == 0;
 }
 
 double tiling_peak_flops_per_s(enum dtype dtype, const struct device_caps *caps)
 {
-    double f32 = caps_f32_flops_per_s(caps), f64 = f32 / (tiling_has_fast_f64(caps) ? 2 : 64);
+    double f32 = caps_f32_flops_per_s(caps), f64 = f32 / (tiling_is_data_centre_gpu(caps) ? 2 : 64);
     switch (dtype) {
     case DTYPE_F64:
         return f64;

@@ -28,6 +28,7 @@ struct gemm gemm_with_fewer_rows(const struct gemm *gemm);
 struct tiling {
     int64_t tile_m, tile_n, tile_k;
     int64_t items, registers; /* of a work-group, and of each item */
+    int64_t local_bytes;      /* of a work-group; zero where registers run out first */
     double flops_per_s;       /* of the whole device, on full tiles */
     double step_s;            /* the least that one tile_k takes, however idle the device */
     double tile_s;            /* likewise, to begin and finish a tile */
@@ -56,8 +57,9 @@ struct launch *tiling_launch(const struct tiling *tiling, const struct schedule 
 /* RUN in the kernels: how many sums fill 16 bytes. */
 int64_t tiling_run_length(enum dtype dtype);
 
-/* True of data-centre GPUs. On the others f64 runs at a sixty-fourth of f32's rate, matrix units or not. */
-bool tiling_has_fast_f64(const struct device_caps *caps);
+/* True of NVIDIA's x.0 capabilities. Elsewhere, assume that f64 runs at a sixty-fourth of f32's rate, matrix units or
+ * not. */
+bool tiling_is_data_centre_gpu(const struct device_caps *caps);
 
 /* The ceiling without matrix units, counting a multiply-add of any type as two operations. */
 double tiling_peak_flops_per_s(enum dtype dtype, const struct device_caps *caps);
