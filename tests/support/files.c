@@ -4,9 +4,11 @@
 #include <ftw.h>
 #include <glob.h>
 #include <libgen.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk)
 {
@@ -65,5 +67,8 @@ char **files_matching(const char *pattern)
 
 char *build_folder(void)
 {
-    return dirname(dirname(dirname(arena_adopt(realpath("/proc/self/exe", NULL), free))));
+    char *program = arena_allocate(PATH_MAX);
+    if (readlink("/proc/self/exe", program, PATH_MAX) < 0)
+        fail_with("cannot find the test program: %s", strerror(errno));
+    return dirname(dirname(dirname(program)));
 }
