@@ -31,3 +31,20 @@ $(BUILD)/matmul: $(CLI_OBJECTS) $(BUILD)/libmatmul.a
 $(BUILD)/matmul.pc: client/matmul.pc.in
 	@mkdir -p $(@D)
 	@sed 's|@PREFIX@|$(PREFIX)|; s|@LIBDIR@|$(LIBDIR)|; s|@VERSION@|$(VERSION)|' $< >$@
+
+TEST_PACKAGES += groff-base pkgconf
+CLIENT_TESTS := $(patsubst %.c,$(BUILD)/%,$(sort $(wildcard tests/client/test_*.c)))
+CLIENT_TEST_HELPERS := $(patsubst %.c,$(BUILD)/obj/%.o,$(filter-out tests/client/test_%,$(wildcard tests/client/*.c)))
+TEST_PROGRAMS += $(CLIENT_TESTS)
+
+.PHONY: test-clients
+
+$(BUILD)/obj/tests/client/%.o: PROJECT_CPPFLAGS += -Iclient
+
+$(CLIENT_TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(CLIENT_TEST_HELPERS) $(BUILD)/tests/libsupport.a $(BUILD)/libmatmul.a \
+		| $(BUILD)/matmuld clients
+	@mkdir -p $(@D)
+	$(LINK) -o $@ $^ $(SUPPORT_LIBS) -lutil
+
+test-clients: $(CLIENT_TESTS)
+	@$(RUN_TESTS) $^
