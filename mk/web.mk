@@ -1,0 +1,14 @@
+# The OpenAPI description under Schemathesis, and the status page in headless Chromium.
+PYTHON_TOOLS += pytest==9.2.0 requests schemathesis==4.32.5 openapi-spec-validator==0.9.0 selenium==4.51.0
+BROWSER_PACKAGES := chromium chromium-driver
+
+.PHONY: test-openapi test-page
+
+RUN_PYTEST = TEST_DAEMON=$${TEST_DAEMON:-$(BUILD)/matmuld} $(VENV)/bin/python -B -m pytest -q -rs -p no:cacheprovider
+
+test-openapi: $(BUILD)/matmuld venv
+	@$(RUN_PYTEST) tests/web/test_openapi.py
+
+test-page: $(BUILD)/matmuld venv
+	@scripts/install-packages.sh $(BROWSER_PACKAGES)
+	@$(RUN_PYTEST) tests/web/test_page.py
