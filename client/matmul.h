@@ -60,8 +60,9 @@ struct matmul_reply {
 };
 
 struct matmul_error {
-    int status;    /* the HTTP status; zero if no reply came */
-    char code[32]; /* the daemon's, such as "shape_mismatch"; or "connection", "usage", "out_of_memory", "bad_reply" */
+    int status; /* the HTTP status; zero if no reply came */
+    /* The daemon's, such as "shape_mismatch"; or "connection", "bad_reply", "usage", "aborted" or "out_of_memory". */
+    char code[32];
     char text[1024]; /* a sentence for people */
 };
 
@@ -82,8 +83,8 @@ void matmul_set_retry_s(struct matmul_client *client, double seconds);
 /* The certificates to trust for https, in place of the system's. */
 bool matmul_set_ca_file(struct matmul_client *client, const char *path);
 
-/* Called during transfers, and about once a second while waiting. A total is zero while unknown. False aborts the call.
- */
+/* Called during transfers, and about once a second while waiting. A total is zero while unknown.
+   Returning false aborts the call. */
 typedef bool matmul_progress(void *context, int64_t sent_bytes, int64_t send_total, int64_t received_bytes,
                              int64_t receive_total);
 void matmul_set_progress(struct matmul_client *client, matmul_progress *progress, void *context);

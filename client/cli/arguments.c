@@ -25,7 +25,7 @@ static const char help[] =
     "  -v, --verbose       report the device and timings, even when not on a terminal\n"
     "  -q, --quiet         no progress and no timings\n"
     "      --url URL       http://, https:// or unix:PATH (default: MATMUL_URL, or http://localhost:8080)\n"
-    "      --token-file F  a file with the bearer token (default: the token in MATMUL_TOKEN)\n"
+    "      --token-file F  send the first token in this file (default: the token in MATMUL_TOKEN)\n"
     "      --ca-file FILE  certificates to trust for https\n"
     "      --retry-s N     how long to keep trying a busy daemon (default: 60)\n"
     "  -h, --help, --version\n"

@@ -14,6 +14,7 @@
 #include "arguments.h"
 
 #define STORED_PREFIX "stored:"
+#define UTF8_MARK "\xEF\xBB\xBF"
 
 static bool map_file(struct input *input, FILE *file)
 {
@@ -41,7 +42,7 @@ static bool read_stream(struct input *input, FILE *file)
     return is_whole;
 }
 
-bool input_read_file(struct input *input, const char *path)
+static bool input_read_file(struct input *input, const char *path)
 {
     bool is_stdin = strcmp(path, "-") == 0;
     FILE *file = is_stdin ? stdin : fopen(path, "rbe");
@@ -51,6 +52,28 @@ bool input_read_file(struct input *input, const char *path)
     if (file && !is_stdin)
         fclose(file);
     return was_read && (input->operand.file_bytes > 0 || complain("%s is empty", name));
+}
+
+char *input_read_token(const char *path)
+{
+    struct input file = {0};
+    bool was_read = input_read_file(&file, path);
+    char *text = was_read ? strndup(file.operand.file, file.operand.file_bytes) : NULL, *token = NULL;
+    input_close(&file);
+    char *rest = text && strncmp(text, UTF8_MARK, strlen(UTF8_MARK)) == 0 ? text + strlen(UTF8_MARK) : text;
+    for (const char *line; !token && (line = strsep(&rest, "\r\n"));) {
+        line += strspn(line, " \t");
+        token = *line && *line != '#' ? strdup(line) : NULL;
+    }
+    if (text && (*text == '\xFF' || *text == '\xFE')) {
+        free(token);
+        token = NULL;
+        complain("%s is UTF-16; save it as UTF-8", path);
+    } else if (was_read && !token) {
+        complain("%s holds no token", path);
+    }
+    free(text);
+    return token;
 }
 
 static bool is_json(const char *word)

@@ -9,8 +9,8 @@ struct input {
     bool is_mapped;
 };
 
-/* "-" is standard input. The bytes are operand.file. */
-bool input_read_file(struct input *input, const char *path);
+/* The first token of a file like the daemon's token_file, for free(); or NULL. */
+char *input_read_token(const char *path);
 
 /* An operand as the command line names it. */
 bool input_open(struct input *input, const char *word);

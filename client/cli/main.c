@@ -1,5 +1,6 @@
 /* matmul: the commands. */
 #include <limits.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -139,6 +140,10 @@ static bool run_job(struct session *session, char **words, int count)
 {
     const char *action = count == 2 ? words[0] : "status", *id = words[count - 1];
     bool waits = strcmp(action, "wait") == 0, fetches = strcmp(action, "result") == 0;
+    if (session->arguments.output && !fetches) {
+        complain("only job result takes --output");
+        exit(EXIT_USAGE);
+    }
     if (strcmp(action, "rm") == 0)
         return checked(session, matmul_job_delete(session->client, id));
     if (!waits && !fetches && strcmp(action, "status") != 0) {
@@ -158,30 +163,52 @@ static bool run_job(struct session *session, char **words, int count)
     return true;
 }
 
+/* Flags that mean something to some commands only. */
+enum { TAKES_OUTPUT = 1, TAKES_JSON = 2, TAKES_OPTIONS = 4, TAKES_ASYNC = 8, TAKES_ALL = 15 };
+
 static const struct command {
     const char *name, *usage;
-    int least_words, most_words;
+    int least_words, most_words, takes;
     bool (*run)(struct session *session, char **words, int count);
 } commands[] = {
-    {"add", "add A B", 2, 2, run_add},
-    {"einsum", "einsum EQUATION A B [C]", 3, 4, run_einsum},
-    {"devices", "devices", 0, 0, run_devices},
-    {"ls", "ls", 0, 0, run_ls},
-    {"put", "put NAME A", 2, 2, run_put},
-    {"get", "get NAME", 1, 1, run_get},
-    {"rm", "rm NAME...", 1, INT_MAX, run_rm},
-    {"job", "job [status | wait | result | rm] ID", 1, 2, run_job},
-    {NULL, "A B [C], or a command from matmul --help", 2, 3, run_product},
+    {"add", "add A B", 2, 2, TAKES_ALL, run_add},
+    {"einsum", "einsum EQUATION A B [C]", 3, 4, TAKES_ALL, run_einsum},
+    {"devices", "devices", 0, 0, TAKES_OUTPUT | TAKES_JSON, run_devices},
+    {"ls", "ls", 0, 0, TAKES_OUTPUT | TAKES_JSON, run_ls},
+    {"put", "put NAME A", 2, 2, TAKES_OPTIONS, run_put},
+    {"get", "get NAME", 1, 1, TAKES_OUTPUT | TAKES_JSON | TAKES_OPTIONS, run_get},
+    {"rm", "rm NAME...", 1, INT_MAX, 0, run_rm},
+    {"job", "job [status | wait | result | rm] ID", 1, 2, TAKES_OUTPUT, run_job},
+    {NULL, "A B [C], or a command from matmul --help", 2, 3, TAKES_ALL, run_product},
 };
+
+static bool check_usage(const struct arguments *arguments, const struct command *command, int count)
+{
+    int stdin_count = arguments->token_file && strcmp(arguments->token_file, "-") == 0;
+    for (int i = 0; i < arguments->word_count; i++)
+        stdin_count += strcmp(arguments->words[i], "-") == 0;
+    if (count < command->least_words || count > command->most_words)
+        return complain("usage: matmul %s", command->usage);
+    if (stdin_count > 1)
+        return complain("standard input can be read only once");
+    if (arguments->output && arguments->is_async)
+        return complain("--async gives no result yet; pass --output to matmul job result");
+    if (arguments->output && !(command->takes & TAKES_OUTPUT))
+        return complain("%s takes no --output", command->name);
+    if (arguments->wants_json && !(command->takes & TAKES_JSON))
+        return complain("%s takes no --json", command->name);
+    if (arguments->is_async && !(command->takes & TAKES_ASYNC))
+        return complain("%s takes no --async", command->name);
+    if (arguments->option_count > 0 && !(command->takes & TAKES_OPTIONS))
+        return complain("%s takes no option %s", command->name, arguments->options[0]);
+    return true;
+}
 
 static bool open_client(struct session *session)
 {
     const struct arguments *arguments = &session->arguments;
-    struct input file = {0};
-    bool has_file = arguments->token_file && input_read_file(&file, arguments->token_file);
-    char *token = has_file ? strndup(file.operand.file, file.operand.file_bytes) : NULL;
-    input_close(&file);
-    if (arguments->token_file && !has_file)
+    char *token = arguments->token_file ? input_read_token(arguments->token_file) : NULL;
+    if (arguments->token_file && !token)
         return false;
     session->client = matmul_open(arguments->url, token);
     free(token);
@@ -201,10 +228,8 @@ static int run(struct session *session)
     while (command->name && strcmp(command->name, words[0]) != 0)
         command++;
     int skipped = command->name != NULL, count = session->arguments.word_count - skipped;
-    if (count < command->least_words || count > command->most_words) {
-        complain("usage: matmul %s", command->usage);
+    if (!check_usage(&session->arguments, command, count))
         return EXIT_USAGE;
-    }
     bool succeeded = output_check(session->arguments.output) && open_client(session) &&
                      command->run(session, words + skipped, count);
     if (succeeded && (fflush(stdout) != 0 || ferror(stdout)))
@@ -215,6 +240,8 @@ static int run(struct session *session)
 int main(int argc, char **argv)
 {
     struct session session = {0};
+    /* A limit on file sizes is then a failed write, with its message. */
+    signal(SIGXFSZ, SIG_IGN);
     arguments_parse(&session.arguments, argc, argv);
     int status = run(&session);
     matmul_reply_free(&session.reply);

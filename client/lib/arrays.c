@@ -28,7 +28,7 @@ size_t matmul_dtype_size(enum matmul_dtype dtype)
     return dtype <= MATMUL_I64 ? dtypes[dtype].size_bytes : 0;
 }
 
-bool array_size(const struct matmul_array *array, size_t *size_bytes)
+bool matmul_array_size(const struct matmul_array *array, size_t *size_bytes)
 {
     *size_bytes = matmul_dtype_size(array->dtype);
     if (*size_bytes == 0 || array->rank < 0 || array->rank > MATMUL_MAX_AXES)
@@ -39,7 +39,7 @@ bool array_size(const struct matmul_array *array, size_t *size_bytes)
     return *size_bytes < INT64_MAX / 4;
 }
 
-void array_write_header(const struct matmul_array *array, char header[ARRAY_HEADER_BYTES])
+void matmul_array_write_header(const struct matmul_array *array, char header[ARRAY_HEADER_BYTES])
 {
     memcpy(header, magic, sizeof magic);
     header[sizeof magic] = (ARRAY_HEADER_BYTES - PREFIX_BYTES) % 256;
@@ -73,7 +73,7 @@ static bool read_header(const char *text, struct matmul_array *array)
     return *shape == ')';
 }
 
-bool array_read(const char **bytes, const char *end, struct matmul_array *array)
+bool matmul_array_read(const char **bytes, const char *end, struct matmul_array *array)
 {
     const unsigned char *file = (const unsigned char *)*bytes;
     size_t file_bytes = (size_t)(end - *bytes), data_bytes;
@@ -81,7 +81,7 @@ bool array_read(const char **bytes, const char *end, struct matmul_array *array)
         return false;
     size_t offset = PREFIX_BYTES + file[sizeof magic] + 256U * file[sizeof magic + 1];
     *array = (struct matmul_array){0};
-    if (offset > file_bytes || !read_header(*bytes + PREFIX_BYTES, array) || !array_size(array, &data_bytes) ||
+    if (offset > file_bytes || !read_header(*bytes + PREFIX_BYTES, array) || !matmul_array_size(array, &data_bytes) ||
         data_bytes > file_bytes - offset)
         return false;
     array->data = file + offset;

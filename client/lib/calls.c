@@ -22,10 +22,10 @@ static bool open_source(struct matmul_client *client, const struct matmul_operan
         return true;
     }
     *source = (struct source){.header_bytes = ARRAY_HEADER_BYTES, .data = operand->array->data};
-    if (!array_size(operand->array, &source->data_bytes) || (source->data_bytes > 0 && !source->data))
+    if (!matmul_array_size(operand->array, &source->data_bytes) || (source->data_bytes > 0 && !source->data))
         return client_fail(client, "usage", "%s needs a dtype, at most %d extents of zero or more, and data", label,
                            MATMUL_MAX_AXES);
-    array_write_header(operand->array, source->header);
+    matmul_array_write_header(operand->array, source->header);
     return true;
 }
 
@@ -50,12 +50,12 @@ static bool send_call(struct matmul_client *client, const struct matmul_call *ca
         return false;
     bool has_format = has_option(call->options, "format=") || has_option(call->options, "store=");
     const char *own[] = {is_async ? "async=true" : "async=false", has_format ? NULL : "format=npy", NULL};
-    return transport_exchange(client,
-                              &(struct exchange){.method = "POST",
-                                                 .route = routes[call->operation],
-                                                 .options = {call->options, own},
-                                                 .parts = {&a, &b, is_absent(&call->c) ? NULL : &c}},
-                              reply);
+    return matmul_transport_exchange(client,
+                                     &(struct exchange){.method = "POST",
+                                                        .route = routes[call->operation],
+                                                        .options = {call->options, own},
+                                                        .parts = {&a, &b, is_absent(&call->c) ? NULL : &c}},
+                                     reply);
 }
 
 /* Read digit by digit, since strtod() would follow the calling program's locale. */
@@ -77,7 +77,7 @@ static double timing_ms(const char *timings, const char *phase)
 static bool read_arrays(struct matmul_client *client, struct matmul_reply *reply)
 {
     const char *at = reply->body, *end = at + reply->body_bytes;
-    if (!array_read(&at, end, &reply->result) || (at < end && !array_read(&at, end, &reply->indices)))
+    if (!matmul_array_read(&at, end, &reply->result) || (at < end && !matmul_array_read(&at, end, &reply->indices)))
         return client_fail(client, "bad_reply", "the reply is not a whole .npy file");
     if ((uintptr_t)reply->indices.data % sizeof(int64_t) == 0)
         return true;
@@ -98,17 +98,17 @@ static bool read_arrays(struct matmul_client *client, struct matmul_reply *reply
 
 static bool read_result(struct matmul_client *client, struct matmul_reply *reply)
 {
-    reply->device = (int)strtol(transport_header(client, "Matmul-Device"), NULL, 10);
-    snprintf(reply->kernel, sizeof reply->kernel, "%s", transport_header(client, "Matmul-Kernel"));
-    const char *timings = transport_header(client, "Server-Timing");
+    const struct reply_headers *headers = &client->headers;
+    const char *timings = headers->timings;
+    reply->device = (int)strtol(headers->device, NULL, 10);
+    snprintf(reply->kernel, sizeof reply->kernel, "%s", headers->kernel);
     reply->queue_ms = timing_ms(timings, "queue;dur=");
     reply->compile_ms = timing_ms(timings, "compile;dur=");
     reply->kernel_ms = timing_ms(timings, "kernel;dur=");
     reply->total_ms = timing_ms(timings, "total;dur=");
-    if (strcmp(transport_header(client, "Content-Type"), "application/x-npy") != 0)
-        return true;
-
-    if (read_arrays(client, reply))
+    if (!*headers->dtype)
+        matmul_client_note_error(client, "bad_reply", "%s answered with no result: %.200s", client->url, reply->body);
+    else if (strcmp(headers->content_type, "application/x-npy") != 0 || read_arrays(client, reply))
         return true;
     matmul_reply_free(reply);
     return false;
@@ -122,7 +122,7 @@ bool matmul_compute(struct matmul_client *client, const struct matmul_call *call
 static bool exchange_for_status(struct matmul_client *client, const struct exchange *exchange)
 {
     struct matmul_reply reply;
-    bool succeeded = transport_exchange(client, exchange, &reply);
+    bool succeeded = matmul_transport_exchange(client, exchange, &reply);
     matmul_reply_free(&reply);
     return succeeded;
 }
@@ -142,7 +142,7 @@ bool matmul_put(struct matmul_client *client, const char *name, const struct mat
 
 bool matmul_get(struct matmul_client *client, const char *name, const char *const *options, struct matmul_reply *reply)
 {
-    return transport_exchange(
+    return matmul_transport_exchange(
                client,
                &(struct exchange){.method = "GET", .route = "/v1/matrices/%s", .name = name, .options = {options}},
                reply) &&
@@ -157,12 +157,12 @@ bool matmul_delete(struct matmul_client *client, const char *name)
 
 bool matmul_list_matrices(struct matmul_client *client, struct matmul_reply *reply)
 {
-    return transport_exchange(client, &(struct exchange){.method = "GET", .route = "/v1/matrices"}, reply);
+    return matmul_transport_exchange(client, &(struct exchange){.method = "GET", .route = "/v1/matrices"}, reply);
 }
 
 bool matmul_list_devices(struct matmul_client *client, struct matmul_reply *reply)
 {
-    return transport_exchange(client, &(struct exchange){.method = "GET", .route = "/v1/devices"}, reply);
+    return matmul_transport_exchange(client, &(struct exchange){.method = "GET", .route = "/v1/devices"}, reply);
 }
 
 /* Frees the reply. */
@@ -196,7 +196,7 @@ bool matmul_job_wait(struct matmul_client *client, const char *id, int wait_ms, 
     struct matmul_reply reply;
     const struct exchange exchange = {
         .method = "GET", .route = "/v1/jobs/%s", .name = id, .options = {(const char *[]){option, NULL}}};
-    if (!transport_exchange(client, &exchange, &reply) || !take_field(client, &reply, "state", name))
+    if (!matmul_transport_exchange(client, &exchange, &reply) || !take_field(client, &reply, "state", name))
         return false;
     for (*state = MATMUL_QUEUED; *state <= MATMUL_CANCELLED; ++*state)
         if (strcmp(name, matmul_job_state_name(*state)) == 0)
@@ -206,8 +206,8 @@ bool matmul_job_wait(struct matmul_client *client, const char *id, int wait_ms, 
 
 bool matmul_job_result(struct matmul_client *client, const char *id, struct matmul_reply *reply)
 {
-    return transport_exchange(client, &(struct exchange){.method = "GET", .route = "/v1/jobs/%s/result", .name = id},
-                              reply) &&
+    return matmul_transport_exchange(
+               client, &(struct exchange){.method = "GET", .route = "/v1/jobs/%s/result", .name = id}, reply) &&
            read_result(client, reply);
 }
 

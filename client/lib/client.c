@@ -60,7 +60,7 @@ const struct matmul_error *matmul_error(const struct matmul_client *client)
     return &client->error;
 }
 
-void client_note_error(struct matmul_client *client, const char *code, const char *format, ...)
+void matmul_client_note_error(struct matmul_client *client, const char *code, const char *format, ...)
 {
     client->error.status = 0;
     snprintf(client->error.code, sizeof client->error.code, "%s", code);

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <unistd.h>
 
 enum { BUFFER_BYTES = 512 << 10, CONNECT_TIMEOUT_S = 30 };
@@ -60,6 +61,30 @@ static size_t write_body(char *bytes, size_t size, size_t count, void *context)
     memcpy(reply->body + reply->body_bytes, bytes, size * count);
     reply->body[reply->body_bytes = needed] = '\0';
     return size * count;
+}
+
+static void keep_header(const char *line, size_t length, const char *name, char *value, size_t value_bytes)
+{
+    if (length < strlen(name) || strncasecmp(line, name, strlen(name)) != 0)
+        return;
+    const char *start = line + strlen(name), *end = line + length;
+    while (start < end && *start == ' ')
+        start++;
+    while (end > start && (end[-1] == '\r' || end[-1] == '\n'))
+        end--;
+    snprintf(value, value_bytes, "%.*s", (int)(end - start), start);
+}
+
+static size_t read_header(char *line, size_t size, size_t count, void *context)
+{
+    struct reply_headers *headers = context;
+    size_t length = size * count;
+    keep_header(line, length, "Content-Type:", headers->content_type, sizeof headers->content_type);
+    keep_header(line, length, "Matmul-Dtype:", headers->dtype, sizeof headers->dtype);
+    keep_header(line, length, "Matmul-Device:", headers->device, sizeof headers->device);
+    keep_header(line, length, "Matmul-Kernel:", headers->kernel, sizeof headers->kernel);
+    keep_header(line, length, "Server-Timing:", headers->timings, sizeof headers->timings);
+    return length;
 }
 
 static int report_progress(void *context, curl_off_t receive_total, curl_off_t received, curl_off_t send_total,
@@ -130,6 +155,8 @@ static void configure(struct matmul_client *client, const struct exchange *excha
     curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, (long)BUFFER_BYTES);
     curl_easy_setopt(curl, CURLOPT_UPLOAD_BUFFERSIZE, (long)BUFFER_BYTES);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, write_body);
+    curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, read_header);
+    curl_easy_setopt(curl, CURLOPT_HEADERDATA, &client->headers);
     curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, report_progress);
     curl_easy_setopt(curl, CURLOPT_XFERINFODATA, client);
     curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
@@ -155,6 +182,7 @@ static bool perform(struct matmul_client *client, const struct exchange *exchang
     curl_mime *form = exchange->parts[0] ? curl_mime_init(client->curl) : NULL;
     struct download download = {client->curl, reply, 0};
     CURLcode code = CURLE_OUT_OF_MEMORY;
+    client->headers = (struct reply_headers){0};
     if (url && (reply->body = calloc(1, 1)) && (!exchange->parts[0] || (form && add_parts(form, exchange)))) {
         configure(client, exchange, url);
         if (form)
@@ -168,6 +196,8 @@ static bool perform(struct matmul_client *client, const struct exchange *exchang
     free(url);
     if (code == CURLE_OUT_OF_MEMORY || code == CURLE_WRITE_ERROR)
         return client_fail(client, "out_of_memory", "out of memory");
+    if (code == CURLE_ABORTED_BY_CALLBACK)
+        return client_fail(client, "aborted", "the progress function stopped the call");
     return code == CURLE_OK || client_fail(client, "connection", "no reply from %s: %s",
                                            client->unix_socket ? client->unix_socket : client->url,
                                            *reason ? reason : curl_easy_strerror(code));
@@ -180,9 +210,9 @@ static void note_refusal(struct matmul_client *client, long status, const char *
     const char *code = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(problem, "code"));
     const char *detail = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(problem, "detail"));
     if (code && detail)
-        client_note_error(client, code, "%s", detail);
+        matmul_client_note_error(client, code, "%s", detail);
     else
-        client_note_error(client, "bad_reply", "%s answered HTTP %ld: %.200s", client->url, status, body);
+        matmul_client_note_error(client, "bad_reply", "%s answered HTTP %ld: %.200s", client->url, status, body);
     client->error.status = (int)status;
     cJSON_Delete(problem);
 }
@@ -195,21 +225,39 @@ static bool wait_to_retry(struct matmul_client *client, long status, double *wai
         return false;
     for (; wait_s > 0; wait_s--) {
         if (report_progress(client, 0, 0, 0, 0))
-            return false;
+            return client_fail(client, "aborted", "the progress function stopped the call");
         sleep(1);
     }
     return true;
 }
 
-bool transport_exchange(struct matmul_client *client, const struct exchange *exchange, struct matmul_reply *reply)
+/* libcurl would also speak file:// and the like. */
+static bool is_http(const char *url)
+{
+    return !strstr(url, "://") || strncasecmp(url, "http://", 7) == 0 || strncasecmp(url, "https://", 8) == 0;
+}
+
+/* Another web server at the daemon's address may answer 200 to anything. */
+static bool is_from_daemon(const struct matmul_client *client, long status)
+{
+    const struct reply_headers *headers = &client->headers;
+    return status == 204 || *headers->dtype || strcmp(headers->content_type, "application/json") == 0;
+}
+
+bool matmul_transport_exchange(struct matmul_client *client, const struct exchange *exchange,
+                               struct matmul_reply *reply)
 {
     *reply = (struct matmul_reply){0};
     if (strpbrk(client->token, "\r\n"))
         return client_fail(client, "usage", "the token has more than one line");
+    if (!is_http(client->url))
+        return client_fail(client, "usage", "%s must begin with http://, https:// or unix:", client->url);
+    if (exchange->name && !*exchange->name)
+        return client_fail(client, "usage", "the name is empty");
     for (double waited_s = 0; perform(client, exchange, reply);) {
         long status = 0;
         curl_easy_getinfo(client->curl, CURLINFO_RESPONSE_CODE, &status);
-        if (status / 100 == 2)
+        if (status / 100 == 2 && is_from_daemon(client, status))
             return true;
         note_refusal(client, status, reply->body);
         matmul_reply_free(reply);
@@ -218,12 +266,6 @@ bool transport_exchange(struct matmul_client *client, const struct exchange *exc
     }
     matmul_reply_free(reply);
     return false;
-}
-
-const char *transport_header(struct matmul_client *client, const char *name)
-{
-    struct curl_header *header;
-    return curl_easy_header(client->curl, name, 0, CURLH_HEADER, -1, &header) == CURLHE_OK ? header->value : "";
 }
 
 void matmul_reply_free(struct matmul_reply *reply)

@@ -5,7 +5,13 @@
 
 #include "arrays.h"
 
+/* Hidden names are prefixed too, since the static library shows them to the linker. */
 #pragma GCC visibility push(hidden)
+
+/* Of the latest reply; "" if it did not have one. */
+struct reply_headers {
+    char content_type[64], dtype[16], device[16], kernel[16], timings[512];
+};
 
 struct matmul_client {
     CURL *curl;
@@ -14,6 +20,7 @@ struct matmul_client {
     matmul_progress *progress;
     void *progress_context;
     struct matmul_error error;
+    struct reply_headers headers;
 };
 
 /* An operand's bytes, read by libcurl from where the caller has them. */
@@ -32,14 +39,12 @@ struct exchange {
     struct source *body;           /* or the whole body */
 };
 
-void client_note_error(struct matmul_client *client, const char *code, const char *format, ...)
+void matmul_client_note_error(struct matmul_client *client, const char *code, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
-#define client_fail(...) (client_note_error(__VA_ARGS__), false)
+#define client_fail(...) (matmul_client_note_error(__VA_ARGS__), false)
 
-/* Fills reply->body from a 2xx reply, whose headers transport_header() then gives. Anything else is an error. */
-bool transport_exchange(struct matmul_client *client, const struct exchange *exchange, struct matmul_reply *reply);
-
-/* "" if the reply did not have it. */
-const char *transport_header(struct matmul_client *client, const char *name);
+/* Fills reply->body and client->headers from a 2xx reply. Anything else is an error. */
+bool matmul_transport_exchange(struct matmul_client *client, const struct exchange *exchange,
+                               struct matmul_reply *reply);
 
 #pragma GCC visibility pop

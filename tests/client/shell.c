@@ -25,7 +25,8 @@ static _Noreturn void become_shell(struct shell shell, const char *command)
 
 struct outcome shell_run(struct shell shell, const char *command)
 {
-    const char *err_path = file_write(text("%s/err", temp_folder()), bytes_of(""));
+    const char *logs = temp_folder(), *out_path = file_write(text("%s/out", logs), bytes_of("")),
+               *err_path = file_write(text("%s/err", logs), bytes_of(""));
     int ends[2];
     assert_int_equal(shell.is_terminal ? openpty(&ends[0], &ends[1], NULL, NULL, NULL) : pipe(ends), 0);
     pid_t pid = fork();
@@ -33,20 +34,19 @@ struct outcome shell_run(struct shell shell, const char *command)
     if (pid == 0) {
         dup2(ends[1], STDOUT_FILENO);
         dup2(shell.is_terminal ? ends[1] : open(err_path, O_WRONLY | O_CLOEXEC), STDERR_FILENO);
+        setenv("PRINTED", out_path, 1);
         become_shell(shell, command);
     }
     close(ends[1]);
-    struct bytes out;
-    FILE *copy = open_memstream(&out.data, &out.size);
+    int copy = open(out_path, O_WRONLY | O_CLOEXEC);
     char chunk[16384];
     for (ssize_t size; (size = read(ends[0], chunk, sizeof chunk)) > 0;)
-        fwrite(chunk, 1, (size_t)size, copy);
-    fclose(copy);
-    arena_adopt(out.data, free);
+        assert_int_equal(write(copy, chunk, (size_t)size), size);
+    close(copy);
     close(ends[0]);
     int status;
     waitpid(pid, &status, 0);
-    return (struct outcome){WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status), out,
+    return (struct outcome){WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status), file_read(out_path),
                             file_read(err_path).data};
 }
 

@@ -17,6 +17,7 @@ struct outcome {
 
 struct shell shell_for(const struct daemon *daemon);
 
+/* $PRINTED is a file with what the command has printed so far. */
 struct outcome shell_run(struct shell shell, const char *command);
 
 /* Fails unless the status is 0. Returns standard output. */

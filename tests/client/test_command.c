@@ -1,0 +1,231 @@
+/* The matmul command against a real daemon. */
+#include "api/async.h"
+#include "client/impostor.h"
+#include "client/shell.h"
+
+/* Saves a.npy and b.npy. */
+static struct product save_product(struct shell shell)
+{
+    static uint64_t seed = 1;
+    struct product product = product_random(F32, 9, 6, 13, &seed);
+    shell_save(shell, "a.npy", npy_encode(product.a));
+    shell_save(shell, "b.npy", npy_encode(product.b));
+    return product;
+}
+
+static void expect_result(struct shell shell, const char *command, struct product product)
+{
+    struct bytes out = shell_expect(shell, command);
+    const char *mismatch = product_mismatch(product, npy_decode(&out));
+    if (mismatch || out.size > 0)
+        fail_with("%s: %s", command, mismatch ? mismatch : "more follows the result");
+}
+
+static void expect_printed(struct shell shell, const char *command, const char *expected)
+{
+    assert_string_equal(shell_expect(shell, command).data, expected);
+}
+
+TEST(files_and_pipes_give_the_same_product)
+{
+    struct shell shell = shell_for(shared_daemon());
+    struct product product = save_product(shell);
+    shell_save(shell, "b.json", bytes_of(text("\xEF\xBB\xBF%s\r\n", tensor_json(product.b))));
+    for (const char *const *command = LIST(
+             "matmul a.npy b.npy -o c.npy 2>&1; cat c.npy", "matmul a.npy b.npy", "cat a.npy | matmul - b.npy -o -",
+             "matmul a.npy - <b.npy", "matmul <(cat a.npy) <(cat b.npy) -o >(cat)", "matmul a.npy b.json",
+             "matmul a.npy b.npy | matmul add - 0", "matmul einsum 'ij,jk->ik' a.npy b.npy",
+             "cp a.npy 'x \"y\".npy'; matmul 'x \"y\".npy' b.npy -o 'x \"y\".npy'; cat x*");
+         *command; command++)
+        expect_result(shell, *command, product);
+}
+
+TEST(options_reach_the_daemon)
+{
+    struct shell shell = shell_for(shared_daemon());
+    uint64_t seed = 2;
+    struct product product = {tensor_random(F32, SHAPE(7, 3), &seed),
+                              tensor_random(F32, SHAPE(7, 5), &seed),
+                              tensor_random(F32, SHAPE(5), &seed),
+                              .is_scaled = true,
+                              .alpha = -2,
+                              .beta = 0.25,
+                              .trans_a = "true",
+                              .activation = "relu"};
+    shell_save(shell, "a", npy_encode(product.a));
+    shell_save(shell, "b", npy_encode(product.b));
+    shell_save(shell, "c", npy_encode(product.c));
+    expect_result(shell, "matmul --trans-a a b c --alpha -2 --beta=0.25 --activation relu --verify", product);
+}
+
+TEST(stored_matrices_and_devices)
+{
+    struct daemon *daemon = shared_daemon();
+    struct shell shell = shell_for(daemon);
+    struct product product = save_product(shell);
+    expect_result(shell, "matmul put w b.npy; matmul a.npy stored:w", product);
+    expect_result(shell, "matmul a.npy stored:w --store y >/dev/null; matmul get y", product);
+    expect_printed(shell, "matmul ls | tr -s ' '", "TYPE SHAPE SIZE NAME\nf32 13x6 312 B w\nf32 9x6 216 B y\n");
+    shell_expect_failure(shell, "matmul rm w absent y", 1, "absent");
+    expect_printed(shell, "matmul ls --json | tr -d ' \\n'", "{\"matrices\":[]}");
+    expect_text(shell_expect(shell, "matmul devices").data,
+                reply_string(http_get(daemon, "/v1/devices"), "devices.0.name"));
+}
+
+TEST(jobs)
+{
+    struct daemon *daemon = DAEMON(.flags = LIST(ENDLESS_FLAGS));
+    struct shell shell = shell_for(daemon);
+    struct product product = save_product(shell);
+    expect_printed(shell, "matmul --async a.npy b.npy >id; matmul job wait $(<id); matmul job $(<id)", "done\ndone\n");
+    expect_result(shell, "matmul job result $(<id)", product);
+    shell_expect_failure(shell, "matmul job rm $(<id); matmul job $(<id)", 1, "(not_found)");
+    const char *id = strrchr(start_endless_job(daemon, ""), '/') + 1;
+    expect_printed(shell, text("matmul job status %s; matmul job rm %s", id, id), "running\n");
+    shell_expect_failure(shell, text("matmul job result %s -o c.npy", id), 1, "cancelled");
+    expect_printed(shell, "ls", "a.npy\nb.npy\nid\n");
+}
+
+TEST(small_results_are_printed_readably)
+{
+    struct shell shell = shell_for(shared_daemon());
+    expect_printed(shell, "matmul -p --dtype f32 '[[1,2],[3,-40]]' '[[5,6.5],[7,8]]'",
+                   "[[    19   22.5]\n [  -265 -300.5]]\n");
+    expect_printed(shell, "matmul -p --dtype f32 '[1,2]' '[3,4]'", "11\n");
+    expect_printed(shell, "matmul -p --dtype f32 --top-k 2 '[1]' '[[5,9,7]]'", "[9 7]\nindices:\n[1 2]\n");
+    expect_printed(shell, "matmul put n \"[$(seq -s, 2000)]\"; matmul get n -p",
+                   "[   1    2    3 ... 1998 1999 2000]\n");
+    expect_printed(shell,
+                   "for type in f16 bf16 c64 c128 i8 i32 i64; do matmul put n '[-3]' --dtype $type; matmul get n -p; "
+                   "done; matmul rm n",
+                   "[-3]\n[-3]\n[-3+0j]\n[-3+0j]\n[-3]\n[-3]\n[-3]\n");
+    shell.is_terminal = true;
+    expect_text(shell_expect(shell, "matmul --dtype f32 '[[1,2]]' '[[3],[4]]'").data, "[[11]]\r\n1x1 f32 on device ");
+    expect_printed(shell, "matmul -q --dtype f32 '[[1,2]]' '[[3],[4]]'", "[[11]]\r\n");
+    expect_text(shell_expect(shell, "matmul --json --dtype f32 '[1,2]' '[3,4]'").data, "}\r\n");
+}
+
+TEST(progress_shows_on_a_terminal_only)
+{
+    struct daemon *daemon = shared_daemon();
+    struct shell shell = shell_for(daemon);
+    shell_save(shell, "large.npy", npy_encode(tensor_zeros(F32, SHAPE(4096, 2048))));
+    /* A stopped daemon makes the transfer a long one. */
+    const char *stalled = text("kill -STOP %d; { timeout $seconds sh -c 'until grep -q sending $PRINTED; do sleep .05; "
+                               "done' || true; kill -CONT %d; } & "
+                               "matmul put large large.npy 2>&1; matmul rm large",
+                               daemon->pid, daemon->pid);
+    expect_printed(shell, text("seconds=1.5; %s", stalled), "");
+    shell.is_terminal = true;
+    struct bytes screen = shell_expect(shell, text("seconds=60; %s", stalled));
+    expect_text(screen.data, "\r\033[Ksending [");
+    expect_text(screen.data, " of 32.0 MiB");
+    assert_string_equal(screen.data + screen.size - 4, "\r\033[K");
+}
+
+TEST(a_failure_leaves_no_partial_file)
+{
+    struct shell shell = shell_for(shared_daemon());
+    struct product product = save_product(shell);
+    shell_save(shell, "old.npy", bytes_of("precious"));
+    shell_save(shell, "wide.npy", npy_encode(tensor_zeros(F32, SHAPE(13, 5000))));
+    const char *cut_short = impostor_start(bytes_of("HTTP/1.1 200 OK\r\nContent-Type: application/x-npy\r\n"
+                                                    "Matmul-Dtype: f32\r\nContent-Length: 999\r\n\r\n\x93NUMPY"));
+    for (const char *const *name = LIST("new.npy", "old.npy"); *name; name++) {
+        shell_expect_failure(shell, text("matmul a.npy a.npy -o %s", *name), 1, "(shape_mismatch)");
+        shell_expect_failure(shell, text("matmul --url %s a.npy b.npy -o %s", cut_short, *name), 1, "(connection)");
+        shell_expect_failure(shell, text("ulimit -f 16; matmul a.npy wide.npy -o %s", *name), 1, "too large");
+    }
+    expect_printed(shell, "ls -A; cat old.npy", "a.npy\nb.npy\nold.npy\nwide.npy\nprecious");
+    shell_expect_failure(shell, "matmul a.npy b.npy >/dev/full", 1, "No space");
+    shell_expect_failure(shell, "matmul devices >/dev/full", 1, "cannot write");
+
+    expect_result(shell, "chmod 640 old.npy; ln -s old.npy link; matmul a.npy b.npy -o link; cat old.npy", product);
+    expect_printed(shell, "stat -c %a old.npy", "640\n");
+}
+
+TEST(bad_input_is_named)
+{
+    struct shell shell = shell_for(shared_daemon());
+    save_product(shell);
+    static const struct {
+        const char *command;
+        int status;
+        const char *mention;
+    } cases[] = {
+        {"matmul a.npy absent.npy", 1, "cannot read absent.npy: No such file"},
+        {"matmul a.npy .", 1, "Is a directory"},
+        {"matmul a.npy -", 1, "standard input is empty"},
+        {"head -c 200 b.npy | matmul a.npy -", 1, "b"},
+        {"printf '1,2\\n3,4\\n' | matmul a.npy -", 1, "CSV"},
+        {"printf 'PK\\3\\4abcdefgh' | matmul a.npy -", 1, ".npz"},
+        {"matmul '[[1,2],[3]]' b.npy", 1, "(bad_request)"},
+        {"matmul a.npy stored:absent", 1, "(not_found)"},
+        {"matmul a.npy b.npy --dtype f33", 1, "f33"},
+        {"matmul a.npy b.npy -o absent/c.npy", 1, "cannot write absent/c.npy"},
+        {"matmul a.npy b.npy -o .", 1, "folder"},
+        {"matmul", 2, "Usage"},
+        {"matmul a.npy", 2, "usage: matmul A B"},
+        {"matmul put w", 2, "usage: matmul put NAME A"},
+        {"matmul a.npy b.npy --colour", 2, "--colour"},
+        {"matmul a.npy b.npy --retry-s soon", 2, "soon"},
+        {"matmul - - <a.npy", 2, "only once"},
+        {"matmul --async a.npy b.npy -o c.npy", 2, "job result"},
+        {"matmul put w a.npy -o c.npy", 2, "put takes no --output"},
+        {"matmul ls --alpha 2", 2, "alpha"},
+        {"matmul job stop 1234", 2, "'stop'"},
+        {"matmul job 1234 -o c.npy", 2, "job result"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        shell_expect_failure(shell, cases[i].command, cases[i].status, cases[i].mention);
+    shell.url = impostor_refusing();
+    shell_expect_failure(shell, "matmul a.npy b.npy", 1, shell.url);
+}
+
+TEST(tokens_over_tls)
+{
+    struct shell shell = {.folder = temp_folder(), .url = "unix:unused"};
+    shell_expect(shell, "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1 "
+                        "-subj /CN=localhost -addext subjectAltName=IP:127.0.0.1 -out cert -keyout key");
+    shell_save(shell, "tokens", bytes_of("\xEF\xBB\xBF# for the team\r\n\r\n s3cret \r\nanother\r\n"));
+    const char *cert = text("%s/cert", shell.folder);
+    shell.url = DAEMON(.flags = LIST("--token-file", text("%s/tokens", shell.folder), "--tls-cert", cert, "--tls-key",
+                                     text("%s/key", shell.folder)),
+                       .ca_file = cert)
+                    ->url;
+    struct product product = save_product(shell);
+    expect_result(shell, "MATMUL_TOKEN=$'s3cret\\n' matmul --ca-file cert a.npy b.npy", product);
+    expect_result(shell, "MATMUL_TOKEN=wrong matmul --ca-file cert --token-file tokens a.npy b.npy", product);
+    shell_expect_failure(shell, "matmul --ca-file cert ls", 1, "(unauthorized)");
+    shell_expect_failure(shell, "MATMUL_TOKEN=wrong matmul --ca-file cert a.npy b.npy", 1, "(unauthorized)");
+    shell_expect_failure(shell, "MATMUL_TOKEN=s3cret matmul ls", 1, "certificate");
+    shell_expect_failure(shell, "echo '# none' | matmul --token-file - ls", 1, "holds no token");
+    shell_expect_failure(shell, "echo s3cret | iconv -t UTF-16 | matmul --token-file - ls", 1, "UTF-16");
+}
+
+TEST(the_helps_examples_run_over_a_unix_socket)
+{
+    struct shell shell = {.folder = temp_folder()};
+    shell.url = text("unix:%s/socket", shell.folder);
+    DAEMON(.flags = LIST("--listen", shell.url));
+    struct product product = save_product(shell);
+    /* c.npy must be square to serve as the examples use it. */
+    uint64_t seed = 3;
+    product.b = tensor_random(F32, SHAPE(13, 9), &seed);
+    shell_save(shell, "b.npy", npy_encode(product.b));
+    expect_result(shell,
+                  "cp a.npy x.npy; cp b.npy w.npy; matmul --help | sed -n '/^Examples/,/^$/s/^  //p' >examples\n"
+                  "while read -r line; do eval \"$line\" >/dev/null || exit; done <examples\n"
+                  "test -s y.npy; test -s abc.npy; cat c.npy",
+                  product);
+}
+
+int main(void)
+{
+    return RUN_TESTS(cmocka_unit_test(files_and_pipes_give_the_same_product),
+                     cmocka_unit_test(options_reach_the_daemon), cmocka_unit_test(stored_matrices_and_devices),
+                     cmocka_unit_test(jobs), cmocka_unit_test(small_results_are_printed_readably),
+                     cmocka_unit_test(progress_shows_on_a_terminal_only),
+                     cmocka_unit_test(a_failure_leaves_no_partial_file), cmocka_unit_test(bad_input_is_named),
+                     cmocka_unit_test(tokens_over_tls), cmocka_unit_test(the_helps_examples_run_over_a_unix_socket));
+}
