@@ -39,6 +39,7 @@ static bool read_inference_length(const struct exchange *exchange, int64_t *leng
 bool admit_decoder(struct exchange *exchange, enum decoder_goal goal, struct error *err)
 {
     struct engine *engine = exchange->service->engine;
+    budget_init(&exchange->budget, exchange->service);
     struct decoder_setup setup = {
         .goal = goal,
         .content_type = exchange_header(exchange, MHD_HTTP_HEADER_CONTENT_TYPE),
@@ -46,7 +47,8 @@ bool admit_decoder(struct exchange *exchange, enum decoder_goal goal, struct err
         .content_length = goal == DECODE_DOWNLOAD ? 0 : exchange->content_length,
         .inference_header_length = -1,
         .max_body_bytes = exchange->service->settings.max_body_bytes,
-        .allocator = engine_allocator(engine),
+        .allocator = &exchange->budget.allocator,
+        .grow = budget_grow,
         .matrices = store_as_source(engine_store(engine)),
     };
     if ((goal == DECODE_INFERENCE && !read_inference_length(exchange, &setup.inference_header_length, err)) ||
@@ -78,6 +80,10 @@ static bool admit_work(struct exchange *exchange, struct error *err)
     enum decoder_goal goal = exchange->route->goal;
     if (exchange->service->draining)
         return error_set(err, ERROR_UNAVAILABLE, "the daemon is shutting down");
+    int64_t memory_bytes = exchange->service->limits->memory_bytes;
+    if (exchange->content_length > memory_bytes)
+        return error_set(err, ERROR_TOO_LARGE, "the body has %lld bytes; memory is %lld",
+                         (long long)exchange->content_length, (long long)memory_bytes);
     return (goal == DECODE_MATRIX ? matrix_name_check(exchange->argument, err)
                                   : engine_has_room(exchange->service->engine, err)) &&
            admit_decoder(exchange, goal, err);

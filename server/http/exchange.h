@@ -4,6 +4,7 @@
 #include <microhttpd.h>
 
 #include "base/pool.h"
+#include "http/budget.h"
 #include "http/service.h"
 #include "wire/decoder.h"
 
@@ -26,6 +27,7 @@ struct exchange {
     int64_t received_bytes, discarded_bytes;
     bool delays_drain, closes_connection;
 
+    struct budget budget; /* set up with the decoder */
     struct decoder *decoder;
     struct request request;
     struct inference_call inference;

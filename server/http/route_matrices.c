@@ -38,18 +38,26 @@ static bool check_stored_size(struct exchange *exchange, struct error *err)
                      (long long)limit_bytes);
 }
 
+/* By now the matrix is all that the request holds. */
+static struct allocator *allocator_for_copy(struct exchange *exchange)
+{
+    const struct blob *blob = matrix_of(exchange)->blob;
+    exchange->budget.held_bytes = blob->stored ? 0 : (int64_t)blob->size_bytes;
+    return &exchange->budget.allocator;
+}
+
 static void put(struct exchange *exchange)
 {
     finish_decoding(exchange);
     if (exchange->status)
         return;
-    struct allocator *allocator = engine_allocator(exchange->service->engine);
     struct view *matrix = matrix_of(exchange);
     struct error *err = &exchange->error;
     const char *name = exchange->argument;
     bool replaced;
-    if (!check_stored_size(exchange, err) || !view_convert(matrix, exchange->request.dtype, name, allocator, err) ||
-        !view_compact(matrix, allocator, err) ||
+    if (!check_stored_size(exchange, err) ||
+        !view_convert(matrix, exchange->request.dtype, name, allocator_for_copy(exchange), err) ||
+        !view_compact(matrix, allocator_for_copy(exchange), err) ||
         !store_put(store_of(exchange), name, matrix, exchange->request.ttl_s, &replaced, err)) {
         respond_error(exchange);
         return;

@@ -14,6 +14,9 @@ enum decoder_goal {
     DECODE_INFERENCE /* the Open Inference Protocol */
 };
 
+/* Makes a blob that came from `allocator` larger and keeps its bytes, without ever holding a long one twice. */
+typedef bool blob_grower(struct allocator *allocator, struct blob **blob, size_t size_bytes, struct error *err);
+
 /* The strings need only last for decoder_create(). */
 struct decoder_setup {
     enum decoder_goal goal;
@@ -22,6 +25,7 @@ struct decoder_setup {
     int64_t inference_header_length;   /* -1 when absent */
     int64_t max_body_bytes;            /* JSON may take a quarter of it */
     struct allocator *allocator;
+    blob_grower *grow; /* for text of unknown length; if NULL, that is copied to ever larger blobs */
     struct matrix_source matrices;
 };
 

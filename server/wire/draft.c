@@ -1,10 +1,14 @@
 /* Collects options and operands from any body format, and guards the body's limits. */
 #include "wire/draft.h"
 
+/* A longer buffer grows in place and by an eighth, so that it takes little more memory than its text. */
+enum { LONG_BUFFER_BYTES = 64 * 1024 };
+
 void draft_init(struct draft *draft, const struct decoder_setup *setup)
 {
     draft->goal = setup->goal;
     draft->allocator = setup->allocator;
+    draft->grow = setup->grow;
     draft->matrices = setup->matrices;
     draft->content_length = setup->content_length;
     draft->max_body_bytes = setup->max_body_bytes;
@@ -70,6 +74,15 @@ bool draft_check_text(const struct draft *draft, int64_t text_bytes, struct erro
            error_set(err, ERROR_TOO_LARGE,
                      "the body has over %lld bytes of JSON, the limit (a quarter of max_body); send .npy instead",
                      (long long)(draft->max_body_bytes / 4));
+}
+
+bool draft_set_aside(struct draft *draft, struct buffer *buffer, struct text text, struct error *err)
+{
+    size_t size_bytes = buffer->length + text_length(text) + 1;
+    if (draft->grow && buffer->blob && size_bytes > buffer->blob->size_bytes && size_bytes > LONG_BUFFER_BYTES &&
+        !draft->grow(draft->allocator, &buffer->blob, size_bytes + size_bytes / 8, err))
+        return false;
+    return buffer_append(buffer, text, draft->allocator, err);
 }
 
 bool draft_expect_bytes(struct draft *draft, struct source *source, struct view view, struct filler *filler,

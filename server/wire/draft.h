@@ -1,12 +1,14 @@
 /* A request while it is being read: what every body format fills in. */
 #pragma once
 
+#include "wire/buffer.h"
 #include "wire/options.h"
 #include "wire/source.h"
 
 struct draft {
     enum decoder_goal goal;
     struct allocator *allocator;
+    blob_grower *grow;
     struct matrix_source matrices;
     int64_t content_length, max_body_bytes;
     int64_t received_bytes; /* before the piece that is being fed */
@@ -32,6 +34,9 @@ bool draft_set_json(struct draft *draft, const struct json *json, const cJSON *m
 
 /* Fails if the body may not hold that much text in all. */
 bool draft_check_text(const struct draft *draft, int64_t text_bytes, struct error *err);
+
+/* Appends to a buffer that may come to hold much of the body. */
+bool draft_set_aside(struct draft *draft, struct buffer *buffer, struct text text, struct error *err);
 
 /* Where binary data goes as it arrives. */
 struct filler {

@@ -50,7 +50,7 @@ static bool feed_header(struct inference_request *inference, struct text *input,
     draft->text_bytes += (int64_t)text_length(text);
     return draft_check_text(draft, draft->text_bytes, err) &&
            (known_bytes < 0 || buffer_reserve(&inference->header, (size_t)known_bytes, draft->allocator, err)) &&
-           buffer_append(&inference->header, text, draft->allocator, err);
+           draft_set_aside(draft, &inference->header, text, err);
 }
 
 bool inference_request_feed(struct inference_request *inference, struct text input, struct error *err)
@@ -61,7 +61,7 @@ bool inference_request_feed(struct inference_request *inference, struct text inp
         if (text_is_empty(input))
             return true;
         if (inference->header_bytes > QUICK_HEADER_BYTES)
-            return buffer_append(&inference->early_bytes, input, inference->draft->allocator, err);
+            return draft_set_aside(inference->draft, &inference->early_bytes, input, err);
         if (!inference_header_parse(inference, err))
             return false;
     }

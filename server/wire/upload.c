@@ -108,7 +108,7 @@ static bool advance(struct upload *upload, struct text *input, struct error *err
         return true;
     default:
         return count_text(upload->draft, text_length(*input), err) &&
-               buffer_fill(buffer, input, SIZE_MAX, allocator, err);
+               draft_set_aside(upload->draft, buffer, text_take_bytes(input, SIZE_MAX), err);
     }
 }
 

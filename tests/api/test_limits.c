@@ -56,6 +56,79 @@ TEST(work_that_can_never_fit_in_memory)
     expect_all(reply_tensor(post_ones(daemon, 1024, 3072, 2)), 2);
 }
 
+static struct bytes json_ones(int count, const char *one)
+{
+    char *numbers = arena_allocate((size_t)count * (strlen(one) + 1) + 2), *at = numbers;
+    for (int i = 0; i < count; i++)
+        at = stpcpy(stpcpy(at, i ? "," : "["), one);
+    *at = ']';
+    return bytes_of(numbers);
+}
+
+static struct bytes json_pair(struct bytes operand)
+{
+    return JOIN(json("{'dtype': 'f32', 'a': "), operand, json(", 'b': "), operand, json("}"));
+}
+
+/* A 429 would have the caller try again for ever. */
+TEST(pieces_that_each_fit_in_memory_but_never_together)
+{
+    struct daemon *daemon = DAEMON(.flags = LIST("--memory", "4M"));
+    struct bytes data = tensor_zeros(F64, SHAPE(400, 1000))->bytes;
+    struct bytes file = npy_assemble(1, "{'descr': '<f8', 'fortran_order': False, 'shape': (400, 1000)}", data);
+    struct bytes fortran = npy_assemble(1, "{'descr': '<f8', 'fortran_order': True, 'shape': (400, 1000)}", data);
+    const struct call calls[] = {
+        {.path = "/v1/add", .body = JOIN(file, file)},
+        {.path = "/v1/add", .parts = PARTS({"a", file}, {"b", file})},
+        {.path = "/v1/matmul", .body = json_pair(json_ones(400000, "1"))},
+        {.path = "/v1/matmul", .body = json_pair(json_ones(400000, "1.0000"))},
+        {.method = "PUT", .path = "/v1/matrices/w?dtype=f32", .body = file},
+        {.method = "PUT", .path = "/v1/matrices/w", .body = fortran},
+    };
+    for (size_t i = 0; i < COUNT_OF(calls); i++) {
+        struct call call = calls[i];
+        expect_error(http_call(daemon, call), 413, "too_large", "memory");
+        call.headers = LIST("Transfer-Encoding: chunked");
+        expect_error(http_call(daemon, call), 413, "too_large", "memory");
+    }
+    expect_status(http_put(daemon, "/v1/matrices/w", file), 201);
+    WAIT_UNTIL(daemon_status(daemon, "memory_bytes") == 0);
+}
+
+/* The budget is all that the daemon may use, so a job that fits within it has peaked below it. */
+TEST(json_takes_its_text_and_twice_its_arrays_however_it_arrives)
+{
+    enum { COUNT = 220000 };
+    struct bytes operand = json_ones(COUNT, "1.00000000000000000"), body = json_pair(operand);
+    struct bytes tensor = json("'datatype': 'FP32', 'shape': [%d], 'data': %s", COUNT, operand.data);
+    struct daemon *daemon = DAEMON(.flags = LIST("--memory", text("%zu", body.size + sizeof(float) * 4 * COUNT)));
+    const struct call calls[] = {
+        {.path = "/v1/matmul", .body = body},
+        {.path = "/v1/matmul?dtype=f32", .parts = PARTS({"a", operand}, {"b", operand})},
+        {.path = "/v2/models/matmul/infer",
+         .body = json("{'inputs': [{'name': 'a', %s}, {'name': 'b', %s}]}", tensor.data, tensor.data)},
+    };
+    for (size_t i = 0; i < COUNT_OF(calls); i++) {
+        struct call call = calls[i];
+        expect_text(expect_status(http_call(daemon, call), 200).body.data, "220000");
+        call.headers = LIST("Transfer-Encoding: chunked");
+        expect_text(expect_status(http_call(daemon, call), 200).body.data, "220000");
+    }
+}
+
+TEST(a_converted_copy_of_a_stored_matrix_gives_way_to_a_body)
+{
+    struct daemon *daemon = DAEMON(.flags = LIST("--memory", "4M"));
+    expect_status(http_put(daemon, "/v1/matrices/w", npy_encode(tensor_zeros(I8, SHAPE(800000)))), 201);
+    struct call call = {.path = "/v1/matmul", .body = json("{'a': [1,%*s2], 'b': [3,4], 'dtype': 'f32'}", 2000000, "")};
+    for (int chunked = 0; chunked < 2; chunked++) {
+        expect_status(http_post(daemon, "/v1/matmul?a=w&b=w&dtype=f32", json("{}")), 200);
+        assert_true(daemon_status(daemon, "memory_bytes") >= 3200000);
+        call.headers = chunked ? LIST("Transfer-Encoding: chunked") : NULL;
+        WAIT_UNTIL(http_call(daemon, call).status == 200);
+    }
+}
+
 TEST(work_that_does_not_fit_now)
 {
     struct daemon *daemon = DAEMON(.flags = LIST("--memory", "64M", ENDLESS_FLAGS));
@@ -112,7 +185,10 @@ int main(void)
 {
     return RUN_TESTS(cmocka_unit_test(max_result), cmocka_unit_test(max_flops),
                      cmocka_unit_test(max_flops_follows_the_timeout_by_default),
-                     cmocka_unit_test(work_that_can_never_fit_in_memory), cmocka_unit_test(work_that_does_not_fit_now),
-                     cmocka_unit_test(a_body_in_flight_counts_as_memory), cmocka_unit_test(queue_depth),
-                     cmocka_unit_test(kept_results));
+                     cmocka_unit_test(work_that_can_never_fit_in_memory),
+                     cmocka_unit_test(pieces_that_each_fit_in_memory_but_never_together),
+                     cmocka_unit_test(json_takes_its_text_and_twice_its_arrays_however_it_arrives),
+                     cmocka_unit_test(a_converted_copy_of_a_stored_matrix_gives_way_to_a_body),
+                     cmocka_unit_test(work_that_does_not_fit_now), cmocka_unit_test(a_body_in_flight_counts_as_memory),
+                     cmocka_unit_test(queue_depth), cmocka_unit_test(kept_results));
 }

@@ -57,6 +57,14 @@ static bool send_multipart(const struct daemon *daemon)
     return gave(TRY(.path = "/v1/matmul", .parts = parts), product);
 }
 
+/* Long enough to be remapped as it arrives. */
+static bool send_chunked_json(const struct daemon *daemon)
+{
+    struct bytes body = json("{'a': [1,%*s2], 'b': [3,4], 'dtype': 'f32'}", 400000, "");
+    struct reply reply = TRY(.path = "/v1/matmul", .body = body, .headers = LIST("Transfer-Encoding: chunked"));
+    return succeeded(reply) && expect_field(reply, "data", "11").status;
+}
+
 /* Large enough for mapped memory, and on a GPU for the separate transfer queues. */
 static bool send_large_raw(const struct daemon *daemon)
 {
@@ -144,6 +152,7 @@ const struct scenario scenarios[] = {
     {"npy", send_npy, true},
     {"json", send_json, false},
     {"multipart", send_multipart, false},
+    {"chunked json", send_chunked_json, false},
     {"large raw", send_large_raw, true},
     {"converted and verified", send_converted_and_verified, false},
     {"einsum", send_einsum, true},

@@ -27,6 +27,7 @@ void *__real_realloc(void *address, size_t size);
 void __real_free(void *address);
 int __real_posix_memalign(void **address, size_t alignment, size_t size);
 void *__real_mmap(void *address, size_t size, int protection, int flags, int descriptor, off_t offset);
+void *__real_mremap(void *address, size_t size, size_t new_size, int flags, ...);
 int __real_munmap(void *address, size_t size);
 __typeof__(MHD_create_response_from_buffer) __real_MHD_create_response_from_buffer;
 __typeof__(MHD_create_response_from_iovec) __real_MHD_create_response_from_iovec;
@@ -123,6 +124,14 @@ void *__wrap_mmap(void *address, size_t size, int protection, int flags, int des
 {
     address = FAILS("mmap") ? MAP_FAILED : __real_mmap(address, size, protection, flags, descriptor, offset);
     return address == MAP_FAILED ? address : remember(address, size, CALLER);
+}
+
+void *__wrap_mremap(void *address, size_t size, size_t new_size, int flags, ...)
+{
+    if (FAILS("mremap"))
+        return MAP_FAILED;
+    forget(address);
+    return remember(__real_mremap(address, size, new_size, flags), new_size, CALLER);
 }
 
 int __wrap_munmap(void *address, size_t size)
