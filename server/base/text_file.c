@@ -25,6 +25,9 @@ static bool read_text(const char *path, const char *purpose, char *text, struct 
     text[length] = 0;
     if (strncmp(text, "\xEF\xBB\xBF", 3) == 0)
         memmove(text, text + 3, length - 2);
+    /* Some editors end lines with CR alone. One comment would then hide the whole file. */
+    for (char *at = text; (at = strchr(at, '\r')); at++)
+        *at = at[1] == '\n' ? '\r' : '\n';
     return true;
 }
 

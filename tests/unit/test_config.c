@@ -140,6 +140,7 @@ static void files_read_as_people_save_them(void **state)
     const char *files[] = {
         "listen=[::1]:9\ndata_dir=/my data#1\nmax_body=1K",
         "\xEF\xBB\xBFlisten = [::1]:9\r\n\r\ndata_dir = /my data#1 \r\nmax_body = 1K\r\n",
+        "# a\r[matmuld]\rlisten = [::1]:9\rdata_dir = /my data#1\rmax_body = 1K\r",
         "[matmuld]\n  listen = [::1]:9\n  data_dir = /my data#1\n\tmax_body = 1K\n",
         "# a\n; b\nlisten = [::1]:9 # c\ndata_dir = \"/my data#1\" ; d\nmax_body = '1K'\ntoken_file = # none\n",
         "Listen: [::1]:9\nDATA_DIR = /my data#1\nmax-body = 1K\nmax_body = 1K\n",
