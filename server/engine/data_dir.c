@@ -176,6 +176,8 @@ bool data_dir_load(struct data_dir *dir, const struct data_dir_loader *loader, s
         const char *file = files[i]->d_name;
         if (ok && fnmatch("*" SUFFIX, file, FNM_PERIOD) == 0)
             ok = load_file(dir, file, loader, err);
+        else if (fnmatch("*.np[yz]", file, FNM_PERIOD | FNM_CASEFOLD) == 0)
+            log_warning("skipped %s in data_dir: only files named NAME" SUFFIX " are read", file);
         else if (!dir->is_read_only && fnmatch(PARTIAL_PREFIX "*", file, 0) == 0)
             unlinkat(dir->fd, file, 0);
         free(files[i]);

@@ -25,14 +25,20 @@ static bool write_entry(void *writer, const char *name, const struct view *matri
     return true;
 }
 
+/* An empty axis counts as 1, since the other axes still have to be printed. */
+static int64_t counted_bytes(const struct view *matrix, enum dtype dtype)
+{
+    struct view counted = view_contiguous(dtype, matrix->rank, matrix->shape);
+    for (int axis = 0; axis < counted.rank; axis++)
+        counted.shape[axis] += counted.shape[axis] == 0;
+    return view_size_bytes(&counted);
+}
+
 /* A view with zero strides is small to send and may be huge to hold. */
 static bool check_stored_size(struct exchange *exchange, struct error *err)
 {
-    const struct view *matrix = matrix_of(exchange);
-    struct view stored = view_contiguous(exchange->request.dtype, matrix->rank, matrix->shape);
-    for (int axis = 0; axis < stored.rank; axis++)
-        stored.shape[axis] += stored.shape[axis] == 0;
-    int64_t size_bytes = view_size_bytes(&stored), limit_bytes = exchange->service->limits->memory_bytes;
+    int64_t size_bytes = counted_bytes(matrix_of(exchange), exchange->request.dtype);
+    int64_t limit_bytes = exchange->service->limits->memory_bytes;
     return size_bytes <= limit_bytes ||
            error_set(err, ERROR_TOO_LARGE, "the matrix counts as %lld bytes; memory is %lld", (long long)size_bytes,
                      (long long)limit_bytes);
@@ -87,12 +93,24 @@ static void render(struct exchange *exchange)
     add_shape_headers(exchange, matrix_of(exchange));
 }
 
+/* A binary reply costs nothing to make, so only JSON has a limit. */
+static bool check_printed_size(struct exchange *exchange, struct error *err)
+{
+    int64_t size_bytes = counted_bytes(matrix_of(exchange), matrix_of(exchange)->dtype);
+    int64_t limit_bytes = exchange->service->limits->max_result_bytes / 4;
+    return exchange->request.format != FORMAT_JSON || size_bytes <= limit_bytes ||
+           error_set(err, ERROR_TOO_LARGE,
+                     "'%s' counts as %lld bytes, and JSON may take %lld (a quarter of max_result); try format=npy",
+                     exchange->argument, (long long)size_bytes, (long long)limit_bytes);
+}
+
 void route_get_matrix(struct exchange *exchange)
 {
     struct error *err = &exchange->error;
     if (matrix_name_check(exchange->argument, err) && admit_decoder(exchange, DECODE_DOWNLOAD, err) &&
         decoder_finish(exchange->decoder, &exchange->request, err) &&
-        store_get(store_of(exchange), exchange->argument, matrix_of(exchange), err))
+        store_get(store_of(exchange), exchange->argument, matrix_of(exchange), err) &&
+        check_printed_size(exchange, err))
         exchange_offload(exchange, reply_is_quick(matrix_of(exchange), exchange->request.format), render, NULL);
     else
         respond_error(exchange);

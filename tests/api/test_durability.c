@@ -87,6 +87,8 @@ TEST(damaged_files_are_skipped_and_logged)
         {"vast.npy",
          npy_assemble(1, "{'descr': '<f8', 'fortran_order': False, 'shape': (1099511627776,)}\n", bytes_of(""))},
         {"2 words.npy", whole},
+        {"LOUD.NPY", whole},
+        {"archive.npz", bytes_of("PK\3\4")},
     };
     for (size_t i = 0; i < COUNT_OF(damaged); i++)
         file_write(text("%s/%s", folder, damaged[i].name), damaged[i].contents);

@@ -31,6 +31,19 @@ TEST(max_result)
     expect_status(http_post(daemon, "/v1/matmul?top_k=1", ones(512, 1024, 2)), 200);
 }
 
+TEST(json_may_take_a_quarter_of_max_result)
+{
+    struct daemon *daemon = DAEMON(.flags = LIST("--max-result", "4K"));
+    expect_status(http_post(daemon, "/v1/matmul?store=fits&format=json", ones(8, 32, 2)), 200);
+    expect_error(http_post(daemon, "/v1/matmul", ones(1, 257, 2)), 413, "too_large", "quarter");
+    expect_status(http_post(daemon, "/v1/matmul?store=over", ones(1, 257, 2)), 200);
+    expect_status(http_post(daemon, "/v1/matmul?store=empty", ones(257, 0, 2)), 200);
+    expect_all(reply_tensor(http_get(daemon, "/v1/matrices/fits?format=json")), 2);
+    expect_error(http_get(daemon, "/v1/matrices/over?format=json"), 413, "too_large", "quarter");
+    expect_error(http_get(daemon, "/v1/matrices/empty?format=json"), 413, "too_large", "quarter");
+    expect_all(reply_tensor(http_get(daemon, "/v1/matrices/over")), 2);
+}
+
 TEST(max_flops)
 {
     struct daemon *daemon = DAEMON(.flags = LIST("--max-flops", "2000000"));
@@ -183,8 +196,8 @@ TEST(kept_results)
 
 int main(void)
 {
-    return RUN_TESTS(cmocka_unit_test(max_result), cmocka_unit_test(max_flops),
-                     cmocka_unit_test(max_flops_follows_the_timeout_by_default),
+    return RUN_TESTS(cmocka_unit_test(max_result), cmocka_unit_test(json_may_take_a_quarter_of_max_result),
+                     cmocka_unit_test(max_flops), cmocka_unit_test(max_flops_follows_the_timeout_by_default),
                      cmocka_unit_test(work_that_can_never_fit_in_memory),
                      cmocka_unit_test(pieces_that_each_fit_in_memory_but_never_together),
                      cmocka_unit_test(json_takes_its_text_and_twice_its_arrays_however_it_arrives),

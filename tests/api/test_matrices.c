@@ -202,6 +202,7 @@ TEST(the_target_of_an_unfinished_job_cannot_be_named)
     expect_status(http_put(daemon, "/v1/matrices/out", json("[3]")), 201);
     const char *job = start_endless_job(daemon, "&store=out");
     expect_error(http_post(daemon, "/v1/matmul?a=out&b=out", json("{}")), 409, "not_finished", "out");
+    expect_error(http_get(daemon, "/v1/matrices/out"), 409, "not_finished", "out");
     http_delete(daemon, job);
     expect_field(await_job(daemon, job), "state", "'cancelled'");
     expect_field(http_post(daemon, "/v1/matmul?a=out&b=out", json("{}")), "data", "9");
