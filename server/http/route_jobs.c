@@ -1,12 +1,12 @@
 /* Async jobs: their state, long-polls, results and cancellation. */
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "http/connection.h"
 #include "http/respond.h"
 #include "http/routes.h"
 #include "wire/describe.h"
+#include "wire/options.h"
 
 struct wait_reader {
     double wait_ms; /* NAN until given */
@@ -18,13 +18,12 @@ static bool read_wait(struct wait_reader *reader, const char *key, const char *v
 {
     if (strcmp(key, "wait_ms") != 0)
         return error_set(reader->err, ERROR_BAD_REQUEST, "unknown option '%s'; this route takes only wait_ms", key);
-    char *end;
-    double wait_ms = strtod(value, &end);
-    if (end == value || *end || !(wait_ms >= 0))
+    struct scalar number;
+    if (!options_read_real(text_of(value), &number) || !(number.re >= 0))
         return error_set(reader->err, ERROR_BAD_REQUEST, "wait_ms is '%s'; it must be a number from 0 up", value);
-    if (!isnan(reader->wait_ms) && reader->wait_ms != wait_ms)
+    if (!isnan(reader->wait_ms) && reader->wait_ms != number.re)
         return error_set(reader->err, ERROR_BAD_REQUEST, "wait_ms is given twice, with different values");
-    reader->wait_ms = wait_ms;
+    reader->wait_ms = number.re;
     return true;
 }
 

@@ -81,6 +81,9 @@ static struct text next_token(struct text text)
 
 static bool unexpected(const struct parser *parser, const char *relation, int levels, const char *wanted)
 {
+    if (text_starts_with(parser->rest, "]") && levels > 0)
+        return error_set(parser->err, ERROR_BAD_REQUEST, "%s has a comma before its closing bracket",
+                         place_of(parser->operand, parser->index, levels - 1).text);
     return error_set(parser->err, ERROR_BAD_REQUEST, "expected %s %s %s, but found '%.*s'", wanted, relation,
                      place_of(parser->operand, parser->index, levels).text, TEXT_QUOTED(next_token(parser->rest)));
 }
@@ -119,9 +122,11 @@ static const char *read_any_number(struct parser *parser)
     if (!parser->misfit && dtype_store(parser->dtype, parser->numbers, parser->count, value))
         return text.at;
     parser->misfit = true;
+    bool is_long_u64 = parser->dtype == DTYPE_U64 && value.re >= 0x1p63; /* it would be computed as i64 */
     error_format(parser->err, ERROR_BAD_REQUEST, "%s is %.*s, which %s cannot hold",
                  place_of(parser->operand, parser->index, parser->depth).text,
-                 TEXT_QUOTED(((struct text){parser->rest.at, text.at})), dtype_name(parser->dtype));
+                 TEXT_QUOTED(((struct text){parser->rest.at, text.at})),
+                 dtype_name(is_long_u64 ? DTYPE_I64 : parser->dtype));
     return NULL;
 }
 

@@ -143,8 +143,9 @@ static bool pass_token(struct lifter *lifter, char previous)
         return lift(lifter, skip_array(lifter, rest->at), true);
     if (is_digit(first) || first == '-' || first == 'N' || first == 'I')
         return lift(lifter, skip_word(*rest), false);
+    bool is_unquoted = first == '\'' || (previous == '{' && isalpha((unsigned char)first));
     return text_take(rest, "true") || text_take(rest, "false") || text_take(rest, "null") ||
-           fault_at(lifter, rest->at, first == '\'' ? "strings need double quotes" : "unexpected text");
+           fault_at(lifter, rest->at, is_unquoted ? "strings need double quotes" : "unexpected text");
 }
 
 static bool lift_all(struct lifter *lifter)

@@ -1,6 +1,7 @@
 /* The table of options: where each applies, and how its value is read. */
 #include "wire/options.h"
 
+#include <ctype.h>
 #include <math.h>
 
 #include "wire/literal.h"
@@ -15,7 +16,7 @@ struct option_rule {
     const char *words[6]; /* in the order of the enum that they stand for */
 };
 
-static bool read_real(struct text text, struct scalar *value)
+bool options_read_real(struct text text, struct scalar *value)
 {
     /* In a query, the '+' of 1e+16 has become a space. */
     char number[NUMBER_TEXT_MAX_BYTES];
@@ -30,11 +31,11 @@ static bool read_real(struct text text, struct scalar *value)
 static bool read_complex(struct text text, struct scalar *value)
 {
     if (!memchr(text.at, ',', text_length(text)))
-        return read_real(text, value);
+        return options_read_real(text, value);
     if (*text.at == '[' && text.end[-1] == ']')
         text = (struct text){text.at + 1, text.end - 1};
     struct scalar imaginary;
-    if (!read_real(text_take_until(&text, ','), value) || !read_real(text, &imaginary))
+    if (!options_read_real(text_take_until(&text, ','), value) || !options_read_real(text, &imaginary))
         return false;
     value->im = imaginary.re;
     return true;
@@ -42,12 +43,12 @@ static bool read_complex(struct text text, struct scalar *value)
 
 static bool read_positive(struct text text, struct scalar *value)
 {
-    return read_real(text, value) && value->re > 0 && isfinite(value->re);
+    return options_read_real(text, value) && value->re > 0 && isfinite(value->re);
 }
 
 static bool read_size(struct text text, struct scalar *value)
 {
-    return read_real(text, value) && value->is_integer && value->integer >= 0;
+    return options_read_real(text, value) && value->is_integer && value->integer >= 0;
 }
 
 static bool read_count(struct text text, struct scalar *value)
@@ -182,6 +183,19 @@ static bool set_scalar(struct options *options, enum option option, struct text 
     return true;
 }
 
+/* Such as transA, Alpha or top-k. */
+static bool resembles(struct text key, const char *name)
+{
+    for (; key.at < key.end; key.at++) {
+        if (*key.at == '_' || *key.at == '-' || *key.at == ' ')
+            continue;
+        name += *name == '_';
+        if (!*name || tolower((unsigned char)*key.at) != *name++)
+            return false;
+    }
+    return !*name;
+}
+
 bool options_find(enum decoder_goal goal, struct text key, enum option *option, struct error *err)
 {
     for (*option = 0; *option < OPTION_COUNT; ++*option) {
@@ -192,6 +206,10 @@ bool options_find(enum decoder_goal goal, struct text key, enum option *option, 
     }
     if (goal == DECODE_ADD && text_is(key, "c"))
         return error_set(err, ERROR_BAD_REQUEST, "add takes a and b, but no 'c'");
+    for (const struct option_rule *rule = rules; rule < rules + OPTION_COUNT; rule++)
+        if (rule->goals & GOAL(goal) && resembles(key, rule->name))
+            return error_set(err, ERROR_BAD_REQUEST, "unknown option '%.*s'; it is spelled %s", TEXT_QUOTED(key),
+                             rule->name);
     return error_set(err, ERROR_BAD_REQUEST, "unknown option '%.*s'%s", TEXT_QUOTED(key),
                      text_length(key) == 1 || text_is(key, "file") ? "; the operands are named a, b and c" : "");
 }

@@ -57,3 +57,6 @@ void options_apply(const struct options *options, struct request *request);
 
 /* The type of the result, and so of c, when a and b have this type. */
 bool options_out_dtype(const struct options *options, enum dtype dtype, enum dtype *out_dtype, struct error *err);
+
+/* A real number as an option may spell it. */
+bool options_read_real(struct text text, struct scalar *value);

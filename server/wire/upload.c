@@ -75,8 +75,10 @@ static bool sniff(struct upload *upload, struct error *err)
         return begin_file(upload, err);
     if (!upload->filling)
         return begin_text(upload, err);
-    return error_set(err, ERROR_BAD_REQUEST, "the .npy file for %s is followed by bytes that are not a .npy file",
-                     upload->filling->label);
+    bool is_joined_by_curl = text_starts_with(buffer_text(upload->buffer), "&\x93NUMPY");
+    return error_set(err, ERROR_BAD_REQUEST, "the .npy file for %s is followed by bytes that are not a .npy file%s",
+                     upload->filling->label,
+                     is_joined_by_curl ? "; curl puts & between two --data-binary, so use -F a=@FILE -F b=@FILE" : "");
 }
 
 static bool begin_data(struct upload *upload, struct error *err)
@@ -183,11 +185,22 @@ static bool is_bare_name(struct text text)
     return text_is_empty(text);
 }
 
+/* No JSON text ends like this. */
+static bool is_npy_path(struct text text)
+{
+    return text_length(text) > 4 && text_is((struct text){text.end - 4, text.end}, ".npy");
+}
+
 bool upload_parse_text(struct draft *draft, struct text text, struct source *source, struct error *err)
 {
     struct text content = text_content(text);
     if (text_is_empty(content))
         return true;
+    if (is_npy_path(content) &&
+        (!source || draft->goal == DECODE_MATRIX || memchr(content.at, '/', text_length(content))))
+        return error_set(err, ERROR_BAD_REQUEST,
+                         "%s is only the name '%.*s'; to send a file with curl, put @ before its name",
+                         subject_of(source), TEXT_QUOTED(content));
     if (source && draft->goal != DECODE_MATRIX && is_bare_name(content))
         return source_set_name(source, content, err);
     struct json json;

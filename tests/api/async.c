@@ -36,7 +36,7 @@ static bool has_finished(struct reply reply)
 struct reply await_job(const struct daemon *daemon, const char *job)
 {
     struct reply reply;
-    WAIT_UNTIL(has_finished(reply = http_get(daemon, text("%s?wait_ms=10000", job))));
+    WAIT_UNTIL(has_finished(reply = http_get(daemon, text("%s?wait_ms=1e+4", job))));
     return reply;
 }
 

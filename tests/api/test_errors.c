@@ -30,6 +30,9 @@ TEST(a_bad_operand_is_named_with_the_place)
         {"[[5,6],[7]]", "1"},
         {"[[5,6],[7,8,9]]", "1"},
         {"[[5,6],7]", "1"},
+        {"[[5,6],[7,8,]]", "b[1] has a comma"},
+        {"[[5,6],[7,8],\n]", "b has a comma"},
+        {"{'data': [5,18446744073709551615], 'dtype': 'u64'}", "i64 cannot hold"},
         {"[[5,6],[7,null]]", "[1][1]"},
         {"[[5,6],['seven',8]]", "[1][0]"},
         {"{'data': [5,6,7], 'shape': [2,2]}", "3"},
@@ -63,6 +66,21 @@ TEST(broken_json)
                                         "{'a': [[1]], 'b': [[1]], 'dtype': 'f32\\u0000x'}", "{'a': 2, 'b': [[1]]}");
          *body; body++)
         expect_status(post(*body), 400);
+}
+
+TEST(slips_with_curl_are_explained)
+{
+    struct daemon *daemon = shared_daemon();
+    const char *advice = "put @ before";
+    expect_error(post("a.npy"), 400, "bad_request", advice);
+    expect_error(http_put(daemon, "/v1/matrices/w", bytes_of("w.npy")), 400, "bad_request", advice);
+    expect_error(CALL(daemon, .path = "/v1/add", .parts = PARTS({"a", json("1")}, {"b", bytes_of("./my data/b.npy")})),
+                 400, "bad_request", advice);
+    expect_error(CALL(daemon, .path = "/v1/add", .parts = PARTS({"a", json("1")}, {"b", bytes_of("b.npy")})), 404,
+                 "not_found", advice);
+    struct bytes file = npy_encode(tensor_zeros(F32, SHAPE(2)));
+    expect_error(http_post(daemon, "/v1/matmul", JOIN(file, bytes_of("&"), file)), 400, "bad_request", "-F a=@");
+    expect_error(post("{a: [[1]], b: [[2]]}"), 400, "bad_request", "double quotes");
 }
 
 TEST(a_callers_text_stays_text)
@@ -168,9 +186,9 @@ TEST(unknown_routes_methods_and_names)
 int main(void)
 {
     return RUN_TESTS(cmocka_unit_test(a_bad_operand_is_named_with_the_place), cmocka_unit_test(broken_json),
-                     cmocka_unit_test(a_callers_text_stays_text), cmocka_unit_test(shapes_that_do_not_fit),
-                     cmocka_unit_test(binary_bodies_of_the_wrong_size), cmocka_unit_test(broken_multipart),
-                     cmocka_unit_test(sizes_beyond_32_bits_are_refused_at_once),
+                     cmocka_unit_test(slips_with_curl_are_explained), cmocka_unit_test(a_callers_text_stays_text),
+                     cmocka_unit_test(shapes_that_do_not_fit), cmocka_unit_test(binary_bodies_of_the_wrong_size),
+                     cmocka_unit_test(broken_multipart), cmocka_unit_test(sizes_beyond_32_bits_are_refused_at_once),
                      cmocka_unit_test(endless_work_from_a_tiny_body_is_refused_at_once),
                      cmocka_unit_test(fixed_limits_from_both_sides),
                      cmocka_unit_test(unknown_routes_methods_and_names));

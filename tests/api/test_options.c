@@ -73,7 +73,9 @@ TEST(an_option_may_repeat_only_with_the_same_value)
     expect_error(post("alpha=2&alpha=3", OPERANDS), 400, "bad_request", "alpha");
     expect_error(post("alpha=2", OPERANDS ", 'alpha': 3"), 400, "bad_request", "alpha");
     expect_error(post("", OPERANDS ", 'alpha': 2, 'alpha': 3"), 400, "bad_request", "alpha");
-    expect_error(post("", OPERANDS ", 'Alpha': 2"), 400, "bad_request", "Alpha");
+    expect_error(post("", OPERANDS ", 'Alpha': 2"), 400, "bad_request", "'Alpha'; it is spelled alpha");
+    expect_error(post("transA=1", OPERANDS), 400, "bad_request", "spelled trans_a");
+    expect_error(post("top-k=1", OPERANDS), 400, "bad_request", "spelled top_k");
 }
 
 TEST(scalars_as_people_type_them)

@@ -59,7 +59,7 @@ static void names_the_fault_in_an_operand(void **state)
         {"[1, [2]]", "a number at a[1]"},
         {"[[1, null]]", "a[0][1], but found 'null'"},
         {"[`1`]", "a number at a[0]"},
-        {"[1, 2,]", "a number at a[2]"},
+        {"[1, 2,]", "a has a comma before"},
         {"[1 2]", "',' or ']' after a[0]"},
         {"[01]", "found '01'"},
         {"[1.]", "found '1.'"},
