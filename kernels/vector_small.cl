@@ -3,14 +3,20 @@
 
 #define SMALL_ROWS 4
 
+// A product's rows are walked a vector at a time, which hides from the processor that a batch streams through memory.
+#define PRODUCTS_AHEAD 2
+
 // One vector across. A tile that hangs over the last row repeats it.
 INLINE void multiply_tile(const product_t *p, const block_t *block, source_t a, local const vector_t *b, int row,
                           int col)
 {
     global const in_t *rows[SMALL_ROWS];
 #pragma unroll
-    for (int r = 0; r < SMALL_ROWS; r++)
+    for (int r = 0; r < SMALL_ROWS; r++) {
         rows[r] = a.first + min(row + r, a.rows - 1) * a.row_stride;
+        PREFETCH_L1(rows[r] + PRODUCTS_AHEAD * p->a_batch + col);
+        PREFETCH_L1(ELEMENT(p, out, block->batch + PRODUCTS_AHEAD, block->row + row + r, block->col + col));
+    }
     vector_t sum[SMALL_ROWS] = {0};
 #pragma nounroll
     for (long k = 0; k < a.cols; k++)
@@ -35,9 +41,11 @@ INLINE void multiply_block(const product_t *p, const block_t *block, local vecto
     source_t a = block_of_a(p, block), b = block_of_b(p, block);
     for (int col = 0; col < b.cols; col += WIDTH, b.first += WIDTH * b.col_stride) {
 #pragma nounroll
-        for (long k = 0; k < b.rows; k++)
-            workspace[k] =
-                conjugate_vector_if(b.conjugate, read_in(b.first + k * b.row_stride, b.col_stride, b.cols - col));
+        for (long k = 0; k < b.rows; k++) {
+            global const in_t *from = b.first + k * b.row_stride;
+            PREFETCH_L1(from + PRODUCTS_AHEAD * p->b_batch);
+            workspace[k] = conjugate_vector_if(b.conjugate, read_in(from, b.col_stride, b.cols - col));
+        }
         for (int row = 0; row < a.rows; row += SMALL_ROWS)
             multiply_tile(p, block, a, workspace, row, col);
     }
