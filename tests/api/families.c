@@ -1,5 +1,7 @@
 #include "api/families.h"
 
+#include <math.h>
+
 const char *const *listed_families(const struct daemon *daemon)
 {
     struct device_info device = daemon_device(daemon);
@@ -16,6 +18,21 @@ bool family_declined(struct reply reply, const char *family, enum type type)
     return true;
 }
 
+static bool is_finite(const struct tensor *tensor)
+{
+    for (int64_t i = 0; i < tensor->count; i++)
+        if (!isfinite(creall(tensor_get(tensor, i))))
+            return false;
+    return true;
+}
+
+/* Splitting f32 for the matrix units would turn an infinity into NaN, so such products take the IEEE path. */
+static const char *family_that_computes(struct product product, const char *family)
+{
+    bool splits = strcmp(family, "tensor") == 0 && product.a->type == F32;
+    return splits && !(is_finite(product.a) && is_finite(product.b)) ? "tiled" : family;
+}
+
 bool check_on_family(const struct daemon *daemon, struct product product, const char *family)
 {
     void *mark = arena_mark();
@@ -25,7 +42,7 @@ bool check_on_family(const struct daemon *daemon, struct product product, const 
         expect_product(reply, product);
     bool multiplies = product.a->count > 0 && product.b->count > 0 && !(product.is_scaled && product.alpha == 0);
     if (served && multiplies)
-        assert_string_equal(reply_header(reply, "Matmul-Kernel"), family);
+        assert_string_equal(reply_header(reply, "Matmul-Kernel"), family_that_computes(product, family));
     arena_release(mark);
     return served;
 }
