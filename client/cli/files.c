@@ -51,7 +51,9 @@ static bool input_read_file(struct input *input, const char *path)
                     complain("cannot read %s: %s", name, strerror(errno));
     if (file && !is_stdin)
         fclose(file);
-    return was_read && (input->operand.file_bytes > 0 || complain("%s is empty", name));
+    if (was_read && input->operand.file_bytes == 0)
+        complain("%s is empty", name);
+    return was_read && input->operand.file_bytes > 0;
 }
 
 char *input_read_token(const char *path)

@@ -156,7 +156,7 @@ TEST(bad_input_is_named)
         {"matmul a.npy absent.npy", 1, "cannot read absent.npy: No such file"},
         {"matmul a.npy .", 1, "Is a directory"},
         {"matmul a.npy -", 1, "standard input is empty"},
-        {"head -c 200 b.npy | matmul a.npy -", 1, "b"},
+        {"head -c 200 b.npy | matmul a.npy -", 1, "b is cut short"},
         {"printf '1,2\\n3,4\\n' | matmul a.npy -", 1, "CSV"},
         {"printf 'PK\\3\\4abcdefgh' | matmul a.npy -", 1, ".npz"},
         {"matmul '[[1,2],[3]]' b.npy", 1, "(bad_request)"},
