@@ -1,0 +1,258 @@
+"""The client, and its handles to stored matrices and jobs."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+import os
+import time
+from collections.abc import Mapping
+from typing import Any, Union, overload
+from urllib.parse import quote
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ._arrays import Array, encode
+from ._transport import Transport
+
+Operand = Union[ArrayLike, "Matrix"]
+
+_NUMPY_TYPES = {
+    "f16": "f2",
+    "bf16": "V2",
+    "f32": "f4",
+    "f64": "f8",
+    "c64": "c8",
+    "c128": "c16",
+    "i8": "i1",
+    "i32": "i4",
+    "i64": "i8",
+}
+_POLL_S = 10.0
+
+
+def _option_text(key: str, value: Any) -> str:
+    if isinstance(value, (bool, np.bool_)):
+        return "true" if value else "false"
+    if isinstance(value, (complex, np.complexfloating)):
+        return f"{float(value.real)!r},{float(value.imag)!r}"
+    if isinstance(value, (float, np.floating)):
+        return repr(float(value))
+    if key.endswith("dtype") and not isinstance(value, str):
+        return str(np.dtype(value).name)
+    if key == "work_group" and not isinstance(value, str):
+        return "x".join(map(str, value))
+    return str(value)
+
+
+def _query(options: Mapping[str, Any]) -> dict[str, str]:
+    return {key: _option_text(key, value) for key, value in options.items() if value is not None}
+
+
+def _as_array(value: Any, other: Any) -> Array:
+    """As in NumPy, a Python number does not widen the operand that it meets."""
+    other_type = np.dtype(_NUMPY_TYPES[other.dtype]) if isinstance(other, Matrix) else getattr(other, "dtype", None)
+    if type(value) not in (int, float, complex) or not isinstance(other_type, np.dtype):
+        return np.asarray(value)
+    return np.asarray(value, np.result_type(np.float32 if other_type.kind == "V" else other_type, value))
+
+
+def _matrix_path(name: str) -> str:
+    return f"/v1/matrices/{quote(name, safe='')}"
+
+
+class Client:
+    """A daemon, by default at MATMUL_URL or http://localhost:8080 with the token in MATMUL_TOKEN.
+
+    Keyword options are the HTTP API's. A product gives an array; with `top_k`, values and indices; with `store`, a
+    Matrix. Operands are arrays or Matrix handles. `retry_s` bounds the waiting that Retry-After asks for, and
+    `timeout_s` each wait on the socket. Threads may share a client, and it survives a fork or a pickle.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        token: str | None = None,
+        *,
+        timeout_s: float | None = None,
+        retry_s: float = 60,
+        ca_file: str | None = None,
+    ) -> None:
+        url = (url or os.environ.get("MATMUL_URL") or "http://localhost:8080").strip().rstrip("/")
+        self.url = url if "://" in url or url.startswith("unix:") else f"http://{url}"
+        token = os.environ.get("MATMUL_TOKEN", "") if token is None else token
+        self._transport = Transport(self.url, token.strip(), timeout_s, retry_s, ca_file)
+
+    def __enter__(self) -> Client:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._transport.close()
+
+    @overload
+    def matmul(self, a: Operand, b: Operand, c: Operand | None = None, *, store: str, **options: Any) -> Matrix: ...
+    @overload
+    def matmul(
+        self, a: Operand, b: Operand, c: Operand | None = None, *, top_k: int, **options: Any
+    ) -> tuple[Array, Array]: ...
+    @overload
+    def matmul(self, a: Operand, b: Operand, c: Operand | None = None, **options: Any) -> Array: ...
+    def matmul(self, a: Operand, b: Operand, c: Operand | None = None, **options: Any) -> Any:
+        """alpha * a @ b + beta * c"""
+        return self._result(self._compute("matmul", a, b, c, options))
+
+    @overload
+    def add(self, a: Operand, b: Operand, *, store: str, **options: Any) -> Matrix: ...
+    @overload
+    def add(self, a: Operand, b: Operand, *, top_k: int, **options: Any) -> tuple[Array, Array]: ...
+    @overload
+    def add(self, a: Operand, b: Operand, **options: Any) -> Array: ...
+    def add(self, a: Operand, b: Operand, **options: Any) -> Any:
+        """alpha * a + beta * b"""
+        return self._result(self._compute("add", a, b, None, options))
+
+    @overload
+    def einsum(
+        self, equation: str, a: Operand, b: Operand, c: Operand | None = None, *, store: str, **options: Any
+    ) -> Matrix: ...
+    @overload
+    def einsum(
+        self, equation: str, a: Operand, b: Operand, c: Operand | None = None, *, top_k: int, **options: Any
+    ) -> tuple[Array, Array]: ...
+    @overload
+    def einsum(self, equation: str, a: Operand, b: Operand, c: Operand | None = None, **options: Any) -> Array: ...
+    def einsum(self, equation: str, a: Operand, b: Operand, c: Operand | None = None, **options: Any) -> Any:
+        """alpha * numpy.einsum(equation, a, b) + beta * c"""
+        return self._result(self._compute("einsum", a, b, c, {**options, "equation": equation}))
+
+    def submit(
+        self, a: Operand, b: Operand, c: Operand | None = None, *, operation: str = "matmul", **options: Any
+    ) -> Job:
+        """Starts a product, or with operation="add" or an `equation` one of the others, and returns at once."""
+        if operation not in ("matmul", "add", "einsum"):
+            raise ValueError(f"operation is {operation!r}; it must be matmul, add or einsum")
+        route = "einsum" if "equation" in options else operation
+        return Job(self, self._compute(route, a, b, c, options, is_async=True)["id"])
+
+    def put(self, name: str, array: ArrayLike, *, dtype: Any = None, ttl_s: float | None = None) -> Matrix:
+        """Stores an array, in place of any matrix of that name."""
+        query = _query({"dtype": dtype, "ttl_s": ttl_s})
+        return self._handle(self._transport.exchange("PUT", _matrix_path(name), query, encode(np.asarray(array))))
+
+    def matrix(self, name: str) -> Matrix:
+        return self._handle(self._transport.exchange("GET", _matrix_path(name), {"format": "none"}))
+
+    def matrices(self) -> list[Matrix]:
+        return [self._handle(entry) for entry in self._transport.exchange("GET", "/v1/matrices")["matrices"]]
+
+    def devices(self) -> list[dict[str, Any]]:
+        return list(self._transport.exchange("GET", "/v1/devices")["devices"])
+
+    def status(self) -> dict[str, Any]:
+        return dict(self._transport.exchange("GET", "/v1/status"))
+
+    def check_ready(self) -> None:
+        """Raises at once unless the daemon takes work."""
+        self._transport.exchange("GET", "/readyz", may_retry=False)
+
+    def _handle(self, description: Mapping[str, Any]) -> Matrix:
+        return Matrix(self, description["name"], tuple(description["shape"]), description["dtype"])
+
+    def _result(self, content: Any) -> Any:
+        return self._handle(content) if isinstance(content, dict) and "name" in content else content
+
+    def _compute(
+        self, route: str, a: Operand, b: Operand, c: Operand | None, options: Mapping[str, Any], is_async: bool = False
+    ) -> Any:
+        if "format" in options or "async" in options:
+            raise TypeError("the client sets format and async itself; submit() starts a job")
+        query = _query({**options, "format": "npy" if options.get("store") is None else "none", "async": is_async})
+        body: list[memoryview] = []
+        for label, operand, other in (("a", a, b), ("b", b, a), ("c", c, None)):
+            if isinstance(operand, Matrix):
+                query.update(operand._as_operand(self, label, query))
+            elif operand is not None or label != "c":
+                body += encode(_as_array(operand, other))
+        return self._transport.exchange("POST", f"/v1/{route}", query, body)
+
+
+@dataclasses.dataclass(frozen=True)
+class Matrix:
+    """A stored matrix, with its shape and type as they were when the handle was made. `x @ w` runs on the daemon."""
+
+    client: Client = dataclasses.field(repr=False)
+    name: str
+    shape: tuple[int, ...]
+    dtype: str
+    is_transposed: bool = False
+
+    # Makes NumPy leave `array @ matrix` to __rmatmul__.
+    __array_ufunc__ = None
+
+    @property
+    def T(self) -> Matrix:
+        """The last two axes swapped. Nothing is moved."""
+        if len(self.shape) < 2:
+            return self
+        shape = (*self.shape[:-2], self.shape[-1], self.shape[-2])
+        return dataclasses.replace(self, shape=shape, is_transposed=not self.is_transposed)
+
+    def __matmul__(self, other: Operand) -> Array:
+        return self.client.matmul(self, other)
+
+    def __rmatmul__(self, other: Operand) -> Array:
+        return self.client.matmul(other, self)
+
+    def get(self) -> Array:
+        array: Array = self.client._transport.exchange("GET", _matrix_path(self.name))
+        return array.swapaxes(-1, -2) if self.is_transposed else array
+
+    def delete(self) -> None:
+        self.client._transport.exchange("DELETE", _matrix_path(self.name))
+
+    def _as_operand(self, client: Client, label: str, query: Mapping[str, str]) -> dict[str, str]:
+        if client.url != self.client.url:
+            raise ValueError(f"{label} is stored at {self.client.url}, not at {client.url}")
+        if not self.is_transposed:
+            return {label: self.name}
+        if label == "c" or query.get(f"trans_{label}", "false") != "false":
+            raise ValueError(f"{label} cannot be a handle's .T here: only a and b can, and not with trans_a or trans_b")
+        return {label: self.name, f"trans_{label}": "true"}
+
+
+@dataclasses.dataclass(frozen=True)
+class Job:
+    """An async job. `Job(client, id)` finds one again."""
+
+    client: Client = dataclasses.field(repr=False)
+    id: str
+
+    def _exchange(self, method: str, suffix: str = "", **query: Any) -> Any:
+        return self.client._transport.exchange(method, f"/v1/jobs/{quote(self.id, safe='')}{suffix}", _query(query))
+
+    def describe(self) -> dict[str, Any]:
+        """Its state, and once it is done its shape, device and timings."""
+        return dict(self._exchange("GET"))
+
+    def wait(self, timeout_s: float = math.inf) -> str:
+        """The state once it has finished, or when the time is up."""
+        deadline = time.monotonic() + timeout_s
+        poll_s = min(_POLL_S, (self.client._transport.timeout_s or math.inf) / 2)
+        while True:
+            left_s = max(0.0, deadline - time.monotonic())
+            state: str = self._exchange("GET", wait_ms=round(1000 * min(left_s, poll_s)))["state"]
+            if state not in ("queued", "running") or left_s <= poll_s:
+                return state
+
+    def result(self, timeout_s: float = math.inf) -> Any:
+        """What the synchronous call would have returned or raised; NotFinished if the time is up."""
+        self.wait(timeout_s)
+        return self.client._result(self._exchange("GET", "/result"))
+
+    def delete(self) -> None:
+        """Cancels the job, or frees its result."""
+        self._exchange("DELETE")

@@ -1,0 +1,97 @@
+"""One exception for each of the daemon's error codes."""
+
+from __future__ import annotations
+
+import json
+
+
+class MatmulError(Exception):
+    """`code` is the daemon's, and `status` the HTTP status, or 0 if no reply came."""
+
+    code = "internal"
+    status = 0
+
+
+class ConnectionFailed(MatmulError):
+    code = "connection"
+
+
+class BadReply(MatmulError):
+    """A proxy, or another server, answered in its own words."""
+
+    code = "bad_reply"
+
+
+class BadRequest(MatmulError, ValueError):
+    code = "bad_request"
+
+
+class ShapeMismatch(MatmulError, ValueError):
+    code = "shape_mismatch"
+
+
+class Unauthorized(MatmulError):
+    code = "unauthorized"
+
+
+class Forbidden(MatmulError):
+    code = "forbidden"
+
+
+class NotFound(MatmulError, LookupError):
+    code = "not_found"
+
+
+class NotFinished(MatmulError):
+    code = "not_finished"
+
+
+class TooLarge(MatmulError):
+    code = "too_large"
+
+
+class UnsupportedMedia(MatmulError, TypeError):
+    code = "unsupported_media"
+
+
+class DeviceLimit(MatmulError):
+    code = "device_limit"
+
+
+class Unsupported(MatmulError):
+    code = "unsupported"
+
+
+class Overloaded(MatmulError):
+    code = "overloaded"
+
+
+class DeviceError(MatmulError):
+    code = "device_error"
+
+
+class VerificationFailed(MatmulError):
+    code = "verification_failed"
+
+
+class Unavailable(MatmulError):
+    code = "unavailable"
+
+
+class Timeout(MatmulError):
+    code = "timeout"
+
+
+class StoreFull(MatmulError):
+    code = "store_full"
+
+
+def error_from_reply(status: int, body: bytes) -> MatmulError:
+    try:
+        problem = json.loads(body)
+        code, detail = problem["code"], problem["detail"]
+    except (ValueError, TypeError, KeyError):
+        code, detail = "bad_reply", f"HTTP {status}: {body[:200].decode(errors='replace')}"
+    error = next((kind for kind in MatmulError.__subclasses__() if kind.code == code), MatmulError)(detail)
+    error.code, error.status = code, status
+    return error

@@ -1,0 +1,15 @@
+# The Python client in client/python, and its Dask extra.
+PYTHON_TOOLS += dask[array,distributed]==2026.11.0 ml_dtypes setuptools==84.2.1
+
+.PHONY: test-python test-dask bench-python
+
+test-python test-dask bench-python: export PYTHONPATH := $(abspath client/python):$(abspath tests/support)
+
+test-python: $(BUILD)/matmuld venv
+	@$(RUN_PYTEST) tests/client/test_python.py tests/client/test_python_install.py
+
+test-dask: $(BUILD)/matmuld venv
+	@$(RUN_PYTEST) tests/client/test_dask.py
+
+bench-python: $(BUILD)/matmuld venv
+	@TEST_DAEMON=$${TEST_DAEMON:-$(BUILD)/matmuld} $(VENV)/bin/python -B tests/client/bench_python.py $(BENCH_FLAGS)
