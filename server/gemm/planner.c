@@ -124,6 +124,9 @@ static bool draft_product(struct draft *draft, const struct problem *problem, st
     draft->method = problem->method;
     if (widens && !target_serves(draft->target, draft->method.family, dtype_accumulator(problem->dtype)))
         draft->method.family = FAMILY_AUTO;
+    /* The caller allowed rounding f32 operands, not the sums of halves. */
+    if (widens && draft->method.precision == PRECISION_TF32)
+        draft->method.precision = PRECISION_FULL;
     return draft_contraction(draft, contraction, err);
 }
 

@@ -55,7 +55,8 @@ static void prove_parents(bool with_queue, const char *option, const char *compl
     for (int i = 0; i < recipe_count(); i++) {
         struct altered_recipe altered = {*recipe_at(i), recipe_at(i), option};
         altered.recipe.emit = emit_altered;
-        if (!altered.recipe.device_launch || !altered.recipe.supports(altered.original, device_caps(device), like.dtype))
+        if (!altered.recipe.device_launch ||
+            !altered.recipe.supports(altered.original, device_caps(device), like.dtype))
             continue;
         struct error err = {0};
         bool passed = trial_prove(device, &altered.recipe, &like, &err);

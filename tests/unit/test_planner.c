@@ -134,6 +134,18 @@ static void test_a_letter_of_one_operand_is_summed_before_the_product(void **sta
     assert_int_equal(bench->solution.products[2].gemm.k, 1);
 }
 
+static void test_sums_of_halves_are_not_rounded_to_tf32(void **state)
+{
+    struct bench *bench = bench_on(state, &hopper);
+    struct request request = einsum("ijx,jk->ik", SHAPE(500, 700, 3), SHAPE(700, 600));
+    request.dtype = DTYPE_F16;
+    request.method.precision = PRECISION_TF32;
+    assert_true(solve(bench, request));
+    const struct gemm *gemm = &bench->solution.products[bench->solution.product_count - 1].gemm;
+    assert_int_equal(gemm->dtype, DTYPE_F32);
+    assert_int_equal(gemm->method.precision, PRECISION_FULL);
+}
+
 static void test_long_work_is_sliced_along_any_dimension(void **state)
 {
     struct bench *bench = bench_on(state, &cpu);
@@ -243,6 +255,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(test_strides_that_read_as_matrices_are_not_copied),
         TEST(test_a_letter_of_one_operand_is_summed_before_the_product),
+        TEST(test_sums_of_halves_are_not_rounded_to_tf32),
         TEST(test_long_work_is_sliced_along_any_dimension),
         TEST(test_a_sum_cut_into_blocks_is_not_rounded_to_half_between_them),
         TEST(test_launches_fit_the_device),

@@ -77,7 +77,8 @@ static void test_batch_keeps_bits(void **state)
     gemm.batch = 1;
     assert_true(trial_run(subject->device, &trial, &err));
 
-    assert_memory_equal(in_batch->data, trial.blobs[BUFFER_OUT]->data, (size_t)(gemm.m * gemm.n) * dtype_size(out_dtype));
+    assert_memory_equal(in_batch->data, trial.blobs[BUFFER_OUT]->data,
+                        (size_t)(gemm.m * gemm.n) * dtype_size(out_dtype));
     blob_release(in_batch);
     for (int id = BUFFER_A; id <= BUFFER_OUT; id++)
         blob_release(trial.blobs[id]);
@@ -89,14 +90,18 @@ static void test_every_core_gets_work(void **state)
     static const struct {
         enum vector_kernel kernel;
         struct gemm_shape shape;
-    } cases[] = {{VECTOR_PACKED, {1, 3000, 2000, 1000}}, {VECTOR_PACKED, {1, 40, 50, 4000000}},
-                 {VECTOR_ROWS, {1, 2, 100, 4000000}},    {VECTOR_DOTS, {1, 50000, 1, 3000}},
+    } cases[] = {{VECTOR_PACKED, {1, 3000, 2000, 1000}},
+                 {VECTOR_PACKED, {1, 40, 50, 4000000}},
+                 {VECTOR_ROWS, {1, 2, 100, 4000000}},
+                 {VECTOR_DOTS, {1, 50000, 1, 3000}},
                  {VECTOR_SMALL, {1000000, 5, 6, 7}}};
     static const int core_counts[] = {1, 2, 6, 13, 64};
     for (size_t i = 0; i < COUNT_OF(cases); i++)
         for (size_t j = 0; j < COUNT_OF(core_counts); j++) {
-            struct processor processor = {.vector_floats = 8, .compute_units = core_counts[j], .local_mem_bytes = 1 << 19};
-            struct device_caps caps = caps_of(&processor, (struct device_caps){.clock_mhz = 3000, .local_mem_bytes = INT64_MAX});
+            struct processor processor = {
+                .vector_floats = 8, .compute_units = core_counts[j], .local_mem_bytes = 1 << 19};
+            struct device_caps caps =
+                caps_of(&processor, (struct device_caps){.clock_mhz = 3000, .local_mem_bytes = INT64_MAX});
             struct gemm gemm = gemm_dense(DTYPE_F32, DTYPE_F32, cases[i].shape, false, false);
             int64_t tasks = vector_schedule(cases[i].kernel, true, &gemm, &caps).tasks;
             assert_true(10 * tasks >= 9 * round_up(tasks, caps.compute_units));
@@ -115,7 +120,8 @@ static void add_test(struct suite *suite, struct subject subject, const char *pr
     *kept = subject;
     (void)snprintf(kept->name, sizeof kept->name, "%s %s %s%s", prefix, subject.recipe->name, dtype_name(subject.dtype),
                    function == test_batch_keeps_bits ? " in a batch" : "");
-    suite->tests[suite->count++] = (struct CMUnitTest){.name = kept->name, .test_func = function, .initial_state = kept};
+    suite->tests[suite->count++] =
+        (struct CMUnitTest){.name = kept->name, .test_func = function, .initial_state = kept};
 }
 
 static void add_tests(struct suite *suite, const struct processor *processor, struct device *device)
