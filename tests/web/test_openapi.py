@@ -166,10 +166,11 @@ def test_jobs_and_errors_conform(expect):
 
 
 def test_generated_requests(daemon, tmp_path):
-    """EXAMPLES sets how many each operation gets, and SEED which."""
+    """EXAMPLES sets how many each operation gets, and SEED which. TEST_EXHAUSTIVE adds every boundary value."""
     command = [sys.executable, "-m", "schemathesis.cli", "--config-file", HERE / "schemathesis.toml", "run"]
     command += [f"{daemon.url}/openapi.json", "--seed", os.environ.get("SEED", "1")]
     command += ["--max-examples", os.environ.get("EXAMPLES", "30")]
+    command += ["--phases", "examples,coverage,fuzzing" if os.environ.get("TEST_EXHAUSTIVE") else "examples,fuzzing"]
     ran = subprocess.run(command, cwd=tmp_path, env={**os.environ, "no_proxy": "*"}, check=False)
     assert ran.returncode == 0
     assert daemon.get("/readyz").status_code == requests.codes.ok

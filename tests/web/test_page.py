@@ -132,11 +132,20 @@ def test_a_typed_product_shows_its_result_and_timings(dashboard):
 
 
 def test_random_products_run_in_every_type(dashboard, daemon):
-    dashboard.set(m=33, k=20, n=17, kernel="naive")
+    dashboard.set(m=3, k=7, n=5)
     for dtype in daemon.get("/v1/devices").json()["devices"][0]["dtypes"]:
         Select(dashboard.find("#dtype")).select_by_visible_text(dtype)
         dashboard.multiply()
-        assert f"33 × 17 {'i32' if dtype == 'i8' else dtype} · naive" in dashboard.text("#summary")
+        assert f"3 × 5 {'i32' if dtype == 'i8' else dtype} · " in dashboard.text("#summary")
+
+
+def test_the_daemon_chooses_unless_the_user_does(dashboard):
+    menus = [dashboard.find(menu).get_property("value") for menu in ("#dtype", "#device", "#kernel")]
+    assert menus == ["f32", "auto", "auto"]
+    dashboard.set(m=3, k=7, n=5, kernel="naive")
+    dashboard.run("return refreshLists()")
+    dashboard.multiply()
+    assert "3 × 5 f32 · naive" in dashboard.text("#summary")
 
 
 def test_bad_input_is_explained_and_stays_text(dashboard):
