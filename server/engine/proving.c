@@ -20,6 +20,9 @@ bool proving_is_ready(const struct proofs *proofs, struct device *device, const 
     for (int i = 0; i < solution->product_count; i++)
         if (!has_passed(proofs, &solution->products[i]))
             return false;
+    for (enum step step = 0; step < STEP_COUNT; step++)
+        if (solution->step_dtypes[step] & ~proofs->passed_steps[step])
+            return false;
     return programs_are_built(device, &solution->plan);
 }
 
@@ -52,6 +55,26 @@ static enum verdict prove(struct proofs *proofs, struct device *device, struct t
     return is_fault ? VERDICT_FAULT : VERDICT_WITHDRAWN;
 }
 
+/* Nothing can stand in for a step, so one that fails costs the job, and is tested again for the next. */
+static bool prove_steps(struct proofs *proofs, struct device *device, const struct target *target,
+                        const struct solution *solution, struct error *err)
+{
+    for (enum step step = 0; step < STEP_COUNT; step++) {
+        for (enum dtype dtype = DTYPE_F16; dtype < DTYPE_COMPUTABLE_END; dtype++) {
+            if (!(solution->step_dtypes[step] & ~proofs->passed_steps[step] & DTYPE_BIT(dtype)))
+                continue;
+            struct error cause;
+            if (!trial_prove_step(device, target, step, dtype, &cause))
+                return error_set(err, cause.code == ERROR_OVERLOADED ? ERROR_OVERLOADED : ERROR_DEVICE_ERROR,
+                                 "the %s kernel for %s did not pass its self-test on %s: %s",
+                                 step == STEP_TOP_K ? "top_k" : "elementwise", dtype_name(dtype), target->caps.name,
+                                 cause.detail);
+            proofs->passed_steps[step] |= DTYPE_BIT(dtype);
+        }
+    }
+    return true;
+}
+
 enum verdict proving_prepare(struct proofs *proofs, struct device *device, struct target *target,
                              const struct solution *solution, struct error *err)
 {
@@ -60,7 +83,7 @@ enum verdict proving_prepare(struct proofs *proofs, struct device *device, struc
         if (verdict != VERDICT_READY)
             return verdict;
     }
-    if (programs_build(device, &solution->plan, err))
+    if (programs_build(device, &solution->plan, err) && prove_steps(proofs, device, target, solution, err))
         return VERDICT_READY;
     if (err->code == ERROR_UNSUPPORTED)
         err->code = ERROR_DEVICE_ERROR;
@@ -72,6 +95,9 @@ bool proving_test_device(struct proofs *proofs, struct device *device, struct ta
     for (int recipe = 0; recipe < RECIPE_MAX_COUNT; recipe++)
         for (int dtype = 0; dtype < DTYPE_COMPUTABLE_END; dtype++)
             proofs->passed[recipe][dtype] = 0;
+
+    for (enum step step = 0; step < STEP_COUNT; step++)
+        proofs->passed_steps[step] = 0;
 
     enum { SIZE = 1024 };
     const struct problem square = {

@@ -8,6 +8,7 @@ struct proofs {
     /* A bit for each combination of output type, transposes and c. */
     _Atomic uint16_t passed[RECIPE_MAX_COUNT][DTYPE_COMPUTABLE_END];
     bool has_faulted[RECIPE_MAX_COUNT][DTYPE_COMPUTABLE_END];
+    atomic_uint passed_steps[STEP_COUNT]; /* DTYPE_BITs */
 };
 
 enum verdict {

@@ -65,6 +65,7 @@ void draft_combination(struct draft *draft, const struct combination *combinatio
     layout.stretch = min_i64(width, is_cpu ? 4096 : 256);
     int64_t stretches = saturating_mul(loops_size(&layout.loops) / width, divide_up(width, layout.stretch));
 
+    draft->solution->step_dtypes[STEP_COMBINATION] |= DTYPE_BIT(combination->out.dtype);
     int program = plan_program(&draft->solution->plan, "kernels/combine.cl", "-DDTYPE=%d",
                                dtype_accumulator(combination->out.dtype));
     double item_ns =

@@ -177,9 +177,8 @@ static bool draft_problem(struct draft *draft, const struct problem *problem, bo
 static bool solve(struct draft *draft, const struct problem *problem, bool keep_product, struct error *err)
 {
     struct solution *solution = draft->solution;
+    *solution = (struct solution){0};
     plan_init(&solution->plan);
-    solution->product_count = 0;
-    solution->estimate_s = 0;
     if (!check_device(problem, draft->target, err) || !draft_problem(draft, problem, keep_product, err))
         return false;
     solution->is_plain = solution->product_count == 1 && draft->step_count == 1;

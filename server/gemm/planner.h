@@ -14,9 +14,13 @@ struct target {
 /* An einsum may sum each operand on its own before the product. */
 enum { SOLUTION_MAX_PRODUCTS = 3 };
 
+/* The kernels that belong to no recipe. */
+enum step { STEP_COMBINATION, STEP_TOP_K, STEP_COUNT };
+
 struct solution {
     struct plan plan;
-    int product_count; /* the last is the problem's own */
+    unsigned step_dtypes[STEP_COUNT]; /* the DTYPE_BITs of what each step writes */
+    int product_count;                /* the last is the problem's own */
     struct product {
         int recipe;       /* its number */
         struct gemm gemm; /* its first block */

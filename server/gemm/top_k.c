@@ -71,6 +71,7 @@ void draft_top_k(struct draft *draft, struct place values, int64_t rows, int64_t
     round.from = plan_scratch(plan, pass_rows * most_entries * ENTRY_BYTES);
     round.to = plan_scratch(plan, round.span < length ? pass_rows * most_entries * ENTRY_BYTES : ENTRY_BYTES);
 
+    draft->solution->step_dtypes[STEP_TOP_K] |= DTYPE_BIT(values.dtype);
     int program = plan_program(plan, "kernels/top_k.cl", "-DDTYPE=%d -DFAN_IN=%d", values.dtype, FAN_IN);
     for (; round.first_row < rows; round.first_row += pass_rows)
         draft_pass(draft, program, round, min_i64(pass_rows, rows - round.first_row));

@@ -44,33 +44,38 @@ static bool run_workload(struct device *device, const struct workload *workload,
     return ran;
 }
 
-static bool prepare_plan(struct device *device, const struct recipe *recipe, const struct gemm *gemm, struct plan *plan,
-                         struct error *err)
+static bool build(struct device *device, const struct plan *plan, struct error *err)
 {
-    plan_init(plan);
-    recipe->emit(recipe, gemm, device_caps(device), plan);
     return plan->incomplete ? error_out_of_memory(err) : programs_build(device, plan, err);
 }
 
 bool trial_compile(struct device *device, const struct recipe *recipe, const struct gemm *gemm, struct error *err)
 {
     struct plan plan;
-    bool built = prepare_plan(device, recipe, gemm, &plan, err);
+    plan_init(&plan);
+    recipe->emit(recipe, gemm, device_caps(device), &plan);
+    bool built = build(device, &plan, err);
     plan_release(&plan);
     return built;
+}
+
+bool trial_run_plan(struct device *device, const struct plan *plan, struct trial *trial, struct error *err)
+{
+    struct workload workload = {.plan = plan};
+    for (int id = BUFFER_A; id <= BUFFER_INDICES; id++)
+        workload.blobs[id] = blob_retain(trial->blobs[id]);
+    bool ran = build(device, plan, err) && workload_allocate(&workload, device_caps(device), &heap_allocator, err) &&
+               run_workload(device, &workload, trial, err);
+    workload_release(&workload);
+    return ran;
 }
 
 bool trial_run(struct device *device, struct trial *trial, struct error *err)
 {
     struct plan plan;
-    struct workload workload = {.plan = &plan};
-    for (int id = BUFFER_A; id <= BUFFER_OUT; id++)
-        workload.blobs[id] = blob_retain(trial->blobs[id]);
-
-    bool ran = prepare_plan(device, trial->recipe, trial->gemm, &plan, err) &&
-               workload_allocate(&workload, device_caps(device), &heap_allocator, err) &&
-               run_workload(device, &workload, trial, err);
-    workload_release(&workload);
+    plan_init(&plan);
+    trial->recipe->emit(trial->recipe, trial->gemm, device_caps(device), &plan);
+    bool ran = trial_run_plan(device, &plan, trial, err);
     plan_release(&plan);
     return ran;
 }

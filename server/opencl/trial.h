@@ -2,16 +2,16 @@
 #pragma once
 
 #include "base/blob.h"
-#include "gemm/recipe.h"
+#include "gemm/planner.h"
 #include "opencl/device.h"
 
 struct trial {
     const struct recipe *recipe;
     const struct gemm *gemm;
-    struct blob *blobs[BUFFER_OUT + 1]; /* by buffer id; c may be NULL when beta is zero. out is uploaded too */
-    int repeats;                        /* timed runs after the first, with operands left on the device */
-    double kernel_ms;                   /* set by the run: the median */
-    int status;                         /* set by the run: an enum plan_status */
+    struct blob *blobs[BUFFER_INDICES + 1]; /* by buffer id; c may be NULL when beta is zero. out is uploaded too */
+    int repeats;                            /* timed runs after the first, with operands left on the device */
+    double kernel_ms;                       /* set by the run: the median */
+    int status;                             /* set by the run: an enum plan_status */
 };
 
 /* Only compiles what the recipe needs. Several threads may do so at once. */
@@ -20,6 +20,13 @@ bool trial_compile(struct device *device, const struct recipe *recipe, const str
 /* Compiles what the recipe needs, runs it and downloads out. */
 bool trial_run(struct device *device, struct trial *trial, struct error *err);
 
+/* The same for any plan, in place of the recipe's. */
+bool trial_run_plan(struct device *device, const struct plan *plan, struct trial *trial, struct error *err);
+
 /* Runs the recipe's proofs in the types and transposes of `like`, with c if it reads one. A wrong element is a
    verification_failed. */
 bool trial_prove(struct device *device, const struct recipe *recipe, const struct gemm *like, struct error *err);
+
+/* The same for a step. */
+bool trial_prove_step(struct device *device, const struct target *target, enum step step, enum dtype dtype,
+                      struct error *err);

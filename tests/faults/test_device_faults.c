@@ -68,6 +68,22 @@ TEST(a_device_that_is_always_wrong_never_serves)
     rig_stop(&rig);
 }
 
+TEST(wrong_elementwise_and_top_k_kernels_never_serve)
+{
+    struct rig rig = rig_create();
+    rig_start(&rig, NULL, NULL);
+    struct bytes body = json("{'a': [1, 5, 2], 'b': 1, 'dtype': 'f32'}");
+    rig.board->wrong_results = VICTIMS_ALL;
+    expect_error(http_post(rig.daemon, "/v1/add", body), 500, "device_error", "elementwise kernel for f32");
+    rig.board->wrong_results = VICTIMS_NONE;
+    expect_field(http_post(rig.daemon, "/v1/add", body), "data", "[2,6,3]");
+    rig.board->wrong_results = VICTIMS_ALL;
+    expect_error(http_post(rig.daemon, "/v1/add?top_k=2", body), 500, "device_error", "top_k kernel for f32");
+    rig.board->wrong_results = VICTIMS_NONE;
+    expect_field(http_post(rig.daemon, "/v1/add?top_k=2", body), "data", "[6,3]");
+    rig_stop(&rig);
+}
+
 TEST(verify_catches_one_wrong_element_and_stores_nothing)
 {
     struct rig rig = rig_create();
@@ -157,6 +173,7 @@ int main(void)
     return RUN_TESTS(cmocka_unit_test(a_kernel_that_does_not_build_is_withdrawn),
                      cmocka_unit_test(a_kernel_that_fails_its_self_test_is_withdrawn),
                      cmocka_unit_test(a_device_that_is_always_wrong_never_serves),
+                     cmocka_unit_test(wrong_elementwise_and_top_k_kernels_never_serve),
                      cmocka_unit_test(verify_catches_one_wrong_element_and_stores_nothing),
                      cmocka_unit_test(a_failed_command_rebuilds_the_device),
                      cmocka_unit_test(an_auto_job_moves_on_from_a_device_that_stays_broken),
