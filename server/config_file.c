@@ -26,6 +26,14 @@ static char *next_line(char *buffer, int size_bytes, void *stream)
         return NULL;
     reader->line = text_trim(strsep(&reader->rest, "\n"));
     reader->line_number++;
+    /* inih would drop a setting that follows a section's name. */
+    char *close = *reader->line == '[' ? strchr(reader->line, ']') : NULL;
+    if (close && !strchr("#;", *text_trim(close + 1))) {
+        reader->failed = true;
+        error_format(reader->err, ERROR_BAD_REQUEST, "%s:%d: a section's name must be alone on its line", reader->path,
+                     reader->line_number);
+        return NULL;
+    }
     snprintf(buffer, (size_t)size_bytes - 2, "%s", reader->line);
     return buffer;
 }

@@ -48,7 +48,8 @@ TEST(every_route_but_health_and_the_page_needs_it)
     }
     for (const char *const *path = LIST("/healthz", "/readyz", "/v2/health/live", "/v2/health/ready"); *path; path++)
         expect_status(http_get(daemon, *path), 200);
-    assert_int_not_equal(http_get(daemon, "/").status, 401);
+    const char *policy = reply_header(expect_status(http_get(daemon, "/"), 200), "Content-Security-Policy");
+    expect_text(policy, "default-src 'none'");
 }
 
 TEST(a_stranger_reserves_nothing)

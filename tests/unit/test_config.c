@@ -166,6 +166,7 @@ static void bad_files_name_the_line(void **state)
     expect_refusal(load_file("max_body = 1G\nallow_anonymous\n"), ":2: this line is not");
     expect_refusal(load_file("max_body = 1G\nmax_body = 2G\n"), ":2: max_body is set twice");
     expect_refusal(load_file("data_dir = \"/a\n"), ":1: data_dir has unbalanced quotes");
+    expect_refusal(load_file("[a] ; fine\n[limits] max_body = 1K\n"), ":2: a section's name must be alone");
     expect_refusal(load_file("memory = lots\n"), ":1: memory is 'lots'");
     expect_refusal(load_bytes("\xFF\xFEm\0=\0", 6, NO_ARGS), "UTF-16");
 }
