@@ -68,12 +68,7 @@ void route_inference_model(struct exchange *exchange)
 static void respond_asset(struct exchange *exchange, const char *path, const char *content_type)
 {
     const struct embedded_file *file = embedded_find(path);
-    if (file) {
-        respond_static(exchange, content_type, file->text, file->size_bytes);
-        return;
-    }
-    error_format(&exchange->error, ERROR_NOT_FOUND, "this daemon was built without %s", path);
-    respond_error(exchange);
+    respond_static(exchange, content_type, file->text, file->size_bytes);
 }
 
 void route_page(struct exchange *exchange)
