@@ -6,6 +6,7 @@
 #include "engine/conversions.h"
 #include "engine/placement.h"
 #include "engine/runner.h"
+#include "gemm/convert.h"
 
 /* Converting this many takes about a tenth of a millisecond. */
 enum { QUICK_CONVERSION_ELEMENTS = 16384 };
@@ -58,13 +59,14 @@ static bool check_limits(const struct job *job, struct error *err)
                          job->request.timeout_ms, settings->timeout_ms);
     /* As text, a number takes several times its bytes. */
     bool is_text = job->request.format == FORMAT_JSON;
+    bool fits_as_binary = reply_bytes(&job->problem) <= settings->max_result_bytes;
     if (reply_bytes(&job->problem) > settings->max_result_bytes / (is_text ? 4 : 1))
         return error_set(err, ERROR_TOO_LARGE,
                          "a result of shape %s in %s counts as %s%" PRId64 " bytes but max_result is %" PRId64 "%s",
                          view_shape_text(&reply).text, dtype_name(reply.dtype),
                          reply_bytes(&job->problem) == INT64_MAX ? "over " : "", reply_bytes(&job->problem),
                          settings->max_result_bytes,
-                         is_text ? ", and JSON may take a quarter of that; try format=npy" : "");
+                         fits_as_binary ? ", and JSON may take a quarter of that; try format=npy" : "");
     double flops = problem_flops(&job->problem);
     double limit = settings->max_flops > 0 && settings->max_flops < MAX_COUNTABLE_FLOPS ? settings->max_flops
                                                                                         : MAX_COUNTABLE_FLOPS;
@@ -74,6 +76,16 @@ static bool check_limits(const struct job *job, struct error *err)
         return error_set(err, ERROR_STORE_FULL, "the result takes %" PRId64 " bytes but store_memory is %" PRId64,
                          view_size_bytes(&reply), settings->store_memory_bytes);
     return true;
+}
+
+static int64_t operand_bytes(const struct job *job)
+{
+    int64_t total_bytes = 0;
+    for (enum operand operand = OPERAND_A; operand < OPERAND_COUNT; operand++) {
+        const struct blob *blob = job->request.operands[operand].blob;
+        total_bytes += blob && !blob->stored ? (int64_t)blob->size_bytes : 0;
+    }
+    return total_bytes;
 }
 
 static bool convert_operands(struct job *job, struct error *err)
@@ -86,21 +98,13 @@ static bool convert_operands(struct job *job, struct error *err)
         enum dtype dtype = dtype_for(&job->request, operand);
         if (!job->problem.blobs[operand] || view->dtype == dtype)
             continue;
-        if (!conversions_convert(engine->conversions, view, dtype, names[operand], &engine->allocator, err))
+        job->held_bytes = operand_bytes(job);
+        if (!placement_check_memory(job, view_converted_bytes(view, dtype), err) ||
+            !conversions_convert(engine->conversions, view, dtype, names[operand], &engine->allocator, err))
             return false;
         changed = true;
     }
     return !changed || problem_build(&job->request, &job->problem, err);
-}
-
-static int64_t operand_bytes(const struct job *job)
-{
-    int64_t total_bytes = 0;
-    for (enum operand operand = OPERAND_A; operand < OPERAND_COUNT; operand++) {
-        const struct blob *blob = job->request.operands[operand].blob;
-        total_bytes += blob && !blob->stored ? (int64_t)blob->size_bytes : 0;
-    }
-    return total_bytes;
 }
 
 static bool allocate_reply(struct job *job, const struct submission *submission, struct error *err)

@@ -133,6 +133,19 @@ struct allocator *engine_allocator(struct engine *engine)
     return &engine->allocator;
 }
 
+bool engine_reserve(struct engine *engine, int64_t size_bytes, struct error *err)
+{
+    bool fits = memory_reserve(engine->memory, size_bytes, err);
+    if (!fits && err->code == ERROR_OVERLOADED)
+        engine_shed_caches(engine);
+    return fits;
+}
+
+void engine_unreserve(struct engine *engine, int64_t size_bytes)
+{
+    memory_unreserve(engine->memory, size_bytes);
+}
+
 struct store *engine_store(struct engine *engine)
 {
     return engine->store;

@@ -65,6 +65,11 @@ void engine_drain(struct engine *engine, double timeout_s);
 void engine_destroy(struct engine *engine);
 
 struct allocator *engine_allocator(struct engine *engine);
+
+/* Counts bytes that live outside the allocator's blobs against the same budget, and fails as it does. */
+bool engine_reserve(struct engine *engine, int64_t size_bytes, struct error *err);
+void engine_unreserve(struct engine *engine, int64_t size_bytes);
+
 struct store *engine_store(struct engine *engine);
 struct pool *engine_workers(struct engine *engine);
 

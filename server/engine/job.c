@@ -81,7 +81,7 @@ void job_release_plan(struct job *job)
     workload_release(&job->workload);
     plan_release(&job->solution.plan);
     if (job->reserved_bytes)
-        memory_unreserve(job->engine->memory, job->reserved_bytes);
+        engine_unreserve(job->engine, job->reserved_bytes);
     job->reserved_bytes = 0;
 }
 

@@ -139,7 +139,7 @@ static bool allocate_for_plan(struct job *job, const struct device_caps *caps, b
     int64_t plan_bytes = plan->slice_count > 1 ? plan->launch_capacity * (int64_t)sizeof(struct launch) : 0;
     if (!placement_check_memory(
             job, product_bytes + plan_bytes + (caps->shares_host_memory ? plan_scratch_bytes(plan) : 0), err) ||
-        (plan_bytes && !memory_reserve(engine->memory, plan_bytes, err)))
+        (plan_bytes && !engine_reserve(engine, plan_bytes, err)))
         return false;
     job->reserved_bytes = plan_bytes;
     if (keeps_product &&

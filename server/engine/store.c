@@ -391,8 +391,3 @@ int64_t store_used_bytes(struct store *store)
     pthread_mutex_unlock(&store->lock);
     return used_bytes;
 }
-
-struct memory *store_host_memory(const struct store *store)
-{
-    return store->memory;
-}

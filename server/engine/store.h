@@ -34,6 +34,3 @@ bool store_each(struct store *store, bool (*visit)(void *context, const char *na
 void store_expire(struct store *store);
 
 int64_t store_used_bytes(struct store *store);
-
-/* The budget that it was opened with. */
-struct memory *store_host_memory(const struct store *store);

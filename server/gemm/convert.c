@@ -159,6 +159,14 @@ static void order_by_stride(struct walk *walk)
     }
 }
 
+int64_t view_converted_bytes(const struct view *view, enum dtype dtype)
+{
+    int64_t size_bytes = view_element_count(view) > 0 ? (int64_t)dtype_size(dtype) : 0;
+    for (int axis = 0; axis < view->rank; axis++)
+        size_bytes = saturating_mul(size_bytes, view->strides[axis] ? view->shape[axis] : 1);
+    return size_bytes;
+}
+
 bool view_convert(struct view *view, enum dtype dtype, const char *operand, struct allocator *allocator,
                   struct error *err)
 {

@@ -10,3 +10,6 @@ bool view_convert(struct view *view, enum dtype dtype, const char *operand, stru
 
 /* Replaces *view by a row-major one that fills its blob; does nothing if it is one. */
 bool view_compact(struct view *view, struct allocator *allocator, struct error *err);
+
+/* The size of the copy that it makes. */
+int64_t view_converted_bytes(const struct view *view, enum dtype dtype);

@@ -9,7 +9,7 @@
 /* A blob outside the pool, which grows by remapping its pages. */
 struct mapping {
     struct blob blob; /* first, so that a blob is its mapping */
-    struct memory *memory;
+    struct engine *engine;
 };
 
 static bool hold(struct budget *budget, bool was_granted, size_t size_bytes, struct error *err)
@@ -27,23 +27,21 @@ static bool hold(struct budget *budget, bool was_granted, size_t size_bytes, str
 static struct blob *allocate(struct allocator *allocator, size_t size_bytes, struct error *err)
 {
     struct budget *budget = (struct budget *)allocator;
-    struct blob *blob = blob_allocate(budget->shared, size_bytes, err);
+    struct blob *blob = blob_allocate(engine_allocator(budget->engine), size_bytes, err);
     hold(budget, blob != NULL, size_bytes, err);
     return blob;
 }
 
 void budget_init(struct budget *budget, const struct service *service)
 {
-    *budget = (struct budget){.allocator = {allocate},
-                              .shared = engine_allocator(service->engine),
-                              .memory = store_host_memory(engine_store(service->engine)),
-                              .limit_bytes = service->limits->memory_bytes};
+    *budget = (struct budget){
+        .allocator = {allocate}, .engine = service->engine, .limit_bytes = service->limits->memory_bytes};
 }
 
 static void destroy_mapping(struct blob *blob)
 {
     munmap(blob->data, blob->size_bytes);
-    memory_unreserve(((struct mapping *)blob)->memory, (int64_t)blob->size_bytes);
+    engine_unreserve(((struct mapping *)blob)->engine, (int64_t)blob->size_bytes);
     free(blob);
 }
 
@@ -57,7 +55,7 @@ static bool move_to_mapping(struct budget *budget, struct blob **blob, size_t si
     }
     *mapping = (struct mapping){
         {.data = data, .size_bytes = size_bytes, .references = 1, .destroy = destroy_mapping},
-        budget->memory,
+        budget->engine,
     };
     memcpy(data, (*blob)->data, (*blob)->size_bytes);
     budget->held_bytes -= (int64_t)(*blob)->size_bytes;
@@ -76,24 +74,15 @@ static bool remap(struct blob *blob, size_t size_bytes)
     return true;
 }
 
-static bool reserve(struct budget *budget, size_t size_bytes, struct error *err)
-{
-    if (memory_reserve(budget->memory, (int64_t)size_bytes, err))
-        return true;
-    /* A refusal by the engine's allocator also drops its caches, so that the caller's retry finds room. */
-    blob_release(blob_allocate(budget->shared, size_bytes, err));
-    return false;
-}
-
 bool budget_grow(struct allocator *allocator, struct blob **blob, size_t size_bytes, struct error *err)
 {
     struct budget *budget = (struct budget *)allocator;
     bool is_mapping = (*blob)->destroy == destroy_mapping;
     size_t more_bytes = size_bytes - (is_mapping ? (*blob)->size_bytes : 0);
-    if (!hold(budget, reserve(budget, more_bytes, err), more_bytes, err))
+    if (!hold(budget, engine_reserve(budget->engine, (int64_t)more_bytes, err), more_bytes, err))
         return false;
     if (is_mapping ? remap(*blob, size_bytes) : move_to_mapping(budget, blob, size_bytes))
         return true;
-    memory_unreserve(budget->memory, (int64_t)more_bytes);
+    engine_unreserve(budget->engine, (int64_t)more_bytes);
     return error_out_of_memory(err);
 }

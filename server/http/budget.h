@@ -5,8 +5,7 @@
 
 struct budget {
     struct allocator allocator; /* first, so that an allocator is its budget */
-    struct allocator *shared;
-    struct memory *memory;
+    struct engine *engine;
     int64_t limit_bytes;
     int64_t held_bytes; /* grows with each blob; the owner lowers it after releasing some */
 };

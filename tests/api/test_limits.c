@@ -92,6 +92,7 @@ TEST(pieces_that_each_fit_in_memory_but_never_together)
     struct bytes fortran = npy_assemble(1, "{'descr': '<f8', 'fortran_order': True, 'shape': (400, 1000)}", data);
     const struct call calls[] = {
         {.path = "/v1/add", .body = JOIN(file, file)},
+        {.path = "/v1/einsum?dtype=f32&equation=ij,k-%3E", .body = JOIN(file, npy_encode(tensor_zeros(F64, SHAPE(1))))},
         {.path = "/v1/add", .parts = PARTS({"a", file}, {"b", file})},
         {.path = "/v1/matmul", .body = json_pair(json_ones(400000, "1"))},
         {.path = "/v1/matmul", .body = json_pair(json_ones(400000, "1.0000"))},
