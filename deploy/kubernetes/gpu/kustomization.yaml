@@ -1,0 +1,8 @@
+# One NVIDIA GPU for each replica.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - ../base
+patches:
+  - path: deployment.yaml
+  - path: scaling.yaml
