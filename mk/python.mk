@@ -13,3 +13,7 @@ test-dask: $(BUILD)/matmuld venv
 
 bench-python: $(BUILD)/matmuld venv
 	@TEST_DAEMON=$${TEST_DAEMON:-$(BUILD)/matmuld} $(VENV)/bin/python -B tests/client/bench_python.py $(BENCH_FLAGS)
+
+# The examples in the docs use every client, and Dask.
+test-docs: RUN_NUMPY_PYTHON = TEST_DAEMON=$${TEST_DAEMON:-$(BUILD)/matmuld} $(VENV)/bin/python -B
+test-docs: clients venv

@@ -66,8 +66,16 @@ TEST(the_daemons_page_gives_each_meaning_and_default)
             fail_with("matmuld.8 should say: %s", entry);
 }
 
+/* test_command runs those of the help. */
+TEST(the_commands_page_has_the_helps_examples)
+{
+    const char *examples = printed_by("matmul --help | sed -n '/^Examples/,/^$/s/^  //p' | tr '\\n' ' '");
+    expect_text(page_text("matmul.1"), text("EXAMPLES %sSEE ALSO", examples));
+}
+
 int main(void)
 {
     return RUN_TESTS(cmocka_unit_test(each_page_has_its_programs_flags_and_no_others),
-                     cmocka_unit_test(the_daemons_page_gives_each_meaning_and_default));
+                     cmocka_unit_test(the_daemons_page_gives_each_meaning_and_default),
+                     cmocka_unit_test(the_commands_page_has_the_helps_examples));
 }

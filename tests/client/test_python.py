@@ -151,6 +151,13 @@ def test_a_long_job_is_waited_for_and_cancelled(client):
     with pytest.raises(matmuld.Timeout):
         client.submit(a, b, dtype="f32", kernel="naive", timeout_ms=1).result()
 
+    jobs_done = client.status()["jobs_done"]
+    with pytest.raises(matmuld.ConnectionFailed, match="timed out"):
+        Client(client.url, timeout_s=0.3).matmul(a, b, dtype="f32", kernel="naive")
+    while (status := client.status())["queued"] + status["running"]:
+        time.sleep(0.02)
+    assert status["jobs_done"] == jobs_done
+
 
 @pytest.mark.parametrize(
     ("call", "kind", "status", "mention"),
