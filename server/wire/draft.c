@@ -95,9 +95,9 @@ bool draft_expect_bytes(struct draft *draft, struct source *source, struct view 
                          dtype_name(view.dtype), view_shape_text(&view).text, (long long)draft->max_body_bytes);
     if (draft->content_length >= 0 && size_bytes > draft->content_length - draft->received_bytes)
         return error_set(err, ERROR_BAD_REQUEST,
-                         "%s is cut short: %s of shape %s needs %lld bytes, and the whole body has %lld", source->label,
+                         "%s is cut short: %s of shape %s needs %lld bytes, and at most %lld are left", source->label,
                          dtype_name(view.dtype), view_shape_text(&view).text, (long long)size_bytes,
-                         (long long)draft->content_length);
+                         (long long)(draft->content_length - draft->received_bytes));
     if (!view_allocate(&view, draft->allocator, err))
         return false;
     source->kind = SOURCE_BYTES;
