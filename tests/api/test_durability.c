@@ -9,6 +9,7 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 static struct daemon *start_on(const char *folder)
@@ -221,10 +222,21 @@ static void make_writable(void *folder)
     chmod(folder, 0700);
 }
 
+/* A program that root starts gets the bounding set, and the inheritable one, which some containers fill. */
+static bool withhold_capability(int capability)
+{
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {0};
+    if (syscall(SYS_capget, &header, sets) != 0)
+        return false;
+    sets[CAP_TO_INDEX(capability)].inheritable &= ~CAP_TO_MASK(capability);
+    return syscall(SYS_capset, &header, sets) == 0 && prctl(PR_CAPBSET_DROP, capability) == 0;
+}
+
 /* Runs last: the programs that root starts from here on are bound by file modes. */
 TEST(a_read_only_folder_is_shared)
 {
-    skip_unless(geteuid() != 0 || prctl(PR_CAPBSET_DROP, CAP_DAC_OVERRIDE) == 0, "a user whom file modes bind");
+    skip_unless(geteuid() != 0 || withhold_capability(CAP_DAC_OVERRIDE), "a user whom file modes bind");
     uint64_t seed = 5;
     char *folder = temp_folder();
     struct tensor *matrix = tensor_random(F32, SHAPE(4, 6), &seed);
