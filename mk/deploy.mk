@@ -7,7 +7,7 @@ RUN_DEPLOY_TEST = NUMPY_PYTHON=$(NUMPY_PYTHON) tests/deploy/$@.sh
 
 .PHONY: test-install test-manifests test-deb test-clone test-newcomer test-image debian-root deploy-tools
 
-test-install: numpy-packages
+test-install: $(BUILD)/matmuld $(BUILD)/matmul numpy-packages
 	@scripts/install-packages.sh pkgconf
 	+@$(RUN_DEPLOY_TEST)
 
