@@ -49,17 +49,15 @@ INLINE global const in_t *element_of(const struct lines *lines, int line, int p)
     return lines->cursor + (min(line, lines->last) * lines->line_stride + p * lines->k_stride);
 }
 
-INLINE span_t load_span(const struct lines *lines, bool aligned, bool along_k, int index)
+INLINE void load_span(const struct lines *lines, bool aligned, bool along_k, int index, span_t *span)
 {
-    span_t span;
     if (aligned) {
-        span.bits = *(global const span_bits_t *)(along_k ? element_of(lines, index, 0) : element_of(lines, 0, index));
-        return span;
+        span->bits = *(global const span_bits_t *)(along_k ? element_of(lines, index, 0) : element_of(lines, 0, index));
+        return;
     }
     UNROLL
     for (int i = 0; i < SPAN; i++)
-        span.at[i] = along_k ? *element_of(lines, index, i) : *element_of(lines, i, index);
-    return span;
+        span->at[i] = along_k ? *element_of(lines, index, i) : *element_of(lines, i, index);
 }
 
 INLINE sum_t span_value(const struct lines *lines, const span_t *span, int i)
@@ -77,10 +75,11 @@ INLINE void add_block(const struct lines *rows, const struct lines *cols, sum_t 
     span_t b[COLS];
     UNROLL
     for (int i = 0; i < COLS; i++)
-        b[i] = load_span(cols, B_ALIGNED, B_ALONG_K, i);
+        load_span(cols, B_ALIGNED, B_ALONG_K, i, &b[i]);
     UNROLL
     for (int row = 0; row < ROWS; row++) {
-        span_t a = load_span(rows, A_ALIGNED, true, row);
+        span_t a;
+        load_span(rows, A_ALIGNED, true, row, &a);
         UNROLL
         for (int p = 0; p < SPAN; p++) {
             UNROLL

@@ -261,7 +261,7 @@ void test_recipe(void **state)
         draw(&sample, subject, limit);
         if (is_accepted(&sample.gemm, subject)) {
             struct error err;
-            if (done < 2 && !trial_prove(subject->device, subject->recipe, &sample.gemm, &err))
+            if (done < setting("PROOFS", 2) && !trial_prove(subject->device, subject->recipe, &sample.gemm, &err))
                 report(&sample, err.detail, 0, 0, 0);
             bool is_hostile = ++done % 4 == 0 && !dtype_is_integer(subject->dtype) && !dtype_is_complex(subject->dtype);
             if (is_hostile)

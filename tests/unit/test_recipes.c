@@ -1,6 +1,7 @@
 /* Every recipe that a device can run, against a long double reference: sizes, strides, scalars and non-finite data.
    TEST_DEVICE picks the device (an id, gpu or cpu). RECIPES and DTYPES narrow the run to names that contain
-   or are listed in them, ROUNDS sets the random cases for each, and MAX_EXTENT their largest size. */
+   or are listed in them, ROUNDS sets the random cases for each, MAX_EXTENT their largest size, and PROOFS how
+   many of them are preceded by the self-test. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
