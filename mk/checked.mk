@@ -1,6 +1,6 @@
 # Tests under sanitizers and under Oclgrind. Each instrumented build has its own folder and shares the program cache.
 ASAN := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
-OCLGRIND_TESTS = $(filter %/test_recipes %/test_vector,$(UNIT_TESTS))
+KERNEL_TESTS = $(BUILD)/tests/unit/test_recipes $(BUILD)/tests/unit/test_vector
 
 .PHONY: test-asan test-tsan test-oclgrind
 
@@ -16,7 +16,9 @@ test-tsan: deps
 	+@$(SUBMAKE) $(BUILD)/tests/api/test_concurrency
 	@TEST_DAEMON=$(BUILD)/tsan/matmuld $(RUN_TESTS) $(BUILD)/tests/api/test_concurrency
 
+# Unrolled as for a GPU, the thin kernel's loops make 128-bit integers, which Oclgrind cannot run.
 test-oclgrind: deps
 	@scripts/install-packages.sh oclgrind
-	+@$(SUBMAKE) $(OCLGRIND_TESTS)
-	@scripts/run-oclgrind.sh $(OCLGRIND_TESTS)
+	+@$(SUBMAKE) $(KERNEL_TESTS)
+	@RECIPES='!thin' scripts/run-oclgrind.sh $(KERNEL_TESTS)
+	@RECIPES=thin OCLGRIND_BUILD_OPTIONS=-UGPU scripts/run-oclgrind.sh $(BUILD)/tests/unit/test_recipes

@@ -5,12 +5,12 @@ set -uo pipefail
 export PROOFS=${PROOFS:-0} ROUNDS=${ROUNDS:-2} MAX_EXTENT=${MAX_EXTENT:-40} DTYPES=${DTYPES:-f32,f16,c64}
 unset TEST_DEVICE TEST_CACHE_DIR
 
-# Without GPU the kernels' loops stay rolled. Unrolled, they make 128-bit integers, which Oclgrind cannot run.
-simulate=(oclgrind --data-races --compute-units 4 --local-mem-size 49152 --build-options -UGPU)
+# With one compute unit no sum would be split.
+simulate=(oclgrind --data-races --compute-units 4 --local-mem-size 49152)
 
 status=0
 for program in "$@"; do
-    # With one compute unit no sum would be split. The log is a pipe, since each new context would empty a file.
+    # The log is a pipe, since each new context would empty a file.
     { log=$("${simulate[@]}" --log /dev/fd/3 "$(dirname "$0")/run-tests.sh" "$program" 3>&1 >&4); } 4>&1 || status=1
     if [[ -n $log ]]; then
         echo "Oclgrind reports on $program:"

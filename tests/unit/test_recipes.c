@@ -1,7 +1,7 @@
 /* Every recipe that a device can run, against a long double reference: sizes, strides, scalars and non-finite data.
-   TEST_DEVICE picks the device (an id, gpu or cpu). RECIPES and DTYPES narrow the run to names that contain
-   or are listed in them, ROUNDS sets the random cases for each, MAX_EXTENT their largest size, and PROOFS how
-   many of them are preceded by the self-test. */
+   TEST_DEVICE picks the device (an id, gpu or cpu). RECIPES narrows the run to names that contain it, or after a "!"
+   do not, and DTYPES to the types that it lists. ROUNDS sets the random cases for each, MAX_EXTENT their largest size,
+   and PROOFS how many of them follow a self-test. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -21,6 +21,11 @@ static bool is_listed(const char *list, const char *word)
     snprintf(padded_list, sizeof padded_list, ",%s,", list);
     snprintf(padded_word, sizeof padded_word, ",%s,", word);
     return strstr(padded_list, padded_word) != NULL;
+}
+
+static bool is_chosen(const char *pattern, const char *name)
+{
+    return !pattern || (*pattern == '!' ? !strstr(name, pattern + 1) : strstr(name, pattern) != NULL);
 }
 
 static struct device *open_chosen_device(struct device_counters *counters)
@@ -55,7 +60,7 @@ int main(void)
     for (int i = 0; i < recipe_count(); i++)
         for (enum dtype dtype = DTYPE_F16; dtype < DTYPE_COMPUTABLE_END; dtype++) {
             const struct recipe *recipe = recipe_at(i);
-            if (!recipe_runs_on(recipe, device_caps(device), dtype) || (recipes && !strstr(recipe->name, recipes)) ||
+            if (!recipe_runs_on(recipe, device_caps(device), dtype) || !is_chosen(recipes, recipe->name) ||
                 (dtypes && !is_listed(dtypes, dtype_name(dtype))))
                 continue;
             struct subject *subject = &subjects[count];
