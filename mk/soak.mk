@@ -8,5 +8,5 @@ $(BUILD)/tests/soak/soak: $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard tests/soak/
 	$(LINK) -o $@ $^ $(SUPPORT_LIBS)
 
 soak: deps
-	+@$(SUBMAKE) all $(BUILD)/tests/soak/soak
+	+@$(SUBMAKE) $(BUILD)/matmuld $(BUILD)/tests/soak/soak
 	@$(BUILD)/tests/soak/soak $(REQUESTS)

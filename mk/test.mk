@@ -7,7 +7,7 @@ RUN_TESTS := scripts/run-tests.sh
 
 export TEST_CACHE_DIR ?= $(abspath $(BUILD))/test-cache
 
-.PHONY: test test-unit test-api test-gpu
+.PHONY: test test-programs test-unit test-api test-gpu
 
 $(SUPPORT_ARCHIVE): $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard tests/support/*.c)) $(API_HELPERS)
 	@mkdir -p $(@D)
@@ -26,9 +26,14 @@ ifndef TEST_EXHAUSTIVE
 test test-unit: export DTYPES ?= f32
 endif
 
+CHOSEN_TESTS = $(filter-out $(addprefix %/,$(TEST_EXCEPT)),$(TEST_PROGRAMS))
+
+test-programs:
+	+@$(SUBMAKE) $(CHOSEN_TESTS)
+
 test: deps
-	+@$(SUBMAKE) $(TEST_PROGRAMS)
-	@$(RUN_TESTS) $(TEST_PROGRAMS)
+	+@$(SUBMAKE) test-programs
+	@$(RUN_TESTS) $(CHOSEN_TESTS)
 
 test-unit:
 	+@$(SUBMAKE) $(UNIT_TESTS)

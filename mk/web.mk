@@ -1,6 +1,7 @@
 # The OpenAPI description under Schemathesis, and the status page in headless Chromium.
 PYTHON_TOOLS += pytest==9.2.0 requests schemathesis==4.32.5 openapi-spec-validator==0.9.0 selenium==4.51.0
 BROWSER_PACKAGES := chromium chromium-driver
+CI_PACKAGES += $(BROWSER_PACKAGES)
 
 .PHONY: test-openapi test-page
 

@@ -123,7 +123,9 @@ static bool allocate_reply(struct job *job, const struct submission *submission,
         if (!view_allocate(&job->outcome.indices, allocator, err))
             return false;
     }
-    return !text_bytes || (job->reply_space = blob_allocate(allocator, (size_t)text_bytes, err));
+    struct blob *reply_space = text_bytes ? blob_allocate(allocator, (size_t)text_bytes, err) : NULL;
+    job->reply_space = reply_space;
+    return reply_space || !text_bytes;
 }
 
 static bool admit(struct job *job, const struct submission *submission, struct error *err)

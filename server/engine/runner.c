@@ -218,7 +218,7 @@ struct runner *runner_create(struct engine *engine, int id, const struct device_
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .has_news = PTHREAD_COND_INITIALIZER,
         .device_lock = PTHREAD_MUTEX_INITIALIZER,
-        .waker = {wake, runner},
+        .waker = {.wake = wake, .context = runner},
         .scheduler = {.setup.waker = handle->caps.nvidia_capability ? NULL : &runner->waker, .proofs = &runner->proofs},
         .next_open_ms = INFINITY};
     target_init(&runner->target, &handle->caps);

@@ -116,7 +116,7 @@ static struct cut fit_to_slices(const struct target *target, const struct gemm *
 static bool choose_cut(const struct target *target, const struct gemm *gemm, struct cut *best, struct error *err)
 {
     struct extents block = largest_block(&target->caps, gemm);
-    *best = (struct cut){.total_s = INFINITY};
+    *best = (struct cut){.block = block, .total_s = INFINITY};
     for (int number = 0, count = recipe_count(); number < count; number++) {
         if (!may_serve(target, number, gemm))
             continue;

@@ -36,16 +36,15 @@ static int64_t index_in(const struct matrix *matrix, int64_t batch, int64_t row,
 }
 
 /* values[] is row-major whatever the operand's layout, so that the reference walks it in order. */
-static bool fill(struct proof *proof, const struct matrix *matrix, enum dtype dtype, int64_t rows, int64_t cols,
-                 struct error *err)
+static bool fill(struct proof *proof, int id, enum dtype dtype, int64_t rows, int64_t cols, struct error *err)
 {
+    const struct matrix *matrix = id == BUFFER_A ? &proof->gemm.a : id == BUFFER_B ? &proof->gemm.b : &proof->gemm.c;
     size_t count = (size_t)(proof->gemm.batch * rows * cols);
-    struct blob *blob = proof->trial.blobs[matrix->buffer] =
-        blob_allocate(&heap_allocator, count * dtype_size(dtype), err);
-    struct whole *value = proof->values[matrix->buffer] = calloc(count, sizeof *value);
+    struct blob *blob = proof->trial.blobs[id] = blob_allocate(&heap_allocator, count * dtype_size(dtype), err);
+    struct whole *value = proof->values[id] = calloc(count, sizeof *value);
     if (!blob || !value)
         return error_out_of_memory(err);
-    uint64_t seed = (uint64_t)matrix->buffer + 1;
+    uint64_t seed = (uint64_t)id + 1;
     for (int64_t batch = 0; batch < proof->gemm.batch; batch++)
         for (int64_t row = 0; row < rows; row++)
             for (int64_t col = 0; col < cols; col++, value++) {
@@ -60,9 +59,9 @@ static bool fill(struct proof *proof, const struct matrix *matrix, enum dtype dt
 static bool prepare(struct proof *proof, struct error *err)
 {
     const struct gemm *gemm = &proof->gemm;
-    if (!fill(proof, &gemm->a, gemm->dtype, gemm->m, gemm->k, err) ||
-        !fill(proof, &gemm->b, gemm->dtype, gemm->k, gemm->n, err) ||
-        !fill(proof, &gemm->c, gemm->out_dtype, gemm->m, gemm->n, err))
+    if (!fill(proof, BUFFER_A, gemm->dtype, gemm->m, gemm->k, err) ||
+        !fill(proof, BUFFER_B, gemm->dtype, gemm->k, gemm->n, err) ||
+        !fill(proof, BUFFER_C, gemm->out_dtype, gemm->m, gemm->n, err))
         return false;
     struct blob *out = blob_allocate(&heap_allocator, proof->trial.blobs[BUFFER_C]->size_bytes, err);
     proof->trial.blobs[BUFFER_OUT] = out;
