@@ -92,7 +92,10 @@ static struct extents largest_block(const struct device_caps *caps, const struct
 
 static struct cut fit_to_slices(const struct target *target, const struct gemm *gemm, struct cut cut)
 {
-    while (cut.block_s > DRAFT_MAX_SLICE_S) {
+    /* A recipe that beat its estimate on the tuner's one shape may not on this one, so tuning never lengthens slices.
+     */
+    double caution = fmax(1, target->speed[cut.recipe][gemm->dtype]);
+    while (cut.block_s * caution > DRAFT_MAX_SLICE_S) {
         struct cut best = cut;
         double best_cost = INFINITY;
         for (int d = 0; d < DIMENSION_COUNT; d++) {

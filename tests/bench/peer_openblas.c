@@ -117,8 +117,7 @@ static void close_openblas(struct peer *peer)
     free(blas);
 }
 
-/* Where PoCL gives each of its threads a core, so does OpenBLAS. Its last thread is the caller, pinned only in run().
- */
+/* Where PoCL gives each of its threads a core, so does OpenBLAS. Its last is the caller, pinned only in run(). */
 static void pin_as_pocl_does(struct openblas *blas, int thread_count)
 {
     const char *setting = getenv("POCL_AFFINITY");
@@ -135,19 +134,8 @@ static void pin_as_pocl_does(struct openblas *blas, int thread_count)
     blas->is_pinned = true;
 }
 
-/* On processors newer than itself, OpenBLAS falls back to narrower vectors, and would be half the peer that it can be.
- */
-static void ask_for_widest_kernels(void)
-{
-#ifdef __x86_64__
-    if (__builtin_cpu_supports("avx512bw"))
-        setenv("OPENBLAS_CORETYPE", "SkylakeX", 0);
-#endif
-}
-
 struct peer *openblas_open(struct error *err)
 {
-    ask_for_widest_kernels();
     struct openblas *blas = calloc(1, sizeof *blas);
     if (!blas) {
         (void)error_out_of_memory(err);

@@ -159,6 +159,21 @@ static void test_long_work_is_sliced_along_any_dimension(void **state)
     }
 }
 
+static void test_tuning_shortens_slices_but_never_lengthens_them(void **state)
+{
+    static const float factors[] = {1, 8, 0.25F};
+    int slice_counts[COUNT_OF(factors)];
+    for (size_t i = 0; i < COUNT_OF(factors); i++) {
+        struct bench *bench = bench_on(state, &cpu);
+        for (int number = 0; number < recipe_count(); number++)
+            bench->target.speed[number][DTYPE_F32] = factors[i];
+        assert_true(solve(bench, product(SHAPE(12000, 9000), SHAPE(9000, 11000))));
+        slice_counts[i] = bench->solution.plan.slice_count;
+    }
+    assert_int_equal(slice_counts[1], slice_counts[0]);
+    assert_true(slice_counts[2] > slice_counts[0]);
+}
+
 static void test_a_sum_cut_into_blocks_is_not_rounded_to_half_between_them(void **state)
 {
     struct bench *bench = bench_on(state, &cpu);
@@ -258,6 +273,7 @@ int main(void)
         TEST(test_sums_of_halves_are_not_rounded_to_tf32),
         TEST(test_long_work_is_sliced_along_any_dimension),
         TEST(test_a_sum_cut_into_blocks_is_not_rounded_to_half_between_them),
+        TEST(test_tuning_shortens_slices_but_never_lengthens_them),
         TEST(test_launches_fit_the_device),
         TEST(test_the_next_family_serves_when_one_is_withdrawn),
         TEST(test_ieee_keeps_f32_off_the_matrix_units),

@@ -123,21 +123,22 @@ static void emit(const struct recipe *recipe, const struct gemm *gemm, const str
     .params = &(const struct variant){kernel, "kernels/" file ".cl", file, splits}, .supports = supports,              \
     .estimate_s = estimate_s, .emit = emit
 
+/* The recipes that memory bounds are tuned on more than a cache holds, as their estimates assume. */
 static const struct recipe recipes[] = {
     {VECTOR_RECIPE("vector-packed", VECTOR_PACKED, "vector_packed", false), .shareable = true,
      .proofs = {{2, 19, 85, 23}, {1, 17, 64, 530}}, .tuning_shape = {1, 1024, 1024, 1024}},
     {VECTOR_RECIPE("vector-rows", VECTOR_ROWS, "vector_rows", false), .shareable = true,
-     .proofs = {{2, 15, 85, 23}, {1, 70, 3, 530}}, .tuning_shape = {1, 4, 2048, 2048}},
+     .proofs = {{2, 15, 85, 23}, {1, 70, 3, 530}}, .tuning_shape = {1, 4, 4096, 6144}},
     {VECTOR_RECIPE("vector-dots", VECTOR_DOTS, "vector_dots", false), .shareable = true,
-     .proofs = {{2, 7, 37, 53}, {1, 70, 3, 530}}, .tuning_shape = {1, 2048, 4, 2048}},
+     .proofs = {{2, 7, 37, 53}, {1, 70, 3, 530}}, .tuning_shape = {1, 4096, 4, 6144}},
     {VECTOR_RECIPE("vector-small", VECTOR_SMALL, "vector_small", false), .shareable = true, .proofs = {{2, 7, 19, 5}},
-     .tuning_shape = {16384, 8, 8, 8}},
+     .tuning_shape = {32768, 16, 16, 16}},
     {VECTOR_RECIPE("vector-packed-split", VECTOR_PACKED, "vector_packed", true), .proofs = {{1, 9, 19, 8200}},
      .tuning_shape = {1, 48, 48, 65536}},
     {VECTOR_RECIPE("vector-rows-split", VECTOR_ROWS, "vector_rows", true), .proofs = {{1, 3, 19, 8200}},
-     .tuning_shape = {1, 4, 48, 65536}},
+     .tuning_shape = {1, 4, 48, 524288}},
     {VECTOR_RECIPE("vector-dots-split", VECTOR_DOTS, "vector_dots", true), .proofs = {{1, 3, 5, 32800}},
-     .tuning_shape = {1, 2, 1, 1048576}},
+     .tuning_shape = {1, 2, 1, 8388608}},
     {VECTOR_RECIPE("vector-device", VECTOR_PACKED, "device_vector", false), .device_launch = true,
      .proofs = {{2, 19, 85, 23}, {1, 65, 130, 530}}, .tuning_shape = {1, 1024, 1024, 1024}},
 };
