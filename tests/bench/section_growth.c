@@ -7,7 +7,7 @@
 #include "bench/series.h"
 #include "support/files.h"
 
-enum { GROWTH = 10, TIMED_CALLS = 3 };
+enum { GROWTH = 10, SIZE_COUNT = 2 };
 
 /* Growth counts as in proportion up to this much over it. */
 static const double growth_slack = 1.25;
@@ -35,19 +35,27 @@ static double mib(size_t size_bytes)
     return (double)size_bytes / (1 << 20);
 }
 
-static bool time_calls(struct bench *bench, const struct payload *payload, struct usage *usage, struct error *err)
+/* The sizes take turns, since a machine's speed drifts. A turn's first call refills the caches, and is not counted. */
+static bool time_calls(struct bench *bench, const struct payload *const *payloads, struct usage *usages,
+                       struct error *err)
 {
-    struct client *client = client_open(bench_start_daemon(bench));
-    struct series *times_ms = arena_allocate(sizeof *times_ms);
-    for (int call = -1; call < TIMED_CALLS; call++) {
+    struct daemon *daemon = bench_start_daemon(bench);
+    struct client *clients[SIZE_COUNT] = {client_open(daemon), client_open(daemon)};
+    struct series *times_ms = arena_allocate(SIZE_COUNT * sizeof *times_ms);
+    for (int turn = 0; turn < bench->rounds * SIZE_COUNT; turn++) {
+        int size = turn % SIZE_COUNT;
         double time_ms;
-        if (!client_call(client, &payload->request, &time_ms, err))
-            return false;
-        if (call >= 0)
-            series_add(times_ms, time_ms);
+        for (int call = 0; call < 2; call++)
+            if (!client_call(clients[size], &payloads[size]->request, &time_ms, err))
+                return false;
+        series_add(&times_ms[size], time_ms);
     }
-    usage->time_ms = series_median(times_ms);
-    return payload_check(payload, client, err);
+    for (int size = 0; size < SIZE_COUNT; size++) {
+        usages[size].time_ms = series_median(&times_ms[size]);
+        if (!payload_check(payloads[size], clients[size], err))
+            return false;
+    }
+    return true;
 }
 
 /* The rise in resident memory during a new daemon's first job. Its programs are on disk by now, so no compiler runs. */
@@ -68,23 +76,33 @@ static bool measure_peak(struct bench *bench, const struct payload *payload, str
     return true;
 }
 
-static struct usage measure(struct bench *bench, const struct row *row, int batch)
+static void measure(struct bench *bench, const struct row *row, struct usage *usages)
 {
-    struct usage usage = {NAN, NAN, NAN, NAN};
+    static const int batches[SIZE_COUNT] = {1, GROWTH};
     void *outer_mark = arena_mark();
-    const char *sizes = text("%dx%dx%dx%d", batch, row->size, row->size, row->size);
-    const struct payload *payload = payload_create(row->kind, sizes, row->mode, &bench->sample);
+    struct sample samples[SIZE_COUNT] = {0};
+    const struct payload *payloads[SIZE_COUNT];
+    for (int size = 0; size < SIZE_COUNT; size++) {
+        usages[size] = (struct usage){NAN, NAN, NAN, NAN};
+        const char *sizes = text("%dx%dx%dx%d", batches[size], row->size, row->size, row->size);
+        payloads[size] = payload_create(row->kind, sizes, row->mode, &samples[size]);
+    }
     void *mark = arena_mark();
     struct error err;
-    bool timed = time_calls(bench, payload, &usage, &err);
-    arena_release(mark);
-    if (!timed || !measure_peak(bench, payload, &usage, &err))
+    bool ok = time_calls(bench, payloads, usages, &err);
+    for (int size = 0; size < SIZE_COUNT; size++) {
+        arena_release(mark);
+        ok = ok && measure_peak(bench, payloads[size], &usages[size], &err);
+        const char *name = text("%s-x%d", row->name, batches[size]);
+        bench_record(bench,
+                     &(struct figure){"growth", name, row->mode, "matmuld", usages[size].time_ms, "ms", NAN, NAN});
+        bench_record(bench,
+                     &(struct figure){"growth", name, row->mode, "matmuld", usages[size].peak_mib, "MiB", NAN, NAN});
+        sample_release(&samples[size]);
+    }
+    if (!ok)
         bench_fail(bench, row->name, "matmuld", &err);
-    const char *name = text("%s-x%d", row->name, batch);
-    bench_record(bench, &(struct figure){"growth", name, row->mode, "matmuld", usage.time_ms, "ms", NAN, NAN});
-    bench_record(bench, &(struct figure){"growth", name, row->mode, "matmuld", usage.peak_mib, "MiB", NAN, NAN});
     arena_release(outer_mark);
-    return usage;
 }
 
 static void print_usage(const char *name, const char *description, const struct usage *usage)
@@ -106,9 +124,10 @@ void run_growth_section(struct bench *bench)
                    "| row | work | ms | operands and result, MiB | text, MiB | peak, MiB | target |\n"
                    "|---|---|--:|--:|--:|--:|---|\n");
         has_heading = true;
-        struct usage one = measure(bench, row, 1);
+        struct usage usages[SIZE_COUNT];
+        measure(bench, row, usages);
+        struct usage one = usages[0], many = usages[1];
         print_usage(row->name, row->description, &one);
-        struct usage many = measure(bench, row, GROWTH);
         print_usage("", text("a batch of %d", GROWTH), &many);
         double time_growth = many.time_ms / one.time_ms;
         double peak_growth = many.peak_mib / one.peak_mib;
