@@ -41,8 +41,7 @@ static struct tiling tiling_of(const struct recipe *recipe, const struct gemm *g
         .registers = min_i64(256, geometry->registers * 4 / run),
         .flops_per_s = tiling_peak_flops_per_s(gemm->dtype, caps) * geometry->efficiency * (is_aligned(gemm) ? 1 : 0.9),
         .step_s = 0.4e-6,
-        /* Among products that take little more than the launch, the recipe that lets jobs share one should win. */
-        .tile_s = recipe->shareable ? 0.3e-6 : 1.5e-6,
+        .tile_s = 1.5e-6,
         .keeps_k_whole = recipe->shareable,
     };
 }
@@ -62,7 +61,8 @@ static bool supports(const struct recipe *recipe, const struct device_caps *caps
 static double estimate_s(const struct recipe *recipe, const struct gemm *gemm, const struct device_caps *caps)
 {
     struct tiling tiling = tiling_of(recipe, gemm, caps);
-    return tiling_schedule(&tiling, gemm, caps).estimate_s;
+    /* Among products that take little more than the launch, the recipe that lets jobs share one should win. */
+    return tiling_schedule(&tiling, gemm, caps).estimate_s - (recipe->shareable ? 1.2e-6 : 0);
 }
 
 static void emit(const struct recipe *recipe, const struct gemm *gemm, const struct device_caps *caps,
