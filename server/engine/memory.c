@@ -80,7 +80,7 @@ static void evict(struct memory *memory, struct slab *slab, struct slab_queue *d
 
 static void evict_over_limit(struct memory *memory, struct slab_queue *doomed)
 {
-    while (memory->idle_bytes > memory->limit_bytes - memory->used_bytes)
+    while (memory->idle_bytes > max_i64(memory->limit_bytes - memory->used_bytes, 0))
         evict(memory, TAILQ_FIRST(&memory->idle), doomed);
 }
 
@@ -256,6 +256,7 @@ static struct blob *allocate(struct allocator *allocator, size_t size_bytes, str
     }
     block->demand = demand;
     block->is_exempt = source->is_exempt;
+    block->exemptions = 0;
     return block_open(block, size_bytes, release_block);
 }
 
@@ -320,19 +321,44 @@ void memory_unreserve(struct memory *memory, int64_t size_bytes)
     pthread_mutex_unlock(&memory->lock);
 }
 
-void memory_exempt(struct memory *memory, struct blob *blob)
+static struct block *own_block(const struct memory *memory, struct blob *blob)
 {
     struct block *block = (struct block *)blob;
-    if (blob->destroy != release_block || block->slab->memory != memory)
+    return blob->destroy == release_block && block->slab->memory == memory ? block : NULL;
+}
+
+/* With the lock held. */
+static void set_exempt(struct memory *memory, struct block *block, bool is_exempt)
+{
+    int64_t change = (int64_t)block->is_exempt - is_exempt;
+    block->is_exempt = is_exempt;
+    memory->used_bytes += change * (int64_t)block->blob.size_bytes;
+    block->slab->size_class->out_count += change;
+    block->slab->size_class->pinned_count += block->slab->pinner ? change : 0;
+}
+
+void memory_exempt(struct memory *memory, struct blob *blob)
+{
+    struct block *block = own_block(memory, blob);
+    if (!block)
         return;
     pthread_mutex_lock(&memory->lock);
-    if (!block->is_exempt) {
-        block->is_exempt = true;
-        memory->used_bytes -= (int64_t)blob->size_bytes;
-        block->slab->size_class->out_count--;
-        block->slab->size_class->pinned_count -= block->slab->pinner != NULL;
-    }
+    block->exemptions++;
+    set_exempt(memory, block, true);
     pthread_mutex_unlock(&memory->lock);
+}
+
+void memory_end_exemption(struct memory *memory, struct blob *blob)
+{
+    struct block *block = own_block(memory, blob);
+    if (!block)
+        return;
+    struct slab_queue doomed = TAILQ_HEAD_INITIALIZER(doomed);
+    pthread_mutex_lock(&memory->lock);
+    if (--block->exemptions == 0 && blob->references > 1)
+        set_exempt(memory, block, false);
+    evict_over_limit(memory, &doomed);
+    unlock_and_free(memory, &doomed);
 }
 
 void memory_trim(struct memory *memory)

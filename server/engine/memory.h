@@ -32,13 +32,17 @@ struct allocator *memory_exempt_allocator(struct memory *memory);
 bool memory_reserve(struct memory *memory, int64_t size_bytes, struct error *err);
 void memory_unreserve(struct memory *memory, int64_t size_bytes);
 
-/* Takes a blob off the budget for good, because the store now counts it. Ignores blobs of other allocators. */
+/* Takes a blob off the budget, because the store now counts it. Ignores blobs of other allocators. */
 void memory_exempt(struct memory *memory, struct blob *blob);
+
+/* Undoes one memory_exempt(), before the store releases the blob. After the last, a blob that others still hold counts
+   against the budget again, even past the limit, so that new requests wait for it. */
+void memory_end_exemption(struct memory *memory, struct blob *blob);
 
 /* Frees blocks that have lain idle for a while. Call it every so often. */
 void memory_trim(struct memory *memory);
 
-/* Bytes in blobs and reservations; and in idle blocks, which give way to them. Together never over the limit. */
+/* Bytes in blobs and reservations; and in idle blocks, which only fill what those leave of the limit. */
 int64_t memory_used_bytes(struct memory *memory);
 int64_t memory_idle_bytes(struct memory *memory);
 

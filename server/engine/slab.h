@@ -16,6 +16,7 @@ struct block {
     struct slab *slab;
     struct block *next_free;
     int64_t demand; /* how many blocks of its class were out when it was taken */
+    int exemptions; /* the store's names for it */
     bool is_exempt;
 };
 

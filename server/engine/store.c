@@ -123,8 +123,10 @@ static int64_t held_bytes(const struct entry *entry)
 static struct blob *vacate(struct store *store, struct entry *entry)
 {
     struct blob *blob = entry->view.blob;
-    if (blob)
+    if (blob) {
         blob->stored = false;
+        memory_end_exemption(store->memory, blob);
+    }
     store->used_bytes -= held_bytes(entry);
     store->temporary_count -= entry->ttl_ms > 0;
     entry->view = (struct view){0};

@@ -180,6 +180,21 @@ TEST(device_copies_give_way_with_nothing_lost)
     }
 }
 
+TEST(old_versions_that_jobs_hold_count_against_memory)
+{
+    struct daemon *daemon = DAEMON(.flags = LIST(ENDLESS_FLAGS, "--memory", "15M"));
+    struct bytes matrix = npy_encode(tensor_zeros(F32, SHAPE(2 << 20)));
+    expect_status(http_put(daemon, "/v1/matrices/w", matrix), 201);
+    const char *job = submit_job(daemon, "/v1/matmul?async=true&kernel=naive",
+                                 json("{'a': {'name': 'w', 'shape': [16, 100000000], 'strides': [1, 0]},"
+                                      " 'b': {'name': 'w', 'shape': [100000000, 16], 'strides': [0, 1]}}"));
+    expect_status(http_put(daemon, "/v1/matrices/w", matrix), 200);
+    expect_error(http_put(daemon, "/v1/matrices/w", matrix), 429, "overloaded", "memory");
+    http_delete(daemon, job);
+    WAIT_UNTIL(daemon_status(daemon, "memory_bytes") < 1 << 20);
+    expect_status(http_put(daemon, "/v1/matrices/w", matrix), 200);
+}
+
 TEST(a_job_keeps_the_version_that_it_was_given)
 {
     struct daemon *daemon = DAEMON(.flags = LIST(ENDLESS_FLAGS));
@@ -216,6 +231,7 @@ int main(void)
         cmocka_unit_test(a_device_never_uses_the_wrong_copy), cmocka_unit_test(a_result_can_be_stored_and_used_again),
         cmocka_unit_test(a_temporary_lasts_while_it_is_used), cmocka_unit_test(a_full_store_refuses_and_evicts_nothing),
         cmocka_unit_test(device_copies_give_way_with_nothing_lost),
+        cmocka_unit_test(old_versions_that_jobs_hold_count_against_memory),
         cmocka_unit_test(a_job_keeps_the_version_that_it_was_given),
         cmocka_unit_test(the_target_of_an_unfinished_job_cannot_be_named));
 }
