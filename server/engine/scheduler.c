@@ -183,7 +183,7 @@ static bool start_next(struct scheduler *scheduler, enum lane lane)
         return true;
     }
     struct run *run = slot_to_start(scheduler, lane);
-    if (!run || !buffers_have_room(scheduler->setup.buffers, workload_device_bytes(&job->workload)))
+    if (!run || !bindings_have_room(scheduler->setup.buffers, &job->workload))
         return false;
     open_run(scheduler, run, waiting);
     return true;

@@ -90,6 +90,15 @@ static void take_residents(struct bindings *bindings, struct device *device, str
     }
 }
 
+bool bindings_have_room(struct buffers *buffers, const struct workload *workload)
+{
+    int64_t need_bytes = workload_device_bytes(workload);
+    for (int id = BUFFER_A; id <= BUFFER_C; id++)
+        if (stored_operand(workload, id) && buffers_copy_is_in_use(buffers, workload->blobs[id]))
+            need_bytes -= workload_buffer_bytes(workload, id);
+    return buffers_have_room(buffers, need_bytes);
+}
+
 bool bindings_acquire(struct bindings *bindings, struct device *device, struct buffers *buffers,
                       const struct workload *workload, struct error *err)
 {
@@ -110,12 +119,18 @@ bool bindings_can_skip(const struct bindings *bindings, const struct launch *lau
     return launch->is_pack && bindings->is_filled[buffer_argument(launch, 1)];
 }
 
-void bindings_keep_copies(struct bindings *bindings, struct device *device, struct buffers *buffers,
-                          const struct workload *workload)
+void bindings_keep_uploads(struct bindings *bindings, struct device *device, struct buffers *buffers,
+                           const struct workload *workload)
 {
     for (int id = BUFFER_A; id <= BUFFER_C && !device_caps(device)->shares_host_memory; id++)
         if (stored_operand(workload, id) && bindings->buffers[id])
             buffers_make_resident(buffers, bindings->buffers[id], workload->blobs[id], NULL);
+}
+
+void bindings_keep_copies(struct bindings *bindings, struct device *device, struct buffers *buffers,
+                          const struct workload *workload)
+{
+    bindings_keep_uploads(bindings, device, buffers, workload);
     for (int i = 0; i < workload->plan->launch_count; i++) {
         const struct launch *launch = &workload->plan->launches[i];
         struct packing packing;

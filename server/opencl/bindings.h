@@ -26,12 +26,19 @@ struct bindings {
     bool is_filled[PLAN_MAX_BUFFERS]; /* it is a resident copy, so needs no upload or pack launch */
 };
 
+/* Whether the workload's buffers fit beside those in use. */
+bool bindings_have_room(struct buffers *buffers, const struct workload *workload);
+
 /* Release the bindings after a failure too. */
 bool bindings_acquire(struct bindings *bindings, struct device *device, struct buffers *buffers,
                       const struct workload *workload, struct error *err);
 
 /* Whether the launch would only pack what is already resident. */
 bool bindings_can_skip(const struct bindings *bindings, const struct launch *launch);
+
+/* Once the uploads have ended: offers the plain copies of stored operands to other jobs. */
+void bindings_keep_uploads(struct bindings *bindings, struct device *device, struct buffers *buffers,
+                           const struct workload *workload);
 
 /* After a successful run: keeps the copies of stored operands, plain and packed, on the device. */
 void bindings_keep_copies(struct bindings *bindings, struct device *device, struct buffers *buffers,

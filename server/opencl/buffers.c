@@ -169,6 +169,12 @@ struct buffer *buffers_take_resident(struct buffers *buffers, struct blob *sourc
     return use(buffers, buffer);
 }
 
+bool buffers_copy_is_in_use(struct buffers *buffers, const struct blob *source)
+{
+    struct buffer **link = find_resident(buffers, source, NULL);
+    return link && (*link)->users > 0;
+}
+
 void buffers_make_resident(struct buffers *buffers, struct buffer *buffer, struct blob *source,
                            const struct packing *packing)
 {

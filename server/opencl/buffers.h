@@ -39,6 +39,9 @@ struct buffer *buffers_take(struct buffers *buffers, int64_t size_bytes, struct 
 /* The resident copy of a stored blob, or NULL. packing is NULL for a plain copy. Must not be written. */
 struct buffer *buffers_take_resident(struct buffers *buffers, struct blob *source, const struct packing *packing);
 
+/* Whether a job is using the plain copy of this blob, so that it takes no more room to use it again. */
+bool buffers_copy_is_in_use(struct buffers *buffers, const struct blob *source);
+
 /* Keeps a filled buffer as that copy, if there is none yet. It must still be given back. */
 void buffers_make_resident(struct buffers *buffers, struct buffer *buffer, struct blob *source,
                            const struct packing *packing);

@@ -270,6 +270,8 @@ enum execution_stage execution_poll(struct execution *execution, struct error *e
         execution->stage = progress < 0 ? EXECUTION_FAILED : stage_after(execution);
         execution->is_busy = execution->stage != EXECUTION_DONE && execution->stage != EXECUTION_BETWEEN_SLICES;
         const struct execution_setup *setup = &execution->setup;
+        if (execution->stage == EXECUTION_BETWEEN_SLICES)
+            bindings_keep_uploads(&execution->bindings, setup->device, setup->buffers, setup->workload);
         if (execution->stage == EXECUTION_DONE && workload_status(setup->workload) == PLAN_STATUS_OK)
             bindings_keep_copies(&execution->bindings, setup->device, setup->buffers, setup->workload);
     }

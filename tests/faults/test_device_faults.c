@@ -156,6 +156,22 @@ TEST(a_gpu_with_32_kib_of_local_memory)
     rig_stop(&rig);
 }
 
+TEST(a_short_job_shares_a_long_ones_matrix_that_fits_the_gpu_once)
+{
+    struct rig rig = rig_create();
+    rig.board->poses_as_gpu = true;
+    rig_start(&rig, LIST("--device-memory", "12M", "--max-flops", "1e18", "--drain-s", "0"), NULL);
+    expect_status(http_put(rig.daemon, "/v1/matrices/w", npy_encode(tensor_filled(F32, SHAPE(2 << 20), 2))), 201);
+    struct bytes endless = json("{'a': {'name': 'w', 'shape': [64, 1000000000], 'strides': [1, 0]}, 'dtype': 'f32',"
+                                " 'b': {'data': [1], 'shape': [1000000000, 16], 'strides': [0, 0]}}");
+    expect_status(http_post(rig.daemon, "/v1/matmul?async=true&kernel=naive", endless), 202);
+    WAIT_UNTIL(daemon_status(rig.daemon, "running") == 1);
+    struct bytes brief = json("{'a': {'name': 'w', 'shape': [2, 3], 'strides': [3, 1]}, 'b': [1, 2, 3]}");
+    expect_field(http_post(rig.daemon, "/v1/matmul?kernel=naive", brief), "data", "[12,12]");
+    assert_int_equal(daemon_status(rig.daemon, "running"), 1);
+    rig_stop(&rig);
+}
+
 TEST(a_device_without_f64_suggests_f32)
 {
     struct rig rig = rig_create();
@@ -179,5 +195,6 @@ int main(void)
                      cmocka_unit_test(an_auto_job_moves_on_from_a_device_that_stays_broken),
                      cmocka_unit_test(the_watchdog_ends_the_process_when_a_slice_hangs),
                      cmocka_unit_test(a_gpu_with_32_kib_of_local_memory),
+                     cmocka_unit_test(a_short_job_shares_a_long_ones_matrix_that_fits_the_gpu_once),
                      cmocka_unit_test(a_device_without_f64_suggests_f32));
 }
