@@ -145,6 +145,29 @@ static struct run *slot_to_start(struct scheduler *scheduler, enum lane lane)
     return lane != LANE_BRIEF || can_compute(scheduler) ? free_slot : NULL;
 }
 
+static bool runs_long_job(const struct scheduler *scheduler)
+{
+    for (int slot = 0; slot < RUNS_PER_LANE; slot++)
+        if (scheduler->runs[LANE_MANY_SLICES * RUNS_PER_LANE + slot].jobs.first)
+            return true;
+    return false;
+}
+
+/* A job leaves device memory for older ones in the other lanes, or a busy lane could keep them out for ever. A short
+   one does not while a long job runs, since it would then wait for all of that. */
+static bool has_room_for(const struct scheduler *scheduler, const struct job *job)
+{
+    struct buffers *buffers = scheduler->setup.buffers;
+    int64_t need_bytes = bindings_need_bytes(buffers, &job->workload), older_bytes = 0;
+    bool gives_way = lane_of(job) == LANE_MANY_SLICES || !runs_long_job(scheduler);
+    for (enum lane lane = 0; gives_way && lane < LANE_COUNT; lane++) {
+        const struct job *other = scheduler->waiting[lane].first;
+        if (other && other->accepted_ms < job->accepted_ms)
+            older_bytes += bindings_need_bytes(buffers, &other->workload);
+    }
+    return buffers_have_room(buffers, need_bytes + older_bytes);
+}
+
 static void open_run(struct scheduler *scheduler, struct run *run, struct job_queue *waiting)
 {
     struct job *leader = job_queue_pop(waiting);
@@ -183,7 +206,7 @@ static bool start_next(struct scheduler *scheduler, enum lane lane)
         return true;
     }
     struct run *run = slot_to_start(scheduler, lane);
-    if (!run || !bindings_have_room(scheduler->setup.buffers, &job->workload))
+    if (!run || !has_room_for(scheduler, job))
         return false;
     open_run(scheduler, run, waiting);
     return true;

@@ -90,13 +90,13 @@ static void take_residents(struct bindings *bindings, struct device *device, str
     }
 }
 
-bool bindings_have_room(struct buffers *buffers, const struct workload *workload)
+int64_t bindings_need_bytes(struct buffers *buffers, const struct workload *workload)
 {
     int64_t need_bytes = workload_device_bytes(workload);
     for (int id = BUFFER_A; id <= BUFFER_C; id++)
         if (stored_operand(workload, id) && buffers_copy_is_in_use(buffers, workload->blobs[id]))
             need_bytes -= workload_buffer_bytes(workload, id);
-    return buffers_have_room(buffers, need_bytes);
+    return need_bytes;
 }
 
 bool bindings_acquire(struct bindings *bindings, struct device *device, struct buffers *buffers,

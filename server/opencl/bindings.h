@@ -26,8 +26,8 @@ struct bindings {
     bool is_filled[PLAN_MAX_BUFFERS]; /* it is a resident copy, so needs no upload or pack launch */
 };
 
-/* Whether the workload's buffers fit beside those in use. */
-bool bindings_have_room(struct buffers *buffers, const struct workload *workload);
+/* What the workload would add to the buffers in use. */
+int64_t bindings_need_bytes(struct buffers *buffers, const struct workload *workload);
 
 /* Release the bindings after a failure too. */
 bool bindings_acquire(struct bindings *bindings, struct device *device, struct buffers *buffers,

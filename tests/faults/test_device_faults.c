@@ -156,19 +156,55 @@ TEST(a_gpu_with_32_kib_of_local_memory)
     rig_stop(&rig);
 }
 
-TEST(a_short_job_shares_a_long_ones_matrix_that_fits_the_gpu_once)
+/* A GPU with room for only one of the stored matrices v and w. */
+static struct rig start_small_gpu(void)
 {
     struct rig rig = rig_create();
     rig.board->poses_as_gpu = true;
     rig_start(&rig, LIST("--device-memory", "12M", "--max-flops", "1e18", "--drain-s", "0"), NULL);
-    expect_status(http_put(rig.daemon, "/v1/matrices/w", npy_encode(tensor_filled(F32, SHAPE(2 << 20), 2))), 201);
-    struct bytes endless = json("{'a': {'name': 'w', 'shape': [64, 1000000000], 'strides': [1, 0]}, 'dtype': 'f32',"
-                                " 'b': {'data': [1], 'shape': [1000000000, 16], 'strides': [0, 0]}}");
-    expect_status(http_post(rig.daemon, "/v1/matmul?async=true&kernel=naive", endless), 202);
-    WAIT_UNTIL(daemon_status(rig.daemon, "running") == 1);
-    struct bytes brief = json("{'a': {'name': 'w', 'shape': [2, 3], 'strides': [3, 1]}, 'b': [1, 2, 3]}");
-    expect_field(http_post(rig.daemon, "/v1/matmul?kernel=naive", brief), "data", "[12,12]");
+    struct bytes twos = npy_encode(tensor_filled(F32, SHAPE(2 << 20), 2));
+    expect_status(http_put(rig.daemon, "/v1/matrices/v", twos), 201);
+    expect_status(http_put(rig.daemon, "/v1/matrices/w", twos), 201);
+    return rig;
+}
+
+#define ENDLESS_ON_W                                                                                                   \
+    "{'a': {'name': 'w', 'shape': [2, 10000000000], 'strides': [1, 0]}, 'dtype': 'f32',"                               \
+    " 'b': {'data': [1], 'shape': [10000000000, 4], 'strides': [0, 0]}}"
+#define BRIEF_ON(name) "{'a': {'name': '" name "', 'shape': [2, 3], 'strides': [3, 1]}, 'b': [1, 2, 3]}"
+
+/* Returns the job's path. */
+static const char *submit_naive(const struct rig *rig, const char *body)
+{
+    struct reply accepted = http_post(rig->daemon, "/v1/matmul?async=true&kernel=naive", json("%s", body));
+    return reply_header(expect_status(accepted, 202), "Location");
+}
+
+static void await_state(const struct rig *rig, const char *job, const char *state)
+{
+    WAIT_UNTIL(strcmp(reply_string(http_get(rig->daemon, job), "state"), state) == 0);
+}
+
+TEST(a_short_job_shares_a_long_ones_matrix_that_fits_the_gpu_once)
+{
+    struct rig rig = start_small_gpu();
+    await_state(&rig, submit_naive(&rig, ENDLESS_ON_W), "running");
+    expect_field(http_post(rig.daemon, "/v1/matmul?kernel=naive", json(BRIEF_ON("w"))), "data", "[12,12]");
     assert_int_equal(daemon_status(rig.daemon, "running"), 1);
+    rig_stop(&rig);
+}
+
+TEST(later_jobs_do_not_keep_one_out_of_the_gpus_memory)
+{
+    struct rig rig = start_small_gpu();
+    const char *first = submit_naive(&rig, ENDLESS_ON_W);
+    await_state(&rig, first, "running");
+    expect_status(http_post(rig.daemon, "/v1/matmul?kernel=naive", json(BRIEF_ON("w"))), 200);
+    const char *waiting = submit_naive(&rig, BRIEF_ON("v")), *later = submit_naive(&rig, ENDLESS_ON_W);
+    sleep_ms(100);
+    http_delete(rig.daemon, first);
+    await_state(&rig, waiting, "done");
+    await_state(&rig, later, "running");
     rig_stop(&rig);
 }
 
@@ -196,5 +232,6 @@ int main(void)
                      cmocka_unit_test(the_watchdog_ends_the_process_when_a_slice_hangs),
                      cmocka_unit_test(a_gpu_with_32_kib_of_local_memory),
                      cmocka_unit_test(a_short_job_shares_a_long_ones_matrix_that_fits_the_gpu_once),
+                     cmocka_unit_test(later_jobs_do_not_keep_one_out_of_the_gpus_memory),
                      cmocka_unit_test(a_device_without_f64_suggests_f32));
 }
