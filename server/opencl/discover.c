@@ -82,10 +82,12 @@ static struct device_caps read_caps(cl_platform_id platform, cl_device_id id)
     return caps;
 }
 
-static const char *reason_unusable(cl_device_id id)
+static const char *reason_unusable(cl_device_id id, const struct device_caps *caps)
 {
-    if (!number_of(id, CL_DEVICE_AVAILABLE) || !number_of(id, CL_DEVICE_MAX_WORK_GROUP_SIZE))
+    if (!number_of(id, CL_DEVICE_AVAILABLE))
         return "it is not available";
+    if (!caps->max_work_group_size || !caps->max_alloc_bytes || !caps->global_mem_bytes)
+        return "it does not report its limits";
     if (!number_of(id, CL_DEVICE_COMPILER_AVAILABLE))
         return "it has no compiler";
     return number_of(id, CL_DEVICE_ENDIAN_LITTLE) ? NULL : "it is big-endian";
@@ -131,7 +133,7 @@ int device_discover(struct device_handle handles[DEVICE_MAX_COUNT])
             continue;
         for (cl_uint d = 0; d < id_count && d < DEVICE_MAX_COUNT && count < DEVICE_MAX_COUNT; d++) {
             handles[count] = (struct device_handle){ids[d], read_caps(platforms[p], ids[d])};
-            const char *reason = reason_unusable(ids[d]);
+            const char *reason = reason_unusable(ids[d], &handles[count].caps);
             if (reason)
                 log_warning("skipping %s: %s", handles[count].caps.name, reason);
             else
