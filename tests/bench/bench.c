@@ -8,7 +8,7 @@
 
 void bench_record(struct bench *bench, const struct figure *figure)
 {
-    (void)fprintf(bench->figures, "%s\t%s\t%s\t%s\t%s\t%.6g\t%s\t%.4g\t%.3g\n", bench->handle.caps.name,
+    (void)fprintf(bench->figures, "%s\t%s\t%s\t%s\t%s\t%.6g\t%s\t%.6g\t%.3g\n", bench->handle.caps.name,
                   figure->section, figure->row, figure->mode, figure->contender, figure->value, figure->unit,
                   figure->ratio, figure->relative_error);
     (void)fflush(bench->figures);
