@@ -129,6 +129,10 @@ static bool start_daemon(struct loop *loop, struct daemon *daemon, int64_t defau
                                            {MHD_OPTION_END, 0, NULL}};
     int64_t buffer_bytes = settings->connection_buffer_bytes ? settings->connection_buffer_bytes : default_bytes;
     unsigned flags = MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET | MHD_ALLOW_SUSPEND_RESUME | MHD_USE_ERROR_LOG;
+#if MHD_VERSION >= 0x00097707
+    /* One thread at a time uses it. Unless told so, it takes up an added connection later rather than in the call. */
+    flags |= MHD_USE_NO_THREAD_SAFETY;
+#endif
     /* clang-format off */
     daemon->library = MHD_start_daemon(flags | (service->tls_cert ? MHD_USE_TLS : 0), 0, NULL, NULL,
         connection_on_request, loop,

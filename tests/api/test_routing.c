@@ -42,7 +42,8 @@ TEST(encodings_that_are_not_supported_are_named)
         CALL(daemon, .path = "/v1/matmul", .body = bytes_of(SMALL_PRODUCT), .headers = LIST("Content-Encoding: gzip")),
         415, "unsupported_media", "gzip");
     int *peer = peer_sending(daemon, request_head("POST", "/v1/matmul", 0, "Transfer-Encoding: gzip\r\n"));
-    expect_error(socket_read_reply(*peer), 400, "bad_request", "Transfer-Encoding");
+    /* From version 1.0, libmicrohttpd gives this answer itself. */
+    expect_text(expect_status(socket_read_reply(*peer), 400).body.data, "Transfer-Encoding");
 }
 
 TEST(what_is_not_http_harms_nothing)
