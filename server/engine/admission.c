@@ -40,14 +40,10 @@ bool engine_has_room(struct engine *engine, struct error *err)
     return true;
 }
 
-/* An empty result still has a shape to print and loops to set up, so a zero extent counts as 1. */
 static int64_t reply_bytes(const struct problem *problem)
 {
     struct view reply = problem_reply_view(problem);
-    int64_t size_bytes = (int64_t)(dtype_size(reply.dtype) + (problem->top_k ? sizeof(int64_t) : 0));
-    for (int axis = 0; axis < reply.rank; axis++)
-        size_bytes = saturating_mul(size_bytes, max_i64(reply.shape[axis], 1));
-    return size_bytes;
+    return view_counted_bytes(&reply, dtype_size(reply.dtype) + (problem->top_k ? sizeof(int64_t) : 0));
 }
 
 static bool check_limits(const struct job *job, struct error *err)
@@ -59,13 +55,13 @@ static bool check_limits(const struct job *job, struct error *err)
                          job->request.timeout_ms, settings->timeout_ms);
     /* As text, a number takes several times its bytes. */
     bool is_text = job->request.format == FORMAT_JSON;
-    bool fits_as_binary = reply_bytes(&job->problem) <= settings->max_result_bytes;
-    if (reply_bytes(&job->problem) > settings->max_result_bytes / (is_text ? 4 : 1))
+    int64_t size_bytes = reply_bytes(&job->problem);
+    bool fits_as_binary = size_bytes <= settings->max_result_bytes;
+    if (size_bytes > settings->max_result_bytes / (is_text ? 4 : 1))
         return error_set(err, ERROR_TOO_LARGE,
                          "a result of shape %s in %s counts as %s%" PRId64 " bytes but max_result is %" PRId64 "%s",
-                         view_shape_text(&reply).text, dtype_name(reply.dtype),
-                         reply_bytes(&job->problem) == INT64_MAX ? "over " : "", reply_bytes(&job->problem),
-                         settings->max_result_bytes,
+                         view_shape_text(&reply).text, dtype_name(reply.dtype), size_bytes == INT64_MAX ? "over " : "",
+                         size_bytes, settings->max_result_bytes,
                          fits_as_binary ? ", and JSON may take a quarter of that; try format=npy" : "");
     double flops = problem_flops(&job->problem);
     double limit = settings->max_flops > 0 && settings->max_flops < MAX_COUNTABLE_FLOPS ? settings->max_flops

@@ -29,6 +29,14 @@ int64_t view_size_bytes(const struct view *view)
     return saturating_mul(view_element_count(view), (int64_t)dtype_size(view->dtype));
 }
 
+int64_t view_counted_bytes(const struct view *view, size_t element_bytes)
+{
+    int64_t size_bytes = (int64_t)element_bytes;
+    for (int axis = 0; axis < view->rank; axis++)
+        size_bytes = saturating_mul(size_bytes, max_i64(view->shape[axis], 1));
+    return size_bytes;
+}
+
 bool view_is_contiguous(const struct view *view)
 {
     if (view_element_count(view) == 0)

@@ -28,6 +28,9 @@ struct view view_contiguous(enum dtype dtype, int rank, const int64_t *shape);
 int64_t view_element_count(const struct view *view);
 int64_t view_size_bytes(const struct view *view);
 
+/* For limits, where an empty axis counts as 1: the other axes still have to be printed and looped over. Saturates. */
+int64_t view_counted_bytes(const struct view *view, size_t element_bytes);
+
 bool view_is_contiguous(const struct view *view);
 
 /* Gives a view from view_contiguous() its blob. */

@@ -25,19 +25,10 @@ static bool write_entry(void *writer, const char *name, const struct view *matri
     return true;
 }
 
-/* An empty axis counts as 1, since the other axes still have to be printed. */
-static int64_t counted_bytes(const struct view *matrix, enum dtype dtype)
-{
-    struct view counted = view_contiguous(dtype, matrix->rank, matrix->shape);
-    for (int axis = 0; axis < counted.rank; axis++)
-        counted.shape[axis] += counted.shape[axis] == 0;
-    return view_size_bytes(&counted);
-}
-
 /* A view with zero strides is small to send and may be huge to hold. */
 static bool check_stored_size(struct exchange *exchange, struct error *err)
 {
-    int64_t size_bytes = counted_bytes(matrix_of(exchange), exchange->request.dtype);
+    int64_t size_bytes = view_counted_bytes(matrix_of(exchange), dtype_size(exchange->request.dtype));
     int64_t limit_bytes = exchange->service->limits->memory_bytes;
     return size_bytes <= limit_bytes ||
            error_set(err, ERROR_TOO_LARGE, "the matrix counts as %lld bytes; memory is %lld", (long long)size_bytes,
@@ -96,7 +87,7 @@ static void render(struct exchange *exchange)
 /* A binary reply costs nothing to make, so only JSON has a limit. */
 static bool check_printed_size(struct exchange *exchange, struct error *err)
 {
-    int64_t size_bytes = counted_bytes(matrix_of(exchange), matrix_of(exchange)->dtype);
+    int64_t size_bytes = view_counted_bytes(matrix_of(exchange), dtype_size(matrix_of(exchange)->dtype));
     int64_t limit_bytes = exchange->service->limits->max_result_bytes / 4;
     return exchange->request.format != FORMAT_JSON || size_bytes <= limit_bytes ||
            error_set(err, ERROR_TOO_LARGE,
