@@ -4,4 +4,4 @@ PYTHON_TOOLS += tritonclient[http]==2.75.0 ml_dtypes
 .PHONY: test-inference
 
 test-inference: $(BUILD)/matmuld venv
-	@TEST_DAEMON=$${TEST_DAEMON:-$(BUILD)/matmuld} $(VENV)/bin/python -B tests/inference/check_tritonclient.py
+	@$(RUN_VENV_PYTHON) tests/inference/check_tritonclient.py

@@ -12,8 +12,8 @@ test-dask: $(BUILD)/matmuld venv
 	@$(RUN_PYTEST) tests/client/test_dask.py
 
 bench-python: $(BUILD)/matmuld venv
-	@TEST_DAEMON=$${TEST_DAEMON:-$(BUILD)/matmuld} $(VENV)/bin/python -B tests/client/bench_python.py $(BENCH_FLAGS)
+	@$(RUN_VENV_PYTHON) tests/client/bench_python.py $(BENCH_FLAGS)
 
 # The examples in the docs use every client, and Dask.
-test-docs: RUN_NUMPY_PYTHON = TEST_DAEMON=$${TEST_DAEMON:-$(BUILD)/matmuld} $(VENV)/bin/python -B
+test-docs: RUN_NUMPY_PYTHON = $(RUN_VENV_PYTHON)
 test-docs: clients venv

@@ -23,7 +23,7 @@ test-blas: $(BUILD)/tests/blas/test_blas
 numpy-packages:
 	@$(NUMPY_PYTHON) -c 'import numpy' 2>/dev/null || scripts/install-packages.sh python3-numpy
 
-RUN_NUMPY_PYTHON = TEST_DAEMON=$${TEST_DAEMON:-$(BUILD)/matmuld} $(NUMPY_PYTHON) -B
+RUN_NUMPY_PYTHON = $(WITH_DAEMON) $(NUMPY_PYTHON) -B
 
 test-numpy: $(BUILD)/matmuld numpy-packages
 	@$(RUN_NUMPY_PYTHON) tests/numpy/compare.py --cases $(CASES) --seed $(SEED) $(NUMPY_FLAGS)

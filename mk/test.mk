@@ -4,6 +4,9 @@ SUPPORT_LIBS := -lcmocka -lcurl -lcjson -lm
 API_TESTS := $(patsubst %.c,$(BUILD)/%,$(sort $(wildcard tests/api/test_*.c)))
 API_HELPERS := $(patsubst %.c,$(BUILD)/obj/%.o,$(filter-out tests/api/test_%,$(wildcard tests/api/*.c)))
 RUN_TESTS := scripts/run-tests.sh
+# For tests in Python, which cannot find the daemon beside themselves.
+WITH_DAEMON = TEST_DAEMON=$${TEST_DAEMON:-$(BUILD)/matmuld}
+RUN_VENV_PYTHON = $(WITH_DAEMON) $(VENV)/bin/python -B
 
 export TEST_CACHE_DIR ?= $(abspath $(BUILD))/test-cache
 

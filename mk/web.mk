@@ -5,7 +5,7 @@ CI_PACKAGES += $(BROWSER_PACKAGES)
 
 .PHONY: test-openapi test-page
 
-RUN_PYTEST = TEST_DAEMON=$${TEST_DAEMON:-$(BUILD)/matmuld} $(VENV)/bin/python -B -m pytest -q -rs -p no:cacheprovider
+RUN_PYTEST = $(RUN_VENV_PYTHON) -m pytest -q -rs -p no:cacheprovider
 
 test-openapi: $(BUILD)/matmuld venv
 	@$(RUN_PYTEST) tests/web/test_openapi.py
