@@ -1,7 +1,6 @@
 """The Python client against a real daemon."""
 
 import contextlib
-import http.client
 import io
 import multiprocessing
 import pickle
@@ -49,8 +48,8 @@ def client(address):
 def connections(monkeypatch):
     """Those that are opened from now on."""
     opened = []
-    connect = http.client.HTTPConnection.connect
-    monkeypatch.setattr(http.client.HTTPConnection, "connect", lambda self: opened.append(connect(self)))
+    connect = socket.create_connection
+    monkeypatch.setattr(socket, "create_connection", lambda *where: opened.append(connect(*where)) or opened[-1])
     return opened
 
 
@@ -175,6 +174,7 @@ def test_a_long_job_is_waited_for_and_cancelled(client):
         (lambda client: client.submit(A, B, operation="sub"), ValueError, None, "sub"),
         (lambda client: Client("ftp://unused"), ValueError, None, "http://"),
         (lambda client: Client(client.url, "two\nlines"), ValueError, None, "one line"),
+        (lambda client: client.put("a", A, if_match="*\r\nHost: b"), ValueError, None, "if_match must be one line"),
     ],
 )
 def test_errors_name_their_cause(client, call, kind, status, mention):
@@ -193,6 +193,9 @@ def test_other_servers_are_not_taken_for_the_daemon():
         (b"HTTP/1.1 200 OK\r\nContent-Type: text/html\r\n\r\n<p>Hello", matmuld.BadReply, "Hello"),
         (npy[:-1], matmuld.ConnectionFailed, "ended early"),
         (npy[:70], matmuld.ConnectionFailed, "not a whole"),
+        (npy[:30], matmuld.ConnectionFailed, "cut short"),
+        (b"SSH-2.0-OpenSSH\r\n", matmuld.ConnectionFailed, "begins with b'SSH"),
+        (b"", matmuld.ConnectionFailed, "closed"),
     ]:
         with impostor(reply) as client, pytest.raises(kind, match=mention):
             client.matmul(A, B)
@@ -200,6 +203,24 @@ def test_other_servers_are_not_taken_for_the_daemon():
         unlistening.bind(("127.0.0.1", 0))
         with pytest.raises(matmuld.ConnectionFailed, match="refused"):
             Client(f"127.0.0.1:{unlistening.getsockname()[1]}").status()
+
+
+def test_a_reply_as_proxies_reframe_it():
+    file = io.BytesIO()
+    np.save(file, A)
+    np.save(file, B)
+    body = file.getvalue()
+    pieces = [body[at : at + 7] for at in range(0, len(body), 7)]
+    chunks = b"".join(b"%x\r\n%s\r\n" % (len(piece), piece) for piece in [*pieces, b""])
+    head = b"HTTP/1.1 200\r\ncontent-type:application/x-npy\r\n"
+    for reply in [
+        head + b"Transfer-Encoding: Chunked\r\n\r\n" + chunks,
+        head + b"Connection: close\r\n\r\n" + body,
+        b"HTTP/1.1 103 Early Hints\r\nLink: </>\r\n\r\n" + head + b"CONTENT-LENGTH: %d\r\n\r\n" % len(body) + body,
+    ]:
+        with impostor(reply) as client:
+            first, second = client.matmul(A, B, top_k=1)
+        assert np.array_equal(first, A) and np.array_equal(second, B)
 
 
 def test_no_operand_or_result_is_copied(client):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import io
 import mmap
 import os
@@ -29,6 +30,7 @@ _OPERAND_TYPES = {**NUMPY_TYPES, "bool": "b1", "i16": "i2", "u8": "u1", "u16": "
 _NAMES = {code: name for name, code in _OPERAND_TYPES.items()}
 
 
+@functools.lru_cache(maxsize=64)
 def dtype_name(dtype: np.dtype[Any]) -> str | None:
     """The daemon's name for the type, if it has one and the bytes are in the daemon's order."""
     return None if dtype.str[0] == ">" or dtype.names else _NAMES.get(dtype.str[1:])
@@ -48,16 +50,28 @@ def _bytes_of(array: Array) -> memoryview:
     return array.reshape(-1).view(np.uint8).data
 
 
+# NumPy takes tens of microseconds to write or read a header, and a program's calls repeat a few.
+@functools.lru_cache(maxsize=256)
+def _write_header(descr: str, in_fortran_order: bool, shape: tuple[int, ...]) -> memoryview:
+    header = io.BytesIO()
+    npy.write_array_header_1_0(header, {"descr": descr, "fortran_order": in_fortran_order, "shape": shape})
+    return memoryview(header.getvalue())
+
+
+@functools.lru_cache(maxsize=256)
+def _read_header(header: bytes) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    stream = io.BytesIO(header)
+    npy.read_magic(stream)
+    return npy.read_array_header_1_0(stream)
+
+
 def encode(array: Array) -> list[memoryview]:
     """A header and the data. Only an array that is in neither C nor Fortran order is copied."""
     if array.dtype.kind not in "biufcV" or array.dtype.names:
         raise TypeError(f"an operand must hold numbers, not {array.dtype}")
     in_fortran_order = array.flags.f_contiguous and not array.flags.c_contiguous
-    header = io.BytesIO()
-    npy.write_array_header_1_0(
-        header, {"descr": array.dtype.str, "fortran_order": in_fortran_order, "shape": array.shape}
-    )
-    return [header.getbuffer(), _bytes_of(np.ascontiguousarray(array.T if in_fortran_order else array))]
+    header = _write_header(array.dtype.str, in_fortran_order, array.shape)
+    return [header, _bytes_of(np.ascontiguousarray(array.T if in_fortran_order else array))]
 
 
 def map_file(path: str | os.PathLike[str]) -> memoryview:
@@ -69,9 +83,9 @@ def map_file(path: str | os.PathLike[str]) -> memoryview:
 
 def decode(stream: io.BufferedIOBase) -> Array:
     """The next file of a reply, read straight into its array."""
+    start = stream.read(npy.MAGIC_LEN + 2)
     try:
-        npy.read_magic(stream)
-        shape, _, dtype = npy.read_array_header_1_0(stream)
+        shape, _, dtype = _read_header(start + stream.read(int.from_bytes(start[npy.MAGIC_LEN :], "little")))
     except ValueError as error:
         raise ConnectionError(f"the reply is not a whole .npy file: {error}") from error
     if dtype.hasobject:

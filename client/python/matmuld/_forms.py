@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import secrets
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 from urllib.parse import quote
 
@@ -31,3 +31,10 @@ class Form(list[memoryview]):
 
     def _add_text(self, text: str) -> None:
         self.append(memoryview(text.encode()))
+
+
+def pack(document: Any, parts: Sequence[tuple[str, Any]]) -> list[memoryview]:
+    """The document and its parts say the same. JSON is quicker for both sides, where no array has to travel."""
+    if any(isinstance(value, np.ndarray) for _, value in parts):
+        return Form(parts)
+    return [memoryview(json.dumps(document).encode())]

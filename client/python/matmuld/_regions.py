@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import math
 import mmap
 import os
@@ -35,6 +36,7 @@ class Region(mmap.mmap):
     """It ends with end(), or when the last array in it has gone."""
 
     id: str
+    address: int
     filled_s: float  # when a call last needed much of it
     _connection: socket.socket
     _owner: int
@@ -56,6 +58,7 @@ class Region(mmap.mmap):
             finally:
                 os.close(descriptor)
             region.id, region.filled_s = offer["id"], time.monotonic()
+            region.address = ctypes.addressof(ctypes.c_char.from_buffer(region))
             region._connection, region._owner = connection, os.getpid()
             region.end = weakref.finalize(region, _disconnect, connection, region._owner)
             undo.pop_all()

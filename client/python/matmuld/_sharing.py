@@ -49,15 +49,11 @@ def _arrays_in(document: Any) -> list[Array]:
     return [document] if isinstance(document, np.ndarray) else []
 
 
-def _address(array: Array) -> int:
-    return int(array.__array_interface__["data"][0])
-
-
 def _view_in(region: Region | None, array: Array) -> dict[str, Any] | None:
     """The array as an operand, if it lies in the region in whole elements."""
     if region is None:
         return None
-    steps = [_address(array) - _address(np.frombuffer(region, np.uint8)), *array.strides]
+    steps = [array.__array_interface__["data"][0] - region.address, *array.strides]
     if any(step % array.itemsize for step in steps):
         return None
     offset, *strides = (step // array.itemsize for step in steps)

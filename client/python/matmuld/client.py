@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ._arrays import NUMPY_TYPES, Array, encode, map_file, numpy_dtype
-from ._forms import Form
+from ._forms import pack
 from ._operator import Operator, TypeName
 from ._options import option_texts
 from ._sharing import Request, Sharing
@@ -127,7 +127,7 @@ class Client:
         parts = [*(("operands", factor) for factor in listed), *addend.items()]
         document, options = {"operands": listed, **addend}, {**options, "equation": equation}
         expected_bytes = _guess_result_bytes(factors[0], factors[-1]) if len(factors) > 1 else 0
-        return self._result(self._send("einsum", document, lambda: Form(parts), options, expected_bytes=expected_bytes))
+        return self._result(self._send("einsum", document, lambda: pack(document, parts), options, expected_bytes=expected_bytes))
 
     def steps(
         self, steps: Sequence[Mapping[str, Any]], inputs: Mapping[str, Operand] | None = None, **options: Any
@@ -238,7 +238,7 @@ class Client:
             *((f"inputs[{key}]", value) for key, value in document["inputs"].items()),
         ]
         stores = bool(steps) and steps[-1].get("store") is not None
-        return self._send("steps", document, lambda: Form(parts), options, is_async, stores=stores)
+        return self._send("steps", document, lambda: pack(document, parts), options, is_async, stores=stores)
 
     def _compute(
         self, route: str, a: Operand, b: Operand, c: Operand | None, options: Mapping[str, Any], is_async: bool = False
@@ -346,10 +346,10 @@ class Matrix(Operator):
         if client.url != self.client.url:
             raise ValueError(f"{label} is stored at {self.client.url}, not at {client.url}")
 
-    def _as_view(self, client: Client) -> dict[str, Any]:
+    def _as_view(self, client: Client) -> str | dict[str, Any]:
         self._check_home(client, self.name)
         if not self.is_transposed:
-            return {"name": self.name}
+            return self.name
         strides = [math.prod(self.shape[axis + 1 :]) for axis in range(self.ndim - 2)]
         return {"name": self.name, "shape": self.shape, "strides": [*strides, 1, self.shape[-2]]}
 
