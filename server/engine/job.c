@@ -105,6 +105,12 @@ const char *job_state_name(enum job_state state)
     return names[state];
 }
 
+bool job_leaves_cores_free(const struct job *job)
+{
+    const struct device *device = job->device;
+    return device && device_caps(device)->type != DEVICE_TYPE_CPU;
+}
+
 const struct outcome *job_outcome(const struct job *job)
 {
     return &job->outcome;

@@ -18,6 +18,9 @@ const char *job_id(const struct job *job);
 enum job_state job_state(const struct job *job);
 const char *job_state_name(enum job_state state); /* "queued" */
 
+/* It has been placed on a device other than the host's own processor. */
+bool job_leaves_cores_free(const struct job *job);
+
 /* Unchanging once the job has finished: the outcome after done, the error after failed or cancelled. */
 const struct outcome *job_outcome(const struct job *job);
 const struct error *job_error(const struct job *job);

@@ -20,8 +20,10 @@ enum {
     POLLS_BEFORE_SUSPENDING = 2
 };
 
-/* With a core to spare, polling for a short job's end is quicker than being woken for it. */
+/* With a core to spare, polling for a short job's end is quicker than being woken for it; so is polling for its
+   caller's next request. A CPU device wants its cores back sooner. */
 #define SPIN_MS 0.3
+#define GPU_SPIN_MS 5.0
 
 static const struct http_settings *settings_of(const struct connection *connection)
 {
@@ -307,11 +309,18 @@ static void act(struct connection *connection)
     connection->working_since_ms = clock_now_ms();
 }
 
+static bool has_gpu_job(const struct connection *connection)
+{
+    const struct exchange *exchange = &connection->exchange;
+    return exchange->is_watching && job_leaves_cores_free(exchange->job);
+}
+
 /* Until it is suspended, libmicrohttpd asks again at every turn. Suspending and resuming take five system calls, and
    under load a short job is back within a turn or two. */
 static void keep_waiting(struct connection *connection)
 {
-    bool spins = connection->loop->service->has_spare_cores && clock_now_ms() < connection->working_since_ms + SPIN_MS;
+    bool spins = connection->loop->service->has_spare_cores &&
+                 clock_now_ms() < connection->working_since_ms + (has_gpu_job(connection) ? GPU_SPIN_MS : SPIN_MS);
     if (++connection->polls > POLLS_BEFORE_SUSPENDING && !spins) {
         connection->is_suspended = true;
         MHD_suspend_connection(connection->library);
@@ -368,6 +377,9 @@ void connection_on_request_end(void *context, struct MHD_Connection *library, vo
         connection->cut_reason = loss;
         return;
     }
+    if (*request_context && loop->service->has_spare_cores && connection->exchange.job &&
+        job_leaves_cores_free(connection->exchange.job))
+        loop->awake_until_ms = clock_now_ms() + SPIN_MS;
     if (*request_context)
         exchange_end(&connection->exchange, ending == MHD_REQUEST_TERMINATED_COMPLETED_OK ? NULL : loss);
     *request_context = NULL;

@@ -63,7 +63,8 @@ static int sleep_limit_ms(struct loop *loop)
     bool needs_sweep = loop->connections || (loop == loop->service->loops[0] && !loop->accepting);
     if (!needs_sweep)
         return -1;
-    double limit_ms = fmax(ceil(loop->next_sweep_ms - clock_now_ms()), 0);
+    double now_ms = clock_now_ms();
+    double limit_ms = now_ms < loop->awake_until_ms ? 0 : fmax(ceil(loop->next_sweep_ms - now_ms), 0);
     for (struct daemon *daemon = loop->daemons; daemon < loop->daemons + BUFFER_CLASS_COUNT; daemon++) {
         MHD_UNSIGNED_LONG_LONG timeout_ms;
         daemon->is_due = MHD_get_timeout(daemon->library, &timeout_ms) == MHD_YES && timeout_ms == 0;

@@ -29,7 +29,7 @@ struct loop {
     struct connection *adopting;    /* on its way through MHD_add_connection() */
     struct connection *large[MAX_LARGE_BUFFERS];
     int surplus_count; /* all are on the first loop */
-    double next_sweep_ms;
+    double next_sweep_ms, awake_until_ms;
     bool accepting, stopping, has_thread;
     uint64_t request_id_state;
     char library_message[256]; /* libmicrohttpd's latest */
