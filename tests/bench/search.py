@@ -7,9 +7,6 @@ The daemon is at MATMUL_URL. Prints Markdown, and writes figures as layouts.py d
 
 import io
 import math
-import os
-import re
-import socket
 import statistics
 import sys
 import time
@@ -17,9 +14,9 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
-from urllib.parse import urlsplit
 
 import numpy as np
+from bare_request import BareRequest
 
 sys.path.append(str(Path(__file__).resolve().parents[2] / "client" / "python"))
 
@@ -52,29 +49,6 @@ def median_ms(contenders: list[Contender], rounds: int) -> list[float]:
                 turn.append(time.perf_counter() - began)
             own += turn[1:] or turn
     return [1e3 * statistics.median(own) for own in times]
-
-
-class BareRequest:
-    """Bytes that are ready to send on a kept connection, as in the requests section."""
-
-    def __init__(self, target: str, *operands: Any) -> None:
-        url, body = urlsplit(os.environ["MATMUL_URL"]), io.BytesIO()
-        for operand in operands:
-            np.save(body, operand)
-        head = f"POST {target} HTTP/1.1\r\nHost: {url.netloc}\r\nContent-Length: {body.tell()}\r\n\r\n"
-        self.request, self.reply = head.encode() + body.getvalue(), memoryview(bytearray(4 << 20))
-        self.socket = socket.create_connection((url.hostname, url.port or 80))
-
-    def __call__(self) -> memoryview:
-        self.socket.sendall(self.request)
-        received = self.socket.recv_into(self.reply)
-        head = re.match(rb"(?s)HTTP/1.1 200 .*?Content-Length: (\d+).*?\r\n\r\n", self.reply)
-        if not head:
-            sys.exit(f"FAILED: {bytes(self.reply[: min(received, 999)])!r}")
-        end = head.end() + int(head[1])
-        if received < end:
-            self.socket.recv_into(self.reply[received:], end - received, socket.MSG_WAITALL)
-        return self.reply[head.end() : end]
 
 
 def torch_peer(rows: Any) -> Callable[[Any, Case], Contender]:

@@ -5,20 +5,23 @@ usage: steps.py cpu|gpu ROUNDS FIGURES_FILE ROW...
 The daemon is at MATMUL_URL. Prints Markdown, and writes figures as layouts.py does.
 """
 
-import http.client
 import importlib
-import io
 import json
 import math
-import os
 import sys
 import time
-import urllib.parse
+from pathlib import Path
 
 import numpy as np
-from layouts import SETTLE_S, Section, heading, line, values, verdict
+from bare_request import BareRequest
+from layouts import SETTLE_S, Section, heading, line, values
+
+sys.path.append(str(Path(__file__).resolve().parents[2] / "client" / "python"))
+
+from matmuld import Client  # noqa: E402
 
 CALLS_A_TURN = 5
+KEPT = {"store": "result", "ttl_s": 60}  # on the device, as the peer's result is
 EINSUMS = {
     "chain": ("ij,jk,kl->il", 1024),
     "four-index": ("pi,qj,rk,sl,pqrs->ijkl", 48),
@@ -26,28 +29,13 @@ EINSUMS = {
 
 
 class Caller:
-    """Keeps its connection open."""
-
     def __init__(self):
-        self.connection = http.client.HTTPConnection(urllib.parse.urlsplit(os.environ["MATMUL_URL"]).netloc)
+        self.client = Client()
         # Named, so that no other device stands in for it.
-        self.device = json.loads(self.call("GET", "/v1/devices"))["devices"][0]["id"]
+        self.device = self.client.devices()[0]["id"]
 
-    def call(self, method, path, body=None):
-        self.connection.request(method, path, body)
-        reply = self.connection.getresponse()
-        content = reply.read()
-        if reply.status >= 300:
-            sys.exit(f"FAILED: {path}: {content.decode()}")
-        return content
-
-    def store(self, name, array, dtype):
-        file = io.BytesIO()
-        np.save(file, array)
-        self.call("PUT", f"/v1/matrices/{name}?dtype={dtype}", file.getvalue())
-
-    def post(self, route, **fields):
-        return self.call("POST", f"/v1/{route}", json.dumps({**fields, "device": self.device}).encode())
+    def bare(self, route, **fields):
+        return BareRequest(f"/v1/{route}", document=json.dumps({**fields, "device": self.device, "format": "none"}))
 
 
 def least_ms(work, settle_s=0.0):
@@ -70,48 +58,54 @@ def checked_error(name, found, right, most):
     return error
 
 
-def report(section, name, mode, time_ms, kernel_ms, peer_ms, error, target):
+def compare(section, name, mode, requests, from_python, peer, error, most_ms):
+    """`requests` are the bare ones that do the work, and `most_ms` gives the target from the peer's time."""
+
+    def send():
+        return [request() for request in requests]
+
+    def in_kernels_ms():
+        return sum(json.loads(bytes(reply))["timings"]["kernel_ms"] for reply in send())
+
+    peer_ms, time_ms, python_ms, kernel_ms = section.take_turns(
+        peer, least_ms(send), least_ms(from_python), in_kernels_ms
+    )
     section.record(name, mode, "matmuld", time_ms, error=error)
     section.record(name, mode, section.peer_name, peer_ms, peer_ms / time_ms)
-    line(name, *(f"{ms:.3g}" for ms in (time_ms, kernel_ms, peer_ms)), f"{peer_ms / time_ms:.2f}", target)
-
-
-def kernel_ms_of(*replies):
-    return sum(json.loads(reply)["timings"]["kernel_ms"] for reply in replies)
+    target = f"≤ {most_ms(peer_ms):.3g} ms: {'met' if time_ms <= most_ms(peer_ms) else 'missed'}"
+    line(name, *(f"{ms:.3g}" for ms in (time_ms, python_ms, kernel_ms, peer_ms)), f"{peer_ms / time_ms:.2f}", target)
 
 
 def time_einsum(section, caller, equation, size):
     arrays = [values(*[size] * len(term)) for term in equation.split("->")[0].split(",")]
-    names = [f"operand{i}" for i in range(len(arrays))]
-    for name, array in zip(names, arrays, strict=True):
-        caller.store(name, array, "f32")
+    stored = [caller.client.put(f"operand{i}", array) for i, array in enumerate(arrays)]
 
-    def ours(reply_format="none"):
-        return caller.post("einsum", equation=equation, operands=names, format=reply_format)
+    def from_python():
+        return caller.client.einsum(equation, *stored, device=caller.device, **KEPT)
 
     right = np.einsum(equation, *(array.astype(float) for array in arrays), optimize=True)
-    error = checked_error(equation, np.load(io.BytesIO(ours("npy"))), right, 1e-5)
+    error = checked_error(equation, from_python().get(), right, 1e-5)
+    request = caller.bare("einsum", equation=equation, operands=[matrix.name for matrix in stored])
     peer = least_ms(lambda: np.einsum(equation, *arrays, optimize=True), SETTLE_S)
-    peer_ms, time_ms, kernel_ms = section.take_turns(peer, least_ms(ours), lambda: kernel_ms_of(ours()))
-    name = f"`{equation}` at {size}, f32"
-    report(section, name, "f32", time_ms, kernel_ms, peer_ms, error, verdict(peer_ms / time_ms, 1))
+    compare(section, f"`{equation}` at {size}, f32", "f32", [request], from_python, peer, error, lambda ms: ms)
 
 
 def time_layers(section, caller):
     torch = importlib.import_module("torch")
+    client = caller.client
     shapes = {"x": (2048, 4096), "w1": (4096, 11008), "w2": (11008, 4096)}
     arrays = {name: values(*shape) / (1 if name == "x" else math.sqrt(shape[0] / 3)) for name, shape in shapes.items()}
-    for name, array in arrays.items():
-        caller.store(name, array, "bf16")
+    stored = {name: client.put(name, array, dtype="bf16") for name, array in arrays.items()}
     x, w1, w2 = (torch.from_numpy(array).cuda().bfloat16() for array in arrays.values())
-    first, second = {"a": "x", "b": "w1", "activation": "gelu"}, {"a": "h", "b": "w2"}
+    first, second, hidden = {"a": "x", "b": "w1", "activation": "gelu"}, {"a": "h", "b": "w2"}, {**KEPT, "store": "h"}
+    steps = [{"op": "matmul", **first, "as": "h"}, {"op": "matmul", **second}]
 
-    def one_job(**options):
-        steps = [{"op": "matmul", **first, "as": "h"}, {"op": "matmul", **second}]
-        return [caller.post("steps", steps=steps, **options)]
+    def one_job():
+        return client.steps([steps[0], {**steps[1], **KEPT}], device=caller.device)
 
-    def two_requests(**options):
-        return [caller.post("matmul", **first, store="h", ttl_s=60), caller.post("matmul", **second, **options)]
+    def two_requests():
+        h = client.matmul(stored["x"], stored["w1"], activation="gelu", device=caller.device, **hidden)
+        return client.matmul(h, stored["w2"], device=caller.device, **KEPT)
 
     def on_device_ms():
         begin, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
@@ -122,25 +116,25 @@ def time_layers(section, caller):
         end.synchronize()
         return begin.elapsed_time(end)
 
+    def peer():
+        return min(on_device_ms() for _ in range(CALLS_A_TURN))
+
     right = (torch.nn.functional.gelu(x.float() @ w1.float()) @ w2.float()).cpu().numpy()
-    for name, send, factor, slack_ms in (("one job", one_job, 1.15, 0.15), ("two requests", two_requests, 1.5, 0.3)):
-        bits = np.frombuffer(send(format="raw")[-1], np.uint16).astype(np.uint32) << 16
-        error = checked_error(name, bits.view(np.float32).reshape(right.shape), right, 1e-2)
-        peer_ms, time_ms, kernel_ms = section.take_turns(
-            lambda: min(on_device_ms() for _ in range(CALLS_A_TURN)),
-            least_ms(lambda send=send: send(format="none")),
-            lambda send=send: kernel_ms_of(*send(format="none")),
-        )
-        most_ms = factor * peer_ms + slack_ms
-        target = f"≤ {most_ms:.3g} ms: {'met' if time_ms <= most_ms else 'missed'}"
-        report(section, f"`gelu(x @ w1) @ w2`, bf16, {name}", "bf16", time_ms, kernel_ms, peer_ms, error, target)
+    separately = [caller.bare("matmul", **first, **hidden), caller.bare("matmul", **second)]
+    for way, requests, from_python, most_ms in (
+        ("one job", [caller.bare("steps", steps=steps)], one_job, lambda ms: 1.15 * ms + 0.15),
+        ("two requests", separately, two_requests, lambda ms: 1.5 * ms + 0.3),
+    ):
+        bits = from_python().get().view(np.uint16).astype(np.uint32) << 16
+        error = checked_error(way, bits.view(np.float32), right, 1e-2)
+        compare(section, f"`gelu(x @ w1) @ w2`, bf16, {way}", "bf16", requests, from_python, peer, error, most_ms)
 
 
 def main(device, rounds, figures_path, *rows):
     caller = Caller()
     with open(figures_path, "w", encoding="utf-8") as figures:
         section = Section(device, int(rounds), figures)
-        heading("work", "ms", "in kernels", "NumPy, or on a GPU PyTorch", "speed over it", "target")
+        heading("work", "ms", "from Python", "in kernels", "NumPy, or on a GPU PyTorch", "speed over it", "target")
         for row in rows:
             section.peer_name = "PyTorch" if row == "layers" else "NumPy"
             if row == "layers":
