@@ -46,9 +46,10 @@ void rates_obtain(struct device_handle *handle, const char *cache_dir)
     if (caps->type == DEVICE_TYPE_CPU)
         return;
     if (!read_kept(caps, cache_dir, &caps->rates)) {
+        /* Without the cache, or the device's own context would report this program as loaded on a cold start. */
         struct device_counters uncounted = {0};
         struct error err = {0};
-        struct context *context = context_open(handle, cache_dir, &uncounted, &err);
+        struct context *context = context_open(handle, NULL, &uncounted, &err);
         if (!context || (!measure_and_keep(context, cache_dir, &caps->rates, &err) && err.code != ERROR_NONE))
             log_warning("cannot measure %s, so plans will take it for a slow GPU: %s", caps->name, err.detail);
         context_close(context);
