@@ -46,6 +46,8 @@ const struct setting settings[] = {
      "how long an async job's result is kept"},
     {"warm_up", SETTING_BOOLEAN, FIELD(engine.warm_up), "true", 0, 0,
      "build and test the likeliest kernels while no job runs"},
+    {"keep_cores_awake", SETTING_BOOLEAN, FIELD(engine.keep_cores_awake), "true", 0, 0,
+     "spend idle time so that a CPU device's cores do not halt between short jobs"},
     {"watchdog_s", SETTING_NUMBER, FIELD(engine.watchdog_s), "120", 0.001, MAX_SECONDS,
      "a kernel launch that runs this long ends the process"},
     {"drain_s", SETTING_NUMBER, FIELD(drain_s), "30", 0, MAX_SECONDS, "how long accepted work may go on after SIGTERM"},

@@ -13,6 +13,7 @@ struct device_settings {
     int64_t memory_bytes;                /* the most to use of its own memory; zero for nearly all */
     struct allocator *allocator;         /* for batches */
     bool warms_up;                       /* it builds likely kernels while it is idle */
+    bool keeps_cores_awake;              /* see device/awake.h */
     bool is_for_tools;                   /* it takes only direct runs, so it opens untested, untuned and unannounced */
 };
 

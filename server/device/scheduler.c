@@ -329,6 +329,8 @@ static bool compute_next(struct scheduler *scheduler)
     enter_stage(scheduler, run, EXECUTION_COMPUTING);
     if (!execution_advance(run->execution, &err))
         fail_run(scheduler, run, &err);
+    else if (scheduler->awake)
+        awake_note_work(scheduler->awake, run->slice_s);
     return true;
 }
 

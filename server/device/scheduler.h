@@ -1,6 +1,7 @@
 /* Decides which of one device's tasks uploads and computes next. Only the owner's thread calls it, but where noted. */
 #pragma once
 
+#include "device/awake.h"
 #include "device/bindings.h"
 #include "device/self_tests.h"
 #include "opencl/execution.h"
@@ -28,6 +29,7 @@ struct scheduler {
     struct self_tests *self_tests;
     struct allocator *allocator; /* for batches */
     struct waker *waker;         /* NULL to poll */
+    struct awake *awake;         /* NULL to let cores halt */
     bool is_trusted;             /* the context has passed its own test, so more than direct runs may start */
     struct task_queue waiting[LANE_COUNT];
     struct run runs[RUN_COUNT]; /* lane after lane */

@@ -44,6 +44,7 @@ static bool assemble(struct engine *engine, const struct device_selection *selec
     const struct device_settings for_devices = {.cache_dir = settings->cache_dir,
                                                 .tuning_file = settings->tuning_file,
                                                 .warms_up = settings->warm_up,
+                                                .keeps_cores_awake = settings->keep_cores_awake,
                                                 .memory_bytes = settings->device_memory_bytes,
                                                 .allocator = memory_allocator(engine->memory)};
     for (int i = 0; i < selection->count; i++) {
