@@ -57,27 +57,51 @@ kernel void sort_runs(PASS_PARAMS)
     }
 }
 
-// Makes places `start` to `stop` of the merger of two runs.
-INLINE void merge_part(global const entry_t *from, long low, long middle, long high, long start, long stop,
-                       const struct destination *destination)
+// A place in the merger of two runs, and the next entry of each.
+struct cursor {
+    long place, left, right;
+};
+
+INLINE struct cursor find_cursor(global const entry_t *from, long low, long middle, long high, long place)
 {
-    long left = max(low, start - (high - middle)), most = min(middle, start);
+    long left = max(low, place - (high - middle)), most = min(middle, place);
     while (left < most) {
         long probe = (left + most) / 2;
-        if (reaches(from[probe], from[middle + start - probe - 1]))
+        if (reaches(from[probe], from[middle + place - probe - 1]))
             left = probe + 1;
         else
             most = probe;
     }
-    long right = middle + start - left;
-    for (long place = start; place < stop; place++) {
-        // With no branch on the data, which would be mispredicted half the time.
-        bool takes_left =
-            (left < middle) & ((right == high) | reaches(from[min(left, high - 1)], from[min(right, high - 1)]));
-        put(destination, place, from[right + ((left - right) & -(long)takes_left)]);
-        left += takes_left;
-        right += !takes_left;
+    return (struct cursor){place, left, middle + place - left};
+}
+
+// With no branch on the data, which would be mispredicted half the time.
+INLINE void merge_one(global const entry_t *from, long middle, long high, struct cursor *at,
+                      const struct destination *destination)
+{
+    bool takes_left = (at->left < middle) &
+                      ((at->right == high) | reaches(from[min(at->left, high - 1)], from[min(at->right, high - 1)]));
+    put(destination, at->place++, from[at->right + ((at->left - at->right) & -(long)takes_left)]);
+    at->left += takes_left;
+    at->right += !takes_left;
+}
+
+// Makes places `start` to `stop`. Each step waits for the one before, so a long part is made from two places abreast.
+INLINE void merge_part(global const entry_t *from, long low, long middle, long high, long start, long stop,
+                       const struct destination *destination)
+{
+    struct cursor at = find_cursor(from, low, middle, high, start);
+    if (stop - start >= 32) {
+        long halfway = (start + stop) / 2;
+        struct cursor later = find_cursor(from, low, middle, high, halfway);
+        while (at.place < halfway) {
+            merge_one(from, middle, high, &at, destination);
+            merge_one(from, middle, high, &later, destination);
+        }
+        at = later;
     }
+    while (at.place < stop)
+        merge_one(from, middle, high, &at, destination);
 }
 
 // Merges sorted runs in pairs. `run` and `stretch` are powers of two.
