@@ -10,11 +10,11 @@
 #define LEAST_SAFE_SQUARE 0x1p-90f
 #endif
 
-#define STRETCH (IS_CPU ? 256 : 1) // as in plan/search.c
+#define STRETCH (IS_CPU ? 256 : 1) // as in plan/scorer.c
 
 INLINE long first_of_team(long first)
 {
-    return first + (long)(get_global_id(0) / LANES) * STRETCH;
+    return first + (long)(get_global_id(0) / TEAM_ITEMS) * STRETCH;
 }
 
 // The length of a vector whose squares add up to `squares`. Where those overflow or underflow, it is read again.
@@ -123,7 +123,7 @@ GROUP_KERNEL void convert_rows(long first, long end, ROWS_PARAMS, global void *o
     long start = first_of_team(first), whole = width_in_vectors(&rows);
     for (long row = start; row < min(start + STRETCH, end); row++) {
         long from = rows_offset + row * rows_row, to = row * query_pitch(width);
-        for (long at = 8 * lane_in_team(); at < whole; at += 8 * LANES) {
+        for (long at = 8 * lane_in_team(); at < whole; at += 8 * TEAM_ITEMS) {
             score8_t values = load_eight(ROWS_DTYPE, rows_data, from + at, true);
 #if ROWS_DTYPE == I8
             if (out_dtype == F16) {
@@ -135,7 +135,7 @@ GROUP_KERNEL void convert_rows(long first, long end, ROWS_PARAMS, global void *o
 #endif
             ((global score8_t *)out)[(to + at) / 8] = values;
         }
-        for (long at = whole + lane_in_team(); at < width; at += LANES)
+        for (long at = whole + lane_in_team(); at < width; at += TEAM_ITEMS)
             store_as(out_dtype, out, to + at, load_one(ROWS_DTYPE, rows_data, from + at * rows_col));
     }
 }
@@ -154,7 +154,7 @@ INLINE query_terms_t find_query_terms(int metric, score_t length, score_t factor
     if (margin == 0)
         return (query_terms_t)(1, 1, 0, 0);
     score_t kept = 1 - margin, square = length * length;
-    return (query_terms_t)(2 * undo / kept, kept, -kept * square, 12 * margin * square);
+    return (query_terms_t)(2 * undo / kept, kept, -kept * square, L2_SLACK(margin, square));
 }
 
 // A group for each query. `wide` gets it in the scores' type, of length 1 for cosine. `narrow`, if it has a type, gets
@@ -181,7 +181,8 @@ GROUP_KERNEL void prepare_queries(global const void *queries, long offset, long 
             store_as(narrow_dtype, narrow, to + at, rounds && isinf(length) ? 0 : element * factor);
     }
     if (get_local_id(0) == 0)
-        terms[query] = find_query_terms(metric, length, factor, margin, rounds && metric == METRIC_DOT ? *longest : 0);
+        terms[query] =
+            find_query_terms(metric, length, factor, margin, margin > 0 && metric == METRIC_DOT ? *longest : 0);
 }
 
 // For a few queries: reads each row once, as it is stored, and not at all if it is masked.

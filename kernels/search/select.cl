@@ -175,7 +175,7 @@ INLINE entry_t bar_from_maxima(const struct line *line, const struct pool *pool,
 INLINE void score_again(const struct line *line, global entry_t *entries, uint count, local struct shared *shared)
 {
     for (uint first = 0; first < count; first += TEAMS) {
-        uint i = first + get_local_id(0) / LANES;
+        uint i = first + get_local_id(0) / TEAM_ITEMS;
         long row = i < count ? index_of(entries[i]) : 0;
         score_t part = i < count ? compare_in_lane(line->metric, line->query, &line->rows, row) : 0;
         SYNC();

@@ -210,6 +210,8 @@ bool self_test_routine(struct plan_runner runner, const struct target *target, e
         [ROUTINE_ELEMENTWISE] = test_elementwise, [ROUTINE_CONVERT] = test_conversion, [ROUTINE_TOP_K] = test_top_k};
     if (routine == ROUTINE_SEARCH)
         return self_test_search(runner, target, dtype, err);
+    if (routine == ROUTINE_SCREEN)
+        return self_test_screen(runner, target, dtype, err);
     if (routine >= ROUTINE_SIFT)
         return self_test_sift(runner, target, (int)routine - ROUTINE_SIFT, dtype, err);
     struct builder builder = {.target = target, .solution = solution_create()};

@@ -106,6 +106,22 @@ bool self_test_search(struct plan_runner runner, const struct target *target, en
            (!narrows || passes(runner, target, tests[2], err));
 }
 
+static bool passes_every_metric(struct plan_runner runner, const struct target *target, struct search_test test,
+                                struct error *err)
+{
+    for (test.metric = METRIC_DOT; test.metric <= METRIC_L2; test.metric++)
+        if (!passes(runner, target, test, err))
+            return false;
+    return true;
+}
+
+bool self_test_screen(struct plan_runner runner, const struct target *target, enum dtype dtype, struct error *err)
+{
+    const struct search_test test = {
+        .scoring = SCORING_SCREENED, .query_dtype = DTYPE_F32, .dtype = dtype, .queries = 8, .width = 75};
+    return passes_every_metric(runner, target, test, err);
+}
+
 bool self_test_sift(struct plan_runner runner, const struct target *target, int variant, enum dtype dtype,
                     struct error *err)
 {
@@ -115,8 +131,5 @@ bool self_test_sift(struct plan_runner runner, const struct target *target, int 
                                .queries = variant & WGMMA_SIFT_TALL ? 139 : 11,
                                .width = 72,
                                .is_transposed = variant & WGMMA_SIFT_B_ACROSS};
-    for (test.metric = METRIC_DOT; test.metric <= METRIC_L2; test.metric++)
-        if (!passes(runner, target, test, err))
-            return false;
-    return true;
+    return passes_every_metric(runner, target, test, err);
 }

@@ -20,7 +20,8 @@ bool self_test_recipe(struct plan_runner runner, const struct recipe *recipe, co
 bool self_test_routine(struct plan_runner runner, const struct target *target, enum routine routine, enum dtype dtype,
                        struct error *err);
 
-/* Its parts for ROUTINE_SEARCH and ROUTINE_SIFT, where `dtype` is that of the rows. */
+/* Its parts for the routines of a search, where `dtype` is that of the rows. */
 bool self_test_search(struct plan_runner runner, const struct target *target, enum dtype dtype, struct error *err);
+bool self_test_screen(struct plan_runner runner, const struct target *target, enum dtype dtype, struct error *err);
 bool self_test_sift(struct plan_runner runner, const struct target *target, int variant, enum dtype dtype,
                     struct error *err);

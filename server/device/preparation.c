@@ -120,21 +120,20 @@ static bool test_routine(struct device *device, enum routine routine, enum dtype
                      dtype_name(dtype), device->handle.caps.name, cause.detail);
 }
 
-/* A plain product can stand in for these. */
-static enum verdict prepare_sifting(struct device *device, const struct solution *solution, struct error *err)
+static enum verdict prepare_shortcuts(struct device *device, const struct solution *solution, struct error *err)
 {
-    for (enum routine routine = ROUTINE_SIFT; routine < ROUTINE_COUNT; routine++) {
-        for (enum dtype dtype = DTYPE_F16; dtype <= DTYPE_BF16; dtype++) {
+    for (enum routine routine = ROUTINE_SCREEN; routine < ROUTINE_COUNT; routine++) {
+        for (enum dtype dtype = DTYPE_F16; dtype < DTYPE_COMPUTABLE_END; dtype++) {
             if (!(self_tests_lacking(&device->self_tests, solution, routine) & DTYPE_BIT(dtype)))
                 continue;
-            if (device->target.is_sift_withdrawn)
+            if (device->target.are_shortcuts_withdrawn)
                 return VERDICT_WITHDRAWN;
             if (test_routine(device, routine, dtype, err))
                 continue;
             if (err->code != ERROR_DEVICE_ERROR)
                 return err->code == ERROR_OVERLOADED ? VERDICT_REFUSED : VERDICT_FAULT;
             log_warning("%s; it is withdrawn", err->detail);
-            device->target.is_sift_withdrawn = true;
+            device->target.are_shortcuts_withdrawn = true;
             plan_cache_clear(&device->plans);
             return VERDICT_WITHDRAWN;
         }
@@ -151,9 +150,9 @@ static enum verdict prepare_solution(struct device *device, const struct solutio
             return verdict;
         }
     }
-    enum verdict sifting = prepare_sifting(device, solution, err);
-    if (sifting != VERDICT_READY)
-        return sifting;
+    enum verdict shortcuts = prepare_shortcuts(device, solution, err);
+    if (shortcuts != VERDICT_READY)
+        return shortcuts;
     bool is_ready = programs_build(device->context, solution->plan.programs, solution->plan.program_count, err);
     for (enum routine routine = 0; routine < ROUTINE_COUNT; routine++)
         for (enum dtype dtype = DTYPE_F16; is_ready && dtype < DTYPE_COMPUTABLE_END; dtype++)

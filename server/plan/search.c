@@ -4,30 +4,13 @@
 
 #include "base/arith.h"
 #include "graph/search.h"
-#include "plan/selection.h"
+#include "plan/screening.h"
 
 /* As in kernels/search/. */
-enum { GPU_LANES = 8, CPU_STRETCH = 256, VECTOR = 8 };
+enum { VECTOR = 8 };
 
-struct search_operands {
-    struct matrix queries, rows; /* a row of each is a vector */
-    struct matrix mask;          /* has a row for each of the rows; of no type if absent */
-    int64_t query_count, row_count, width;
-    enum metric metric;
-    enum dtype score_dtype;
-};
-
-/* A buffer that this search does without is NO_BUFFER. */
-struct scorer {
-    const struct search_operands *operands;
-    enum scoring scoring;
-    enum dtype dtype, product_dtype;
-    bool rounds_queries, converts_rows;
-    double margin; /* the most by which a product is off, over |query| |row|; zero if products are the scores */
-    int64_t pitch; /* of prepared queries and converted rows */
-    int program, row_terms, longest;
-    int wide, narrow, query_terms; /* for the present block */
-};
+/* Screening pays where products outweigh selection, and the rows that are scored again are few beside the rest. */
+enum { LEAST_SCREENED_WIDTH = 64, LEAST_SCREENED_ROWS_PER_BEST = 512 };
 
 static enum dtype narrow_dtype(const struct search_operands *operands)
 {
@@ -44,11 +27,16 @@ static double margin_of(const struct builder *builder, const struct search_opera
     return margin + (builder->method.precision == PRECISION_TF32 ? 0x1p-9 : 0);
 }
 
+static bool has_free_choice(const struct method *method)
+{
+    return method->family == FAMILY_AUTO && !method->work_group[0] && !method->device_launch;
+}
+
 static enum scoring choose_scoring(const struct builder *builder, const struct search_operands *operands)
 {
     const struct method *method = &builder->method;
     bool is_cpu = builder->target->caps.type == DEVICE_TYPE_CPU;
-    bool is_free = method->family == FAMILY_AUTO && !method->work_group[0] && !method->device_launch;
+    bool is_free = has_free_choice(method);
     /* Hopper's copy engine reads halves faster still, where the rows' lengths are not needed anew. */
     bool sifts = dtype_is_half(operands->rows.dtype) && operands->rows.is_stored &&
                  builder->target->caps.nvidia_capability == 90 && operands->width % VECTOR == 0;
@@ -63,127 +51,6 @@ static enum scoring choose_scoring(const struct builder *builder, const struct s
                             target_serves(builder->target, FAMILY_TENSOR, narrow);
     return dtype_is_half(narrow) && (has_matrix_units || operands->queries.dtype == narrow) ? SCORING_NARROW
                                                                                             : SCORING_WIDE;
-}
-
-/* A kernel of search.cl over rows. */
-struct row_sweep {
-    const char *kernel;
-    int64_t count, row_bytes;
-    bool by_teams;
-    int fills; /* a derived buffer, or NO_BUFFER */
-};
-
-/* Appends the launch for the next slice's rows, and moves *first past them. The caller adds its other arguments. */
-static struct launch *launch_rows(struct builder *builder, const struct scorer *scorer, const struct row_sweep *sweep,
-                                  int64_t *first)
-{
-    const struct device_caps *caps = &builder->target->caps;
-    struct plan *plan = &builder->solution->plan;
-    double row_s = (double)(sweep->row_bytes + 32) / caps_memory_bytes_per_s(caps);
-    int64_t count = min_i64(sweep->count - *first, (int64_t)fmax(1, fmin(0.6 * PLAN_MAX_SLICE_S / row_s, 0x1p26)));
-    if (builder->is_dry || sweep->count / count > PLAN_MAX_SLICES) {
-        plan->incomplete |= !builder->is_dry;
-        count = sweep->count - *first;
-    }
-    /* Later jobs find a stored matrix's terms ready. */
-    builder->filling =
-        sweep->fills != NO_BUFFER && scorer->operands->rows.is_stored ? &(struct place){.buffer = sweep->fills} : NULL;
-    builder_spend(builder, 5e-6 + (double)count * row_s);
-    builder->filling = NULL;
-    struct launch *launch = sweep->fills == NO_BUFFER
-                                ? plan_launch(plan, scorer->program, sweep->kernel)
-                                : plan_launch_filling(plan, sweep->fills, scorer->program, sweep->kernel);
-    int items = selection_group_items(caps);
-    launch_groups(launch,
-                  divide_up(count, items == 1        ? CPU_STRETCH
-                                   : sweep->by_teams ? items / GPU_LANES
-                                                     : items),
-                  1, 1);
-    launch_group_size(launch, items, 1, 1);
-    launch_long(launch, *first);
-    launch_long(launch, *first += count);
-    return launch;
-}
-
-/* ROWS_PARAMS in the kernels. */
-static void launch_vectors(struct launch *launch, const struct matrix *matrix, int64_t first, int64_t width)
-{
-    launch_buffer(launch, matrix->buffer);
-    launch_long(launch, matrix->offset + first * matrix->row_stride);
-    launch_long(launch, matrix->row_stride);
-    launch_long(launch, matrix->col_stride);
-    launch_long(launch, width);
-}
-
-static int64_t row_bytes(const struct search_operands *operands)
-{
-    return operands->width * (int64_t)dtype_size(operands->rows.dtype);
-}
-
-static int derive_from_rows(struct builder *builder, const struct scorer *scorer, int64_t count, const char *layout)
-{
-    const struct search_operands *operands = scorer->operands;
-    return plan_derive_matrix(&builder->solution->plan, &operands->rows,
-                              (int64_t[]){1, operands->row_count, operands->width},
-                              saturating_mul(count, (int64_t)dtype_size(scorer->dtype)), "%s", layout);
-}
-
-static int measure_rows(struct builder *builder, const struct scorer *scorer)
-{
-    const struct search_operands *operands = scorer->operands;
-    int terms = derive_from_rows(builder, scorer, operands->row_count,
-                                 operands->metric == METRIC_COSINE ? "inverse lengths" : "negated squared lengths");
-    const struct row_sweep sweep = {"measure_rows", operands->row_count, row_bytes(operands), true, terms};
-    for (int64_t first = 0; first < sweep.count;) {
-        struct launch *launch = launch_rows(builder, scorer, &sweep, &first);
-        launch_vectors(launch, &operands->rows, 0, operands->width);
-        launch_buffer(launch, terms);
-        launch_int(launch, operands->metric);
-    }
-    return terms;
-}
-
-static int find_longest(struct builder *builder, const struct scorer *scorer)
-{
-    int terms = measure_rows(builder, scorer), longest = derive_from_rows(builder, scorer, 1, "greatest length");
-    struct launch *launch = plan_launch_filling(&builder->solution->plan, longest, scorer->program, "find_longest");
-    launch_group_size(launch, selection_group_items(&builder->target->caps), 1, 1);
-    launch_buffer(launch, terms);
-    launch_long(launch, scorer->operands->row_count);
-    launch_buffer(launch, longest);
-    return longest;
-}
-
-static int apply_mask(struct builder *builder, const struct scorer *scorer)
-{
-    const struct matrix *mask = &scorer->operands->mask;
-    int size_bytes = (int)dtype_size(mask->dtype);
-    uint64_t value_bits = UINT64_MAX >> (64 - 8 * size_bytes + !dtype_is_integer(mask->dtype));
-    const struct row_sweep sweep = {"apply_mask", .count = scorer->operands->row_count};
-    int masked = builder_scratch(builder, scorer->dtype, sweep.count).buffer;
-    for (int64_t first = 0; first < sweep.count;) {
-        struct launch *launch = launch_rows(builder, scorer, &sweep, &first);
-        launch_buffer(launch, mask->buffer);
-        launch_long(launch, mask->offset);
-        launch_long(launch, mask->row_stride);
-        launch_int(launch, size_bytes);
-        launch_value(launch, &value_bits, sizeof value_bits);
-        launch_buffer(launch, scorer->row_terms);
-        launch_int(launch, scorer->row_terms != NO_BUFFER);
-        launch_buffer(launch, masked);
-    }
-    return masked;
-}
-
-static void prepare_rows(struct builder *builder, struct scorer *scorer)
-{
-    const struct search_operands *operands = scorer->operands;
-    if (operands->metric == METRIC_COSINE || (operands->metric == METRIC_L2 && scorer->margin > 0))
-        scorer->row_terms = measure_rows(builder, scorer);
-    else if (scorer->margin > 0)
-        scorer->longest = find_longest(builder, scorer);
-    if (operands->mask.dtype)
-        scorer->row_terms = apply_mask(builder, scorer);
 }
 
 static int64_t prepare_queries(struct builder *builder, void *context, int64_t first_query, int64_t count)
@@ -211,6 +78,8 @@ static int64_t prepare_queries(struct builder *builder, void *context, int64_t f
     launch_int(launch, narrows ? scorer->product_dtype : DTYPE_NONE);
     launch_int(launch, scorer->rounds_queries);
     launch_buffer(launch, scorer->query_terms);
+    if (scorer->scoring == SCORING_SCREENED)
+        screening_round_queries(builder, scorer, count);
     return count;
 }
 
@@ -223,10 +92,10 @@ static bool score_directly(struct builder *builder, const struct selection *sele
     static const struct recipe reported[] = {{.name = "search-direct", .family = FAMILY_TILED},
                                              {.name = "search-direct", .family = FAMILY_VECTOR}};
     builder->solution->last_recipe = &reported[builder->target->caps.type == DEVICE_TYPE_CPU];
-    const struct row_sweep sweep = {"score_directly", tile->cols, row_bytes(operands) * divide_up(tile->queries, 4),
-                                    .by_teams = true};
+    const struct row_sweep sweep = {"score_directly", tile->cols,
+                                    search_row_bytes(operands) * divide_up(tile->queries, 4), .by_teams = true};
     for (int64_t first = 0; first < sweep.count;) {
-        struct launch *launch = launch_rows(builder, scorer, &sweep, &first);
+        struct launch *launch = launch_rows(builder, scorer, scorer->program, &sweep, &first);
         launch_vectors(launch, &operands->rows, tile->first_col, operands->width);
         launch_buffer(launch, scorer->row_terms);
         launch_long(launch, tile->first_col);
@@ -263,9 +132,10 @@ static struct gemm gemm_of(const struct builder *builder, const struct scorer *s
 static int convert_rows(struct builder *builder, const struct scorer *scorer, const struct tile *tile)
 {
     int converted = builder_scratch(builder, scorer->product_dtype, tile->cols * scorer->pitch).buffer;
-    const struct row_sweep sweep = {"convert_rows", tile->cols, 3 * row_bytes(scorer->operands), .by_teams = true};
+    const struct row_sweep sweep = {"convert_rows", tile->cols, 3 * search_row_bytes(scorer->operands),
+                                    .by_teams = true};
     for (int64_t first = 0; first < sweep.count;) {
-        struct launch *launch = launch_rows(builder, scorer, &sweep, &first);
+        struct launch *launch = launch_rows(builder, scorer, scorer->program, &sweep, &first);
         launch_vectors(launch, &scorer->operands->rows, tile->first_col, scorer->operands->width);
         launch_buffer(launch, converted);
         launch_int(launch, scorer->product_dtype);
@@ -298,6 +168,13 @@ static void add_search_arguments(struct launch *launch, const void *context)
     launch_vectors(launch, &scorer->operands->rows, 0, scorer->operands->width);
 }
 
+static tile_scorer *tile_scorer_of(enum scoring scoring)
+{
+    return scoring == SCORING_DIRECT     ? score_directly
+           : scoring == SCORING_SCREENED ? screening_score
+                                         : score_by_product;
+}
+
 static double try_tile(const struct builder *builder, struct scorer scorer, bool converts_rows)
 {
     scorer.converts_rows = converts_rows;
@@ -307,14 +184,15 @@ static double try_tile(const struct builder *builder, struct scorer scorer, bool
     struct builder trial = builder_begin_trial(builder);
     struct error ignored;
     return builder_end_trial(
-        &trial, trial.solution && score_by_product(&trial, &(struct selection){.context = &scorer}, &tile, &ignored));
+        &trial, trial.solution &&
+                    tile_scorer_of(scorer.scoring)(&trial, &(struct selection){.context = &scorer}, &tile, &ignored));
 }
 
 /* Some recipes read one operand of an f32 product from halves. */
 static bool must_convert_rows(const struct builder *builder, const struct scorer *scorer)
 {
     enum dtype dtype = scorer->operands->rows.dtype;
-    return scorer->scoring != SCORING_DIRECT && dtype != scorer->product_dtype &&
+    return (scorer->scoring == SCORING_WIDE || scorer->scoring == SCORING_NARROW) && dtype != scorer->product_dtype &&
            (!dtype_is_half(dtype) || try_tile(builder, *scorer, true) <= try_tile(builder, *scorer, false));
 }
 
@@ -335,8 +213,21 @@ static struct scorer open_scorer(struct builder *builder, const struct search_op
     /* A distance made from a product loses its digits when it is small beside the vectors' lengths. */
     if (scorer.rounds_queries || (operands->metric == METRIC_L2 && scoring != SCORING_DIRECT))
         scorer.margin = margin_of(builder, operands, scorer.rounds_queries);
+    if (scoring == SCORING_SCREENED)
+        scorer.margin = margin_of(builder, operands, false) + screening_margin(operands->width);
     scorer.converts_rows = must_convert_rows(builder, &scorer);
     return scorer;
+}
+
+static struct scorer choose_scorer(struct builder *builder, const struct search_operands *operands, int64_t top_k)
+{
+    struct scorer plain = open_scorer(builder, operands, choose_scoring(builder, operands));
+    if (plain.scoring == SCORING_DIRECT || !has_free_choice(&builder->method) ||
+        builder->method.precision == PRECISION_IEEE || operands->width < LEAST_SCREENED_WIDTH ||
+        operands->row_count < LEAST_SCREENED_ROWS_PER_BEST * top_k || !screening_fits(builder->target, operands))
+        return plain;
+    struct scorer screened = open_scorer(builder, operands, SCORING_SCREENED);
+    return try_tile(builder, screened, false) < try_tile(builder, plain, plain.converts_rows) ? screened : plain;
 }
 
 static struct matrix vectors_of(const struct place *place, enum tensor tensor, struct axis vectors, struct axis width)
@@ -367,14 +258,14 @@ bool build_search(struct builder *builder, const struct problem *problem, const 
 {
     const struct search_operands found = operands_of(problem, places), *operands = &found;
     builder->method = problem->method;
-    enum scoring scoring = choices.scoring ? choices.scoring : choose_scoring(builder, operands);
     builder->solution->routine_dtypes[ROUTINE_SEARCH] |= DTYPE_BIT(operands->rows.dtype);
-    struct scorer scorer = open_scorer(builder, operands, scoring);
-    prepare_rows(builder, &scorer);
+    struct scorer scorer = choices.scoring ? open_scorer(builder, operands, choices.scoring)
+                                           : choose_scorer(builder, operands, problem->top_k);
+    scorer_prepare_rows(builder, &scorer);
     struct gemm whole =
         gemm_of(builder, &scorer, &(struct tile){.queries = operands->query_count, .cols = operands->row_count});
     /* A core, or a GPU's work-group, reads rows from the cache at about 25 bytes a nanosecond. */
-    double rescoring_ns = 20 + (double)row_bytes(operands) / 25;
+    double rescoring_ns = 20 + (double)search_row_bytes(operands) / 25;
     struct selection selection = {
         .queries = operands->query_count,
         .length = operands->row_count,
@@ -382,14 +273,14 @@ bool build_search(struct builder *builder, const struct problem *problem, const 
         .best = places[TENSOR_OUT],
         .indices = {.buffer = indices, .dtype = DTYPE_I64},
         .negates = operands->metric == METRIC_L2,
-        .is_sifted = scoring == SCORING_NARROW && selection_can_sift(builder, &whole),
+        .is_sifted = scorer.scoring == SCORING_NARROW && selection_can_sift(builder, &whole),
         .query_bytes = (scorer.pitch + 4) * (int64_t)(dtype_size(scorer.dtype) + 2),
         .col_bytes = scorer.converts_rows ? scorer.pitch * (int64_t)dtype_size(scorer.product_dtype) : 0,
         .most_tile_cols = choices.most_tile_cols,
         .rows_dtype = operands->rows.dtype,
         .rescoring_ns = scorer.margin > 0 ? rescoring_ns : 0,
         .begin_block = prepare_queries,
-        .score = scoring == SCORING_DIRECT ? score_directly : score_by_product,
+        .score = tile_scorer_of(scorer.scoring),
         .add_search_arguments = add_search_arguments,
         .context = &scorer,
     };

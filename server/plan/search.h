@@ -5,9 +5,10 @@
 
 enum scoring {
     SCORING_AUTO,
-    SCORING_DIRECT, /* a kernel of its own reads each row as it is stored */
-    SCORING_WIDE,   /* a product in the scores' type */
-    SCORING_NARROW  /* a product of halves. Queries of another type are rounded, and then it only screens the rows */
+    SCORING_DIRECT,  /* a kernel of its own reads each row as it is stored */
+    SCORING_WIDE,    /* a product in the scores' type */
+    SCORING_NARROW,  /* a product of halves. Queries of another type are rounded, and then it only screens the rows */
+    SCORING_SCREENED /* on a CPU, a product of 16-bit integers screens the rows */
 };
 
 /* Zeroed but in self-tests, which must reach every kernel with little data. */

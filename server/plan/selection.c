@@ -101,7 +101,7 @@ bool selection_can_sift(const struct builder *builder, const struct gemm *gemm)
     return (method->family == FAMILY_AUTO || method->family == FAMILY_TENSOR) && !method->work_group[0] &&
            !method->device_launch && method->precision != PRECISION_IEEE && gemm->n >= 1024 && gemm->k <= 16384 &&
            wgmma_can_sift(gemm, &builder->target->caps) && target_serves(builder->target, FAMILY_TENSOR, gemm->dtype) &&
-           !builder->target->is_sift_withdrawn;
+           !builder->target->are_shortcuts_withdrawn;
 }
 
 void selection_sift(struct builder *builder, const struct selection *selection, const struct tile *tile,

@@ -11,6 +11,10 @@ struct tile {
     int64_t pitch;
 };
 
+struct selection;
+typedef bool tile_scorer(struct builder *builder, const struct selection *selection, const struct tile *tile,
+                         struct error *err);
+
 struct selection {
     int64_t queries, length, top_k;
     struct place best, indices; /* dense, with top_k for each query. Scores have the type of `best` */
@@ -26,8 +30,7 @@ struct selection {
 
     /* Returns how many queries the block takes, from 1 to `most`. */
     int64_t (*begin_block)(struct builder *builder, void *context, int64_t first_query, int64_t most);
-    bool (*score)(struct builder *builder, const struct selection *selection, const struct tile *tile,
-                  struct error *err);
+    tile_scorer *score;
     void (*add_search_arguments)(struct launch *launch, const void *context); /* SEARCH_PARAMS, for a search */
     void *context;
 

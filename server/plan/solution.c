@@ -6,7 +6,8 @@
 
 const char *routine_name(enum routine routine)
 {
-    static const char *const names[] = {"elementwise", "conversion", "top_k", "search", "wgmma-sift"};
+    static const char *const names[] = {"elementwise", "conversion",      "top_k",
+                                        "search",      "search-screened", "wgmma-sift"};
     return names[routine < ROUTINE_SIFT ? routine : ROUTINE_SIFT];
 }
 

@@ -11,6 +11,8 @@ enum routine {
     ROUTINE_CONVERT,
     ROUTINE_TOP_K,
     ROUTINE_SEARCH,
+    /* The rest are shortcuts, for which a plain product can stand in. */
+    ROUTINE_SCREEN,
     ROUTINE_SIFT, /* and one more for each further variant */
     ROUTINE_COUNT = ROUTINE_SIFT + WGMMA_SIFT_VARIANTS
 };

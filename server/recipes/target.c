@@ -3,7 +3,7 @@
 void target_init(struct target *target, const struct device_caps *caps)
 {
     target->caps = *caps;
-    atomic_init(&target->is_sift_withdrawn, false);
+    atomic_init(&target->are_shortcuts_withdrawn, false);
     for (int number = 0; number < RECIPE_MAX_COUNT; number++)
         for (int dtype = 0; dtype < DTYPE_COMPUTABLE_END; dtype++)
             atomic_init(&target->speed[number][dtype], 1);

@@ -10,7 +10,7 @@ struct target {
     /* Measured speed over estimated speed, by recipe number and type; estimates are divided by it.
        1 when untuned, and 0 for a recipe that has been withdrawn. */
     _Atomic float speed[RECIPE_MAX_COUNT][DTYPE_COMPUTABLE_END];
-    atomic_bool is_sift_withdrawn; /* see recipes/nvidia/wgmma_sift.h */
+    atomic_bool are_shortcuts_withdrawn; /* the routines that screen or sift a search's scores */
 };
 
 /* Every speed 1. */

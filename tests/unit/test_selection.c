@@ -64,10 +64,34 @@ static void test_a_plain_product_stands_in_for_sifting(void **state)
     static struct target target;
     target_init(&target, &hopper);
     for (int is_withdrawn = 0; is_withdrawn <= 1; is_withdrawn++) {
-        target.is_sift_withdrawn = is_withdrawn;
+        target.are_shortcuts_withdrawn = is_withdrawn;
         struct solution *solution = solve(&target, search_of(1000, 1000000, 768, DTYPE_BF16, 10));
         assert_int_equal(solution->last_recipe->family, FAMILY_TENSOR);
         assert_int_equal(strcmp(solution->last_recipe->name, "wgmma-sift") != 0, is_withdrawn);
+        solution_release(solution);
+    }
+}
+
+static void test_a_cpu_screens_where_that_pays(void **state)
+{
+    (void)state;
+    const struct {
+        int vector_floats;
+        unsigned features;
+        int64_t width, top_k;
+        bool is_withdrawn, screens;
+    } cases[] = {{8, CPU_I16_PAIRS, 384, 10, false, true},    {16, CPU_I16_PAIRS | CPU_I8_DOTS, 384, 10, false, true},
+                 {16, CPU_I16_PAIRS, 384, 10, false, false},  {8, 0, 384, 10, false, false},
+                 {8, CPU_I16_PAIRS, 384, 4096, false, false}, {8, CPU_I16_PAIRS, 8200, 10, false, false},
+                 {8, CPU_I16_PAIRS, 384, 10, true, false}};
+    static struct target target;
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        target_init(&target, &cpu);
+        target.caps.vector_floats = cases[i].vector_floats;
+        target.caps.cpu_features = cases[i].features;
+        target.are_shortcuts_withdrawn = cases[i].is_withdrawn;
+        struct solution *solution = solve(&target, search_of(100, 200000, cases[i].width, DTYPE_F32, cases[i].top_k));
+        assert_int_equal(strcmp(solution->last_recipe->name, "search-screened") == 0, cases[i].screens);
         solution_release(solution);
     }
 }
@@ -110,10 +134,31 @@ static void test_the_kernels_pass_their_self_tests(void **state)
     device_close(device);
 }
 
+/* A host without AVX-512 runs its layout too, with the instructions spelled out. */
+static void test_screening_passes_its_self_test(void **state)
+{
+    (void)state;
+    static struct target target;
+    struct device *device = open_chosen_device();
+    assert_non_null(device);
+    struct plan_runner runner = direct_runner(device);
+    target_init(&target, runner.caps);
+    bool can_screen = target.caps.cpu_features & CPU_I16_PAIRS;
+    struct error err;
+    for (; can_screen && target.caps.vector_floats <= 16; target.caps.vector_floats *= 2)
+        if (!self_test_routine(runner, &target, ROUTINE_SCREEN, DTYPE_F32, &err))
+            fail_msg("%s", err.detail);
+    device_close(device);
+    if (!can_screen)
+        skip();
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {cmocka_unit_test(test_the_workspace_is_fixed_and_no_copy_of_the_rows_is_made),
                                        cmocka_unit_test(test_a_plain_product_stands_in_for_sifting),
+                                       cmocka_unit_test(test_a_cpu_screens_where_that_pays),
+                                       cmocka_unit_test(test_screening_passes_its_self_test),
                                        cmocka_unit_test(test_verification_refuses_each_kind_of_wrong_reply),
                                        cmocka_unit_test(test_the_kernels_pass_their_self_tests)};
     return cmocka_run_group_tests(tests, NULL, NULL);

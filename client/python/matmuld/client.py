@@ -127,7 +127,9 @@ class Client:
         parts = [*(("operands", factor) for factor in listed), *addend.items()]
         document, options = {"operands": listed, **addend}, {**options, "equation": equation}
         expected_bytes = _guess_result_bytes(factors[0], factors[-1]) if len(factors) > 1 else 0
-        return self._result(self._send("einsum", document, lambda: pack(document, parts), options, expected_bytes=expected_bytes))
+        return self._result(
+            self._send("einsum", document, lambda: pack(document, parts), options, expected_bytes=expected_bytes)
+        )
 
     def steps(
         self, steps: Sequence[Mapping[str, Any]], inputs: Mapping[str, Operand] | None = None, **options: Any
