@@ -96,6 +96,31 @@ INLINE lookahead_t plan_lookahead(int size_bytes, int steps)
                          .lines_per_step = divide_up(STREAMS * stream_lines, steps)};
 }
 
+// With one row, memory is all that counts, and the processor's own prefetching draws the most from it when several
+// panels are read abreast. Each sum is made in the same order as in a tile.
+#define PANELS_ABREAST 8
+
+INLINE void multiply_row_abreast(const product_t *p, const block_t *block, int col, local const REAL *a,
+                                 global const PANEL_TYPE *panel, long panel_stride)
+{
+    vector_t sums[PANELS_ABREAST * TILE_VECTORS], spilled[PANELS_ABREAST * TILE_VECTORS];
+#pragma unroll
+    for (int i = 0; i < PANELS_ABREAST * TILE_VECTORS; i++)
+        sums[i] = IS_B_BIASED ? a[START_LANE] : 0;
+#pragma nounroll
+    for (int left = panel_rows(block->depth); left > 0; left--, a++, panel += TILE_VECTORS)
+#pragma unroll
+        for (int i = 0; i < PANELS_ABREAST * TILE_VECTORS; i++)
+            sums[i] =
+                add_word_products(sums[i], *a, read_panel(panel + i / TILE_VECTORS * panel_stride + i % TILE_VECTORS));
+#pragma unroll
+    for (int i = 0; i < PANELS_ABREAST * TILE_VECTORS; i++)
+        spilled[i] = settle(sums[i]);
+#pragma nounroll
+    for (int i = 0; i < PANELS_ABREAST * TILE_VECTORS; i++)
+        write_results(p, block, 0, col + i * WIDTH, WIDTH, spilled[i]);
+}
+
 // p->b is the panels, and its batch stride says whether there is more than one matrix of them.
 INLINE int multiply_block(const product_t *p, const block_t *block, local vector_t *workspace)
 {
@@ -111,6 +136,14 @@ INLINE int multiply_block(const product_t *p, const block_t *block, local vector
     int col = block->done;
     panel += col / TILE_COLS * panel_stride;
     do {
+#if MULTIPLIER != BY_AMX
+        if (block->rows == 1 && col + PANELS_ABREAST * TILE_COLS <= block->cols) {
+            multiply_row_abreast(p, block, col, (local const REAL *)workspace, panel, panel_stride);
+            col += PANELS_ABREAST * TILE_COLS;
+            panel += PANELS_ABREAST * panel_stride;
+            continue;
+        }
+#endif
         // After the last panel comes the first one's next stretch of k.
         long to_next =
             col + TILE_COLS < block->cols ? panel_stride : depth * TILE_VECTORS - col / TILE_COLS * panel_stride;

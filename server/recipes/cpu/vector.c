@@ -199,7 +199,8 @@ enum {
                                                                                     .tuning_shape = {1, 48, 48, 65536}
 #define PANELS_RECIPE(name, types, instructions)                                                                       \
     VECTOR_RECIPE(name, types, VECTOR_PANELS, instructions, "vector_panels", false),                                   \
-        .batchable = true, .self_tests = {{2, 51, 85, 23}, {1, 2, 64, 2100}}, .tuning_shape = {1, 1024, 1024, 1024}
+        .batchable = true, .self_tests = {{2, 51, 85, 23}, {1, 2, 64, 2100}, {1, 1, 300, 23}},                         \
+        .tuning_shape = {1, 1024, 1024, 1024}
 
 /* The recipes that memory bounds are tuned on more than a cache holds, as their estimates assume. */
 static const struct recipe recipes[] = {
