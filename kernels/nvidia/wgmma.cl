@@ -12,11 +12,7 @@ INLINE void sum_tile(struct ring *ring, int consumer, uint steps, sum_t sums[SUM
     uint previous = 0;
 #pragma unroll 1
     for (uint step = 0; step < steps; step++, advance(ring)) {
-        multiply_stage(ring, consumer, step, sums);
-        await_earlier_products();
-        if (step)
-            release_stage(previous);
-        previous = empty_barrier(ring);
+        previous = multiply_stage(ring, consumer, step, previous, sums);
         if (has_held_chunk(writer))
             write_held_chunk(writer, held);
     }

@@ -97,13 +97,8 @@ INLINE void sum_tile(struct ring *ring, int consumer, uint steps, float sums[SUM
 {
     uint previous = 0;
 #pragma unroll 1
-    for (uint step = 0; step < steps; step++, advance(ring)) {
-        multiply_stage(ring, consumer, step, sums);
-        await_earlier_products();
-        if (step)
-            release_stage(previous);
-        previous = empty_barrier(ring);
-    }
+    for (uint step = 0; step < steps; step++, advance(ring))
+        previous = multiply_stage(ring, consumer, step, previous, sums);
     finish_products(sums);
     release_stage(previous);
 }
