@@ -10,7 +10,7 @@
 struct bench {
     const char *rows, *modes; /* patterns; NULL for the device's own */
     const char *python, *service_script, *tuning_file;
-    bool skips_clblast;
+    bool skips_clblast, skips_hold;
     int rounds;
     struct shapes shapes;
 

@@ -16,6 +16,7 @@ static const char usage[] =
     "  --modes PATTERNS    only these modes of the kernels section, e.g. 'f32,f32:*'\n"
     "  --rounds N          turns that each contender gets (default 7 on a CPU, 5 on a GPU)\n"
     "  --no-clblast        leave CLBlast out\n"
+    "  --no-hold           leave the host's launch in the daemon's GPU kernel times, though not in the peer's\n"
     "  --tuning-file FILE  for the daemon (default: the shipped tables alone)\n"
     "  --shapes FILE       (default tests/bench/shapes.tsv)\n"
     "  --service FILE      the Python service (default tests/bench/service.py)\n"
@@ -34,13 +35,15 @@ static void parse_arguments(struct bench *bench, struct choices *choices, int ar
     static const struct option options[] = {
         {"device", 1, NULL, 0}, {"sections", 1, NULL, 0},    {"rows", 1, NULL, 0},         {"modes", 1, NULL, 0},
         {"rounds", 1, NULL, 0}, {"tuning-file", 1, NULL, 0}, {"shapes", 1, NULL, 0},       {"service", 1, NULL, 0},
-        {"python", 1, NULL, 0}, {"figures", 1, NULL, 0},     {"no-clblast", 0, NULL, 'n'}, {"help", 0, NULL, 'h'},
-        {NULL, 0, NULL, 0}};
+        {"python", 1, NULL, 0}, {"figures", 1, NULL, 0},     {"no-clblast", 0, NULL, 'n'}, {"no-hold", 0, NULL, 'q'},
+        {"help", 0, NULL, 'h'}, {NULL, 0, NULL, 0}};
     int index = 0;
     int letter;
-    while ((letter = getopt_long(argc, argv, "", options, &index)) == 0 || letter == 'n') {
+    while ((letter = getopt_long(argc, argv, "", options, &index)) == 0 || letter == 'n' || letter == 'q') {
         if (letter == 'n')
             bench->skips_clblast = true;
+        else if (letter == 'q')
+            bench->skips_hold = true;
         else
             *values[index] = optarg;
     }

@@ -106,8 +106,8 @@ static struct result summarise(struct kernels *kernels, const struct match *matc
 static struct peer *open_daemon(const struct kernels *kernels, const char *route, const struct match *match,
                                 const struct mode *mode)
 {
-    return daemon_peer_open(kernels->daemon, text("%sdevice=%d&", route, kernels->bench->device_id), match->shape,
-                            mode);
+    return daemon_peer_open(kernels->daemon, text("%sdevice=%d&", route, kernels->bench->device_id), match->shape, mode,
+                            !kernels->bench->on_cpu && !kernels->bench->skips_hold);
 }
 
 static struct peer *open_rival(const struct kernels *kernels, const struct match *match, const struct mode *mode)

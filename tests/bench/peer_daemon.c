@@ -30,11 +30,25 @@ static bool load(struct peer *peer, const struct sample *sample, struct error *e
     return call(peer, &a, err) && call(peer, &b, err);
 }
 
+/* Keeps one of the GPU's threads busy until the timed job has been enqueued behind it. Then, as for cuBLAS, the time
+   spans the device's work alone. */
+static bool hold_queue(struct peer *peer, struct error *err)
+{
+    static const char long_sums[] = "{\"a\": {\"data\": [1], \"shape\": [2, 32768], \"strides\": [0, 0]}, "
+                                    "\"b\": {\"data\": [1], \"shape\": [32768, 2], \"strides\": [0, 0]}}";
+    struct message message;
+    message_begin(&message, "POST", "/v1/matmul?dtype=f32&kernel=naive&async=true&store=held&ttl_s=60");
+    message_add(&message, long_sums, sizeof long_sums - 1);
+    return call(peer, &message, err);
+}
+
 static bool run(struct peer *peer, const struct sample *sample, double *time_ms, struct error *err)
 {
     (void)sample;
     /* A slow peer's turn may have outlasted the connection's idle timeout. */
     client_reconnect(((struct daemon_peer *)peer)->client);
+    if (((struct daemon_peer *)peer)->holds_queue && !hold_queue(peer, err))
+        return false;
     /* A temporary stays on the device, as a peer's result does. */
     if (!post(peer, "store=out&ttl_s=60", err))
         return false;
@@ -60,12 +74,13 @@ static bool fetch(struct peer *peer, struct sample *sample, struct error *err)
 }
 
 struct peer *daemon_peer_open(const struct daemon *daemon, const char *route, const struct shape *shape,
-                              const struct mode *mode)
+                              const struct mode *mode, bool holds_queue)
 {
     struct daemon_peer *peer = arena_allocate(sizeof *peer);
     *peer = (struct daemon_peer){.peer = {.name = "matmuld", .load = load, .run = run, .fetch = fetch},
                                  .client = client_open(daemon),
-                                 .shape = shape};
+                                 .shape = shape,
+                                 .holds_queue = holds_queue};
     (void)snprintf(peer->target, sizeof peer->target, "%sout_dtype=%s&precision=%s%s%s", route,
                    dtype_name(mode->out_dtype), mode_precision_name(mode), shape->trans_a ? "&trans_a=true" : "",
                    shape->trans_b ? "&trans_b=true" : "");

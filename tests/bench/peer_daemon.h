@@ -13,8 +13,9 @@ struct daemon_peer {
     struct client *client;
     const struct shape *shape;
     char target[200];
+    bool holds_queue;
 };
 
 /* `route` is a path with a query, perhaps an empty one: "/v1/matmul?". The peer lives in the arena. */
 struct peer *daemon_peer_open(const struct daemon *daemon, const char *route, const struct shape *shape,
-                              const struct mode *mode);
+                              const struct mode *mode, bool holds_queue);
