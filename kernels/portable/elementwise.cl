@@ -147,3 +147,51 @@ kernel void elementwise(ELEMENTWISE_PARAMS, int16 tile_counts)
     }
     WITH_CONSTANT(dtype, out_dtype, store_steps(dtype, values, out, cursor.at.w, cursor.step.w, cursor.count))
 }
+
+#if DTYPE == F32
+INLINE void load_dense_halves(sum_t values[STEPS], global const ushort *from, int count)
+{
+    ushort8 bits = 0;
+    if (count == STEPS)
+        bits = *(global const ushort8 *)from;
+    FOR_STEPS(i)
+    values[i] = as_float((uint)(count == STEPS ? ((ushort *)&bits)[i] : from[min(i, count - 1)]));
+}
+
+// A sum of dense halves, all of one type and aligned, with STEPS neighbours for each item. Moved one by one, they would
+// take more time in instructions than in memory.
+kernel void add_dense_halves(long first, long end, long length, int half_dtype, global const ushort *x, long x_at,
+                             global const ushort *y, long y_at, global ushort *out, sum_t alpha, sum_t beta,
+                             int activation)
+{
+    long item = first + get_global_id(0), at = item * STEPS;
+    if (item >= end)
+        return;
+    int count = min(length - at, (long)STEPS);
+    sum_t values[STEPS], others[STEPS];
+    load_dense_halves(values, x + x_at + at, count);
+    load_dense_halves(others, y + y_at + at, count);
+    widen(values, half_dtype, false);
+    widen(others, half_dtype, false);
+    FOR_STEPS(i)
+    values[i] = scale(alpha, values[i]);
+    FOR_STEPS(i)
+    values[i] += scale(beta, others[i]);
+    if (activation != ACTIVATION_NONE) {
+        FOR_STEPS(i)
+        values[i] = activate(activation, values[i]);
+    }
+    if (count < STEPS) {
+        store_steps(half_dtype, values, out, at, 1, count);
+        return;
+    }
+    ushort8 bits;
+    if (half_dtype == F16) {
+        vstore_half8_rte(vload8(0, values), 0, (half *)&bits);
+    } else {
+        FOR_STEPS(i)
+        ((ushort *)&bits)[i] = float_to_bf16(values[i]);
+    }
+    *(global ushort8 *)(out + at) = bits;
+}
+#endif

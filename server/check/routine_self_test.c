@@ -105,9 +105,10 @@ static bool test_elementwise(struct plan_runner runner, struct builder *builder,
                              struct error *err)
 {
     static const struct problem layouts[] = {
-        {.outer = {2, {{21, {301, 1}}, {301, {1, 21}}}}},        /* b is transposed */
-        {.outer = {2, {{LENGTH, {ROWS, 0}}, {ROWS, {1, 1}}}}},   /* short rows, over which b is broadcast */
-        {.outer = {2, {{ROWS, {LENGTH, 1}}, {LENGTH, {1, 0}}}}}, /* long rows, along which it is */
+        {.outer = {2, {{21, {301, 1}}, {301, {1, 21}}}}},             /* b is transposed */
+        {.outer = {2, {{LENGTH, {ROWS, 0}}, {ROWS, {1, 1}}}}},        /* short rows, over which b is broadcast */
+        {.outer = {2, {{ROWS, {LENGTH, 1}}, {LENGTH, {1, 0}}}}},      /* long rows, along which it is */
+        {.outer = {2, {{ROWS, {LENGTH, LENGTH}}, {LENGTH, {1, 1}}}}}, /* dense, with a ragged end */
         {.outer = {2, {{5, {19, 0, 1}}, {19, {1, 1, 5}}}}, .inner = {1, {{71, {95, 19}}}}}, /* a sum, in uneven parts */
     };
     if (!add_input(test, SECOND, err) || !add_blob(test, OUT, test->dtype, COUNT, err))

@@ -200,6 +200,32 @@ static void add_gpu_arguments(struct launch *launch, const void *context)
     launch_value(launch, counts, sizeof counts);
 }
 
+static bool adds_dense_halves(const struct tiles *tiles)
+{
+    enum dtype dtype = tiles->elementwise->out.dtype;
+    bool fits = dtype_is_half(dtype) && tiles->rank == 1 && tiles->term_count == 1 && !tiles->inputs[INPUT_Z].dtype;
+    for (enum input input = INPUT_X; input <= INPUT_Y; input++)
+        fits &= tiles->inputs[input].dtype == dtype && tiles->strides[input][0] == 1 &&
+                tiles->inputs[input].offset % GPU_STEPS == 0;
+    return fits;
+}
+
+static void add_dense_arguments(struct launch *launch, const void *context)
+{
+    const struct tiles *tiles = context;
+    const struct elementwise *elementwise = tiles->elementwise;
+    launch_long(launch, tiles->extents[0]);
+    launch_int(launch, elementwise->out.dtype);
+    for (enum input input = INPUT_X; input <= INPUT_Y; input++) {
+        launch_buffer(launch, tiles->inputs[input].buffer);
+        launch_long(launch, tiles->inputs[input].offset);
+    }
+    launch_buffer(launch, elementwise->out.buffer);
+    launch_scalar(launch, DTYPE_F32, elementwise->alpha);
+    launch_scalar(launch, DTYPE_F32, elementwise->beta);
+    launch_int(launch, elementwise->activation);
+}
+
 /* Here and below, times are on one CPU core. To load an element of 4 bytes from a cache, by the shape of a tile. */
 static double load_ns(const struct tiles *tiles, enum input input, bool is_cpu)
 {
@@ -267,6 +293,9 @@ static void launch_tiles(struct builder *builder, const struct elementwise *elem
         sweep.add_arguments = add_gpu_arguments;
         sweep.program = plan_program(plan, "kernels/portable/elementwise.cl", "-DDTYPE=%d -DLANES=%d -DSTEPS=%d",
                                      accumulator, GPU_LANES, GPU_STEPS);
+        if (adds_dense_halves(&tiles))
+            sweep = (struct sweep){sweep.program, "add_dense_halves", divide_up(tiles.extents[0], GPU_STEPS),
+                                   .add_arguments = add_dense_arguments, .context = &tiles};
     }
     sweep.item_ns = total_ns(&tiles, caps) / (double)sweep.item_count;
     builder->solution->routine_dtypes[ROUTINE_ELEMENTWISE] |= DTYPE_BIT(elementwise->out.dtype);

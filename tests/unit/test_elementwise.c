@@ -203,12 +203,26 @@ static void test_the_gpu_kernel_follows_any_strides(void **state)
     check_kernel_for(DEVICE_TYPE_GPU);
 }
 
+/* Random strides seldom give dense operands of one half type, which have a kernel of their own. */
+static void test_the_gpu_kernels_pass_their_self_test_in_halves(void **state)
+{
+    (void)state;
+    static struct target target;
+    target_init(&target, device_caps(device));
+    target.caps.type = DEVICE_TYPE_GPU;
+    struct error err;
+    for (enum dtype dtype = DTYPE_F16; dtype <= DTYPE_BF16; dtype++)
+        if (!self_test_routine(direct_runner(device), &target, ROUTINE_ELEMENTWISE, dtype, &err))
+            fail_msg("%s", err.detail);
+}
+
 int main(void)
 {
     if (!(device = open_chosen_device()))
         return 1;
     const struct CMUnitTest tests[] = {cmocka_unit_test(test_the_cpu_kernel_follows_any_strides),
-                                       cmocka_unit_test(test_the_gpu_kernel_follows_any_strides)};
+                                       cmocka_unit_test(test_the_gpu_kernel_follows_any_strides),
+                                       cmocka_unit_test(test_the_gpu_kernels_pass_their_self_test_in_halves)};
     int failures = cmocka_run_group_tests(tests, NULL, NULL);
     device_close(device);
     return failures != 0;
