@@ -20,7 +20,7 @@ import numpy as np
 import pytest
 from arrays import assert_product, random_array
 from daemon_process import running_daemon
-from matmuld import Client
+from matmuld import Client, _connection
 
 A, B = random_array((9, 13)), random_array((13, 6))
 
@@ -221,6 +221,26 @@ def test_a_reply_as_proxies_reframe_it():
         with impostor(reply) as client:
             first, second = client.matmul(A, B, top_k=1)
         assert np.array_equal(first, A) and np.array_equal(second, B)
+
+
+@pytest.mark.parametrize(
+    "family, poll_s, polls", [(b"tensor", 60, True), (b"tensor", 1e-9, False), (b"vector", 60, False)]
+)
+def test_only_a_quick_gpu_is_polled_for(monkeypatch, family, poll_s, polls):
+    monkeypatch.setattr(_connection, "_HAS_SPARE_CORES", True)
+    reply = b"HTTP/1.1 204 \r\nMatmul-Kernel: %s\r\n\r\n" % family
+    ours, daemons = socket.socketpair()
+    with ours, daemons, ThreadPoolExecutor() as pool:
+        connection = _connection.Connection(ours, poll_s)
+        daemons.sendall(reply)
+        connection.receive().close()
+        second, deadline = pool.submit(connection.receive), time.monotonic() + (30 if polls else 0.05)
+        while not (has_polled := _connection._polling.locked()) and time.monotonic() < deadline:
+            time.sleep(0.001)
+        daemons.sendall(reply)
+        with second.result() as received:
+            assert (received.status, has_polled) == (204, polls)
+    assert not _connection._polling.locked()
 
 
 def test_no_operand_or_result_is_copied(client):

@@ -17,8 +17,8 @@ _MOST_LINE_BYTES = 64 << 10
 _MOST_FIELDS = 100
 
 # A core that has halted is slow to wake and cold afterwards, which can cost more than the job. So while a GPU has
-# been answering within this time, one thread polls for its reply.
-_POLL_S = 0.005 if (os.cpu_count() or 1) >= 4 and not os.environ.get("NOSPIN") else 0
+# been answering quickly, one thread at a time polls for its reply.
+_HAS_SPARE_CORES = (os.cpu_count() or 1) >= 4
 _GPU_FAMILIES = ("tensor", "tiled")
 _polling = threading.Lock()
 
@@ -56,7 +56,8 @@ class Reply(http.client.HTTPResponse):
 
 
 class Connection:
-    def __init__(self, connected: socket.socket) -> None:
+    def __init__(self, connected: socket.socket, poll_s: float) -> None:
+        self._poll_s = poll_s if _HAS_SPARE_CORES else 0
         self._socket = connected
         self._selector = _Selector()
         self._selector.register(connected, selectors.EVENT_READ)
@@ -79,24 +80,26 @@ class Connection:
             self._socket.sendall(part)
 
     def _poll_until(self, deadline_s: float) -> None:
-        if _polling.locked():
+        if not _polling.acquire(blocking=False):
             return
-        with _polling:
+        try:
             while not self._selector.select(0) and time.monotonic() < deadline_s:
                 pass
+        finally:
+            _polling.release()
 
     def receive(self) -> Reply:
         """With its head read."""
-        began_s = time.monotonic()
+        deadline_s = time.monotonic() + self._poll_s
         reply = Reply(self._socket)
         try:
             if self._expects_quick_reply:
-                self._poll_until(began_s + _POLL_S)
+                self._poll_until(deadline_s)
             reply.begin()
         except BaseException:
             reply.close()
             raise
         if "matmul-kernel" in reply.fields:
             is_from_gpu = reply.fields["matmul-kernel"] in _GPU_FAMILIES
-            self._expects_quick_reply = is_from_gpu and time.monotonic() < began_s + _POLL_S
+            self._expects_quick_reply = is_from_gpu and time.monotonic() < deadline_s
         return reply

@@ -58,8 +58,10 @@ def _read_success(reply: Reply) -> Any:
 class Transport:
     """Any thread or process: each exchange has a connection to itself."""
 
-    def __init__(self, url: str, token: str, timeout_s: float | None, retry_s: float, ca_file: str | None) -> None:
-        self.arguments = (url, token, timeout_s, retry_s, ca_file)
+    def __init__(
+        self, url: str, token: str, timeout_s: float | None, retry_s: float, ca_file: str | None, poll_s: float
+    ) -> None:
+        self.arguments = (url, token, timeout_s, retry_s, ca_file, poll_s)
         self._url = url
         self._parts = urlsplit(url)
         if self._parts.scheme != "unix" and (self._parts.scheme not in ("http", "https") or not self._parts.hostname):
@@ -75,7 +77,7 @@ class Transport:
             self._fields["Authorization"] = f"Bearer {token}"
         self._tls = ssl.create_default_context(cafile=ca_file) if self._parts.scheme == "https" else None
         self.timeout_s = timeout_s
-        self._retry_s = retry_s
+        self._retry_s, self._poll_s = retry_s, poll_s
         self._idle: list[Connection] = []
         self._process_id = os.getpid()
         weakref.finalize(self, _close_all, self._idle)
@@ -105,7 +107,7 @@ class Transport:
             while (connection := self._idle.pop()).was_closed():
                 connection.close()
             return connection
-        return Connection(self._connect())
+        return Connection(self._connect(), self._poll_s)
 
     def _exchange_once(
         self, method: str, target: str, fields: Mapping[str, str], body: Sequence[memoryview]

@@ -50,8 +50,8 @@ class Client:
 
     Keyword options are the HTTP API's. A product gives an array; with `top_k`, values and indices; with `store`, a
     Matrix. Operands are arrays or Matrix handles, and `out` is an array to receive the result. `retry_s` bounds the
-    waiting that Retry-After asks for, and `timeout_s` each wait on the socket. Threads may share a client, and it
-    survives a fork or a pickle.
+    waiting that Retry-After asks for, and `timeout_s` each wait on the socket. A GPU's replies that come within
+    `poll_s` are polled for, which keeps a core busy. Threads may share a client, and it survives a fork or a pickle.
     """
 
     def __init__(
@@ -62,11 +62,12 @@ class Client:
         timeout_s: float | None = None,
         retry_s: float = 60,
         ca_file: str | None = None,
+        poll_s: float = 0.005,
     ) -> None:
         url = (url or os.environ.get("MATMUL_URL") or "http://localhost:8080").strip().rstrip("/")
         self.url = url if "://" in url or url.startswith("unix:") else f"http://{url}"
         token = os.environ.get("MATMUL_TOKEN", "") if token is None else token
-        self._transport = Transport(self.url, token.strip(), timeout_s, retry_s, ca_file)
+        self._transport = Transport(self.url, token.strip(), timeout_s, retry_s, ca_file, poll_s)
         self._sharing = Sharing(self._transport)
 
     def __enter__(self) -> Client:
