@@ -7,20 +7,21 @@
 
 #define OWN_CORE_FLOPS_PER_S 200e9 /* more than any core gives in f32 */
 #define OWN_TIMED_S 0.3 /* a few short calls say little: they may have started threads, or waited for a core */
-/* A call is kept, to time it afresh, after sending for this many times as long as it takes. */
+/* The way that is not being taken is timed afresh after this many times as long as it takes, since it may have been
+   busy. */
 #define RETIMING_FACTOR 32
 /* Copying in and out, and the bus: on a slow host and on a fast one. */
 #define SLOW_BYTES_PER_S 5e9
 #define FAST_BYTES_PER_S 20e9
 #define ROUND_TRIP_S 0.5e-3
 #define LEAST_GAIN 1.25
-#define MEASURED_LIFE_S 60 /* so that a daemon that was busy is tried again */
-#define PAUSE_S 10         /* after a failure */
+#define PAUSE_S 10 /* after a failure */
 
 /* By dtype. */
 static struct rates {
     _Atomic double own_flops_per_s, own_timed_s, sending_s;
-    _Atomic double kernel_s_per_flop, other_s_per_byte, measured_s;
+    _Atomic double kernel_s_per_flop, other_s_per_byte;
+    _Atomic double trusted_s; /* how much longer calls may be kept before those two are forgotten */
     _Atomic double most_sent_bytes;
 } rates[MATMUL_C128 + 1];
 
@@ -90,7 +91,7 @@ static double own_time_s(const struct matmul_gemm *gemm)
 
 static bool is_measured(const struct rates *known)
 {
-    return known->measured_s > 0 && now_s() < known->measured_s + MEASURED_LIFE_S;
+    return known->trusted_s > 0;
 }
 
 static double sent_time_s(const struct matmul_gemm *gemm)
@@ -122,6 +123,7 @@ void choice_note_kept(const struct matmul_gemm *gemm, double duration_s)
         known->own_flops_per_s = own_flops(gemm) / duration_s;
     known->own_timed_s = known->own_timed_s + duration_s;
     known->sending_s = 0;
+    known->trusted_s = known->trusted_s - duration_s;
 }
 
 /* A better sample counts at once and a worse one slowly, so that one delay does not end the sending. */
@@ -143,7 +145,7 @@ void choice_note_sent(const struct matmul_gemm *gemm, double duration_s, const s
     double kernel_s = 1e-3 * timings->kernel_ms, other_s = duration_s - kernel_s - ROUND_TRIP_S;
     blend(&known->kernel_s_per_flop, kernel_s / sent_flops(gemm), !is_measured(known));
     blend(&known->other_s_per_byte, (other_s > 0 ? other_s : 0) / moved_bytes(gemm), !is_measured(known));
-    known->measured_s = now_s();
+    known->trusted_s = RETIMING_FACTOR * duration_s;
 }
 
 void choice_note_failure(bool has_reply)

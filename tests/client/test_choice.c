@@ -41,7 +41,16 @@ TEST(a_gpu_that_proves_slower_is_left_alone)
 {
     settings.daemon_flops_per_s = 1e9 * GPU_GFLOPS;
     int sent_count = count_sent_calls(MATMUL_F64, (struct speeds){.own_ms = 140, .sent_ms = 400, .kernel_ms = 300});
-    assert_in_range(sent_count, 1, 3);
+    assert_in_range(sent_count, 1, 4);
+}
+
+TEST(a_gpu_that_was_busy_at_first_is_tried_again)
+{
+    settings.daemon_flops_per_s = 1e9 * GPU_GFLOPS;
+    struct speeds speeds = {.own_ms = 500, .sent_ms = 700, .kernel_ms = 10};
+    assert_in_range(count_sent_calls(MATMUL_C128, speeds), 1, CALL_COUNT / 20);
+    speeds.sent_ms = 50;
+    assert_in_range(count_sent_calls(MATMUL_C128, speeds), 0.7 * CALL_COUNT, CALL_COUNT);
 }
 
 TEST(a_daemon_no_faster_than_the_program_is_never_tried)
@@ -54,5 +63,6 @@ int main(void)
 {
     return RUN_TESTS(cmocka_unit_test(a_gpu_is_tried_even_beside_a_fast_blas),
                      cmocka_unit_test(a_gpu_that_proves_slower_is_left_alone),
+                     cmocka_unit_test(a_gpu_that_was_busy_at_first_is_tried_again),
                      cmocka_unit_test(a_daemon_no_faster_than_the_program_is_never_tried));
 }
