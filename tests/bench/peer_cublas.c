@@ -2,12 +2,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "base/clock.h"
 #include "bench/peer.h"
 
 enum { COMPUTE_32F = 68, COMPUTE_64F = 70, COMPUTE_32I = 72, COMPUTE_32F_FAST_TF32 = 77 };
 enum { ALGORITHM_DEFAULT = -1, STATUS_NOT_SUPPORTED = 15, MATH_DISALLOW_REDUCED_PRECISION_REDUCTION = 16 };
-enum { MAX_HOLD_MS = 20 };
 
 static const int data_types[DTYPE_COMPUTABLE_END] = {
     [DTYPE_F16] = 2, [DTYPE_BF16] = 14, [DTYPE_F32] = 0, [DTYPE_F64] = 1,
@@ -31,7 +29,10 @@ struct cublas {
     int (*record_event)(void *event, void *stream);
     int (*wait_event)(void *event);
     int (*elapsed_ms)(float *time_ms, void *start, void *end);
-    int (*launch_host_function)(void *stream, void (*function)(void *), void *argument);
+    int (*load_module)(void **module, const void *text);
+    int (*find_function)(void **function, void *module, const char *name);
+    int (*launch)(void *function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x, unsigned block_y,
+                  unsigned block_z, unsigned shared_bytes, void *stream, void **arguments, void **extra);
     int (*create)(void **handle);
     int (*destroy)(void *handle);
     int (*get_version)(void *handle, int *version);
@@ -43,8 +44,7 @@ struct cublas {
                         int a_type, int lda, long long a_stride, uint64_t b, int b_type, int ldb, long long b_stride,
                         const void *beta, uint64_t c, int c_type, int ldc, long long c_stride, int batch,
                         int compute_type, int algorithm);
-    void *handle, *start, *end;
-    atomic_bool is_enqueued;
+    void *handle, *start, *end, *hold;
     struct device_memory a, b, out;
 };
 
@@ -111,25 +111,21 @@ static bool enqueue_product(const struct cublas *blas, const struct gemm *gemm, 
     return succeeded(status, "cublasGemmEx", err);
 }
 
-/* Holds the stream while the host is still inside cuBLAS, so that the events span the device's work alone.
-   It gives up in time, since cuBLAS may wait for the stream while it loads a kernel. */
-static void hold_stream(void *is_enqueued)
-{
-    double until_ms = clock_now_ms() + MAX_HOLD_MS;
-    while (!atomic_load((atomic_bool *)is_enqueued) && clock_now_ms() < until_ms) {
-    }
-}
+/* Keeps one thread busy while the host is still inside cuBLAS, so that the events span the device's work alone. The
+   daemon's queue is held by a kernel too, and for about as long. */
+static const char HOLD_PTX[] = ".version 7.0\n.target sm_70\n.address_size 64\n"
+                               ".visible .entry hold() { .reg .u64 now, end; .reg .pred waits;\n"
+                               "mov.u64 end, %globaltimer; add.u64 end, end, 700000;\n"
+                               "AGAIN: mov.u64 now, %globaltimer; setp.lt.u64 waits, now, end; @waits bra AGAIN; }\n";
 
 static bool run(struct peer *peer, const struct sample *sample, double *time_ms, struct error *err)
 {
     struct cublas *blas = (struct cublas *)peer;
     float elapsed_ms = 0;
-    blas->is_enqueued = false;
-    bool ok = succeeded(blas->launch_host_function(NULL, hold_stream, &blas->is_enqueued), "cuLaunchHostFunc", err) &&
+    bool ok = succeeded(blas->launch(blas->hold, 1, 1, 1, 1, 1, 1, 0, NULL, NULL, NULL), "cuLaunchKernel", err) &&
               succeeded(blas->record_event(blas->start, NULL), "cuEventRecord", err) &&
               enqueue_product(blas, &sample->gemm, err) &&
               succeeded(blas->record_event(blas->end, NULL), "cuEventRecord", err);
-    blas->is_enqueued = true;
     ok = ok && succeeded(blas->wait_event(blas->end), "cuEventSynchronize", err) &&
          succeeded(blas->elapsed_ms(&elapsed_ms, blas->start, blas->end), "cuEventElapsedTime", err);
     *time_ms = elapsed_ms;
@@ -165,7 +161,9 @@ static bool bind_libraries(struct cublas *blas, struct error *err)
                                     {"cuEventRecord", &blas->record_event},
                                     {"cuEventSynchronize", &blas->wait_event},
                                     {"cuEventElapsedTime", &blas->elapsed_ms},
-                                    {"cuLaunchHostFunc", &blas->launch_host_function},
+                                    {"cuModuleLoadData", &blas->load_module},
+                                    {"cuModuleGetFunction", &blas->find_function},
+                                    {"cuLaunchKernel", &blas->launch},
                                     {NULL, NULL}};
     const struct symbol library[] = {{"cublasCreate_v2", &blas->create},
                                      {"cublasDestroy_v2", &blas->destroy},
@@ -180,13 +178,15 @@ static bool bind_libraries(struct cublas *blas, struct error *err)
 
 static bool start(struct cublas *blas, struct error *err)
 {
-    void *context = NULL;
+    void *context = NULL, *module = NULL;
     int version = 0;
     bool ok = bind_libraries(blas, err) && succeeded(blas->init(0), "cuInit", err) &&
               succeeded(blas->retain_context(&context, 0), "cuDevicePrimaryCtxRetain", err) &&
               succeeded(blas->set_context(context), "cuCtxSetCurrent", err) &&
               succeeded(blas->create_event(&blas->start, 0), "cuEventCreate", err) &&
               succeeded(blas->create_event(&blas->end, 0), "cuEventCreate", err) &&
+              succeeded(blas->load_module(&module, HOLD_PTX), "cuModuleLoadData", err) &&
+              succeeded(blas->find_function(&blas->hold, module, "hold"), "cuModuleGetFunction", err) &&
               succeeded(blas->create(&blas->handle), "cublasCreate", err) &&
               /* Sums of halves stay in f32 throughout, as the daemon's do. */
               succeeded(blas->set_math_mode(blas->handle, MATH_DISALLOW_REDUCED_PRECISION_REDUCTION),
