@@ -25,6 +25,7 @@ typedef vector_t loose_vector_t __attribute__((aligned(4)));
 INLINE void add_products(words_t sums[2], words_t query, const words_t rows[2])
 {
 #if HAS_ASSEMBLY && HAS_VNNI
+#pragma unroll
     for (int i = 0; i < 2; i++)
 #if VECTOR_BYTES == 64
         __asm__ volatile("vpdpwssd %1, %2, %0" : "+v"(sums[i]) : "v"(query), "v"(rows[i]) : "memory");
@@ -38,6 +39,7 @@ INLINE void add_products(words_t sums[2], words_t query, const words_t rows[2])
                      : "v"(rows[0]), "v"(rows[1])
                      : "memory");
 #else
+#pragma unroll
     for (int i = 0; i < 2; i++)
         sums[i] += (query >> 16) * (rows[i] >> 16) + (query << 16 >> 16) * (rows[i] << 16 >> 16);
 #endif
@@ -296,6 +298,11 @@ OUT_OF_LINE void screen_panel(const struct screening *s, long first, long end, l
     float weight = s->metric == METRIC_L2 ? 2 : 1, of_squares = s->metric == METRIC_L2 ? (s->margin - 1) * square : 0;
 
     for (int tile = 0; tile < s->query_count; tile += TILE_QUERIES, ahead += turns * ahead_bytes) {
+        // Stores that miss the cache would wait for each other.
+        UNROLLED_FOR (i, s->query_count - tile, TILE_QUERIES)
+#pragma unroll
+            for (int row = 0; row < PANEL_ROWS; row += LINE_BYTES / 4)
+                PREFETCH_L2(s->scores + (tile + i) * s->pitch + first + row + LINE_BYTES / 4 - 1);
         words_t sums[TILE_QUERIES][TILE_VECTORS];
 #pragma unroll
         for (int i = 0; i < TILE_QUERIES * TILE_VECTORS; i++)
