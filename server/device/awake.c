@@ -1,5 +1,6 @@
 #include "device/awake.h"
 
+#include <math.h>
 #include <pthread.h>
 #include <sched.h>
 #include <semaphore.h>
@@ -34,6 +35,16 @@ static bool take_idle_time_of(int core)
            sched_setscheduler(0, SCHED_IDLE, &(struct sched_param){0}) == 0;
 }
 
+/* To any thread that wants this core, and to the other thread of the same physical core. */
+static void give_way(void)
+{
+    sched_yield();
+#ifdef __x86_64__
+    for (int i = 0; i < 40; i++)
+        __builtin_ia32_pause();
+#endif
+}
+
 static void *occupy_core(void *argument)
 {
     struct awake *awake = argument;
@@ -44,7 +55,7 @@ static void *occupy_core(void *argument)
         sem_wait(&awake->alarm);
         awake->spinning++;
         while (clock_now_ms() < awake->until_ms)
-            sched_yield();
+            give_way();
         awake->spinning--;
     }
     return NULL;
@@ -90,9 +101,14 @@ void awake_note_work(struct awake *awake, double estimate_s)
         return;
     double now_ms = clock_now_ms();
     bool follows_work = now_ms < awake->until_ms;
-    awake->until_ms = now_ms + 2e3 * estimate_s + GAP_MS;
+    awake->until_ms = now_ms + 1e3 * MOST_WORK_S;
     for (int sleeping = follows_work ? atomic_exchange(&awake->sleeping, 0) : 0; sleeping > 0; sleeping--)
         sem_post(&awake->alarm);
+}
+
+void awake_note_end(struct awake *awake)
+{
+    awake->until_ms = fmin(awake->until_ms, clock_now_ms() + GAP_MS);
 }
 
 int awake_core_count(const struct awake *awake)

@@ -141,6 +141,8 @@ static void charge_turn(struct scheduler *scheduler, struct run *run)
     double turn_s = (clock_now_ms() - run->stage_began_ms) * 1e-3;
     scheduler->virtual_end_s[lane_of(run->tasks.first)] = scheduler->virtual_now_s + turn_s;
     run->computed_s += turn_s;
+    if (scheduler->awake)
+        awake_note_end(scheduler->awake);
 }
 
 static bool is_overdue(const struct run *run)

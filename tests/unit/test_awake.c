@@ -19,7 +19,9 @@ static bool wakes(struct awake *awake, double estimate_s, unsigned interval_us, 
     for (double until_ms = clock_now_ms() + within_ms; clock_now_ms() < until_ms;) {
         awake_note_work(awake, estimate_s);
         usleep(500);
-        if (awake_core_count(awake) > 0)
+        bool is_awake = awake_core_count(awake) > 0;
+        awake_note_end(awake);
+        if (is_awake)
             return true;
         usleep(interval_us);
     }
