@@ -17,4 +17,7 @@ struct method {
     bool device_launch;
 };
 
+/* It names no family, work-group or device launch, so the planner may use a routine in place of a recipe. */
+bool method_is_free(const struct method *method);
+
 const char *family_name(enum family family); /* "vector" */

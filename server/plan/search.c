@@ -27,16 +27,11 @@ static double margin_of(const struct builder *builder, const struct search_opera
     return margin + (builder->method.precision == PRECISION_TF32 ? 0x1p-9 : 0);
 }
 
-static bool has_free_choice(const struct method *method)
-{
-    return method->family == FAMILY_AUTO && !method->work_group[0] && !method->device_launch;
-}
-
 static enum scoring choose_scoring(const struct builder *builder, const struct search_operands *operands)
 {
     const struct method *method = &builder->method;
     bool is_cpu = builder->target->caps.type == DEVICE_TYPE_CPU;
-    bool is_free = has_free_choice(method);
+    bool is_free = method_is_free(method);
     /* Hopper's copy engine reads halves faster still, where the rows' lengths are not needed anew. */
     bool sifts = dtype_is_half(operands->rows.dtype) && operands->rows.is_stored &&
                  builder->target->caps.nvidia_capability == 90 && operands->width % VECTOR == 0;
@@ -222,7 +217,7 @@ static struct scorer open_scorer(struct builder *builder, const struct search_op
 static struct scorer choose_scorer(struct builder *builder, const struct search_operands *operands, int64_t top_k)
 {
     struct scorer plain = open_scorer(builder, operands, choose_scoring(builder, operands));
-    if (plain.scoring == SCORING_DIRECT || !has_free_choice(&builder->method) ||
+    if (plain.scoring == SCORING_DIRECT || !method_is_free(&builder->method) ||
         builder->method.precision == PRECISION_IEEE || operands->width < LEAST_SCREENED_WIDTH ||
         operands->row_count < LEAST_SCREENED_ROWS_PER_BEST * top_k || !screening_fits(builder->target, operands))
         return plain;
