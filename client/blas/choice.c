@@ -145,7 +145,9 @@ void choice_note_sent(const struct matmul_gemm *gemm, double duration_s, const s
     double kernel_s = 1e-3 * timings->kernel_ms, other_s = duration_s - kernel_s - ROUND_TRIP_S;
     blend(&known->kernel_s_per_flop, kernel_s / sent_flops(gemm), !is_measured(known));
     blend(&known->other_s_per_byte, (other_s > 0 ? other_s : 0) / moved_bytes(gemm), !is_measured(known));
-    known->trusted_s = RETIMING_FACTOR * duration_s;
+    /* A short call must not bring forward the next trial of a long one. */
+    if (RETIMING_FACTOR * duration_s > known->trusted_s)
+        known->trusted_s = RETIMING_FACTOR * duration_s;
 }
 
 void choice_note_failure(bool has_reply)

@@ -10,23 +10,27 @@ struct speeds {
     double own_ms, sent_ms, kernel_ms;
 };
 
+static bool make_call(const struct matmul_gemm *gemm, struct speeds speeds)
+{
+    const struct matmul_reply timings = {.kernel_ms = speeds.kernel_ms, .total_ms = speeds.sent_ms};
+    bool is_sent = choice_is_to_send(gemm);
+    if (is_sent)
+        choice_note_sent(gemm, 1e-3 * speeds.sent_ms, &timings);
+    else
+        choice_note_kept(gemm, 1e-3 * speeds.own_ms);
+    return is_sent;
+}
+
 /* Each type has rates of its own, so each test takes a fresh one. */
 static int count_sent_calls(enum matmul_dtype dtype, struct speeds speeds)
 {
     const struct matmul_gemm gemm = {.dtype = dtype, .m = 4096, .n = 4000, .k = 4100, .part = MATMUL_WHOLE};
-    const struct matmul_reply timings = {.kernel_ms = speeds.kernel_ms, .total_ms = speeds.sent_ms};
     /* Until the program's BLAS has been timed, the choice depends on this machine's cores. */
     for (int call = 0; call < TIMED_CALL_COUNT; call++)
         choice_note_kept(&gemm, 1e-3 * speeds.own_ms);
     int sent_count = 0;
-    for (int call = 0; call < CALL_COUNT; call++) {
-        bool is_sent = choice_is_to_send(&gemm);
-        if (is_sent)
-            choice_note_sent(&gemm, 1e-3 * speeds.sent_ms, &timings);
-        else
-            choice_note_kept(&gemm, 1e-3 * speeds.own_ms);
-        sent_count += is_sent;
-    }
+    for (int call = 0; call < CALL_COUNT; call++)
+        sent_count += make_call(&gemm, speeds);
     return sent_count;
 }
 
@@ -53,6 +57,20 @@ TEST(a_gpu_that_was_busy_at_first_is_tried_again)
     assert_in_range(count_sent_calls(MATMUL_C128, speeds), 0.7 * CALL_COUNT, CALL_COUNT);
 }
 
+TEST(short_calls_do_not_erase_what_long_ones_taught)
+{
+    settings.daemon_flops_per_s = 10e12;
+    const struct matmul_gemm square = {.dtype = MATMUL_F16, .m = 2048, .n = 2000, .k = 2100};
+    const struct matmul_gemm shallow = {.dtype = MATMUL_F16, .m = 32768, .n = 32000, .k = 64};
+    int shallow_sent_count = 0;
+    for (int round = 0; round < CALL_COUNT; round++) {
+        make_call(&square, (struct speeds){.own_ms = 57, .sent_ms = 27, .kernel_ms = 1.7});
+        for (int call = 0; call < 3; call++)
+            shallow_sent_count += make_call(&shallow, (struct speeds){.own_ms = 450, .sent_ms = 2100, .kernel_ms = 13});
+    }
+    assert_in_range(shallow_sent_count, 1, CALL_COUNT / 20);
+}
+
 TEST(a_daemon_no_faster_than_the_program_is_never_tried)
 {
     settings.daemon_flops_per_s = 100e9;
@@ -64,5 +82,6 @@ int main(void)
     return RUN_TESTS(cmocka_unit_test(a_gpu_is_tried_even_beside_a_fast_blas),
                      cmocka_unit_test(a_gpu_that_proves_slower_is_left_alone),
                      cmocka_unit_test(a_gpu_that_was_busy_at_first_is_tried_again),
+                     cmocka_unit_test(short_calls_do_not_erase_what_long_ones_taught),
                      cmocka_unit_test(a_daemon_no_faster_than_the_program_is_never_tried));
 }
