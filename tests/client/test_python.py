@@ -215,12 +215,20 @@ def test_a_reply_as_proxies_reframe_it():
     head = b"HTTP/1.1 200\r\ncontent-type:application/x-npy\r\n"
     for reply in [
         head + b"Transfer-Encoding: Chunked\r\n\r\n" + chunks,
-        head + b"Connection: close\r\n\r\n" + body,
+        head + b"Connection: close\r\nVia: one,\r\n folded\r\n\r\n" + body,
         b"HTTP/1.1 103 Early Hints\r\nLink: </>\r\n\r\n" + head + b"CONTENT-LENGTH: %d\r\n\r\n" % len(body) + body,
     ]:
         with impostor(reply) as client:
             first, second = client.matmul(A, B, top_k=1)
         assert np.array_equal(first, A) and np.array_equal(second, B)
+
+
+@pytest.mark.parametrize(
+    "authority, host",
+    [("a" * 60 + ":8080",) * 2, ("[::1]:80",) * 2, ("me@bücher.test:81", "xn--bcher-kva.test:81"), ("name", "name")],
+)
+def test_the_host_field_is_ascii(authority, host):
+    assert Client(authority)._transport._fields["Host"] == host
 
 
 @pytest.mark.parametrize(

@@ -35,6 +35,8 @@ class Reply(http.client.HTTPResponse):
             name, colon, value = self.fp.readline(_MOST_LINE_BYTES).decode("latin-1").partition(":")
             if name in ("\r\n", "\n"):
                 return fields
+            if name.startswith((" ", "\t")):  # old proxies fold long fields, and none that matters here is long
+                continue
             if not colon:
                 break
             fields[name.lower()] = value.strip()

@@ -70,7 +70,8 @@ class Transport:
         self._host = self._parts.hostname or ""
         self._port = self._parts.port or (443 if self._parts.scheme == "https" else 80)
         self._prefix = "" if self._parts.scheme == "unix" else quote(self._parts.path, safe="/%:@!$&'()*+,;=")
-        authority = self._parts.netloc.rpartition("@")[2].encode("idna").decode() or "localhost"
+        name, colon, rest = self._parts.netloc.rpartition("@")[2].partition(":")
+        authority = name.encode("idna").decode() + colon + rest or "localhost"
         _check_line("the URL's host", authority)
         self._fields = {"Host": authority, "Accept-Encoding": "identity"}
         if token:
