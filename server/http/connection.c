@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <math.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
@@ -321,7 +322,11 @@ static void keep_waiting(struct connection *connection)
 {
     bool spins = connection->loop->service->has_spare_cores &&
                  clock_now_ms() < connection->working_since_ms + (has_gpu_job(connection) ? GPU_SPIN_MS : SPIN_MS);
-    if (++connection->polls > POLLS_BEFORE_SUSPENDING && !spins) {
+    connection->polls++;
+    if (spins) {
+        /* One of a CPU device's workers is pinned to this core, and its job cannot end without it. */
+        sched_yield();
+    } else if (connection->polls > POLLS_BEFORE_SUSPENDING) {
         connection->is_suspended = true;
         MHD_suspend_connection(connection->library);
     }
