@@ -16,7 +16,8 @@ import numpy as np
 
 from ._arrays import Array
 
-_PIECE_BYTES = 4 << 20
+_PIECE_BYTES = 2 << 20
+_PIECES_PER_THREAD = 4  # at most, so that the others make up for a thread that starts late
 _MAX_THREADS = 16
 _SPARE_RESULTS = 4
 
@@ -32,7 +33,7 @@ def _threads(process_id: int) -> ThreadPoolExecutor:
 
 
 def _pieces(to: Array, source: Array) -> list[tuple[Array, Array]]:
-    count = min(to.nbytes // _PIECE_BYTES, _thread_count())
+    count = min(to.nbytes // _PIECE_BYTES, _PIECES_PER_THREAD * _thread_count())
     if count < 2:
         return [(to, source)]
     axis = max(range(to.ndim), key=lambda axis: (min(to.shape[axis], count), abs(to.strides[axis])))
