@@ -96,9 +96,10 @@ INLINE lookahead_t plan_lookahead(int size_bytes, int steps)
                          .lines_per_step = divide_up(STREAMS * stream_lines, steps)};
 }
 
-// With one row, memory is all that counts, and the processor's own prefetching draws the most from it when several
-// panels are read abreast. Each sum is made in the same order as in a tile.
-#define PANELS_ABREAST 8
+// With one row, memory is all that counts, and a core draws the most from it when a few panels are read abreast. Each
+// sum is made in the same order as in a tile.
+#define PANELS_ABREAST 4
+#define ABREAST_BYTES_AHEAD 2048
 
 INLINE void multiply_row_abreast(const product_t *p, const block_t *block, int col, local const REAL *a,
                                  global const PANEL_TYPE *panel, long panel_stride)
@@ -110,9 +111,12 @@ INLINE void multiply_row_abreast(const product_t *p, const block_t *block, int c
 #pragma nounroll
     for (int left = panel_rows(block->depth); left > 0; left--, a++, panel += TILE_VECTORS)
 #pragma unroll
-        for (int i = 0; i < PANELS_ABREAST * TILE_VECTORS; i++)
-            sums[i] =
-                add_word_products(sums[i], *a, read_panel(panel + i / TILE_VECTORS * panel_stride + i % TILE_VECTORS));
+        for (int i = 0; i < PANELS_ABREAST * TILE_VECTORS; i++) {
+            global const PANEL_TYPE *words = panel + i / TILE_VECTORS * panel_stride + i % TILE_VECTORS;
+            if (i % TILE_VECTORS * sizeof *words % LINE_BYTES == 0)
+                PREFETCH_L2((global const char *)words + ABREAST_BYTES_AHEAD);
+            sums[i] = add_word_products(sums[i], *a, read_panel(words));
+        }
 #pragma unroll
     for (int i = 0; i < PANELS_ABREAST * TILE_VECTORS; i++)
         spilled[i] = settle(sums[i]);
