@@ -10,6 +10,9 @@
 /* The way that is not being taken is timed afresh after this many times as long as it takes, since it may have been
    busy. */
 #define RETIMING_FACTOR 32
+/* OpenBLAS's threads spin for this long after a kept call, which slows the calls that are sent meanwhile. */
+#define OWN_SPIN_S 0.1
+#define TRIAL_S (2 * OWN_SPIN_S)
 /* Copying in and out, and the bus: on a slow host and on a fast one. */
 #define SLOW_BYTES_PER_S 5e9
 #define FAST_BYTES_PER_S 20e9
@@ -22,10 +25,22 @@ static struct rates {
     _Atomic double own_flops_per_s, own_timed_s, sending_s;
     _Atomic double kernel_s_per_flop, other_s_per_byte;
     _Atomic double trusted_s; /* how much longer calls may be kept before those two are forgotten */
+    _Atomic double trial_s;   /* spent so far on measuring them anew */
     _Atomic double most_sent_bytes;
 } rates[MATMUL_C128 + 1];
 
 static _Atomic double paused_until_s;
+
+/* Not fmax() and fmin(), which would load libm into every program. */
+static double larger(double a, double b)
+{
+    return a > b ? a : b;
+}
+
+static double smaller(double a, double b)
+{
+    return a < b ? a : b;
+}
 
 static double read_clock_s(clockid_t clock)
 {
@@ -111,7 +126,7 @@ bool choice_is_to_send(const struct matmul_gemm *gemm)
         return false;
     double own_s = own_time_s(gemm);
     return settings.sends_always || (choice_is_large(gemm) && LEAST_GAIN * sent_time_s(gemm) < own_s &&
-                                     rates[gemm->dtype].sending_s < RETIMING_FACTOR * own_s);
+                                     rates[gemm->dtype].sending_s < RETIMING_FACTOR * larger(own_s, OWN_SPIN_S));
 }
 
 void choice_note_kept(const struct matmul_gemm *gemm, double duration_s)
@@ -127,9 +142,9 @@ void choice_note_kept(const struct matmul_gemm *gemm, double duration_s)
 }
 
 /* A better sample counts at once and a worse one slowly, so that one delay does not end the sending. */
-static void blend(_Atomic double *cost, double sample, bool is_first)
+static void blend(_Atomic double *cost, double sample, double weight_if_worse)
 {
-    *cost = is_first || sample < *cost ? sample : 0.75 * *cost + 0.25 * sample;
+    *cost = sample < *cost ? sample : *cost + weight_if_worse * (sample - *cost);
 }
 
 void choice_note_sent(const struct matmul_gemm *gemm, double duration_s, const struct matmul_reply *timings)
@@ -143,11 +158,18 @@ void choice_note_sent(const struct matmul_gemm *gemm, double duration_s, const s
     if (is_cold)
         return;
     double kernel_s = 1e-3 * timings->kernel_ms, other_s = duration_s - kernel_s - ROUND_TRIP_S;
-    blend(&known->kernel_s_per_flop, kernel_s / sent_flops(gemm), !is_measured(known));
-    blend(&known->other_s_per_byte, (other_s > 0 ? other_s : 0) / moved_bytes(gemm), !is_measured(known));
+    /* A trial's result is its best sample. */
+    double weight = is_measured(known) ? smaller(0.25, duration_s / (10 * OWN_SPIN_S)) : known->trial_s == 0 ? 1 : 0;
+    blend(&known->kernel_s_per_flop, kernel_s / sent_flops(gemm), weight);
+    blend(&known->other_s_per_byte, larger(other_s, 0) / moved_bytes(gemm), weight);
+    double spent_s = known->trial_s + duration_s;
+    if (!is_measured(known) && spent_s < TRIAL_S) {
+        known->trial_s = spent_s;
+        return;
+    }
+    known->trial_s = 0;
     /* A short call must not bring forward the next trial of a long one. */
-    if (RETIMING_FACTOR * duration_s > known->trusted_s)
-        known->trusted_s = RETIMING_FACTOR * duration_s;
+    known->trusted_s = larger(known->trusted_s, RETIMING_FACTOR * spent_s);
 }
 
 void choice_note_failure(bool has_reply)

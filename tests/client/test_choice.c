@@ -1,4 +1,5 @@
-/* Which calls `matmul run` sends, for a program and a daemon whose speeds the test makes up. */
+/* Which calls `matmul run` sends, for a program and a daemon whose speeds the test makes up. Each type has rates of its
+ * own, so each test takes a fresh one. */
 #include "blas/stand_in.h"
 #include "support/suite.h"
 
@@ -21,7 +22,6 @@ static bool make_call(const struct matmul_gemm *gemm, struct speeds speeds)
     return is_sent;
 }
 
-/* Each type has rates of its own, so each test takes a fresh one. */
 static int count_sent_calls(enum matmul_dtype dtype, struct speeds speeds)
 {
     const struct matmul_gemm gemm = {.dtype = dtype, .m = 4096, .n = 4000, .k = 4100, .part = MATMUL_WHOLE};
@@ -34,11 +34,13 @@ static int count_sent_calls(enum matmul_dtype dtype, struct speeds speeds)
     return sent_count;
 }
 
-TEST(a_gpu_is_tried_even_beside_a_fast_blas)
+TEST(a_gpu_is_used_beside_a_fast_blas_until_it_is_busy)
 {
     settings.daemon_flops_per_s = 1e9 * GPU_GFLOPS;
-    int sent_count = count_sent_calls(MATMUL_F32, (struct speeds){.own_ms = 55, .sent_ms = 12, .kernel_ms = 0.6});
-    assert_in_range(sent_count, 0.9 * CALL_COUNT, CALL_COUNT - 1);
+    struct speeds speeds = {.own_ms = 55, .sent_ms = 20, .kernel_ms = 0.6};
+    assert_in_range(count_sent_calls(MATMUL_F32, speeds), 0.9 * CALL_COUNT, CALL_COUNT - 1);
+    speeds.sent_ms = 90;
+    assert_in_range(count_sent_calls(MATMUL_F32, speeds), 1, CALL_COUNT / 10);
 }
 
 TEST(a_gpu_that_proves_slower_is_left_alone)
@@ -71,6 +73,23 @@ TEST(short_calls_do_not_erase_what_long_ones_taught)
     assert_in_range(shallow_sent_count, 1, CALL_COUNT / 20);
 }
 
+TEST(a_gpu_is_not_judged_while_the_programs_threads_spin)
+{
+    settings.daemon_flops_per_s = 1e9 * GPU_GFLOPS;
+    const struct matmul_gemm gemm = {.dtype = MATMUL_BF16, .m = 2048, .n = 2000, .k = 2100};
+    for (int call = 0; call < 3 * TIMED_CALL_COUNT; call++)
+        choice_note_kept(&gemm, 13e-3);
+    double spinning_ms = 100;
+    int sent_count = 0;
+    for (int call = 0; call < 10 * CALL_COUNT; call++) {
+        struct speeds speeds = {.own_ms = 13, .sent_ms = spinning_ms > 0 ? 16 : 4, .kernel_ms = 0.1};
+        bool is_sent = make_call(&gemm, speeds);
+        spinning_ms = is_sent ? spinning_ms - speeds.sent_ms : 100;
+        sent_count += is_sent;
+    }
+    assert_in_range(sent_count, 9.5 * CALL_COUNT, 10 * CALL_COUNT - 1);
+}
+
 TEST(a_daemon_no_faster_than_the_program_is_never_tried)
 {
     settings.daemon_flops_per_s = 100e9;
@@ -79,9 +98,10 @@ TEST(a_daemon_no_faster_than_the_program_is_never_tried)
 
 int main(void)
 {
-    return RUN_TESTS(cmocka_unit_test(a_gpu_is_tried_even_beside_a_fast_blas),
+    return RUN_TESTS(cmocka_unit_test(a_gpu_is_used_beside_a_fast_blas_until_it_is_busy),
                      cmocka_unit_test(a_gpu_that_proves_slower_is_left_alone),
                      cmocka_unit_test(a_gpu_that_was_busy_at_first_is_tried_again),
                      cmocka_unit_test(short_calls_do_not_erase_what_long_ones_taught),
+                     cmocka_unit_test(a_gpu_is_not_judged_while_the_programs_threads_spin),
                      cmocka_unit_test(a_daemon_no_faster_than_the_program_is_never_tried));
 }
