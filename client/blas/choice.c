@@ -142,9 +142,17 @@ void choice_note_kept(const struct matmul_gemm *gemm, double duration_s)
 }
 
 /* A better sample counts at once and a worse one slowly, so that one delay does not end the sending. */
-static void blend(_Atomic double *cost, double sample, double weight_if_worse)
+static void blend(_Atomic double *cost, double sample, double weight)
 {
-    *cost = sample < *cost ? sample : *cost + weight_if_worse * (sample - *cost);
+    *cost = sample < *cost ? sample : *cost + weight * (sample - *cost);
+}
+
+/* A trial's first sample replaces what was known, and its result is its best one. */
+static double weight_if_worse(const struct rates *known, double duration_s)
+{
+    if (is_measured(known))
+        return smaller(0.25, duration_s / (10 * OWN_SPIN_S));
+    return known->trial_s == 0 ? 1 : 0;
 }
 
 void choice_note_sent(const struct matmul_gemm *gemm, double duration_s, const struct matmul_reply *timings)
@@ -158,8 +166,7 @@ void choice_note_sent(const struct matmul_gemm *gemm, double duration_s, const s
     if (is_cold)
         return;
     double kernel_s = 1e-3 * timings->kernel_ms, other_s = duration_s - kernel_s - ROUND_TRIP_S;
-    /* A trial's result is its best sample. */
-    double weight = is_measured(known) ? smaller(0.25, duration_s / (10 * OWN_SPIN_S)) : known->trial_s == 0 ? 1 : 0;
+    double weight = weight_if_worse(known, duration_s);
     blend(&known->kernel_s_per_flop, kernel_s / sent_flops(gemm), weight);
     blend(&known->other_s_per_byte, larger(other_s, 0) / moved_bytes(gemm), weight);
     double spent_s = known->trial_s + duration_s;

@@ -61,7 +61,7 @@ TEST(a_gpu_that_was_busy_at_first_is_tried_again)
 
 TEST(short_calls_do_not_erase_what_long_ones_taught)
 {
-    settings.daemon_flops_per_s = 10e12;
+    settings.daemon_flops_per_s = 1e9 * GPU_GFLOPS;
     const struct matmul_gemm square = {.dtype = MATMUL_F16, .m = 2048, .n = 2000, .k = 2100};
     const struct matmul_gemm shallow = {.dtype = MATMUL_F16, .m = 32768, .n = 32000, .k = 64};
     int shallow_sent_count = 0;
