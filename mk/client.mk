@@ -48,7 +48,7 @@ $(BUILD)/matmul.pc: client/matmul.pc.in
 	@mkdir -p $(@D)
 	@sed 's|@PREFIX@|$(PREFIX)|; s|@LIBDIR@|$(LIBDIR)|; s|@VERSION@|$(VERSION)|' $< >$@
 
-TEST_PACKAGES += groff-base pkgconf
+TEST_PACKAGES += groff-base pkgconf python3-minimal
 CLIENT_TESTS := $(patsubst %.c,$(BUILD)/%,$(sort $(wildcard tests/client/test_*.c)))
 CLIENT_TEST_HELPERS := $(patsubst %.c,$(BUILD)/obj/%.o,$(filter-out tests/client/test_%,$(wildcard tests/client/*.c)))
 TEST_PROGRAMS += $(CLIENT_TESTS)
