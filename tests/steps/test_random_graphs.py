@@ -92,19 +92,21 @@ class Graph:
 
 @pytest.mark.parametrize("dtype", COMPUTABLE)
 def test_random_graphs_agree_with_numpy(client, dtype):
+    device = client.devices()[0]["id"]  # the same bits are promised only to a caller who names it
     for case in range(12):
         rng = np.random.default_rng([SEED, list(COMPUTABLE).index(dtype), case])
         graph = Graph(rng, client, dtype)
         for _ in range(rng.integers(2, 9)):
             graph.add_step()
         print(case, graph.steps)
-        client.steps([{**step, "store": f"kept.{step['as']}", "ttl_s": 60} for step in graph.steps], graph.inputs)
+        kept_steps = [{**step, "store": f"kept.{step['as']}", "ttl_s": 60} for step in graph.steps]
+        client.steps(kept_steps, graph.inputs, device=device)
         results = {step["as"]: client.matrix(f"kept.{step['as']}").get() for step in graph.steps}
         for check in graph.checks:
             check({**graph.inputs, **graph.stored, **results})
 
         # With nothing kept, results share their buffers by lifetime.
-        found = client.steps(graph.steps, graph.inputs, verify=case % 4 == 0)
+        found = client.steps(graph.steps, graph.inputs, device=device, verify=case % 4 == 0)
         last = results[graph.steps[-1]["as"]]
         assert (found.dtype, found.shape, found.tobytes()) == (last.dtype, last.shape, last.tobytes())
         assert found.dtype == native_type("i32" if graph.steps[-1]["dtype"] == "i8" else graph.steps[-1]["dtype"])
