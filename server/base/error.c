@@ -13,6 +13,7 @@ void error_format(struct error *err, enum error_code code, const char *format, .
     vsnprintf(detail, sizeof detail, format, args);
     va_end(args);
     err->code = code;
+    err->needed_bytes = 0;
     memcpy(err->detail, detail, strlen(detail) + 1);
 }
 

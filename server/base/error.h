@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 
 enum error_code {
     ERROR_NONE,
@@ -29,7 +30,8 @@ enum error_code {
 
 struct error {
     enum error_code code;
-    char detail[512]; /* may quote a caller's bytes: escape it on the way out */
+    char detail[512];     /* may quote a caller's bytes: escape it on the way out */
+    int64_t needed_bytes; /* of a region that is too small for the result; else zero */
 };
 
 void error_format(struct error *err, enum error_code code, const char *format, ...)

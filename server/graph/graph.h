@@ -31,10 +31,11 @@ struct graph {
     int step_count, value_count, problem_count;
     int lowered_count; /* of the steps */
     bool names_steps;  /* in errors, since the caller gave a list of them */
-    /* Set these two before lowering. */
+    /* Set these three before lowering. */
     bool is_verified;
-    struct view out; /* in a region, to receive the last result; or absent */
-    bool reads_out;  /* it is also some step's c */
+    struct view out;       /* in a region, to receive the last result; or absent */
+    bool is_out_shapeless; /* until all is lowered, `out` is then the bytes that the result may take */
+    bool reads_out;        /* it is also some step's c */
 };
 
 /* Takes over the step's operands, whether it succeeds or not. */

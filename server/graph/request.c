@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "array/overlap.h"
+#include "base/arith.h"
 
 #define LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz_"
 
@@ -40,11 +41,35 @@ bool format_check(enum format format, const struct view *result, struct error *e
                      dtype_name(result->dtype), view_shape_text(result).text);
 }
 
-static bool check_out(const struct graph *graph, struct error *err)
+static bool shape_out(struct view *out, const struct view *result, struct error *err)
+{
+    int64_t offset_bytes = out->offset, element_bytes = (int64_t)dtype_size(result->dtype);
+    if (offset_bytes % element_bytes != 0)
+        return error_set(err, ERROR_BAD_REQUEST,
+                         "the offset_bytes of out must be a multiple of %lld for a result in %s",
+                         (long long)element_bytes, dtype_name(result->dtype));
+    int64_t needed_bytes = saturating_add(offset_bytes, view_size_bytes(result));
+    struct blob *region = out->blob;
+    if (needed_bytes > (int64_t)region->size_bytes) {
+        error_format(
+            err, ERROR_TOO_LARGE, "out needs a region of %lld bytes for %s of shape %s, but its region has %zu",
+            (long long)needed_bytes, dtype_name(result->dtype), view_shape_text(result).text, region->size_bytes);
+        err->needed_bytes = needed_bytes;
+        return false;
+    }
+    *out = view_contiguous(result->dtype, result->rank, result->shape);
+    out->blob = region;
+    out->offset = offset_bytes / element_bytes;
+    return true;
+}
+
+static bool check_out(struct graph *graph, struct error *err)
 {
     const struct view *out = &graph->out, *result = &graph->values[graph_last_step(graph)->result].view;
     if (graph_last_step(graph)->top_k)
         return error_set(err, ERROR_BAD_REQUEST, "out takes one array, but the result has values and indices");
+    if (graph->is_out_shapeless)
+        return shape_out(&graph->out, result, err);
     if (out->rank != result->rank || memcmp(out->shape, result->shape, (size_t)out->rank * sizeof *out->shape) != 0)
         return error_set(err, ERROR_SHAPE_MISMATCH, "out has shape %s, but the result has %s",
                          view_shape_text(out).text, view_shape_text(result).text);

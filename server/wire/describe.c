@@ -55,4 +55,6 @@ void describe_error(struct writer *writer, const struct error *error, int status
     write_integer(writer, "status", status);
     write_string(writer, "code", error_code_name(error->code));
     write_string(writer, "detail", error->detail);
+    if (error->needed_bytes > 0)
+        write_integer(writer, "needed_bytes", error->needed_bytes);
 }

@@ -92,6 +92,52 @@ TEST(out_may_be_any_view_and_nothing_else_is_written)
     }
 }
 
+static struct reply post_shapeless(const struct region *region, struct product product, const char *fields)
+{
+    return CALL(shared_daemon(), .path = "/v1/matmul",
+                .parts = PARTS({"a", npy_encode(product.a)}, {"b", npy_encode(product.b)}, {"c", npy_encode(product.c)},
+                               {"out", json("{'region': '%s'%s}", region->id, fields)}));
+}
+
+TEST(an_out_with_no_shape_takes_any_result_that_fits)
+{
+    static const enum type result_types[] = {F32, F64, C128, I32};
+    for (size_t i = 0; i < COUNT_OF(result_types); i++) {
+        struct product product = sample(result_types[i]);
+        struct region *region = region_open(shared_daemon(), product.c->bytes.size, "");
+        struct tensor *out = region_place(region, tensor_filled(result_types[i], SHAPE(M, N), 9));
+        struct reply reply = post_shapeless(region, product, ", 'offset_bytes': 16");
+        expect_error(reply, 413, "too_large", "(37, 53)");
+        assert_int_equal(reply_number(reply, "needed_bytes"), region->size_bytes + 16);
+        expect_all(out, 9);
+        expect_field(expect_status(post_shapeless(region, product, ""), 200), "shape", "[37,53]");
+        expect_computed(product, out);
+    }
+}
+
+TEST(an_out_with_no_shape_begins_at_its_offset_beyond_any_operand)
+{
+    struct product product = sample(F32);
+    struct region *region = region_open(shared_daemon(), 1 << 20, "");
+    const char *a = region_view(region, region_place(region, product.a));
+    struct tensor *out = region_place(region, tensor_zeros(F32, SHAPE(M, N)));
+    struct part parts[] = {
+        {"a", json("%s", a)},
+        {"b", npy_encode(product.b)},
+        {"c", npy_encode(product.c)},
+        {"out", json("{'region': '%s', 'offset_bytes': %td}", region->id, out->bytes.data - region->data)},
+        {0}};
+    expect_field(CALL(shared_daemon(), .path = "/v1/matmul", .parts = parts), "dtype", "'f32'");
+    expect_computed(product, out);
+    parts[3].contents = json("{'region': '%s'}", region->id);
+    expect_error(CALL(shared_daemon(), .path = "/v1/matmul", .parts = parts), 400, "bad_request", "overlaps a");
+    expect_error(post_shapeless(region, product, ", 'offset_bytes': 2"), 400, "bad_request", "multiple of 4");
+    expect_error(post_shapeless(region, product, ", 'offset_bytes': -4"), 400, "bad_request", "from 0 up");
+    expect_error(post_shapeless(region, product, ", 'offset_bytes': 9223372036854775804"), 413, "too_large",
+                 "out needs");
+    expect_error(post_shapeless(region, product, ", 'dtype': 'f32'"), 400, "bad_request", "no shape");
+}
+
 TEST(out_may_be_c_even_when_the_job_runs_twice)
 {
     struct daemon *daemon = shared_daemon();
@@ -211,6 +257,8 @@ int main(void)
 {
     return RUN_TESTS(cmocka_unit_test(each_route_reads_and_fills_regions), cmocka_unit_test(out_goes_with_any_body),
                      cmocka_unit_test(out_may_be_any_view_and_nothing_else_is_written),
+                     cmocka_unit_test(an_out_with_no_shape_takes_any_result_that_fits),
+                     cmocka_unit_test(an_out_with_no_shape_begins_at_its_offset_beyond_any_operand),
                      cmocka_unit_test(out_may_be_c_even_when_the_job_runs_twice),
                      cmocka_unit_test(overlaps_and_misfits_are_refused),
                      cmocka_unit_test(a_stored_matrix_never_aliases_a_region),

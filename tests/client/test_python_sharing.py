@@ -14,6 +14,7 @@ import pytest
 from arrays import assert_product, random_array
 from daemon_process import PATIENCE_S, running_daemon
 from matmuld import Client
+from matmuld._connection import Connection
 
 A, B = random_array((700, 300)), random_array((300, 500))
 
@@ -60,6 +61,33 @@ def test_stored_matrices_and_top_k(client):
         client.matmul(B, w)
     for matrix in client.matrices():
         matrix.delete()
+
+
+def test_a_stored_operand_may_grow_during_a_call(client, address):
+    rows = random_array((900, 300))
+    w, x = client.put("growing", rows[:10]), random_array((1000, 300))
+
+    def append_all():
+        with Client(address, "") as other:
+            for at in range(10, 900, 2):
+                other.append("growing", rows[at : at + 2])
+
+    with ThreadPoolExecutor(1) as threads:
+        appending = threads.submit(append_all)
+        while not appending.done():
+            y = x @ w.T
+            assert_product(y[::100], x[::100], rows[: y.shape[1]].T)
+        appending.result()
+    assert_product(x @ w.T, x, rows.T)
+    w.delete()
+
+
+def test_a_repeated_call_is_one_exchange(client, monkeypatch):
+    client.matmul(A, B)
+    sent, send = [], Connection.send
+    monkeypatch.setattr(Connection, "send", lambda *arguments: sent.append(send(*arguments)))
+    assert_product(client.matmul(A, B), A, B)
+    assert len(sent) == 1
 
 
 def test_steps_einsum_and_search(client):

@@ -37,6 +37,7 @@ class Region(mmap.mmap):
 
     id: str
     address: int
+    used_bytes: int  # by the call that has borrowed it
     filled_s: float  # when a call last needed much of it
     _connection: socket.socket
     _owner: int
@@ -126,9 +127,7 @@ class RegionPool:
     def _take(self, size_bytes: int) -> Region | None:
         with contextlib.suppress(IndexError):
             region = self._idle.pop()
-            if size_bytes >= len(region) // 4:
-                region.filled_s = time.monotonic()
-            if size_bytes <= len(region) and time.monotonic() < region.filled_s + _OVERSIZED_S and region.is_shared():
+            if size_bytes <= len(region) and region.is_shared():
                 return region
             region.end()
             # Sizes that creep upward would otherwise make a new region for each call.
@@ -142,6 +141,7 @@ class RegionPool:
         if region is None:
             yield None
             return
+        region.used_bytes = size_bytes
         try:
             yield region
         except BaseException as error:
@@ -150,5 +150,9 @@ class RegionPool:
                 region.end()
             raise
         finally:
+            if region.used_bytes >= len(region) // 4:
+                region.filled_s = time.monotonic()
+            elif time.monotonic() > region.filled_s + _OVERSIZED_S:
+                region.end()
             if region.end.alive:
                 self._idle.append(region)

@@ -19,9 +19,8 @@ from ._regions import Region, RegionPool, RegionSource, region_of
 from ._transport import Transport
 from .errors import NotFound, TooLarge, error_from_reply
 
-# Below the first size, a call gains less than its extra exchange costs. A result below the second comes in the reply.
+# A smaller call gains too little to pay for its regions.
 _SHARED_CALL_BYTES = 1 << 20
-_SHARED_RESULT_BYTES = 64 << 10
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,9 +32,7 @@ class Request:
     encode: Callable[[], Sequence[memoryview]]  # the body for HTTP alone
     out: Array | None = None
     expected_bytes: float = 0  # a rough guess at the result's size
-
-    def wants_arrays(self) -> bool:
-        return self.query.get("format") == "npy"
+    gives_one_array: bool = False
 
 
 class _NotShared(Exception):
@@ -74,9 +71,7 @@ def _padded(size_bytes: int) -> int:
     return (size_bytes // mmap.PAGESIZE + 1) * mmap.PAGESIZE
 
 
-def _check_out(out: Array, result: Array | tuple[Array, Array]) -> None:
-    if isinstance(result, tuple):
-        raise TypeError("out cannot take a result that has indices")
+def _check_out(out: Array, result: Array) -> None:
     if out.dtype.newbyteorder("=") != result.dtype or out.shape != result.shape:
         code = "shape_mismatch" if out.shape != result.shape else "bad_request"
         detail = f"out is {out.dtype} of shape {out.shape}, but the result is {result.dtype} of shape {result.shape}"
@@ -112,7 +107,7 @@ class Sharing:
         out = request.out
         if out is not None and not (isinstance(out, np.ndarray) and out.flags.writeable):
             raise TypeError("out must be a NumPy array that can be written")
-        if out is not None and (not request.wants_arrays() or "top_k" in request.query):
+        if out is not None and not request.gives_one_array:
             raise TypeError("out cannot be used with store or top_k")
         if self._is_worth_sharing(request):
             # The daemon may have evicted a region meanwhile, or a balancer may have chosen another daemon. And regions
@@ -162,16 +157,9 @@ class Sharing:
             return self._transport.exchange(request.method, request.path, {**request.query, **options}, body)
 
         out = request.out
-        if out is None and request.wants_arrays():
-            # The daemon knows the rules for shapes and types.
-            description = exchange(dry_run="true")
-            dtype = numpy_dtype(description["dtype"])
-            size_bytes = math.prod(description["shape"]) * dtype.itemsize
-            if size_bytes >= _SHARED_RESULT_BYTES and not description["has_indices"]:
-                out = self._results.empty(description["shape"], dtype)
         if out is None:
             copy_all(copies)
-            return exchange()
+            return self._receive(exchange) if request.gives_one_array else exchange()
         view, staged = _view_in(region_of(out), out), None
         # The daemon refuses an out that overlaps an operand, other than by being c.
         others = [value for key, value in request.document.items() if key != "c" or views.get(id(value)) != view]
@@ -184,6 +172,24 @@ class Sharing:
         if staged is not None:
             copy_all([(out, staged)])
         return out
+
+    def _receive(self, exchange: Callable[..., Any]) -> Array:
+        """Only the daemon knows the result's size, since another caller may change a stored operand at any time."""
+        size_bytes = 0
+        while True:
+            with contextlib.ExitStack() as borrowed:
+                region = self._borrow(self._for_results, size_bytes, borrowed)
+                try:
+                    description = exchange(out=json.dumps({"region": region.id}))
+                except TooLarge as error:
+                    if error.needed_bytes <= len(region):
+                        raise
+                    size_bytes = error.needed_bytes
+                    continue
+                result = self._results.empty(description["shape"], numpy_dtype(description["dtype"]))
+                region.used_bytes = result.nbytes
+                copy_all([(result, np.ndarray(result.shape, result.dtype, region))])
+                return result
 
 
 @functools.lru_cache(maxsize=64)

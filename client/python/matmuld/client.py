@@ -240,8 +240,8 @@ class Client:
             ("steps", document["steps"]),
             *((f"inputs[{key}]", value) for key, value in document["inputs"].items()),
         ]
-        stores = bool(steps) and steps[-1].get("store") is not None
-        return self._send("steps", document, lambda: pack(document, parts), options, is_async, stores=stores)
+        last = document["steps"][-1] if steps else {}
+        return self._send("steps", document, lambda: pack(document, parts), options, is_async, last_step=last)
 
     def _compute(
         self, route: str, a: Operand, b: Operand, c: Operand | None, options: Mapping[str, Any], is_async: bool = False
@@ -269,19 +269,22 @@ class Client:
         options: Mapping[str, Any],
         is_async: bool = False,
         *,
-        stores: bool = False,
+        last_step: Mapping[str, Any] | None = None,
         expected_bytes: int = 0,
     ) -> Any:
         if "format" in options or "async" in options:
             raise TypeError("the client sets format and async itself; submit() starts a job")
-        out, format_name = options.get("out"), "none" if stores or options.get("store") is not None else "npy"
+        out, step = options.get("out"), {"op": route, **options, **(last_step or {})}
+        format_name = "npy" if step.get("store") is None else "none"
+        gives_one_array = format_name == "npy" and step["op"] != "search" and step.get("top_k") is None
         if out is not None and is_async:
             raise TypeError("a job cannot have out")
         query = option_texts({**options, "out": None, "format": format_name, "async": is_async})
         # A job outlasts the call, after which its caller may change the operands.
         if is_async:
             return self._transport.exchange("POST", f"/v1/{route}", query, body())
-        return self._sharing.send(Request("POST", f"/v1/{route}", query, document, body, out, expected_bytes))
+        request = Request("POST", f"/v1/{route}", query, document, body, out, expected_bytes, gives_one_array)
+        return self._sharing.send(request)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -51,7 +51,10 @@ class PreconditionFailed(MatmulError):
 
 
 class TooLarge(MatmulError):
+    """`needed_bytes` is not 0 if a larger region would do."""
+
     code = "too_large"
+    needed_bytes = 0
 
 
 class UnsupportedMedia(MatmulError, TypeError):
@@ -98,4 +101,6 @@ def error_from_reply(status: int, body: bytes) -> MatmulError:
         code, detail = "bad_reply", f"HTTP {status}: {body[:200].decode(errors='replace')}"
     error = next((kind for kind in MatmulError.__subclasses__() if kind.code == code), MatmulError)(detail)
     error.code, error.status = code, status
+    if isinstance(error, TooLarge):
+        error.needed_bytes = problem.get("needed_bytes", 0)
     return error
