@@ -201,13 +201,16 @@ static void activate_in_place(struct builder *builder, const struct contraction 
                                                          .activation = contraction->activation});
 }
 
-/* Strides in the result are distinct, so they tell which of its axes a group's axis is. */
-static void note_sums_strides(struct loops *outer, const struct loops *before, const struct loops *after)
+/* Adds a group's axes, with the sums' strides as a's, and keeps the loops in the result's order. */
+static void add_axes_of_sums(struct loops *loops, const struct loops *in_result, const struct loops *in_sums)
 {
-    for (int i = 0; i < before->count; i++)
-        for (int axis = 0; axis < outer->count; axis++)
-            if (outer->at[axis].strides[TENSOR_OUT] == before->at[i].strides[TENSOR_OUT])
-                outer->at[axis].strides[TENSOR_A] = after->at[i].strides[TENSOR_OUT];
+    for (int i = 0; i < in_result->count; i++) {
+        int at = loops->count++;
+        for (; at > 0 && loops->at[at - 1].strides[TENSOR_OUT] < in_result->at[i].strides[TENSOR_OUT]; at--)
+            loops->at[at] = loops->at[at - 1];
+        loops->at[at] = in_result->at[i];
+        loops->at[at].strides[TENSOR_A] = in_sums->at[i].strides[TENSOR_OUT];
+    }
 }
 
 /* Sums into dense scratch of the accumulator's type; an elementwise step then reorders, adds c and rounds once. */
@@ -225,8 +228,7 @@ static bool build_through_scratch(struct builder *builder, const struct contract
     if (!build_gemm(builder, &gemm, err))
         return false;
 
-    struct elementwise finish = {.loops = contraction->outer,
-                                 .x = sums.places[TENSOR_OUT],
+    struct elementwise finish = {.x = sums.places[TENSOR_OUT],
                                  .y = contraction->places[TENSOR_C],
                                  .out = contraction->places[TENSOR_OUT],
                                  .x_strides = TENSOR_A,
@@ -234,9 +236,9 @@ static bool build_through_scratch(struct builder *builder, const struct contract
                                  .alpha = scalar_from_integer(1),
                                  .beta = contraction->beta,
                                  .activation = contraction->activation};
-    note_sums_strides(&finish.loops, &before.batch, &groups.batch);
-    note_sums_strides(&finish.loops, &before.m, &groups.m);
-    note_sums_strides(&finish.loops, &before.n, &groups.n);
+    add_axes_of_sums(&finish.loops, &before.batch, &groups.batch);
+    add_axes_of_sums(&finish.loops, &before.m, &groups.m);
+    add_axes_of_sums(&finish.loops, &before.n, &groups.n);
     build_elementwise(builder, &finish);
     return true;
 }

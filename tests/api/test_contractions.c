@@ -31,6 +31,22 @@ TEST(each_way_gives_the_right_result)
     }
 }
 
+/* Sums of halves are f32, so these results are rounded from scratch, whose neighbouring axes have been merged. */
+TEST(a_result_that_is_rounded_from_merged_axes)
+{
+    struct daemon *daemon = shared_daemon();
+    expect_field(http_post(daemon, "/v1/einsum?equation=ji,k,l->ijkl&dtype=f16",
+                           json("{'operands': [[[1, 2], [3, 4]], [1, 10], [1, 100]]}")),
+                 "data", "[[[[1,100],[10,1000]],[[3,300],[30,3000]]],[[[2,200],[20,2000]],[[4,400],[40,4000]]]]");
+    uint64_t seed = 1;
+    for (const enum type *type = (enum type[]){F16, BF16, TYPE_COUNT}; *type != TYPE_COUNT; type++) {
+        struct product product = {.equation = "nchw,dcr->ndhw"};
+        product.a = tensor_random(*type, SHAPE(2, 3, 4, 5), &seed);
+        product.b = tensor_random(*type, SHAPE(6, 3, 2), &seed);
+        check_product(daemon, product, "");
+    }
+}
+
 static struct reply einsum(const char *query, const char *a, const char *b)
 {
     return http_post(shared_daemon(), text("/v1/einsum?verify=true&%s", query), json("{'a': %s, 'b': %s}", a, b));
@@ -53,6 +69,7 @@ TEST(a_result_that_repeats_is_right_in_every_place)
 int main(void)
 {
     return RUN_TESTS(cmocka_unit_test(each_way_gives_the_right_result),
+                     cmocka_unit_test(a_result_that_is_rounded_from_merged_axes),
                      cmocka_unit_test(a_broadcast_is_summed_without_a_copy),
                      cmocka_unit_test(a_result_that_repeats_is_right_in_every_place));
 }
