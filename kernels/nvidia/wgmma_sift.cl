@@ -63,7 +63,7 @@ INLINE void find_maxima(const float sums[SUMS], local const float *terms, bool h
 
 // Each of a row's four lanes takes one span. Returns a bit for each lane whose span reaches the bar.
 INLINE uint write_maximum(const float maxima[SPANS], const struct query *query, long first_index, int cols,
-                          int out_dtype)
+                          int out_dtype, int metric)
 {
     int own = lane_id() % 4;
     float most = 0;
@@ -72,7 +72,7 @@ INLINE uint write_maximum(const float maxima[SPANS], const struct query *query, 
         float whole = largest_in_row(maxima[span]);
         most = span == own ? whole : most;
     }
-    most = with_query_terms(rounded((float2)most, out_dtype).x, query->terms);
+    most = with_query_terms(rounded((float2)most, out_dtype).x, query->terms, metric);
     bool is_present = query->is_present & (own * SPAN < min(cols, TILE_N));
     if (is_present)
         query->maxima[own] = most;
@@ -172,8 +172,8 @@ sift_tiles(SOURCE_PARAMS(a), SOURCE_PARAMS(b), global uint *maps, int m, int n, 
         } else {
             find_maxima(sums, terms, false, METRIC_DOT, queries, maxima);
         }
-        uint upper = write_maximum(maxima[0], &queries[0], first_col + tile.col, cols, out_dtype);
-        uint lower = write_maximum(maxima[1], &queries[1], first_col + tile.col, cols, out_dtype);
+        uint upper = write_maximum(maxima[0], &queries[0], first_col + tile.col, cols, out_dtype, metric);
+        uint lower = write_maximum(maxima[1], &queries[1], first_col + tile.col, cols, out_dtype, metric);
         if (upper)
             write_spans(sums, 0, upper, queries[0].products, out_dtype);
         if (lower)

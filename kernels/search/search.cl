@@ -3,10 +3,8 @@
 #include "search/rows.clh"
 
 #if DTYPE == F64
-#define LARGEST DBL_MAX
 #define LEAST_SAFE_SQUARE 0x1p-900
 #else
-#define LARGEST FLT_MAX
 #define LEAST_SAFE_SQUARE 0x1p-90f
 #endif
 
@@ -75,13 +73,13 @@ INLINE score_t reduce_group(score_t value, bool adds, local score_t parts[ITEMS]
     return value;
 }
 
-// One group. A row with an infinity in it has no finite score, so it need not widen the others' margins.
+// One group.
 GROUP_KERNEL void find_longest(global const score_t *terms, long count, global score_t *longest)
 {
     local score_t parts[ITEMS];
     score_t most = 0;
     for (long row = get_local_id(0); row < count; row += ITEMS)
-        most = fmax(most, isinf(terms[row]) ? 0 : -terms[row]);
+        most = fmax(most, -terms[row]);
     most = reduce_group(most, false, parts);
     if (get_local_id(0) == 0)
         *longest = sqrt(most);
@@ -142,13 +140,15 @@ GROUP_KERNEL void convert_rows(long first, long end, ROWS_PARAMS, global void *o
 
 // The terms that turn products of a query times `factor` into scores. With a margin, they make upper bounds:
 // the product is off by at most margin * |query| * |row|, which for l2 is under margin * (|query|^2 + |row|^2) / 2.
-INLINE query_terms_t find_query_terms(int metric, score_t length, score_t factor, score_t margin, score_t longest)
+INLINE query_terms_t find_query_terms(int metric, score_t length, score_t factor, bool has_length_one, score_t margin,
+                                      score_t longest)
 {
     score_t undo = factor == 0 ? 0 : 1 / factor;
-    if (margin > 0 && isinf(length))
+    if (margin > 0 && (metric == METRIC_L2 ? length * length > LARGEST / 16 : isinf(length)))
         return (query_terms_t)(1, 1, INFINITY, INFINITY);
     if (metric == METRIC_COSINE)
-        return (query_terms_t)(1, factor == 1 ? inverse_of(length) : 1, length > 0 ? margin : 0, 2 * margin);
+        return (query_terms_t)(1, has_length_one ? 1 : inverse_of(length * factor), length > 0 ? margin : 0,
+                               2 * margin);
     if (metric == METRIC_DOT)
         return (query_terms_t)(1, undo, margin > 0 ? margin * length * longest : 0, 2 * margin * length * longest);
     if (margin == 0)
@@ -174,6 +174,9 @@ GROUP_KERNEL void prepare_queries(global const void *queries, long offset, long 
     score_t length = length_from(reduce_group(squares, true, parts), dtype, queries, start, col_stride, width);
     score_t wide_factor = metric == METRIC_COSINE ? inverse_of(length) : 1;
     score_t factor = !narrow_dtype ? wide_factor : rounds ? inverse_of(length) : 1;
+    // A power of two rounds nothing, and keeps the products of long or short vectors in range.
+    if (narrow_dtype == BF16 && !rounds && metric == METRIC_COSINE && wide_factor > 0)
+        factor = ldexp((score_t)1, ilogb(wide_factor));
     for (long at = get_local_id(0); at < width; at += ITEMS) {
         score_t element = load_one(dtype, queries, start + at * col_stride);
         wide[to + at] = element * wide_factor;
@@ -181,8 +184,8 @@ GROUP_KERNEL void prepare_queries(global const void *queries, long offset, long 
             store_as(narrow_dtype, narrow, to + at, rounds && isinf(length) ? 0 : element * factor);
     }
     if (get_local_id(0) == 0)
-        terms[query] =
-            find_query_terms(metric, length, factor, margin, margin > 0 && metric == METRIC_DOT ? *longest : 0);
+        terms[query] = find_query_terms(metric, length, factor, !narrow_dtype || rounds, margin,
+                                        margin > 0 && metric == METRIC_DOT ? *longest : 0);
 }
 
 // For a few queries: reads each row once, as it is stored, and not at all if it is masked.

@@ -59,7 +59,7 @@ INLINE score_t score_at(const struct line *line, int col)
 #if ROWS_DTYPE
     if (line->has_row_terms)
         score = WITH_ROW_TERM(score, line->row_terms[line->first_col + col], line->query_terms.WEIGHT, line->metric);
-    score = with_query_terms(score, line->query_terms);
+    score = with_query_terms(score, line->query_terms, line->metric);
 #endif
     return score;
 }
@@ -83,7 +83,7 @@ INLINE score_t whole_span_maximum(const struct line *line, int first, bool is_al
     JOIN(SCORE, 4) four = LARGER(eight.lo, eight.hi);
     JOIN(SCORE, 2) two = LARGER(four.lo, four.hi);
 #if ROWS_DTYPE
-    return with_query_terms(LARGER(two.x, two.y), line->query_terms);
+    return with_query_terms(LARGER(two.x, two.y), line->query_terms, line->metric);
 #else
     return LARGER(two.x, two.y);
 #endif
@@ -125,8 +125,14 @@ struct pool {
     int index_bits;
 };
 
-INLINE void raise_bar(struct pool *pool, entry_t bar)
+INLINE void raise_bar(const struct line *line, struct pool *pool, entry_t bar)
 {
+#if ROWS_DTYPE
+    // A bound that has overflowed is NaN or -infinity, whatever the score. If the query's own terms are finite, that
+    // score is below -LARGEST / 4, so a higher bar is right to exclude it. No other bar can be trusted.
+    if (line->margin > 0 && !(isfinite(line->query_terms.BIAS) && bar.x > key_of(-LARGEST / 4)))
+        return;
+#endif
     pool->bar = reaches(bar, pool->bar) ? bar : pool->bar;
 }
 
@@ -181,7 +187,8 @@ INLINE void score_again(const struct line *line, global entry_t *entries, uint c
         SYNC();
         score_t score = add_lanes(part, shared->parts);
         if (i < count && lane_in_team() == 0)
-            entries[i] = entry_of(line->metric == METRIC_COSINE ? score * line->row_terms[row] : score, row);
+            entries[i] = entry_of(
+                within_range(line->metric == METRIC_COSINE ? score * line->row_terms[row] : score, line->metric), row);
     }
     SYNC();
 }
@@ -240,7 +247,7 @@ INLINE void read_spans(const struct line *line, struct pool *pool, global const 
         bool is_done = first >= open_count;
         uint spare = !is_done ? pool->top_k : is_last ? 0 : pool->top_k / 4;
         if (pool->count > pool->top_k + spare) {
-            raise_bar(pool, trim(pool->entries, pool->count, pool->top_k, pool->index_bits, &shared->trimming));
+            raise_bar(line, pool, trim(pool->entries, pool->count, pool->top_k, pool->index_bits, &shared->trimming));
             pool->count = pool->top_k;
         }
         if (is_done)
@@ -265,7 +272,7 @@ GROUP_KERNEL void keep_best(global entry_t *pools, long capacity, global entry_t
     uint open_count = is_first ? line.spans : open_spans(&line, pool.bar, open, &shared);
     bool has_too_many = heap_count && open_count > 2 * pool.top_k;
     if (has_too_many)
-        raise_bar(&pool, bar_from_maxima(&line, &pool, min(heap_count, line.spans), &shared));
+        raise_bar(&line, &pool, bar_from_maxima(&line, &pool, min(heap_count, line.spans), &shared));
     bool has_guessed = false;
 #if !ROWS_DTYPE
     if (is_first && !has_too_many) {

@@ -66,6 +66,39 @@ def test_cosine_of_lengths_whose_squares_do_not_fit(client, rng, count):
     check(client, rng.standard_normal((count, 16), "f4"), rows, 20, "cosine")
 
 
+@pytest.mark.parametrize("scale", [1e-25, 1e25])
+def test_cosine_of_halves_whose_products_do_not_fit(client, rng, scale):
+    vectors = (rng.standard_normal((500, 16)) * scale).astype(ml_dtypes.bfloat16)
+    check(client, vectors[:70], vectors, 20, "cosine")
+
+
+@pytest.mark.parametrize("count", QUERY_COUNTS)
+@pytest.mark.parametrize("dtype, width", [("f8", 2), ("f4", 7), ("f2", 7), ("f4", 64)])
+def test_cosines_stay_within_one(client, rng, dtype, width, count):
+    directions = rng.integers(2, 10, (count, width))
+    rows = (directions[np.arange(2100) % count] * rng.integers(1, 99, (2100, 1))).astype(dtype)
+    for sign, top_k in (1, 4), (-1, 2100):
+        assert np.abs(check(client, sign * directions.astype(dtype), rows, top_k, "cosine")[0]).max() <= 1
+
+
+@pytest.mark.parametrize("dtype, scale", [("f4", 1e19), ("f4", 4e18), (ml_dtypes.bfloat16, 1e19), ("f8", 1e154)])
+def test_near_neighbours_whose_squared_lengths_do_not_fit(client, rng, dtype, scale):
+    rows = (scale * (1 + rng.standard_normal((300, 8)) / 20)).astype(dtype)
+    check(client, rows[-13:], rows, 3, "l2")
+
+
+def test_a_row_whose_square_does_not_fit_is_nearest_to_a_shorter_query(client):
+    rows = np.float32([[-1.4e19, 0]] * 200 + [[1.9e19, 0]])
+    check(client, np.float32([[4e18, 0]] * 13), rows, 1, "l2")
+
+
+@pytest.mark.parametrize("count", QUERY_COUNTS)
+def test_an_infinite_distance_comes_before_nan(client, count):
+    rows, queries = np.full((300, 8), np.nan, "f4"), np.ones((count, 8), "f4")
+    rows[250], rows[299] = np.inf, 0
+    assert (client.search(queries, rows, top_k=3, metric="l2")[1] == [299, 250, 0]).all()
+
+
 @pytest.mark.parametrize("metric", METRICS)
 @pytest.mark.parametrize("count", QUERY_COUNTS)
 @pytest.mark.parametrize("share", [0, 0.001, 0.5, 1])
