@@ -12,7 +12,7 @@ static struct blob *allocate_on_heap(struct allocator *allocator, size_t size_by
 {
     (void)allocator;
     struct blob *blob = calloc(1, sizeof *blob);
-    if (!blob || posix_memalign(&blob->data, BLOB_ALIGNMENT, size_bytes ? size_bytes : 1) != 0) {
+    if (!blob || posix_memalign(&blob->data, BLOB_ALIGNMENT, (size_bytes | (BLOB_ALIGNMENT - 1)) + 1) != 0) {
         free(blob);
         (void)error_out_of_memory(err);
         return NULL;

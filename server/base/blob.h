@@ -10,7 +10,7 @@
 enum { BLOB_ALIGNMENT = 128 };
 
 struct blob {
-    void *data; /* aligned to BLOB_ALIGNMENT; not cleared, and never NULL */
+    void *data; /* aligned and padded to BLOB_ALIGNMENT; not cleared, and never NULL */
     size_t size_bytes;
     atomic_int references;
     bool is_region;     /* a caller may change it at any moment, so what is read twice may differ; it is never stored */

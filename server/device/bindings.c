@@ -144,10 +144,9 @@ static bool attach(struct lease *lease, int index, struct error *err)
         return true;
     bool is_working = WORKING_BUFFERS >> buffer->role & 1;
     const struct blob *host = is_working || buffer->role == BUFFER_STATUS ? binding->working : binding->blob;
-    attachment->host = host ? host->data : NULL;
+    attachment->host = host ? (char *)host->data + (is_working ? 0 : buffer->range.offset_bytes) : NULL;
     if (is_in_place(lease))
-        holding->buffer = buffer_pool_create(&lease->residency->pool, buffer->size_bytes,
-                                             attachment->host + (is_working ? 0 : buffer->range.offset_bytes), err);
+        holding->buffer = buffer_pool_create(&lease->residency->pool, buffer->size_bytes, attachment->host, err);
     else if (!holding->buffer)
         holding->buffer = residency_allocate(lease->residency, buffer->size_bytes,
                                              binding->blob && binding->blob->grown_bytes > 0, err);
@@ -157,7 +156,9 @@ static bool attach(struct lease *lease, int index, struct error *err)
     attachment->is_uploaded =
         !is_working && buffer->role != BUFFER_OUTPUT && !holding->is_filled && !is_in_place(lease);
     /* In place, a read onto the buffer's own bytes moves nothing, but it is what makes them valid on the host. */
-    attachment->is_downloaded = !is_working && buffer->role != BUFFER_INPUT && (!binding->stays || is_in_place(lease));
+    bool outlives_task = buffer->role == BUFFER_DERIVED ? binding->is_kept && !holding->is_filled : !is_working;
+    attachment->is_downloaded =
+        buffer->role != BUFFER_INPUT && (is_in_place(lease) ? outlives_task : !is_working && !binding->stays);
     return true;
 }
 

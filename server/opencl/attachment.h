@@ -7,7 +7,7 @@
 struct attachment {
     void *memory;    /* the cl_mem; NULL if nothing uses the buffer */
     bool is_skipped; /* a derived buffer whose launches need not run */
-    char *host;      /* the first byte of the blob that the buffer's range is of */
+    char *host;      /* where the buffer's first byte is on the host */
     bool is_uploaded, is_downloaded;
     /* A run of the same blob that the device has. An upload takes from it all of the range, or the start of a run. */
     struct nearby {

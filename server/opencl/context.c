@@ -3,7 +3,12 @@
 
 #include <stdlib.h>
 
+#include "base/arith.h"
+#include "base/blob.h"
 #include "opencl/programs.h"
+
+/* Intel's GPUs use host memory in place only if it is whole cache lines. A blob's padding makes up the last. */
+enum { LINE_BYTES = 64 };
 
 #define STATUS_NAME(status)                                                                                            \
     case status:                                                                                                       \
@@ -126,13 +131,35 @@ void *context_allocate(struct context *context, int64_t size_bytes, void *host, 
 {
     cl_int status;
     cl_mem memory = clCreateBuffer(context->handle, CL_MEM_READ_WRITE | (host ? CL_MEM_USE_HOST_PTR : 0),
-                                   (size_t)size_bytes, host, &status);
+                                   (size_t)(host ? round_up(size_bytes, LINE_BYTES) : size_bytes), host, &status);
     if (opencl_check(status, "clCreateBuffer", err))
         return memory;
     /* From a launch these can mean a crash, but here only one thing. */
     if (status == CL_OUT_OF_RESOURCES || status == CL_OUT_OF_HOST_MEMORY)
         err->code = ERROR_OVERLOADED;
     return NULL;
+}
+
+bool opencl_works_in_place(cl_device_id id)
+{
+    /* As small as a buffer gets, and no better aligned than a blob is. */
+    _Alignas(2 * BLOB_ALIGNMENT) char bytes[2 * BLOB_ALIGNMENT] = {0};
+    char *host = bytes + BLOB_ALIGNMENT, mark = 1;
+    struct error ignored;
+    struct context context = {.handle = clCreateContext(NULL, 1, &id, NULL, NULL, &(cl_int){0})};
+    if (!context.handle)
+        return false;
+    cl_command_queue queue = clCreateCommandQueue(context.handle, id, 0, &(cl_int){0});
+    cl_mem memory = queue ? context_allocate(&context, 1, host, &ignored) : NULL;
+    bool is_in_place = memory &&
+                       clEnqueueWriteBuffer(queue, memory, CL_TRUE, 0, 1, &mark, 0, NULL, NULL) == CL_SUCCESS &&
+                       clFinish(queue) == CL_SUCCESS && *host == mark;
+    if (memory)
+        context_free(memory);
+    if (queue)
+        clReleaseCommandQueue(queue);
+    clReleaseContext(context.handle);
+    return is_in_place;
 }
 
 void context_free(void *memory)

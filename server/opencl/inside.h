@@ -25,6 +25,9 @@ struct context {
     struct compile_child child;
 };
 
+/* OpenCL lets a driver work on a copy of the host memory that a buffer is made of, and has no query for that. */
+bool opencl_works_in_place(cl_device_id id);
+
 void opencl_describe_failure(cl_int status, const char *call, struct error *err);
 
 /* False unless the call succeeded, with an error that names it and the status: overloaded if memory ran out, and

@@ -14,8 +14,8 @@ static const double TURN_S = 0.012, VECTOR_WEIGHT = 3;
 static const double OVERDUE_MS = 200;
 static const double LEAST_PAUSED_S = 250e-6; /* a shorter launch ends in time whatever its data */
 
-/* As kernels/cpu/vector_task.clh reads it. OpenCL does not promise that a running kernel sees what the host writes, but
-   a CPU device uses host memory in place; if it did not, the launch would only run to its end. */
+/* As kernels/cpu/vector_task.clh reads it. OpenCL does not promise that a running kernel sees what the host writes, so
+   only a CPU device that was seen to use host memory in place is asked. */
 struct pause {
     atomic_int is_asked;
     int32_t left_work, unused[6];
@@ -78,7 +78,7 @@ bool pace_portion(struct pace *pace, struct context *context, const struct launc
     portion->ends_turn |= !portion->ends_launch || pace->spent_s >= TURN_S;
     pace->next_group = portion->ends_launch ? 0 : pace->next_group + count;
     /* Nothing may be enqueued behind a launch that can pause, and one that has paused needs its bookmarks. */
-    if (launch->bookmark_count &&
+    if (launch->bookmark_count && context_caps(context)->shares_host_memory &&
         (pace->is_under_way || (portion->ends_turn && launch->estimate_s >= LEAST_PAUSED_S))) {
         if (!arm_pause(pace, context, launch, err))
             return false;

@@ -3,6 +3,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "opencl/inside.h"
+
 #define SEPARATORS ", \t"
 
 static bool is_word(const char *text, size_t length, const char *word)
@@ -45,8 +47,13 @@ bool device_select(const char *list, const char *cache_dir, struct device_select
         chosen |= named;
     }
     selection->count = 0;
-    for (int id = 0; id < count; id++)
-        if (chosen >> id & 1)
-            selection->ids[selection->count++] = id;
+    for (int id = 0; id < count; id++) {
+        struct device_handle *handle = &selection->handles[id];
+        if (!(chosen >> id & 1))
+            continue;
+        selection->ids[selection->count++] = id;
+        /* Where each job's buffers would be copied, it is better to keep copies, as for any other memory. */
+        handle->caps.shares_host_memory = handle->caps.shares_host_memory && opencl_works_in_place(handle->id);
+    }
     return true;
 }

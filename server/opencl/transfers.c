@@ -20,8 +20,7 @@ static bool upload_runs(struct transfers *transfers, struct range range, const s
     if (!to->nearby.memory)
         return count_event(transfers,
                            clEnqueueWriteBufferRect(transfers->queue, to->memory, CL_FALSE, origin, origin, region, 0,
-                                                    0, pitch_bytes, 0, to->host + range.offset_bytes, 0, NULL,
-                                                    next_event(transfers)),
+                                                    0, pitch_bytes, 0, to->host, 0, NULL, next_event(transfers)),
                            "clEnqueueWriteBufferRect", err);
     const size_t from[3] = {(size_t)(range.offset_bytes - to->nearby.offset_bytes)};
     return count_event(transfers,
@@ -49,8 +48,7 @@ bool transfers_upload(struct transfers *transfers, const struct plan_buffer *buf
            count_event(transfers,
                        clEnqueueWriteBuffer(transfers->queue, attachment->memory, CL_FALSE, (size_t)copied_bytes,
                                             (size_t)(buffer->size_bytes - copied_bytes),
-                                            attachment->host + range.offset_bytes + copied_bytes, 0, NULL,
-                                            next_event(transfers)),
+                                            attachment->host + copied_bytes, 0, NULL, next_event(transfers)),
                        "clEnqueueWriteBuffer", err);
 }
 
@@ -59,8 +57,8 @@ bool transfers_download(struct transfers *transfers, const struct plan_buffer *b
 {
     return count_event(transfers,
                        clEnqueueReadBuffer(transfers->queue, attachment->memory, CL_FALSE, 0,
-                                           (size_t)buffer->size_bytes, attachment->host + buffer->range.offset_bytes,
-                                           after != NULL, after ? &after : NULL, next_event(transfers)),
+                                           (size_t)buffer->size_bytes, attachment->host, after != NULL,
+                                           after ? &after : NULL, next_event(transfers)),
                        "clEnqueueReadBuffer", err);
 }
 

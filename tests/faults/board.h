@@ -4,6 +4,7 @@
 
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <stddef.h>
 
 enum call_kind { CALL_ALLOCATION, CALL_OPENCL, CALL_KIND_COUNT };
 enum object_kind {
@@ -42,6 +43,7 @@ struct board {
     bool poses_as_gpu, is_integrated, lacks_f64;
     char posing_device[32]; /* only devices whose name holds this pose as a GPU */
     unsigned local_mem_bytes;
+    size_t copies_from_bytes; /* unless zero, a buffer of host memory that is this large is a private copy */
 
     atomic_long live_blocks, live_bytes;
     atomic_long live_objects[OBJECT_KIND_COUNT];

@@ -85,6 +85,7 @@ TEST(an_integrated_gpu_works_within_the_hosts_budget)
         rig.board->poses_as_gpu = rig.board->is_integrated = true;
         rig.board->local_mem_bytes = 1024;
         rig_start(&rig, LIST("--memory", has_room ? "17M" : "13M"), NULL);
+        rig.board->uploaded_bytes = 0; /* the start tries the driver with a byte */
         const struct tensor *w = store_square(&rig);
         if (has_room)
             expect_twice(add_to_itself(&rig, "&device=gpu"), w);

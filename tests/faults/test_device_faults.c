@@ -109,9 +109,10 @@ TEST(a_failed_command_rebuilds_the_device)
     expect_status(http_put(rig.daemon, "/v1/matrices/w", npy_encode(product.b)), 201);
     expect_product(http_post(rig.daemon, path, npy_encode(product.a)), product);
     rig.board->failing_events = 1;
+    rig.board->contexts_created = 0;
     expect_error(http_post(rig.daemon, path, npy_encode(product.a)), 500, "device_error", "CL_OUT_OF_RESOURCES");
     expect_product(http_post(rig.daemon, path, npy_encode(product.a)), product);
-    assert_int_equal(rig.board->contexts_created, 2);
+    assert_int_equal(rig.board->contexts_created, 1);
     assert_string_equal(device_state(&rig, 0), "ready");
     rig_stop(&rig);
 }

@@ -275,9 +275,47 @@ TEST(a_device_that_runs_out_of_memory_evicts_and_tries_again)
     rig_stop(&rig);
 }
 
+static struct rig start_copying(size_t from_bytes)
+{
+    struct rig rig = rig_create();
+    rig.board->poses_as_gpu = rig.board->is_integrated = true;
+    rig.board->local_mem_bytes = 1024;
+    rig.board->copies_from_bytes = from_bytes;
+    rig_start(&rig, NULL, NULL);
+    return rig;
+}
+
+TEST(a_driver_that_copies_host_memory_gets_a_stored_matrix_once)
+{
+    struct rig rig = start_copying(1);
+    const struct tensor *w = store_random(&rig, "w", SHAPE(60, 50), 1);
+    const struct window all = {60, 50, 50, 1, 0};
+    multiply_view(&rig, "w", w, all);
+    assert_int_equal(multiply_view(&rig, "w", w, all), 0);
+    rig_stop(&rig);
+}
+
+/* The second driver passes for one that works in place. */
+TEST(a_derived_copy_is_right_again_where_the_driver_copies_host_memory)
+{
+    for (size_t from_bytes = 1; from_bytes <= 256; from_bytes *= 256) {
+        uint64_t seed = 3;
+        struct rig rig = start_copying(from_bytes);
+        const struct tensor *w = tensor_random(F64, SHAPE(101, 99), &seed);
+        expect_status(http_put(rig.daemon, "/v1/matrices/w", npy_encode(w)), 201);
+        for (int use = 0; use < 3; use++) {
+            struct product product = {.a = tensor_converted(w, F32), .b = tensor_random(F32, SHAPE(99, 2), &seed)};
+            expect_product(http_post(rig.daemon, "/v1/matmul?a=w&dtype=f32", npy_encode(product.b)), product);
+        }
+        rig_stop(&rig);
+    }
+}
+
 int main(void)
 {
     return RUN_TESTS(cmocka_unit_test(a_view_moves_only_its_own_bytes_and_only_once),
+                     cmocka_unit_test(a_driver_that_copies_host_memory_gets_a_stored_matrix_once),
+                     cmocka_unit_test(a_derived_copy_is_right_again_where_the_driver_copies_host_memory),
                      cmocka_unit_test(a_growing_matrix_sends_only_its_new_rows),
                      cmocka_unit_test(a_temporary_that_only_the_device_has_can_grow),
                      cmocka_unit_test(a_view_of_a_resident_matrix_moves_nothing),

@@ -195,6 +195,10 @@ static long own_memory_bytes(cl_mem_flags flags, size_t size)
 
 void *__wrap_clCreateBuffer(cl_context context, cl_mem_flags flags, size_t size, void *data, cl_int *status)
 {
+    if ((flags & CL_MEM_USE_HOST_PTR) && board->copies_from_bytes && size >= board->copies_from_bytes) {
+        flags ^= CL_MEM_USE_HOST_PTR | CL_MEM_COPY_HOST_PTR;
+        board->uploaded_bytes += flags & CL_MEM_READ_WRITE ? (long)size : 0; /* a job's, and not a pin */
+    }
     long own_bytes = own_memory_bytes(flags, size);
     if (FAILS(clCreateBuffer) ||
         (own_bytes && board->device_room_bytes && board->device_bytes + own_bytes > board->device_room_bytes))
