@@ -3,6 +3,7 @@
 
 #include "launch/launch.h"
 #include "launch/range.h"
+#include "launch/way.h"
 
 enum buffer_role {
     BUFFER_INPUT,
@@ -50,6 +51,7 @@ struct plan {
     int buffer_count, program_count, launch_count, slice_count;
     int scratch_taken, derived_count;
     double piece_s; /* the estimate of the piece of work whose launches are being added */
+    unsigned ways;  /* 1 << way for each that was taken */
     bool slice_pending;
     bool incomplete;     /* memory, or room in one of the tables, ran out */
     struct launch spare; /* takes the arguments of a launch that is not added */

@@ -189,6 +189,7 @@ static void emit_blocks(struct builder *builder, const struct gemm *gemm, const 
     struct plan *plan = &builder->solution->plan;
     const struct recipe *recipe = recipe_at(cut->recipe);
     int first_program = plan->program_count, mark = plan->scratch_taken;
+    plan->ways |= (unsigned)(count > 1) << WAY_BLOCKS;
     for (int64_t index = 0; index < count; index++) {
         struct gemm block = block_at(gemm, cut->block, index);
         /* By their tuned times several might fit one slice, but they were cut with more caution than that. */

@@ -9,17 +9,6 @@
    jobs can run as a batch. */
 enum { LEAST_WORK_TO_COMPARE = 1 << 16 };
 
-enum way {
-    WAY_GEMM,
-    WAY_GEMM_OF_BATCHES,
-    WAY_GEMM_OF_COPIES,
-    WAY_ELEMENTWISE,
-    WAY_INNERMOST_FIRST,
-    WAY_OUTERMOST_FIRST,
-    WAY_REPEATED,
-    WAY_COUNT
-};
-
 static int compare_by_strides(const void *left, const void *right)
 {
     const int64_t *a = ((const struct axis *)left)->strides, *b = ((const struct axis *)right)->strides;
@@ -176,12 +165,13 @@ bool build_contraction(struct builder *builder, const struct contraction *given,
     unsigned ways = possible_ways(builder, &contraction);
     enum way best = (enum way)__builtin_ctz(ways);
     double least = INFINITY;
-    for (enum way way = best; way < WAY_COUNT && (ways & (ways - 1)); way++) {
+    for (enum way way = best; way < CONTRACTION_WAY_COUNT && (ways & (ways - 1)); way++) {
         double cost = ways >> way & 1 ? cost_of(builder, &contraction, way) : INFINITY;
         if (cost < least) {
             best = way;
             least = cost;
         }
     }
+    builder->solution->plan.ways |= 1U << best;
     return build_way(builder, &contraction, best, err);
 }

@@ -121,6 +121,7 @@ static void copy_to_dense(struct builder *builder, struct place *place, enum ten
     struct loops *rows = along_depth ? lines : depth, *cols = along_depth ? depth : lines, loops = groups->batch;
     loops_add_all(&loops, rows);
     loops_add_all(&loops, cols);
+    builder->solution->plan.ways |= 1U << WAY_DENSE_COPY;
     *place = build_copy(builder, *place, &loops, tensor, place->dtype);
     loops_make_dense(&groups->batch, tensor, loops_make_dense(rows, tensor, loops_make_dense(cols, tensor, 1)));
 }
@@ -217,6 +218,7 @@ static void add_axes_of_sums(struct loops *loops, const struct loops *in_result,
 static bool build_through_scratch(struct builder *builder, const struct contraction *contraction, struct groups groups,
                                   struct error *err)
 {
+    builder->solution->plan.ways |= 1U << WAY_THROUGH_SCRATCH;
     struct groups before = groups;
     loops_make_dense(&groups.batch, TENSOR_OUT,
                      loops_make_dense(&groups.m, TENSOR_OUT, loops_make_dense(&groups.n, TENSOR_OUT, 1)));

@@ -72,6 +72,7 @@ static struct scalar times(struct scalar value, int64_t count, enum dtype accumu
 static bool sum_first(struct builder *builder, struct contraction *main, enum tensor tensor, const struct axes *summed,
                       struct error *err)
 {
+    builder->solution->plan.ways |= 1U << WAY_SUM_FIRST;
     struct place operand = main->places[tensor];
     struct contraction sum = {.places = {[TENSOR_A] = operand}, .alpha = scalar_from_integer(1)};
     for (const struct axis *axis = summed->at; axis < summed->at + summed->count; axis++) {

@@ -256,6 +256,7 @@ bool build_search(struct builder *builder, const struct problem *problem, const 
     builder->solution->routine_dtypes[ROUTINE_SEARCH] |= DTYPE_BIT(operands->rows.dtype);
     struct scorer scorer = choices.scoring ? open_scorer(builder, operands, choices.scoring)
                                            : choose_scorer(builder, operands, problem->top_k);
+    builder->solution->plan.ways |= 1U << (WAY_SCORING_DIRECT + scorer.scoring - SCORING_DIRECT);
     scorer_prepare_rows(builder, &scorer);
     struct gemm whole =
         gemm_of(builder, &scorer, &(struct tile){.queries = operands->query_count, .cols = operands->row_count});

@@ -184,6 +184,7 @@ static bool add_tile(struct builder *builder, const struct selection *selection,
 {
     struct plan *plan = &builder->solution->plan;
     tile->scores = (struct place){.buffer = selection->scores, .dtype = tile_dtype(selection)};
+    plan->ways |= (unsigned)!is_last << WAY_TILES;
     tile->pitch = selection->is_sifted ? round_up(tile->cols, SPAN) : tile->cols;
     int mark = plan->scratch_taken;
     if (tile->cols > 0 && !selection->score(builder, selection, tile, err))
