@@ -113,6 +113,58 @@ TEST(a_tokenless_loopback_listener_checks_host)
     expect_status(status_with(guarded, "Host: a.example"), 200);
 }
 
+/* As the container runs it. The calls still go to loopback. */
+static struct daemon *start_anonymous(const char *allow_origins)
+{
+    struct daemon *daemon = daemon_spawn((struct daemon_options){
+        .flags = LIST("--listen", "0.0.0.0:0", "--allow-anonymous", "--allow-origins", allow_origins)});
+    daemon_wait_listening(daemon);
+    daemon->url = text("http://127.0.0.1:%d", daemon->port);
+    expect_status(http_put(daemon, "/v1/matrices/w", bytes_of("[1]")), 201);
+    return daemon;
+}
+
+static int status_under(const struct daemon *daemon, const char *method, const char *host, const char *const *headers)
+{
+    return CALL(daemon, .method = method, .path = "/v1/matrices/w",
+                .headers = LIST(text("Host: %s", host), headers[0], headers[1]))
+        .status;
+}
+
+TEST(a_page_whose_domain_points_at_an_anonymous_daemon_is_refused)
+{
+    struct daemon *daemon = start_anonymous("http://listed.example:8080");
+    const char *const *page = LIST("Accept-Language: en-US,en;q=0.9", "User-Agent: Mozilla/5.0");
+    for (const char *const *host = LIST("a.example:8080", "a.example.", "127.0.0.1.a.example"); *host; host++) {
+        assert_int_equal(status_under(daemon, "GET", *host, page), 403);
+        assert_int_equal(status_under(daemon, "GET", *host, LIST("Accept-Language;", "User-Agent: curl/8")), 403);
+        assert_int_equal(status_under(daemon, "DELETE", *host, LIST(text("Origin: http://%s", *host))), 403);
+    }
+    for (const char *const *host =
+             LIST("localhost:8080", "192.0.2.7:8080", "[2001:db8::7]", "gpubox", "listed.example:8080");
+         *host; host++) {
+        assert_int_equal(status_under(daemon, "GET", *host, page), 200);
+        assert_int_equal(status_under(daemon, "GET", *host, LIST(text("Origin: http://%s", *host))), 200);
+    }
+}
+
+TEST(programs_call_an_anonymous_daemon_by_any_name)
+{
+    struct daemon *daemon = start_anonymous("http://listed.example");
+    const char *const *const callers[] = {
+        LIST("User-Agent: python-requests/2.32", "Accept-Encoding: gzip, deflate"),
+        LIST("User-Agent: Mozilla/5.0 (Windows NT 10.0) PowerShell/7.4"),
+        LIST("Accept-Language: *", "Sec-Fetch-Mode: cors"), /* Node, or a browser through an HTTPS proxy */
+        LIST("Origin: http://listed.example", "Accept-Language: en"),
+    };
+    for (const char *const *host =
+             LIST("matmuld:8080", "matmuld.default", "matmuld.default.svc.cluster.local", "gpu.example.com");
+         *host; host++)
+        for (size_t i = 0; i < COUNT_OF(callers); i++)
+            assert_int_equal(status_under(daemon, "GET", *host, callers[i]), 200);
+    assert_int_equal(status_under(daemon, "DELETE", "gpu.example.com", LIST("Origin: https://gpu.example.com")), 204);
+}
+
 TEST(a_foreign_origin_is_refused)
 {
     struct daemon *daemon = shared_daemon();
@@ -152,5 +204,7 @@ int main(void)
         cmocka_unit_test(a_stranger_reserves_nothing), cmocka_unit_test(sighup_reads_the_tokens_again),
         cmocka_unit_test(sighup_without_tokens_is_harmless), cmocka_unit_test(bad_access_settings_stop_the_start),
         cmocka_unit_test(a_tokenless_loopback_listener_checks_host), cmocka_unit_test(a_foreign_origin_is_refused),
-        cmocka_unit_test(a_listed_origin_gets_cors));
+        cmocka_unit_test(a_listed_origin_gets_cors),
+        cmocka_unit_test(a_page_whose_domain_points_at_an_anonymous_daemon_is_refused),
+        cmocka_unit_test(programs_call_an_anonymous_daemon_by_any_name));
 }
