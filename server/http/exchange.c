@@ -105,9 +105,10 @@ bool exchange_begin(struct exchange *exchange, struct connection *connection, co
 bool exchange_take_body(struct exchange *exchange, const char *data, size_t size_bytes)
 {
     exchange->received_bytes += (int64_t)size_bytes;
-    if (!exchange->decoder)
+    if (exchange->status)
         return (exchange->discarded_bytes += (int64_t)size_bytes) <= DISCARD_MAX_BYTES;
-    if (!decoder_feed(exchange->decoder, data, size_bytes, &exchange->error)) {
+    if (!intake_allows_body(exchange->route, &exchange->error) ||
+        !decoder_feed(exchange->decoder, data, size_bytes, &exchange->error)) {
         drop_decoder(exchange);
         respond_error(exchange);
     }

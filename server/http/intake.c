@@ -8,21 +8,40 @@
 #include "http/connection.h"
 #include "http/respond.h"
 #include "http/routes.h"
+#include "wire/text.h"
 
 struct query_reader {
-    struct decoder *decoder;
+    const struct exchange *exchange;
     struct error *err;
     bool valid;
 };
+
+static bool check_option(const struct route *route, struct text key, struct error *err)
+{
+    return (route->option && text_is(key, route->option)) ||
+           error_set(err, ERROR_BAD_REQUEST, "unknown option '%.*s'; %s %s takes %s%s", TEXT_QUOTED(key), route->method,
+                     route->path, route->option ? "only " : "none", route->option ? route->option : "");
+}
 
 static enum MHD_Result take_parameter(void *context, enum MHD_ValueKind kind, const char *key, size_t key_length,
                                       const char *value, size_t value_length)
 {
     (void)kind;
     struct query_reader *reader = context;
+    struct decoder *decoder = reader->exchange->decoder;
     if (key_length > 0 || value_length > 0)
-        reader->valid = decoder_query(reader->decoder, key, key_length, value, value_length, reader->err);
+        reader->valid = decoder
+                            ? decoder_query(decoder, key, key_length, value, value_length, reader->err)
+                            : check_option(reader->exchange->route, (struct text){key, key + key_length}, reader->err);
     return reader->valid ? MHD_YES : MHD_NO;
+}
+
+/* Gives it to the decoder if there is one, and otherwise holds it against the table of routes. */
+static bool read_query(const struct exchange *exchange, struct error *err)
+{
+    struct query_reader reader = {exchange, err, true};
+    MHD_get_connection_values_n(exchange->connection->library, MHD_GET_ARGUMENT_KIND, take_parameter, &reader);
+    return reader.valid;
 }
 
 static bool read_inference_length(const struct exchange *exchange, int64_t *length, struct error *err)
@@ -62,9 +81,12 @@ bool intake_decoder(struct exchange *exchange, enum decoder_goal goal, struct er
     if ((goal == DECODE_INFERENCE && !read_inference_length(exchange, &setup.inference_header_length, err)) ||
         !(exchange->decoder = decoder_create(&setup, err)))
         return false;
-    struct query_reader reader = {exchange->decoder, err, true};
-    MHD_get_connection_values_n(exchange->connection->library, MHD_GET_ARGUMENT_KIND, take_parameter, &reader);
-    return reader.valid && decoder_begin(exchange->decoder, err);
+    return read_query(exchange, err) && decoder_begin(exchange->decoder, err);
+}
+
+bool intake_allows_body(const struct route *route, struct error *err)
+{
+    return route->takes_body || error_set(err, ERROR_BAD_REQUEST, "%s %s takes no body", route->method, route->path);
 }
 
 static bool check_body_headers(const struct exchange *exchange, struct error *err)
@@ -73,7 +95,9 @@ static bool check_body_headers(const struct exchange *exchange, struct error *er
     if (exchange->content_length > limit_bytes)
         return error_set(err, ERROR_TOO_LARGE, "the body has %s bytes; max_body is %lld",
                          exchange_header(exchange, MHD_HTTP_HEADER_CONTENT_LENGTH), (long long)limit_bytes);
-    if (exchange->route->takes_body && exchange_header(exchange, MHD_HTTP_HEADER_CONTENT_RANGE))
+    if (exchange->content_length > 0 && !intake_allows_body(exchange->route, err))
+        return false;
+    if (exchange_header(exchange, MHD_HTTP_HEADER_CONTENT_RANGE))
         return error_set(
             err, ERROR_BAD_REQUEST,
             "Content-Range is not supported: send the whole body, or add to a matrix with POST /v1/matrices/NAME/rows");
@@ -127,5 +151,5 @@ bool intake_request(struct exchange *exchange, const char *host, const char *pat
     if (!route)
         return route_explain_miss(exchange->method, path, err);
     return check_body_headers(exchange, err) && read_conditions(exchange, err) &&
-           (!route->takes_body || intake_work(exchange, err));
+           (route->takes_any_query || read_query(exchange, err)) && (!route->takes_body || intake_work(exchange, err));
 }

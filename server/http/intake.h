@@ -9,3 +9,6 @@ bool intake_request(struct exchange *exchange, const char *host, const char *pat
 
 /* Makes exchange->decoder and gives it the query. On the loop's thread. */
 bool intake_decoder(struct exchange *exchange, enum decoder_goal goal, struct error *err);
+
+/* Whether a chunked body is empty shows only when it arrives, so that is checked then. */
+bool intake_allows_body(const struct route *route, struct error *err);

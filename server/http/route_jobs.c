@@ -1,6 +1,5 @@
 /* Async jobs: their state, long-polls, results and cancellation. */
 #include <math.h>
-#include <string.h>
 
 #include "http/connection.h"
 #include "http/respond.h"
@@ -14,10 +13,8 @@ struct wait_reader {
     bool valid;
 };
 
-static bool read_wait(struct wait_reader *reader, const char *key, const char *value)
+static bool read_wait(struct wait_reader *reader, const char *value)
 {
-    if (strcmp(key, "wait_ms") != 0)
-        return error_set(reader->err, ERROR_BAD_REQUEST, "unknown option '%s'; this route takes only wait_ms", key);
     struct scalar number;
     if (!options_read_real(text_of(value), &number) || !(number.re >= 0))
         return error_set(reader->err, ERROR_BAD_REQUEST, "wait_ms is '%s'; it must be a number from 0 up", value);
@@ -31,8 +28,8 @@ static enum MHD_Result take_parameter(void *context, enum MHD_ValueKind kind, co
 {
     (void)kind;
     struct wait_reader *reader = context;
-    if (*key || value)
-        reader->valid = read_wait(reader, key, value ? value : "");
+    if (*key)
+        reader->valid = read_wait(reader, value ? value : "");
     return reader->valid ? MHD_YES : MHD_NO;
 }
 

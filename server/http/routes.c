@@ -4,8 +4,10 @@
 #include <string.h>
 
 #include "base/arith.h"
+#include "wire/text.h"
 
-#define BODY(decoder_goal) .takes_body = true, .goal = (decoder_goal)
+#define ANY_QUERY .takes_any_query = true
+#define BODY(decoder_goal) .takes_body = true, .goal = (decoder_goal), ANY_QUERY
 #define PLAIN .takes_body = false
 #define PUBLIC .is_public = true
 #define CONDITIONAL .is_conditional = true
@@ -17,7 +19,7 @@ enum { UNMATCHED, PREFLIGHT, FIRST_WITH_PATH };
 
 static const struct route routes[] = {
     [UNMATCHED] = {"other", "other", NULL, PLAIN},
-    [PREFLIGHT] = {"OPTIONS", "*", route_preflight, PUBLIC},
+    [PREFLIGHT] = {"OPTIONS", "*", route_preflight, PUBLIC, ANY_QUERY},
     {"POST", "/v1/matmul", route_compute, BODY(DECODE_MATMUL)},
     {"POST", "/v1/add", route_compute, BODY(DECODE_ADD)},
     {"POST", "/v1/einsum", route_compute, BODY(DECODE_EINSUM)},
@@ -25,13 +27,13 @@ static const struct route routes[] = {
     {"POST", "/v1/regions", route_add_region, BODY(DECODE_REGION)},
     {"POST", "/v1/steps", route_compute, BODY(DECODE_STEPS)},
     {"GET", "/v1/matrices", route_list_matrices, PLAIN},
-    {"GET", "/v1/matrices/{name}", route_get_matrix, CONDITIONAL},
+    {"GET", "/v1/matrices/{name}", route_get_matrix, CONDITIONAL, ANY_QUERY},
     {"PUT", "/v1/matrices/{name}", route_put_matrix, BODY(DECODE_MATRIX), CONDITIONAL},
     {"DELETE", "/v1/matrices/{name}", route_delete_matrix, CONDITIONAL},
     {"POST", "/v1/matrices/{name}/rows", route_append_rows, BODY(DECODE_MATRIX), CONDITIONAL},
-    {"GET", "/v1/jobs/{id}", route_get_job, PLAIN},
+    {"GET", "/v1/jobs/{id}", route_get_job, .option = "wait_ms"},
     {"DELETE", "/v1/jobs/{id}", route_delete_job, PLAIN},
-    {"GET", "/v1/jobs/{id}/result", route_get_job_result, PLAIN},
+    {"GET", "/v1/jobs/{id}/result", route_get_job_result, .option = "wait_ms"},
     {"GET", "/v1/devices", route_devices, PLAIN},
     {"GET", "/v1/status", route_status, PLAIN},
     {"GET", "/healthz", route_health, HEALTH},
@@ -100,7 +102,10 @@ bool route_explain_miss(const char *method, const char *path, struct error *err)
     char methods[ROUTE_METHODS_TEXT_BYTES];
     if (route_list_methods(path, methods))
         return error_set(err, ERROR_METHOD_NOT_ALLOWED, "%.200s takes %s, not %s", path, methods, method);
-    if (strncmp(path, "/v2/models/", strlen("/v2/models/")) == 0)
+    struct text rest = text_of(path);
+    if (text_take(&rest, "/v1/matrices/") && !matrix_name_check(rest.at, err))
+        return false;
+    if (text_take(&rest, "/v2/models/"))
         return error_set(err, ERROR_NOT_FOUND, "there is no route %.200s; the one model is " MODEL_VERSION, path);
     return error_set(err, ERROR_NOT_FOUND, "there is no route %.200s; /openapi.json lists them", path);
 }

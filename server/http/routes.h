@@ -14,12 +14,14 @@ struct route {
     bool is_conditional; /* takes If-Match and If-None-Match */
     bool takes_body;
     enum decoder_goal goal; /* with takes_body */
+    bool takes_any_query;   /* because a decoder checks it, or it belongs to the request that a preflight asks about */
+    const char *option;     /* otherwise, the one that the query may hold, or NULL */
 };
 
 /* NULL if there is none. HEAD finds GET's route. Copies what the placeholder matched to `argument`. */
 const struct route *route_find(const char *method, const char *path, char argument[MATRIX_NAME_MAX + 2]);
 
-/* Always false: not_found or method_not_allowed. */
+/* Always false: not_found, method_not_allowed, or bad_request for a matrix's name. */
 bool route_explain_miss(const char *method, const char *path, struct error *err);
 
 /* "GET, HEAD, PUT"; false if no route has this path. */

@@ -28,11 +28,68 @@ TEST(paths_mean_only_what_they_say)
     struct daemon *daemon = shared_daemon();
     expect_status(http_put(daemon, "/v1/matrices/kept", bytes_of("[1]")), 201);
     expect_status(http_delete(daemon, "/v1/matrices/kept%00other"), 400);
-    expect_status(http_delete(daemon, "/v1/matrices/kept/other"), 404);
-    expect_status(http_put(daemon, "/v1/matrices/..%2Fkept", bytes_of("[2]")), 404);
+    expect_status(http_delete(daemon, "/v1/matrices/kept/other"), 400);
+    expect_status(http_put(daemon, "/v1/matrices/..%2Fkept", bytes_of("[2]")), 400);
+    expect_error(http_put(daemon, "/v1/matrices/a/b", bytes_of("[2]")), 400, "bad_request",
+                 "'a/b' is not a matrix name");
+    expect_error(http_post(daemon, "/v1/matrices/a/b/rows", bytes_of("[2]")), 400, "bad_request", "not a matrix name");
     expect_status(http_put(daemon, text("/v1/matrices/a%0127d", 1), bytes_of("[2]")), 201);
     expect_status(http_delete(daemon, text("/v1/matrices/a%0127d%0500d", 1, 1)), 400);
     expect_field(http_get(daemon, "/v1/matrices/%6Bept/?&format=json&"), "data", "[1]");
+}
+
+static int send_chunked(const struct daemon *daemon, const char *method, const char *path, const char *chunks)
+{
+    const char *request = text("%s %s HTTP/1.1\r\nHost: localhost\r\nTransfer-Encoding: chunked\r\n\r\n%s0\r\n\r\n",
+                               method, path, chunks);
+    return socket_read_reply(*peer_sending(daemon, bytes_of(request))).status;
+}
+
+TEST(a_delete_that_says_more_deletes_nothing)
+{
+    struct daemon *daemon = shared_daemon();
+    const char *path = "/v1/matrices/whole";
+    expect_status(http_put(daemon, path, bytes_of("[1, 2, 3]")), 201);
+    for (const char *const *query = LIST("rows=1:2", "dry_run=true", "force", "=1", "%00"); *query; query++)
+        expect_error(http_delete(daemon, text("%s?%s", path, *query)), 400, "bad_request", "takes none");
+    expect_error(CALL(daemon, .method = "DELETE", .path = path, .body = bytes_of("[1]")), 400, "bad_request",
+                 "no body");
+    expect_status(CALL(daemon, .method = "DELETE", .path = path, .headers = LIST("Content-Range: rows 1-2/3")), 400);
+    assert_int_equal(send_chunked(daemon, "DELETE", path, "3\r\n[1]\r\n"), 400);
+    expect_field(http_get(daemon, text("%s?format=json", path)), "data", "[1,2,3]");
+    assert_int_equal(send_chunked(daemon, "DELETE", text("%s?&", path), ""), 204);
+}
+
+static void expect_strictness(const struct daemon *daemon, const char *method, const char *pattern)
+{
+    const char *open = strchr(pattern, '{');
+    const char *path = open ? text("%.*sx%s", (int)(open - pattern), pattern, strchr(open, '}') + 1) : pattern;
+    const char *with_query = text("%s?surprise=1", path);
+    expect_text(expect_status(CALL(daemon, .method = method, .path = with_query), 400).body.data, "surprise");
+    expect_status(CALL(daemon, .method = "OPTIONS", .path = with_query), 204);
+    struct reply reply =
+        expect_status(CALL(daemon, .method = method, .path = path, .body = json("{'surprise': 1}")), 400);
+    if (strcmp(method, "GET") == 0 || strcmp(method, "DELETE") == 0) {
+        expect_text(reply.body.data, "takes no body");
+        assert_int_equal(send_chunked(daemon, method, path, "1\r\nx\r\n"), 400);
+    }
+}
+
+/* `make test-openapi` shows that the document lists the routes of the daemon's table. */
+TEST(every_route_refuses_what_it_does_not_understand)
+{
+    struct daemon *daemon = shared_daemon();
+    const cJSON *paths = reply_field(http_get(daemon, "/openapi.json"), "paths");
+    int route_count = 0;
+    for (const cJSON *path = paths->child; path; path = path->next) {
+        for (const char *const *method = LIST("GET", "POST", "PUT", "DELETE"); *method; method++) {
+            if (!cJSON_GetObjectItem(path, *method))
+                continue;
+            expect_strictness(daemon, *method, path->string);
+            route_count++;
+        }
+    }
+    assert_true(route_count >= 29);
 }
 
 TEST(encodings_that_are_not_supported_are_named)
@@ -89,7 +146,9 @@ int main(void)
 {
     return RUN_TESTS(
         cmocka_unit_test(a_wrong_method_lists_the_right_ones), cmocka_unit_test(head_gives_the_headers_of_get),
-        cmocka_unit_test(paths_mean_only_what_they_say), cmocka_unit_test(encodings_that_are_not_supported_are_named),
-        cmocka_unit_test(what_is_not_http_harms_nothing), cmocka_unit_test(a_reply_describes_its_result_in_headers),
+        cmocka_unit_test(paths_mean_only_what_they_say), cmocka_unit_test(a_delete_that_says_more_deletes_nothing),
+        cmocka_unit_test(every_route_refuses_what_it_does_not_understand),
+        cmocka_unit_test(encodings_that_are_not_supported_are_named), cmocka_unit_test(what_is_not_http_harms_nothing),
+        cmocka_unit_test(a_reply_describes_its_result_in_headers),
         cmocka_unit_test(the_inference_protocol_has_its_own_errors));
 }
