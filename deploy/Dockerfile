@@ -22,7 +22,7 @@ RUN useradd --uid 10001 --user-group --home-dir /var/cache/matmuld --shell /usr/
     && apt-get clean \
     && rm -rf /var/lib/apt/lists/* /tmp/matmuld_*.deb \
     && echo libnvidia-opencl.so.1 >/etc/OpenCL/vendors/nvidia.icd \
-    && install -d -o matmuld -g matmuld /var/cache/matmuld /var/lib/matmuld
+    && install -d -m 0750 -o matmuld -g matmuld /var/cache/matmuld /var/lib/matmuld
 ENV MATMULD_LISTEN=0.0.0.0:8080 \
     MATMULD_CACHE_DIR=/var/cache/matmuld \
     HOME=/var/cache/matmuld \

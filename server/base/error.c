@@ -28,6 +28,7 @@ const char *error_code_name(enum error_code code)
         [ERROR_NOT_FOUND] = "not_found",
         [ERROR_METHOD_NOT_ALLOWED] = "method_not_allowed",
         [ERROR_NOT_FINISHED] = "not_finished",
+        [ERROR_CONFLICT] = "conflict",
         [ERROR_PRECONDITION_FAILED] = "precondition_failed",
         [ERROR_TOO_LARGE] = "too_large",
         [ERROR_UNSUPPORTED_MEDIA] = "unsupported_media",

@@ -23,6 +23,7 @@ static unsigned status_of(enum error_code code)
         [ERROR_NOT_FOUND] = 404,
         [ERROR_METHOD_NOT_ALLOWED] = 405,
         [ERROR_NOT_FINISHED] = 409,
+        [ERROR_CONFLICT] = 409,
         [ERROR_PRECONDITION_FAILED] = 412,
         [ERROR_TOO_LARGE] = 413,
         [ERROR_UNSUPPORTED_MEDIA] = 415,

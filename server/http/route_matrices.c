@@ -57,7 +57,9 @@ static bool make_storable(struct exchange *exchange, const char *name, struct vi
 
 static struct store_condition condition_of(const struct exchange *exchange)
 {
-    return (struct store_condition){conditions_check, &exchange->conditions};
+    const struct conditions *conditions = &exchange->conditions;
+    bool is_given = conditions->if_match.is_given || conditions->if_none_match.is_given;
+    return (struct store_condition){is_given ? conditions_check : NULL, conditions};
 }
 
 static void respond_with_receipt(struct exchange *exchange, const struct store_write *write,

@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <inttypes.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -22,19 +23,32 @@
 #define SUFFIX ".npy"
 #define PARTIAL_PREFIX ".matmuld-partial."
 
+enum { NEW_FILE_MODE = 0660, NEW_FOLDER_MODE = 0770 };
+
 struct data_dir {
     int fd;
     atomic_bool is_read_only;
+    /* Where case is ignored, writers of two names may want one file. So hidden files are numbered and not named, and
+       the lock is held from the look at a name until it is taken. */
+    atomic_uint_least64_t write_count;
+    pthread_mutex_t naming_lock;
 };
 
 struct file_name {
-    char text[sizeof COMMITTED_PREFIX + MATRIX_NAME_MAX + sizeof SUFFIX];
+    char text[MATRIX_NAME_MAX + sizeof SUFFIX];
 };
 
-static struct file_name file_name(const char *prefix, const char *name, const char *suffix)
+static struct file_name file_of(const char *name)
 {
     struct file_name file;
-    snprintf(file.text, sizeof file.text, "%s%s%s", prefix, name, suffix);
+    snprintf(file.text, sizeof file.text, "%s" SUFFIX, name);
+    return file;
+}
+
+static struct file_name hidden_name(const char *prefix, uint64_t number)
+{
+    struct file_name file;
+    snprintf(file.text, sizeof file.text, "%s%" PRIu64, prefix, number);
     return file;
 }
 
@@ -51,7 +65,7 @@ static void sync_parent(int dir_fd)
 static bool open_and_lock(struct data_dir *dir, const char *path, struct error *err)
 {
     bool is_new = access(path, F_OK) != 0;
-    if (is_new && mkdir(path, 0777) != 0)
+    if (is_new && mkdir(path, NEW_FOLDER_MODE) != 0)
         return error_set(err, ERROR_INTERNAL, "cannot create data_dir %s: %s", path, strerror(errno));
     dir->fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (dir->fd < 0)
@@ -78,7 +92,7 @@ struct data_dir *data_dir_open(const char *path, struct error *err)
         (void)error_out_of_memory(err);
         return NULL;
     }
-    *dir = (struct data_dir){.fd = -1};
+    *dir = (struct data_dir){.fd = -1, .naming_lock = PTHREAD_MUTEX_INITIALIZER};
     if (!open_and_lock(dir, path, err)) {
         data_dir_close(dir);
         return NULL;
@@ -120,6 +134,7 @@ static bool load_file(const struct data_dir *dir, const char *path, const struct
     snprintf(name, sizeof name, "%.*s", (int)(strlen(path) - strlen(SUFFIX)), path);
     struct view view = {0};
     struct npy_file file;
+    struct file_stamp stamp = file_stamp(dir->fd, path); /* first, so that a change during the read shows later */
     bool ok = matrix_name_check(name, err) && npy_file_open(&file, dir->fd, path, O_RDONLY, name, err);
     if (ok) {
         ok = read_matrix(&file, name, loader, &view, err);
@@ -128,7 +143,7 @@ static bool load_file(const struct data_dir *dir, const char *path, const struct
     bool is_skipped = !ok && err->code != ERROR_OVERLOADED && err->code != ERROR_STORE_FULL;
     if (is_skipped)
         log_warning("skipped %s in data_dir: %s", path, err->detail);
-    ok = ok && loader->keep(loader->context, name, &view, err);
+    ok = ok && loader->keep(loader->context, name, &view, stamp, err);
     view_release(&view);
     return ok || is_skipped || error_set(err, err->code, "cannot load %s from data_dir: %s", path, err->detail);
 }
@@ -169,7 +184,7 @@ bool data_dir_load(struct data_dir *dir, const struct data_dir_loader *loader, s
         const char *file = files[i]->d_name;
         if (fnmatch("*" SUFFIX, file, FNM_PERIOD) == 0)
             ok = ok && load_file(dir, file, loader, err);
-        else if (fnmatch("*.np[yz]", file, FNM_PERIOD | FNM_CASEFOLD) == 0)
+        else if (*file != '.')
             log_warning("skipped %s in data_dir: only files named NAME" SUFFIX " are read", file);
         else if (!dir->is_read_only && fnmatch(PARTIAL_PREFIX "*", file, 0) == 0)
             unlinkat(dir->fd, file, 0);
@@ -193,37 +208,32 @@ static bool refuse_change(const char *name, int error_number, struct error *err)
                      strerror(error_number));
 }
 
-/* Zero, or an error number. With no view, the file is empty. */
-static int write_flushed(int dir_fd, const char *file, const struct view *view)
+/* Each step may be refused, to all but root or by a file system without modes. The file is private until then. */
+static void copy_access(int fd, const struct stat *old)
 {
-    int fd = openat(dir_fd, file, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0666);
+    if (fchown(fd, old->st_uid, old->st_gid) != 0)
+        (void)!fchown(fd, (uid_t)-1, old->st_gid);
+    fchmod(fd, old->st_mode & ACCESSPERMS);
+}
+
+/* Creates `file` in folder_fd, to take the place of the change's own. With no view, it is empty. */
+static bool write_flushed(const struct data_dir *dir, const struct data_dir_change *change, int folder_fd,
+                          const char *file, struct error *err)
+{
+    struct stat old;
+    bool replaces = fstatat(dir->fd, file_of(change->name).text, &old, 0) == 0 && S_ISREG(old.st_mode);
+    int fd = openat(folder_fd, file, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, replaces ? 0600 : NEW_FILE_MODE);
+    if (fd < 0 && errno == EEXIST && folder_fd != dir->fd)
+        return error_set(err, ERROR_CONFLICT,
+                         "data_dir ignores case, and that alone sets '%s' apart from another name in this write",
+                         change->name);
     if (fd < 0)
-        return errno;
-    bool ok = (!view || npy_file_write(fd, view)) && fsync(fd) == 0;
-    int error_number = ok ? 0 : errno;
-    return close(fd) != 0 && ok ? errno : error_number;
-}
-
-bool data_dir_write(struct data_dir *dir, const char *name, const struct view *view, struct error *err)
-{
-    if (dir->is_read_only)
-        return refuse_change(name, EROFS, err);
-    struct file_name partial = file_name(PARTIAL_PREFIX, name, "");
-    int error_number = write_flushed(dir->fd, partial.text, view);
-    if (error_number == 0 && renameat(dir->fd, partial.text, dir->fd, file_name("", name, SUFFIX).text) != 0)
-        error_number = errno;
-    if (error_number == 0)
-        return true;
-    unlinkat(dir->fd, partial.text, 0);
-    return refuse_change(name, error_number, err);
-}
-
-bool data_dir_remove(struct data_dir *dir, const char *name, struct error *err)
-{
-    if (dir->is_read_only)
-        return refuse_change(name, EROFS, err);
-    return unlinkat(dir->fd, file_name("", name, SUFFIX).text, 0) == 0 || errno == ENOENT ||
-           refuse_change(name, errno, err);
+        return refuse_change(change->name, errno, err);
+    if (replaces)
+        copy_access(fd, &old);
+    bool ok = ((!change->view || npy_file_write(fd, change->view)) && fsync(fd) == 0) ||
+              refuse_change(change->name, errno, err);
+    return close(fd) == 0 ? ok : ok && refuse_change(change->name, errno, err);
 }
 
 static bool flush(int fd, const char *name, struct error *err)
@@ -233,83 +243,133 @@ static bool flush(int fd, const char *name, struct error *err)
                      strerror(errno));
 }
 
-bool data_dir_sync(struct data_dir *dir, const char *name, struct error *err)
+static bool check_name(const struct data_dir *dir, const struct data_dir_change *change, struct error *err)
 {
-    return flush(dir->fd, name, err);
+    return foreign_check(dir->fd, file_of(change->name).text, change->stamp, change->displaces, err);
 }
 
-/* A link's other names are someone else's, such as a backup's, so nothing is written through one. */
-static bool open_to_extend(const struct data_dir *dir, const char *name, const struct view *view, int64_t old_rows,
-                           struct npy_file *file)
+/* Under naming_lock. */
+static bool clear_names(const struct data_dir *dir, const struct data_dir_change *changes, int count, struct error *err)
 {
-    struct error ignored;
-    if (dir->is_read_only ||
-        !npy_file_open(file, dir->fd, file_name("", name, SUFFIX).text, O_RDWR | O_NOFOLLOW, name, &ignored))
-        return false;
-    if (file->link_count == 1 && npy_file_can_extend(file, view, old_rows))
-        return true;
-    close(file->fd);
-    return false;
-}
-
-bool data_dir_append(struct data_dir *dir, const char *name, const struct view *view, int64_t old_rows,
-                     bool *is_changed, struct error *err)
-{
-    struct npy_file file;
-    if (!open_to_extend(dir, name, view, old_rows, &file)) {
-        *is_changed = data_dir_write(dir, name, view, err);
-        return *is_changed && data_dir_sync(dir, name, err);
-    }
-    *is_changed = npy_file_extend(&file, view);
-    bool is_durable = *is_changed ? flush(file.fd, name, err) : refuse_change(name, errno, err);
-    close(file.fd);
-    return is_durable;
-}
-
-static bool stage_files(int dir_fd, int staged_fd, const struct data_dir_change *changes, int count, struct error *err)
-{
+    for (int i = 0; i < count; i++)
+        if (!check_name(dir, &changes[i], err))
+            return false;
     for (int i = 0; i < count; i++) {
-        struct file_name file = file_name("", changes[i].name, SUFFIX);
-        struct stat status;
-        bool is_folder = fstatat(dir_fd, file.text, &status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISDIR(status.st_mode);
-        int error_number = is_folder ? EISDIR : write_flushed(staged_fd, file.text, changes[i].view);
+        int error_number = foreign_move_aside(dir->fd, file_of(changes[i].name).text, changes[i].stamp);
         if (error_number != 0)
             return refuse_change(changes[i].name, error_number, err);
     }
-    return fsync(staged_fd) == 0 || refuse_change(changes->name, errno, err);
+    return true;
 }
 
-static bool stage(int dir_fd, const char *subfolder, const struct data_dir_change *changes, int count,
+static void note_stamp(const struct data_dir *dir, const struct data_dir_change *change)
+{
+    *change->stamp = file_stamp(dir->fd, file_of(change->name).text);
+}
+
+static bool change_one(struct data_dir *dir, const struct data_dir_change *change, bool *is_changed, struct error *err)
+{
+    struct file_name partial = hidden_name(PARTIAL_PREFIX, ++dir->write_count), file = file_of(change->name);
+    if (!change->view || write_flushed(dir, change, dir->fd, partial.text, err)) {
+        pthread_mutex_lock(&dir->naming_lock);
+        *is_changed = clear_names(dir, change, 1, err) &&
+                      ((change->view ? renameat(dir->fd, partial.text, dir->fd, file.text) == 0
+                                     : unlinkat(dir->fd, file.text, 0) == 0 || errno == ENOENT) ||
+                       refuse_change(change->name, errno, err));
+        if (*is_changed)
+            note_stamp(dir, change);
+        pthread_mutex_unlock(&dir->naming_lock);
+    }
+    if (!*is_changed)
+        unlinkat(dir->fd, partial.text, 0);
+    return *is_changed && flush(dir->fd, change->name, err);
+}
+
+static bool stage(const struct data_dir *dir, const char *subfolder, const struct data_dir_change *changes, int count,
                   struct error *err)
 {
-    int fd = mkdirat(dir_fd, subfolder, 0777) == 0 ? openat(dir_fd, subfolder, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+    int fd = mkdirat(dir->fd, subfolder, NEW_FOLDER_MODE) == 0
+                 ? openat(dir->fd, subfolder, O_RDONLY | O_DIRECTORY | O_CLOEXEC)
+                 : -1;
     if (fd < 0)
         return refuse_change(changes->name, errno, err);
-    bool ok = stage_files(dir_fd, fd, changes, count, err);
+    bool ok = true;
+    for (int i = 0; ok && i < count; i++)
+        ok = write_flushed(dir, &changes[i], fd, file_of(changes[i].name).text, err);
+    ok = ok && (fsync(fd) == 0 || refuse_change(changes->name, errno, err));
     close(fd);
     return ok;
 }
 
-bool data_dir_change_all(struct data_dir *dir, const struct data_dir_change *changes, int count, bool *is_changed,
-                         struct error *err)
+static bool publish(struct data_dir *dir, const char *committed, struct error *err)
 {
-    const char *name = changes->name; /* its turn makes the subfolder this call's own */
-    struct file_name staged = file_name(STAGED_PREFIX, name, ""), committed = file_name(COMMITTED_PREFIX, name, "");
-    *is_changed = false;
-    if (dir->is_read_only)
-        return refuse_change(name, EROFS, err);
-    *is_changed = stage(dir->fd, staged.text, changes, count, err) &&
-                  (renameat(dir->fd, staged.text, dir->fd, committed.text) == 0 || refuse_change(name, errno, err));
-    if (!*is_changed) {
-        staging_discard(dir->fd, staged.text);
-        return false;
-    }
-    int error_number = staging_publish(dir->fd, committed.text);
+    int error_number = staging_publish(dir->fd, committed);
     if (error_number == 0)
         return true;
     dir->is_read_only = true; /* the next start finishes this commit, which would undo any later write */
     return error_set(err, ERROR_INTERNAL,
                      "the matrices are stored, but %s cannot be emptied into data_dir, which is now read-only until a "
                      "restart: %s",
-                     committed.text, strerror(error_number));
+                     committed, strerror(error_number));
+}
+
+static bool change_several(struct data_dir *dir, const struct data_dir_change *changes, int count, bool *is_changed,
+                           struct error *err)
+{
+    uint64_t number = ++dir->write_count;
+    struct file_name staged = hidden_name(STAGED_PREFIX, number), committed = hidden_name(COMMITTED_PREFIX, number);
+    bool is_durable = false;
+    if (stage(dir, staged.text, changes, count, err)) {
+        pthread_mutex_lock(&dir->naming_lock);
+        *is_changed =
+            clear_names(dir, changes, count, err) &&
+            (renameat(dir->fd, staged.text, dir->fd, committed.text) == 0 || refuse_change(changes->name, errno, err));
+        is_durable = *is_changed && publish(dir, committed.text, err);
+        for (int i = 0; is_durable && i < count; i++)
+            note_stamp(dir, &changes[i]);
+        pthread_mutex_unlock(&dir->naming_lock);
+    }
+    if (!*is_changed)
+        staging_discard(dir->fd, staged.text);
+    return is_durable;
+}
+
+bool data_dir_change(struct data_dir *dir, const struct data_dir_change *changes, int count, bool *is_changed,
+                     struct error *err)
+{
+    *is_changed = false;
+    if (dir->is_read_only)
+        return refuse_change(changes->name, EROFS, err);
+    return count == 1 ? change_one(dir, changes, is_changed, err)
+                      : change_several(dir, changes, count, is_changed, err);
+}
+
+/* A link's other names are someone else's, such as a backup's, so nothing is written through one. */
+static bool open_to_extend(const struct data_dir *dir, const struct data_dir_change *change, int64_t old_rows,
+                           struct npy_file *file)
+{
+    struct error ignored;
+    if (dir->is_read_only ||
+        !npy_file_open(file, dir->fd, file_of(change->name).text, O_RDWR | O_NOFOLLOW, change->name, &ignored))
+        return false;
+    if (file->link_count == 1 && npy_file_can_extend(file, change->view, old_rows))
+        return true;
+    close(file->fd);
+    return false;
+}
+
+bool data_dir_append(struct data_dir *dir, const struct data_dir_change *change, int64_t old_rows, bool *is_changed,
+                     struct error *err)
+{
+    struct npy_file file;
+    *is_changed = false;
+    if (!check_name(dir, change, err))
+        return false;
+    if (!open_to_extend(dir, change, old_rows, &file))
+        return data_dir_change(dir, change, 1, is_changed, err);
+    *is_changed = npy_file_extend(&file, change->view);
+    bool is_durable = *is_changed ? flush(file.fd, change->name, err) : refuse_change(change->name, errno, err);
+    close(file.fd);
+    note_stamp(dir, change); /* an append that failed has touched the file too */
+    return is_durable;
 }

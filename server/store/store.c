@@ -13,26 +13,23 @@
 
 /* The lock is held from here to admit_loaded(). */
 
-/* During a turn: makes `view`, or nothing if it is NULL, the entry's matrix. Drops the lock while the disk works.
-   A lasting matrix that gives way to a temporary loses its file, or it would return after a restart. */
-static bool change(struct store *store, struct entry *entry, const struct view *view, double ttl_s, struct blob **old,
+/* During a turn: makes the write's view, or nothing if that is NULL, the entry's matrix. Drops the lock while the disk
+   works. */
+static bool change(struct store *store, struct entry *entry, const struct store_write *write, struct blob **old,
                    struct error *err)
 {
-    if (view && !turn_set_room_aside(store, entry, view_size_bytes(view), err))
+    if (write->view && !turn_set_room_aside(store, entry, view_size_bytes(write->view), err))
         return false;
-    bool needs_file = view && ttl_s == 0;
-    bool has_file = entry_is_lasting(entry);
     bool is_changed = true;
     bool is_durable = true;
-    if (store->dir && (needs_file || has_file)) {
+    struct data_dir_change file;
+    if (turn_changes_file(store, entry, write, &file)) {
         pthread_mutex_unlock(&store->lock);
-        is_changed = needs_file ? data_dir_write(store->dir, entry->name, view, err)
-                                : data_dir_remove(store->dir, entry->name, err);
-        is_durable = is_changed && data_dir_sync(store->dir, entry->name, err);
+        is_durable = data_dir_change(store->dir, &file, 1, &is_changed, err);
         pthread_mutex_lock(&store->lock);
     }
     if (is_changed)
-        *old = turn_install(store, entry, view, ttl_s);
+        *old = turn_install(store, entry, write->view, write->ttl_s);
     return is_durable;
 }
 
@@ -58,7 +55,8 @@ static bool append(struct store *store, struct entry *entry, const struct view *
         growth_fill(&entry->view, rows, &grown, store->table.limit_bytes, memory_exempt_allocator(store->memory), err);
     bool is_changed = ok;
     if (ok && has_file)
-        ok = data_dir_append(store->dir, entry->name, &grown, entry->view.shape[0], &is_changed, err);
+        ok = data_dir_append(store->dir, &(struct data_dir_change){entry->name, &grown, &entry->stamp, false},
+                             entry->view.shape[0], &is_changed, err);
     if (!is_changed)
         view_release(&grown);
     pthread_mutex_lock(&store->lock);
@@ -79,8 +77,7 @@ static bool write_in_turn(struct store *store, struct entry *entry, const struct
     if (write->appends && !grows && write->view->rank == 0)
         return error_set(err, ERROR_SHAPE_MISMATCH, "a single number has no rows to begin '%s' with", entry->name);
     if (!condition_holds(&write->condition, entry->name, version, err) ||
-        !(grows ? append(store, entry, write->view, old, err)
-                : change(store, entry, write->view, write->ttl_s, old, err)))
+        !(grows ? append(store, entry, write->view, old, err) : change(store, entry, write, old, err)))
         return false;
     receipt->version = entry->version;
     receipt->matrix = entry->view;
@@ -104,11 +101,13 @@ static bool admit_loaded(void *context, const char *name, int64_t size_bytes, st
     return fits;
 }
 
-static bool keep_loaded(void *context, const char *name, const struct view *view, struct error *err)
+static bool keep_loaded(void *context, const char *name, const struct view *view, struct file_stamp stamp,
+                        struct error *err)
 {
     struct store *store = context;
     struct entry *entry = table_find_or_add(&store->table, name, err);
     if (entry) {
+        entry->stamp = stamp;
         turn_install(store, entry, view, 0);
         table_settle(&store->table, entry);
     }
@@ -213,8 +212,11 @@ bool store_delete(struct store *store, const char *name, const struct store_cond
     if (entry)
         turn_begin(store, entry);
     uint64_t version = entry_version(entry);
-    bool ok = version ? condition_holds(condition, name, version, err) && change(store, entry, NULL, 0, &old, err)
-                      : refuse_unknown(name, err);
+    const struct store_write removal = {.name = name,
+                                        .condition = condition ? *condition : (struct store_condition){0}};
+    bool ok = version
+                  ? condition_holds(&removal.condition, name, version, err) && change(store, entry, &removal, &old, err)
+                  : refuse_unknown(name, err);
     if (entry)
         turn_end(store, entry);
     pthread_mutex_unlock(&store->lock);

@@ -13,8 +13,8 @@ void store_close(struct store *store);
 /* Every change gives a name a new version, which is never zero. Versions begin at a random number, so that one from
    before a restart matches nothing after it. */
 struct store_condition {
-    /* Asked during the writer's turn, under the store's lock, with version zero if the name holds nothing. May be NULL.
-     */
+    /* Asked during the writer's turn, under the store's lock, with version zero if the name holds nothing. NULL for no
+       condition. A file that is not loaded has no version, so there any condition fails with conflict. */
     bool (*check)(const void *context, const char *name, uint64_t version, struct error *err);
     const void *context;
 };

@@ -2,13 +2,15 @@
 #pragma once
 
 #include "graph/request.h"
+#include "store/foreign.h"
 
 /* Exists while it has a matrix, a claim or a writer. */
 struct entry {
     char name[MATRIX_NAME_MAX + 1];
     struct view view;
     uint64_t version;
-    double ttl_ms; /* zero for a lasting matrix */
+    struct file_stamp stamp; /* of its file; the turn guards this, and not the lock */
+    double ttl_ms;           /* zero for a lasting matrix */
     double last_use_ms;
     int64_t *claimed_bytes; /* the size of each claim */
     int claim_count;

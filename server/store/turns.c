@@ -53,6 +53,15 @@ bool turn_set_room_aside(struct store *store, struct entry *entry, int64_t size_
     return true;
 }
 
+/* A lasting matrix that gives way to a temporary loses its file, or it would return after a restart. */
+bool turn_changes_file(const struct store *store, struct entry *entry, const struct store_write *write,
+                       struct data_dir_change *change)
+{
+    *change = (struct data_dir_change){entry->name, write->ttl_s == 0 ? write->view : NULL, &entry->stamp,
+                                       .displaces = !write->appends && !write->condition.check};
+    return store->dir && (change->view || entry_is_lasting(entry));
+}
+
 uint64_t entry_version(const struct entry *entry)
 {
     return entry_has_matrix(entry, clock_now_ms()) ? entry->version : 0;
@@ -60,7 +69,7 @@ uint64_t entry_version(const struct entry *entry)
 
 bool condition_holds(const struct store_condition *condition, const char *name, uint64_t version, struct error *err)
 {
-    return !condition || !condition->check || condition->check(condition->context, name, version, err);
+    return !condition->check || condition->check(condition->context, name, version, err);
 }
 
 bool entry_is_lasting(const struct entry *entry)

@@ -31,6 +31,10 @@ void turn_end(struct store *store, struct entry *entry);
 /* Until the end of the turn. */
 bool turn_set_room_aside(struct store *store, struct entry *entry, int64_t size_bytes, struct error *err);
 
+/* Whether a write that replaces the entry's matrix, or removes it if it has no view, changes data_dir; and how. */
+bool turn_changes_file(const struct store *store, struct entry *entry, const struct store_write *write,
+                       struct data_dir_change *change);
+
 /* Makes `view`, or nothing if it is NULL, the entry's matrix. Returns the old one's blob, if there was one. */
 struct blob *turn_install(struct store *store, struct entry *entry, const struct view *view, double ttl_s);
 

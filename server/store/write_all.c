@@ -26,8 +26,7 @@ static bool prepare_next(struct store *store, struct write_group *group, struct 
     group->pending[group->turn_count++].entry = entry;
     uint64_t version = entry_version(entry);
     group->any_existed |= version != 0;
-    if (store->dir && (write->ttl_s == 0 || entry_is_lasting(entry)))
-        group->files[group->file_count++] = (struct data_dir_change){write->name, write->ttl_s ? NULL : write->view};
+    group->file_count += turn_changes_file(store, entry, write, &group->files[group->file_count]);
     return condition_holds(&write->condition, write->name, version, err) &&
            turn_set_room_aside(store, entry, view_size_bytes(write->view), err);
 }
@@ -40,7 +39,7 @@ static bool write_group(struct store *store, struct write_group *group, struct e
     bool is_changed = true, is_durable = true;
     if (group->file_count > 0) {
         pthread_mutex_unlock(&store->lock);
-        is_durable = data_dir_change_all(store->dir, group->files, group->file_count, &is_changed, err);
+        is_durable = data_dir_change(store->dir, group->files, group->file_count, &is_changed, err);
         pthread_mutex_lock(&store->lock);
     }
     for (int i = 0; is_changed && i < group->count; i++)

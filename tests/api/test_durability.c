@@ -90,14 +90,17 @@ TEST(damaged_files_are_skipped_and_logged)
         {"2 words.npy", whole},
         {"LOUD.NPY", whole},
         {"archive.npz", bytes_of("PK\3\4")},
+        {"model.safetensors", bytes_of("\2\1")},
     };
     for (size_t i = 0; i < COUNT_OF(damaged); i++)
         file_write(text("%s/%s", folder, damaged[i].name), damaged[i].contents);
     file_write(text("%s/whole.npy", folder), whole);
     file_write(text("%s/.matmuld-partial.whole", folder), bytes_copy(whole.data, 200));
     assert_int_equal(mkfifo(text("%s/pipe.npy", folder), 0600), 0);
+    assert_int_equal(mkdir(text("%s/layers", folder), 0700), 0);
 
     struct daemon *daemon = start_on(folder);
+    expect_text(daemon_log(daemon), "skipped layers");
     for (size_t i = 0; i < COUNT_OF(damaged); i++) {
         expect_text(daemon_log(daemon), text("skipped %s", damaged[i].name));
         assert_int_equal(file_read(text("%s/%s", folder, damaged[i].name)).size, damaged[i].contents.size);

@@ -226,7 +226,7 @@ def test_data_dir_gets_all_or_nothing(tmp_path):
         assert put(client, zipped({"a.npy": saved(np.save, A), "../b.npy": saved(np.save, B)})).ok
         assert_refused(put(client, npz(a=C, y=np.zeros(70_000), z=np.zeros(70_000))), 507, "p.z")
         (folder / "p.z.npy").mkdir()
-        assert_refused(put(client, npz(a=C, z=C)), 500, "p.z")
+        assert_refused(put(client, npz(a=C, z=C)), 409, "p.z")
         (folder / "p.z.npy").rmdir()
         assert sorted(os.listdir(folder)) == ["p....b.npy", "p.a.npy"] and os.listdir(tmp_path) == ["data"]
         assert names(client) == ["p....b", "p.a"]

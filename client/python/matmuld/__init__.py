@@ -4,6 +4,7 @@ from .client import Client, Job, Matrix
 from .errors import (
     BadReply,
     BadRequest,
+    Conflict,
     ConnectionFailed,
     DeviceError,
     DeviceLimit,
@@ -28,6 +29,7 @@ __all__ = [
     "BadReply",
     "BadRequest",
     "Client",
+    "Conflict",
     "ConnectionFailed",
     "DeviceError",
     "DeviceLimit",

@@ -46,6 +46,10 @@ class NotFinished(MatmulError):
     code = "not_finished"
 
 
+class Conflict(MatmulError):
+    code = "conflict"
+
+
 class PreconditionFailed(MatmulError):
     code = "precondition_failed"
 
