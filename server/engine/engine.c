@@ -86,8 +86,9 @@ void engine_drain(struct engine *engine, double timeout_s)
         clock_wait_until(&engine->went_idle, &engine->lock, deadline_ms);
     pthread_mutex_unlock(&engine->lock);
 
-    roster_stop_due(engine, INFINITY,
-                    &(struct error){ERROR_UNAVAILABLE, "the daemon shut down before the job finished"});
+    roster_stop_due(
+        engine, INFINITY,
+        &(struct error){.code = ERROR_UNAVAILABLE, .detail = "the daemon shut down before the job finished"});
     pthread_mutex_lock(&engine->lock);
     while (engine->unfinished)
         pthread_cond_wait(&engine->went_idle, &engine->lock);

@@ -97,7 +97,7 @@ static struct device *choose(const struct job *job, unsigned avoided, struct err
 {
     struct device *best = NULL;
     double best_s = INFINITY;
-    struct error refusal = {ERROR_NONE, ""};
+    struct error refusal = {0};
     for (int i = 0; i < job->engine->device_count; i++) {
         struct device *device = job->engine->devices[i];
         struct error reason;

@@ -150,7 +150,7 @@ static void stop(struct job *job, enum job_state state, const struct error *err)
 
 void job_cancel(struct job *job)
 {
-    stop(job, JOB_CANCELLED, &(struct error){ERROR_NOT_FINISHED, "the job was cancelled"});
+    stop(job, JOB_CANCELLED, &(struct error){.code = ERROR_NOT_FINISHED, .detail = "the job was cancelled"});
 }
 
 void roster_time_out(struct job *job)

@@ -67,7 +67,8 @@ void bench_run_script(struct bench *bench, const char *section, const char *cons
     if (posix_spawnp(&pid, words[0], NULL, NULL, (char *const *)words, environ) == 0)
         waitpid(pid, &status, 0);
     if (status != 0)
-        bench_fail(bench, section, bench->python, &(struct error){ERROR_INTERNAL, "the script did not finish"});
+        bench_fail(bench, section, bench->python,
+                   &(struct error){.code = ERROR_INTERNAL, .detail = "the script did not finish"});
     record_figures(bench, section, file_read(figures).data);
 }
 
