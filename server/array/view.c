@@ -46,6 +46,16 @@ bool view_equals(const struct view *a, const struct view *b)
            memcmp(a->shape, b->shape, axes_bytes) == 0 && memcmp(a->strides, b->strides, axes_bytes) == 0;
 }
 
+struct view view_transposed(const struct view *view)
+{
+    struct view out = *view;
+    for (int i = 1; i <= 2 && view->rank >= 2; i++) {
+        out.shape[view->rank - i] = view->shape[view->rank - 3 + i];
+        out.strides[view->rank - i] = view->strides[view->rank - 3 + i];
+    }
+    return out;
+}
+
 bool view_is_contiguous(const struct view *view)
 {
     if (view_element_count(view) == 0)

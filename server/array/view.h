@@ -36,6 +36,9 @@ bool view_equals(const struct view *a, const struct view *b);
 
 bool view_is_contiguous(const struct view *view);
 
+/* The last two axes swapped; borrowed. As in NumPy, a vector is its own transpose. */
+struct view view_transposed(const struct view *view);
+
 /* Gives a view from view_contiguous() its blob. */
 bool view_allocate(struct view *view, struct allocator *allocator, struct error *err);
 

@@ -61,8 +61,6 @@ static bool read_equation(struct equation *equation, struct error *err)
 {
     const char *text = equation->text;
     const char *cursor = text;
-    if (!*text)
-        return error_set(err, ERROR_BAD_REQUEST, "einsum needs an equation, such as 'ij,jk->ik'");
     for (bool more = true; more;) {
         if (equation->input_count == EINSUM_MAX_OPERANDS)
             return error_set(err, ERROR_BAD_REQUEST, "equation '%.200s' has more than the limit of %d operands", text,

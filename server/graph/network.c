@@ -25,16 +25,11 @@ static enum transpose transpose_of(const struct step *step, int factor)
     return factor == OPERAND_A ? step->trans_a : factor == OPERAND_B ? step->trans_b : TRANSPOSE_NONE;
 }
 
-/* A factor after any transposition; borrowed. As in NumPy, a vector is its own transpose. */
+/* A factor after any transposition; borrowed. */
 static struct view view_of(const struct step *step, int factor)
 {
     const struct view *view = &step->operands[factor_operand(factor)];
-    struct view out = *view;
-    for (int i = 1; i <= 2 && transpose_of(step, factor) != TRANSPOSE_NONE && view->rank >= 2; i++) {
-        out.shape[view->rank - i] = view->shape[view->rank - 3 + i];
-        out.strides[view->rank - i] = view->strides[view->rank - 3 + i];
-    }
-    return out;
+    return transpose_of(step, factor) == TRANSPOSE_NONE ? *view : view_transposed(view);
 }
 
 static struct description describe_factor(const struct step *step, int factor)

@@ -64,7 +64,7 @@ struct source *draft_next_source(struct draft *draft)
 {
     int count = operand_count(draft->goal), factor_count = count < 2 ? count : 2;
     /* An equation that cannot be read is reported later. */
-    if (draft->goal == DECODE_EINSUM)
+    if (draft->options.given[OPTION_EQUATION])
         (void)einsum_count_operands(draft->options.equation, &factor_count, &(struct error){0});
     for (int i = 0; i < factor_count; i++)
         if (draft->sources[factor_operand(i)].kind == SOURCE_ABSENT)

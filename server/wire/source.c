@@ -153,6 +153,8 @@ bool source_resolve(struct source *source, struct plain_type plain, const struct
         (source->kind == SOURCE_REGION && !find_region(source, matrices, err)) ||
         (source->layout.has_shape && !apply_layout(source, err)))
         return false;
+    if (source->layout.is_transposed)
+        source->view = view_transposed(&source->view);
     return true;
 }
 

@@ -17,6 +17,7 @@ enum source_kind {
 /* How a caller lays a view over the data, in elements. */
 struct layout {
     bool has_shape, has_strides, has_offset;
+    bool is_transposed; /* after the rest, which it does not need */
     int rank;
     int64_t shape[VIEW_MAX_AXES], strides[VIEW_MAX_AXES], offset;
 };

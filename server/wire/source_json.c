@@ -16,13 +16,14 @@ enum field {
     FIELD_DTYPE,
     FIELD_SHAPE,
     FIELD_STRIDES,
-    FIELD_OFFSET
+    FIELD_OFFSET,
+    FIELD_TRANSPOSED
 };
 
 /* The rest are a reply's other fields, which are ignored so that a reply can be sent back as an operand. */
-static const char *const field_names[] = {"data",   "base64", "name",    "region",  "dtype",  "shape",  "strides",
-                                          "offset", "id",     "device",  "kernel",  "recipe", "launch", "gflops",
-                                          "flops",  "bytes",  "timings", "indices", "state"};
+static const char *const field_names[] = {"data",   "base64",     "name",  "region",  "dtype",   "shape",  "strides",
+                                          "offset", "transposed", "id",    "device",  "kernel",  "recipe", "launch",
+                                          "gflops", "flops",      "bytes", "timings", "indices", "state"};
 
 bool source_set_shape(struct source *source, struct text shape, struct error *err)
 {
@@ -40,6 +41,10 @@ static bool set_layout(struct source *source, const struct json *json, const cJS
     struct layout *layout = &source->layout;
     layout->has_strides = fields[FIELD_STRIDES];
     layout->has_offset = fields[FIELD_OFFSET];
+    if (fields[FIELD_TRANSPOSED] && json_single_kind(json, fields[FIELD_TRANSPOSED]) != JSON_BOOLEAN)
+        return error_set(err, ERROR_BAD_REQUEST, "the field transposed of %s must be true or false", source->label);
+    layout->is_transposed =
+        fields[FIELD_TRANSPOSED] && text_is(json_single_text(json, fields[FIELD_TRANSPOSED]), "true");
     if (!fields[FIELD_SHAPE])
         return !(layout->has_strides || layout->has_offset) ||
                error_set(err, ERROR_BAD_REQUEST, "%s has strides or an offset, so it needs a shape", source->label);
