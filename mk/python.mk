@@ -1,12 +1,12 @@
 # The Python client in client/python, and its Dask extra.
-PYTHON_TOOLS += dask[array,distributed]==2026.11.0 ml_dtypes setuptools==84.2.1
+PYTHON_TOOLS += dask[array,distributed]==2026.11.0 ml_dtypes pandas scipy setuptools==84.2.1
 
 .PHONY: test-python test-dask
 
 test-python test-dask: export PYTHONPATH := $(abspath client/python):$(abspath tests/support)
 
 test-python: $(BUILD)/matmuld venv
-	@$(RUN_PYTEST) tests/client/test_python.py tests/client/test_python_sharing.py tests/client/test_python_growth.py tests/client/test_python_install.py
+	@$(RUN_PYTEST) tests/client/test_python*.py
 
 test-dask: $(BUILD)/matmuld venv
 	@$(RUN_PYTEST) tests/client/test_dask.py

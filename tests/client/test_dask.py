@@ -11,6 +11,7 @@ import dask.array as da
 import matmuld
 import ml_dtypes
 import numpy as np
+import pandas as pd
 import psutil
 import pytest
 from arrays import assert_product, random_array
@@ -126,6 +127,15 @@ def test_tasks_prefer_their_daemons_host(addresses, cluster):
     (task,) = (cluster.cluster.scheduler.tasks[future.key] for future in distributed.futures_of(result))
     assert task.host_restrictions == {"127.0.0.1"}
     assert task.loose_restrictions
+
+
+def test_masks_and_labels_are_not_dropped(addresses):
+    with pytest.raises(ValueError, match="filled"):
+        matmul(np.ma.masked_greater(A[:4, :5], 0), B[:5, :3], addresses)
+    with pytest.raises(ValueError, match="filled"):
+        matmul(da.ma.masked_greater(lazy(A[:4, :5]), 0), B[:5, :3], addresses)
+    with pytest.raises(ValueError, match="labels"):
+        matmul(pd.DataFrame(A[:4, :2], columns=["x", "y"]), pd.DataFrame(B[:2, :3], ["y", "x"]), addresses)
 
 
 def test_mistakes_are_named(addresses):

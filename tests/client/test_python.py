@@ -113,7 +113,7 @@ def test_top_k(client):
 
 def test_handles(client):
     a, b = client.put("a", A), client.put("b", B.astype("f8"), dtype="f32", ttl_s=60)
-    assert (b.name, b.shape, b.dtype, b.T.shape) == ("b", (13, 6), "f32", (6, 13))
+    assert (b.name, b.shape, b.dtype, b.T.shape) == ("b", (13, 6), np.float32, (6, 13))
     stored = client.matmul(a, b, store="ab")
     for result in A @ b, a @ B, a @ b, (b.T @ a.T).T, stored.get(), stored.T.get().T, client.einsum("ji,jk", a.T, b):
         assert_product(result, A, B)
@@ -235,7 +235,7 @@ def test_the_host_field_is_ascii(authority, host):
     "family, poll_s, polls", [(b"tensor", 60, True), (b"tensor", 1e-9, False), (b"vector", 60, False)]
 )
 def test_only_a_quick_gpu_is_polled_for(monkeypatch, family, poll_s, polls):
-    monkeypatch.setattr(_connection, "_HAS_SPARE_CORES", True)
+    monkeypatch.setattr(_connection, "_LEAST_CORES_TO_POLL", 0)
     reply = b"HTTP/1.1 204 \r\nMatmul-Kernel: %s\r\n\r\n" % family
     ours, daemons = socket.socketpair()
     with ours, daemons, ThreadPoolExecutor() as pool:

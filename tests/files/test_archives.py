@@ -77,7 +77,7 @@ def test_every_type_is_stored_under_its_key(client, tmp_path, pack):
     (tmp_path / "file").write_bytes(pack(**arrays))
     stored = client.put("p", tmp_path / "file")
     assert sorted(f"p.{key}" for key in stored) == names(client)
-    assert (stored["layer.0"].dtype, stored["layer.13"].dtype) == ("f16", "bf16")
+    assert (stored["layer.0"].dtype, stored["layer.13"].dtype) == (np.float16, ml_dtypes.bfloat16)
     for key, array in arrays.items():
         np.testing.assert_array_equal(stored[key.replace("/", ".")].get(), array)
     one = client.put("one", tmp_path / "file", key="layer/1", dtype="f64")

@@ -38,7 +38,7 @@ def test_plain_numbers_take_their_type_at_each_use(client, http):
     ]
     reply = post(http, steps=steps, inputs={"x": [9007199254740993]})
     assert (reply["dtype"], reply["data"]) == ("i64", [9007199254740993])
-    assert client.matrix("narrow").dtype == "f16"
+    assert client.matrix("narrow").dtype == np.float16
 
 
 def test_a_view_counts_in_row_major_order_from_its_input(http):

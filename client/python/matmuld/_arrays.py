@@ -27,6 +27,7 @@ NUMPY_TYPES = {
     "i64": "i8",
 }
 _OPERAND_TYPES = {**NUMPY_TYPES, "bool": "b1", "i16": "i2", "u8": "u1", "u16": "u2", "u32": "u4", "u64": "u8"}
+_AMBIGUOUS_NAMES = {"i8": ("int8", "int64"), "f16": ("float16", "longdouble")}
 _NAMES = {code: name for name, code in _OPERAND_TYPES.items()}
 
 
@@ -44,6 +45,17 @@ def numpy_dtype(name: str) -> np.dtype[Any]:
             bfloat16: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
             return bfloat16
     return np.dtype(NUMPY_TYPES[name])
+
+
+def dtype_from_either_name(dtype: Any) -> np.dtype[Any]:
+    """The daemon's names count bits and NumPy's count bytes, and two names belong to both."""
+    if not isinstance(dtype, str) or dtype not in NUMPY_TYPES:
+        either: np.dtype[Any] = np.dtype(dtype)
+        return either
+    if dtype in _AMBIGUOUS_NAMES:
+        ours, numpys = _AMBIGUOUS_NAMES[dtype]
+        raise ValueError(f"dtype {dtype!r} is {ours} to the daemon but {numpys} to NumPy; write the one that you mean")
+    return numpy_dtype(dtype)
 
 
 def _bytes_of(array: Array) -> memoryview:

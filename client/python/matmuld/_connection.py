@@ -4,12 +4,13 @@ so here it only reads bodies."""
 from __future__ import annotations
 
 import http.client
-import os
 import selectors
 import socket
 import threading
 import time
 from collections.abc import Mapping, Sequence
+
+from ._cores import allowed_cores, quota_cores
 
 # A body up to this size leaves in one write with its head, so that the daemon wakes once.
 _JOINED_BYTES = 64 << 10
@@ -18,7 +19,7 @@ _MOST_FIELDS = 100
 
 # A core that has halted is slow to wake and cold afterwards, which can cost more than the job. So while a GPU has
 # been answering quickly, one thread at a time polls for its reply.
-_HAS_SPARE_CORES = (os.cpu_count() or 1) >= 4
+_LEAST_CORES_TO_POLL = 4
 _GPU_FAMILIES = ("tensor", "tiled")
 _polling = threading.Lock()
 
@@ -59,7 +60,7 @@ class Reply(http.client.HTTPResponse):
 
 class Connection:
     def __init__(self, connected: socket.socket, poll_s: float) -> None:
-        self._poll_s = poll_s if _HAS_SPARE_CORES else 0
+        self._poll_s = poll_s if min(allowed_cores(), quota_cores()) >= _LEAST_CORES_TO_POLL else 0
         self._socket = connected
         self._selector = _Selector()
         self._selector.register(connected, selectors.EVENT_READ)
@@ -79,7 +80,10 @@ class Connection:
         head = f"{method} {target} HTTP/1.1\r\n{lines}Content-Length: {size_bytes}\r\n\r\n".encode()
         parts = [memoryview(head), *body]
         for part in [memoryview(b"".join(parts))] if size_bytes <= _JOINED_BYTES else parts:
-            self._socket.sendall(part)
+            # With sendall(), the socket's timeout would bound the whole part and not each wait.
+            sent_bytes = 0
+            while sent_bytes < part.nbytes:
+                sent_bytes += self._socket.send(part[sent_bytes:])
 
     def _poll_until(self, deadline_s: float) -> None:
         if not _polling.acquire(blocking=False):

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from ._arrays import Array
+from ._cores import allowed_cores
 
 _PIECE_BYTES = 2 << 20
 _PIECES_PER_THREAD = 4  # at most, so that the others make up for a thread that starts late
@@ -23,7 +24,7 @@ _SPARE_RESULTS = 4
 
 
 def _thread_count() -> int:
-    return min(len(os.sched_getaffinity(0)), _MAX_THREADS)
+    return min(allowed_cores(), _MAX_THREADS)
 
 
 @functools.lru_cache(maxsize=1)

@@ -7,8 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from ._arrays import dtype_name
+
 
 def _option_text(key: str, value: Any) -> str:
+    if key in ("store", "as") and not isinstance(value, str):
+        raise TypeError(f"{key} must be a name for the result, not {value!r}")
     if isinstance(value, (bool, np.bool_)):
         return "true" if value else "false"
     if isinstance(value, (complex, np.complexfloating)):
@@ -16,11 +20,15 @@ def _option_text(key: str, value: Any) -> str:
     if isinstance(value, (float, np.floating)):
         return repr(float(value))
     if key.endswith("dtype") and not isinstance(value, str):
-        return str(np.dtype(value).name)
+        return dtype_name(np.dtype(value)) or str(np.dtype(value).name)
     if key == "work_group" and not isinstance(value, str):
         return "x".join(map(str, value))
     return str(value)
 
 
+def _is_absent(key: str, value: Any) -> bool:
+    return value is None or (key == "store" and isinstance(value, (bool, np.bool_)) and not value)
+
+
 def option_texts(options: Mapping[str, Any]) -> dict[str, str]:
-    return {key: _option_text(key, value) for key, value in options.items() if value is not None}
+    return {key: _option_text(key, value) for key, value in options.items() if not _is_absent(key, value)}

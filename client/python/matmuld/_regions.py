@@ -15,8 +15,8 @@ import weakref
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ._transport import Transport
-from .errors import ConnectionFailed, MatmulError, Overloaded, TooLarge
+from ._transport import UNSENT, Transport
+from .errors import ConnectionFailed, MatmulError, Overloaded, TooLarge, Unavailable
 
 _SOCKET_PREFIX = "@matmuld-"
 _HANDOVER_TIMEOUT_S = 10
@@ -92,10 +92,10 @@ class RegionSource:
     def _ask(self, size_bytes: int, is_evictable: bool) -> Region | None:
         query = {"bytes": str(size_bytes), "evictable": str(is_evictable).lower()}
         try:
-            region = Region.accept(self._transport.exchange("POST", "/v1/regions", query, may_retry=False), size_bytes)
+            region = Region.accept(self._transport.exchange("POST", "/v1/regions", query, retried=[UNSENT]), size_bytes)
         except ConnectionFailed:
             raise
-        except (Overloaded, TooLarge):
+        except (Overloaded, TooLarge, Unavailable):
             return None
         except MatmulError:
             region = None

@@ -17,7 +17,7 @@ from ._arrays import Array, dtype_name, numpy_dtype
 from ._memory import ResultMemory, copy_all
 from ._regions import Region, RegionPool, RegionSource, region_of
 from ._transport import Transport
-from .errors import NotFound, TooLarge, error_from_reply
+from .errors import NotFound, TooLarge, error_with_code
 
 # A smaller call gains too little to pay for its regions.
 _SHARED_CALL_BYTES = 1 << 20
@@ -75,7 +75,7 @@ def _check_out(out: Array, result: Array) -> None:
     if out.dtype.newbyteorder("=") != result.dtype or out.shape != result.shape:
         code = "shape_mismatch" if out.shape != result.shape else "bad_request"
         detail = f"out is {out.dtype} of shape {out.shape}, but the result is {result.dtype} of shape {result.shape}"
-        raise error_from_reply(400, json.dumps({"code": code, "detail": detail}).encode())
+        raise error_with_code(400, code, detail)
 
 
 class Sharing:

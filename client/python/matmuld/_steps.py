@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from ._labels import check_labels
 from ._options import option_texts
 
 _OPERAND_KEYS = ("a", "b", "c", "mask")
@@ -35,7 +36,15 @@ def steps_document(
             named[id(operand)], all_inputs[name] = (name, operand), as_input(operand)
         return named[id(operand)][0]
 
+    results: set[str | None] = set()  # of earlier steps, whose names hide those of inputs
+
+    def given(operand: Any) -> Any:
+        return inputs.get(operand) if isinstance(operand, str) and operand not in results else operand
+
     def convert(step: Mapping[str, Any]) -> dict[str, Any]:
+        factors = (step.get("a"), step.get("b")) if step.get("operands") is None else step["operands"]
+        check_labels(step, [given(factor) for factor in factors], given(step.get("mask", step.get("c"))))
+        results.add(step.get("as"))
         operands = {key: refer_to(step[key]) for key in _OPERAND_KEYS if key in step}
         if step.get("operands") is not None:
             operands["operands"] = [refer_to(operand) for operand in step["operands"]]

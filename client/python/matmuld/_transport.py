@@ -11,7 +11,7 @@ import socket
 import ssl
 import time
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Any
 from urllib.parse import quote, urlencode, urlsplit
 
@@ -22,6 +22,10 @@ from .errors import ConnectionFailed, error_from_reply
 
 # Options that travel as headers.
 _CONDITIONS = {"if_match": "If-Match", "if_none_match": "If-None-Match"}
+
+# The statuses after which a request is known not to have run. This one stands for no connection.
+UNSENT = 0
+_RETRIED = (UNSENT, http.HTTPStatus.TOO_MANY_REQUESTS, http.HTTPStatus.SERVICE_UNAVAILABLE)
 
 
 def _close_all(connections: list[Connection]) -> None:
@@ -59,9 +63,16 @@ class Transport:
     """Any thread or process: each exchange has a connection to itself."""
 
     def __init__(
-        self, url: str, token: str, timeout_s: float | None, retry_s: float, ca_file: str | None, poll_s: float
+        self,
+        url: str,
+        token: str,
+        timeout_s: float | None,
+        retry_s: float,
+        ca_file: str | None,
+        poll_s: float,
+        awaits_restart: bool = True,
     ) -> None:
-        self.arguments = (url, token, timeout_s, retry_s, ca_file, poll_s)
+        self.arguments = (url, token, timeout_s, retry_s, ca_file, poll_s, awaits_restart)
         self._url = url
         self._parts = urlsplit(url)
         if self._parts.scheme != "unix" and (self._parts.scheme not in ("http", "https") or not self._parts.hostname):
@@ -79,6 +90,7 @@ class Transport:
         self._tls = ssl.create_default_context(cafile=ca_file) if self._parts.scheme == "https" else None
         self.timeout_s = timeout_s
         self._retry_s, self._poll_s = retry_s, poll_s
+        self._awaits_restart, self._has_connected = awaits_restart, False
         self._idle: list[Connection] = []
         self._process_id = os.getpid()
         weakref.finalize(self, _close_all, self._idle)
@@ -108,14 +120,20 @@ class Transport:
             while (connection := self._idle.pop()).was_closed():
                 connection.close()
             return connection
-        return Connection(self._connect(), self._poll_s)
+        connected = self._connect()
+        self._has_connected = True
+        return Connection(connected, self._poll_s)
+
+    def _may_be_restarting(self, error: OSError) -> bool:
+        """A daemon that was never there is more likely a wrong URL."""
+        is_final = isinstance(error, (socket.timeout, ssl.SSLCertVerificationError))
+        return self._awaits_restart and self._has_connected and not is_final
 
     def _exchange_once(
-        self, method: str, target: str, fields: Mapping[str, str], body: Sequence[memoryview]
+        self, connection: Connection, method: str, target: str, fields: Mapping[str, str], body: Sequence[memoryview]
     ) -> tuple[Reply, Any]:
-        connection, is_kept = None, False
+        is_kept = False
         try:
-            connection = self._take_connection()
             # The daemon answers an absurd size at once and hangs up; its reply says more than the broken pipe.
             with contextlib.suppress(BrokenPipeError, ConnectionResetError):
                 connection.send(method, target, fields, body)
@@ -126,9 +144,9 @@ class Transport:
         except (OSError, http.client.HTTPException) as error:
             raise ConnectionFailed(f"no reply from {self._url}: {error}") from error
         finally:
-            if connection and is_kept:
+            if is_kept:
                 self._idle.append(connection)
-            elif connection:
+            else:
                 # Closing also cancels the job, which is what an interrupt should do.
                 connection.close()
 
@@ -138,7 +156,7 @@ class Transport:
         path: str,
         query: Mapping[str, str] | None = None,
         body: Sequence[memoryview] = (),
-        may_retry: bool = True,
+        retried: Container[int] = _RETRIED,
     ) -> Any:
         """The reply's JSON document, its array, or with top_k its two arrays."""
         query, fields = dict(query or {}), dict(self._fields)
@@ -149,14 +167,21 @@ class Transport:
         if isinstance(body, Form):
             fields["Content-Type"] = body.content_type
         target = self._prefix + path + _encode_query(*query.items())
-        waited_s = 0
+        waited_s = 0.0
         while True:
-            reply, content = self._exchange_once(method, target, fields, body)
-            if reply.status < 300:
-                return content
-            retry_after = reply.fields.get("retry-after", "") if reply.status in (429, 503) else ""
-            wait_s = int(retry_after) if retry_after.isdigit() else 0
+            try:
+                connection = self._take_connection()
+            except OSError as error:
+                wait_s = min(0.02 + waited_s / 4, 1)
+                if UNSENT not in retried or not self._may_be_restarting(error) or waited_s + wait_s > self._retry_s:
+                    raise ConnectionFailed(f"no reply from {self._url}: {error}") from error
+            else:
+                reply, content = self._exchange_once(connection, method, target, fields, body)
+                if reply.status < 300:
+                    return content
+                retry_after = reply.fields.get("retry-after", "") if reply.status in retried else ""
+                wait_s = int(retry_after) if retry_after.isdecimal() else 0
+                if wait_s == 0 or waited_s + wait_s > self._retry_s:
+                    raise error_from_reply(reply.status, content)
             waited_s += wait_s
-            if not may_retry or wait_s == 0 or waited_s > self._retry_s:
-                raise error_from_reply(reply.status, content)
             time.sleep(wait_s)

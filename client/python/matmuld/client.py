@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 import math
 import os
@@ -13,26 +14,27 @@ from urllib.parse import quote
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._arrays import NUMPY_TYPES, Array, encode, map_file, numpy_dtype
+from ._arrays import Array, dtype_from_either_name, encode, map_file, numpy_dtype
 from ._forms import pack
-from ._operator import Operator, TypeName
+from ._labels import check_labels
+from ._operands import to_array
+from ._operator import Operator
 from ._options import option_texts
 from ._sharing import Request, Sharing
 from ._steps import steps_document
 from ._transport import Transport
+from .errors import PreconditionFailed, error_with_code
 
 Operand = Union[ArrayLike, "Matrix"]
 File = Union[str, "os.PathLike[str]"]
 
 _POLL_S = 10.0
+# These read only an array's shape and type.
+_DESCRIBING_FUNCTIONS = (np.shape, np.ndim, np.size, np.result_type, np.iscomplexobj, np.isrealobj)
 
 
-def _as_array(value: Any, other: Any) -> Array:
-    """As in NumPy, a Python number does not widen the operand that it meets."""
-    other_type = np.dtype(NUMPY_TYPES[other.dtype]) if isinstance(other, Matrix) else getattr(other, "dtype", None)
-    if type(value) not in (int, float, complex) or not isinstance(other_type, np.dtype):
-        return np.asarray(value)
-    return np.asarray(value, np.result_type(np.float32 if other_type.kind == "V" else other_type, value))
+def _is_number(operand: Any) -> bool:
+    return type(operand) in (int, float, complex)
 
 
 def _guess_result_bytes(a: Any, b: Any) -> int:
@@ -46,12 +48,13 @@ def _matrix_path(name: str) -> str:
 
 
 class Client:
-    """A daemon, by default at MATMUL_URL or http://localhost:8080 with the token in MATMUL_TOKEN.
+    """A daemon, by default at MATMUL_URL or http://127.0.0.1:8080 with the token in MATMUL_TOKEN.
 
     Keyword options are the HTTP API's. A product gives an array; with `top_k`, values and indices; with `store`, a
-    Matrix. Operands are arrays or Matrix handles, and `out` is an array to receive the result. `retry_s` bounds the
-    waiting that Retry-After asks for, and `timeout_s` each wait on the socket. A GPU's replies that come within
-    `poll_s` are polled for, which keeps a core busy. Threads may share a client, and it survives a fork or a pickle.
+    Matrix. Operands are arrays, Matrix handles or stored names, and `out` is an array to receive the result. `retry_s`
+    bounds the waiting for a daemon that is busy or restarting, and `timeout_s` each wait on the socket. A GPU's replies
+    that come within `poll_s` are polled for, which keeps a core busy. Threads may share a client, and it survives a
+    fork or a pickle.
     """
 
     def __init__(
@@ -64,7 +67,7 @@ class Client:
         ca_file: str | None = None,
         poll_s: float = 0.005,
     ) -> None:
-        url = (url or os.environ.get("MATMUL_URL") or "http://localhost:8080").strip().rstrip("/")
+        url = (url or os.environ.get("MATMUL_URL") or "http://127.0.0.1:8080").strip().rstrip("/")
         self.url = url if "://" in url or url.startswith("unix:") else f"http://{url}"
         token = os.environ.get("MATMUL_TOKEN", "") if token is None else token
         self._transport = Transport(self.url, token.strip(), timeout_s, retry_s, ca_file, poll_s)
@@ -85,8 +88,7 @@ class Client:
 
         With any other daemon it is an ordinary array. A child of fork() shares its memory.
         """
-        is_daemons_name = isinstance(dtype, str) and dtype in NUMPY_TYPES
-        return self._sharing.empty(shape, numpy_dtype(dtype) if is_daemons_name else np.dtype(dtype))
+        return self._sharing.empty(shape, dtype_from_either_name(dtype))
 
     @overload
     def matmul(self, a: Operand, b: Operand, c: Operand | None = None, *, store: str, **options: Any) -> Matrix: ...
@@ -122,9 +124,9 @@ class Client:
         factors, c = [*operands, *named], options.pop("c", None)
         if c is None and len(factors) == equation.count(",") + 2:
             c = factors.pop()
-        typed = next((factor for factor in factors if hasattr(factor, "dtype")), None)
-        listed = [self._listed(factor, typed) for factor in factors]
-        addend = {} if c is None else {"c": self._listed(c, None)}
+        check_labels({**options, "equation": equation}, factors, c)
+        listed = [self._listed(factor) for factor in self._give_numbers_a_type(factors)]
+        addend = {} if c is None else {"c": self._listed(c)}
         parts = [*(("operands", factor) for factor in listed), *addend.items()]
         document, options = {"operands": listed, **addend}, {**options, "equation": equation}
         expected_bytes = _guess_result_bytes(factors[0], factors[-1]) if len(factors) > 1 else 0
@@ -207,12 +209,12 @@ class Client:
 
     def check_ready(self) -> None:
         """Raises at once unless the daemon takes work."""
-        self._transport.exchange("GET", "/readyz", may_retry=False)
+        self._transport.exchange("GET", "/readyz", retried=())
 
     def _write(self, method: str, path: str, array: ArrayLike | File, options: Mapping[str, Any]) -> Any:
         if isinstance(array, (str, os.PathLike)):
             return self._transport.exchange(method, path, option_texts(options), [map_file(array)])
-        matrix = np.asarray(array)
+        matrix = to_array(array)
         return self._sharing.send(Request(method, path, option_texts(options), matrix, lambda: encode(matrix)))
 
     def _append(self, name: str, rows: ArrayLike | File, options: Mapping[str, Any]) -> Any:
@@ -220,13 +222,36 @@ class Client:
 
     def _handle(self, description: Mapping[str, Any]) -> Matrix:
         shape, etag = tuple(description["shape"]), description.get("etag")
-        return Matrix(self, description["name"], shape, TypeName(description["dtype"]), etag=etag)
+        return Matrix(self, description["name"], shape, numpy_dtype(description["dtype"]), etag=etag)
 
     def _result(self, content: Any) -> Any:
         return self._handle(content) if isinstance(content, dict) and "name" in content else content
 
-    def _listed(self, operand: Any, other: Any) -> Any:
-        return operand._as_view(self) if isinstance(operand, Matrix) else _as_array(operand, other)
+    def _without_awaiting_restarts(self) -> Client:
+        twin = copy.copy(self)
+        twin._transport = Transport(*self._transport.arguments[:-1], awaits_restart=False)
+        twin._sharing = Sharing(twin._transport)
+        return twin
+
+    def _listed(self, operand: Any) -> Any:
+        if isinstance(operand, Matrix):
+            return operand._as_view(self)
+        return operand if isinstance(operand, str) else to_array(operand)
+
+    def _current_dtype(self, operand: Any) -> np.dtype[Any]:
+        """A stored matrix may have been replaced since its handle was made."""
+        if isinstance(operand, (Matrix, str)):
+            operand = operand.client.matrix(operand.name) if isinstance(operand, Matrix) else self.matrix(operand)
+        dtype: np.dtype[Any] = operand.dtype
+        return np.dtype(np.float32) if dtype.kind == "V" else dtype
+
+    def _give_numbers_a_type(self, factors: Sequence[Any]) -> Sequence[Any]:
+        """As in NumPy, a Python number does not widen the operands that it meets."""
+        if not any(map(_is_number, factors)):
+            return factors
+        factors = [each if _is_number(each) or isinstance(each, (Matrix, str)) else to_array(each) for each in factors]
+        dtypes = [self._current_dtype(each) for each in factors if not _is_number(each)]
+        return [np.asarray(each, np.result_type(*dtypes, each)) if _is_number(each) else each for each in factors]
 
     def _send_steps(
         self,
@@ -235,7 +260,7 @@ class Client:
         options: Mapping[str, Any],
         is_async: bool = False,
     ) -> Any:
-        document = steps_document(steps, inputs, lambda operand: self._listed(operand, None))
+        document = steps_document(steps, inputs, self._listed)
         parts = [
             ("steps", document["steps"]),
             *((f"inputs[{key}]", value) for key, value in document["inputs"].items()),
@@ -249,11 +274,14 @@ class Client:
         options = dict(options)
         arrays: dict[str, Array] = {}
         third = "mask" if route == "search" else "c"
-        for label, operand, other in (("a", a, b), ("b", b, a), (third, c, None)):
+        check_labels({**options, "op": route}, (a, b), c)
+        for label, operand in zip(("a", "b", third), (*self._give_numbers_a_type((a, b)), c)):
             if isinstance(operand, Matrix):
                 options.update(operand._as_operand(self, label, option_texts({**options, "out": None})))
+            elif isinstance(operand, str):
+                options[label] = operand
             elif operand is not None or label != third:
-                arrays[label] = _as_array(operand, other)
+                arrays[label] = to_array(operand)
 
         def body() -> list[memoryview]:
             return [part for array in arrays.values() for part in encode(array)]
@@ -274,12 +302,12 @@ class Client:
     ) -> Any:
         if "format" in options or "async" in options:
             raise TypeError("the client sets format and async itself; submit() starts a job")
-        out, step = options.get("out"), {"op": route, **options, **(last_step or {})}
-        format_name = "npy" if step.get("store") is None else "none"
-        gives_one_array = format_name == "npy" and step["op"] != "search" and step.get("top_k") is None
+        out, query = options.get("out"), option_texts({**options, "out": None, "async": is_async})
+        step = {"op": route, **query, **(last_step or {})}
+        query["format"] = "none" if "store" in step else "npy"
+        gives_one_array = "store" not in step and "top_k" not in step and step["op"].lower() != "search"
         if out is not None and is_async:
             raise TypeError("a job cannot have out")
-        query = option_texts({**options, "out": None, "format": format_name, "async": is_async})
         # A job outlasts the call, after which its caller may change the operands.
         if is_async:
             return self._transport.exchange("POST", f"/v1/{route}", query, body())
@@ -289,16 +317,16 @@ class Client:
 
 @dataclasses.dataclass(frozen=True)
 class Matrix(Operator):
-    """A stored matrix, as it was when the handle was made or last appended to. `x @ w` runs on the daemon.
+    """The matrix that is stored under a name. `x @ w` runs on the daemon, with whatever has that name by then.
 
-    A handle from put() or matrix() has the matrix's `etag`. SciPy takes it as a linear operator, and numpy.asarray
-    fetches it.
+    `shape`, `dtype` and, from put() or matrix(), `etag` are those of when the handle was made or last appended to.
+    SciPy takes it as a linear operator, and numpy.asarray fetches it.
     """
 
     client: Client = dataclasses.field(repr=False)
     name: str
     shape: tuple[int, ...] = dataclasses.field(hash=False)
-    dtype: str
+    dtype: np.dtype[Any]
     is_transposed: bool = False
     etag: str | None = dataclasses.field(default=None, repr=False, compare=False)
 
@@ -310,11 +338,13 @@ class Matrix(Operator):
         return len(self.shape)
 
     @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
     def T(self) -> Matrix:
         """The last two axes swapped. Nothing is moved."""
-        if len(self.shape) < 2:
-            return self
-        shape = (*self.shape[:-2], self.shape[-1], self.shape[-2])
+        shape = (*self.shape[:-2], *reversed(self.shape[-2:]))
         return dataclasses.replace(self, shape=shape, is_transposed=not self.is_transposed)
 
     def __matmul__(self, other: Operand) -> Array:
@@ -328,6 +358,15 @@ class Matrix(Operator):
             raise ValueError("a stored matrix cannot be fetched without a copy")
         return np.asarray(self.get(), dtype)
 
+    def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
+        """Left to itself, NumPy would fetch the whole matrix for each call."""
+        stand_ins = [np.broadcast_to(np.zeros((), x.dtype), x.shape) if isinstance(x, Matrix) else x for x in arguments]
+        if function in _DESCRIBING_FUNCTIONS and arguments:
+            return function(*stand_ins, **options)
+        if function is np.dot and len(arguments) == 2 and all(np.ndim(x) in (1, 2) for x in stand_ins):
+            return self.client.matmul(*arguments, **options)
+        raise TypeError(f"numpy.{function.__name__} would fetch all of {self.name!r}; to do that, pass its get()")
+
     def get(self, rows: slice | None = None, *, if_match: str | None = None) -> Array:
         """The array, or a run of its rows such as slice(10, 20)."""
         if rows is not None and (self.is_transposed or rows.step not in (None, 1)):
@@ -335,13 +374,21 @@ class Matrix(Operator):
         bounds = rows and ":".join("" if bound is None else str(bound) for bound in (rows.start, rows.stop))
         query = option_texts({"rows": bounds, "if_match": if_match})
         array: Array = self.client._transport.exchange("GET", _matrix_path(self.name), query)
-        return array.swapaxes(-1, -2) if self.is_transposed else array
+        return array.swapaxes(-1, -2) if self.is_transposed and array.ndim >= 2 else array
 
     def append(self, rows: ArrayLike | File, *, if_match: str | None = None) -> int:
         """Adds rows, brings this handle up to date, and gives the index of the first."""
         if self.is_transposed:
             raise ValueError("rows cannot be appended to a handle's .T")
-        description = self.client._append(self.name, rows, {"if_match": if_match})
+        try:
+            # With no condition, the daemon would start a new matrix in place of one that has gone.
+            description = self.client._append(self.name, rows, {"if_match": if_match or "*"})
+        except PreconditionFailed:
+            if if_match:
+                raise
+            raise error_with_code(
+                404, "not_found", f"there is no matrix named {self.name!r}; it has expired or been deleted"
+            ) from None
         vars(self).update(vars(self.client._handle(description)))
         return int(description["first_row"])
 
@@ -354,10 +401,7 @@ class Matrix(Operator):
 
     def _as_view(self, client: Client) -> str | dict[str, Any]:
         self._check_home(client, self.name)
-        if not self.is_transposed:
-            return self.name
-        strides = [math.prod(self.shape[axis + 1 :]) for axis in range(self.ndim - 2)]
-        return {"name": self.name, "shape": self.shape, "strides": [*strides, 1, self.shape[-2]]}
+        return {"name": self.name, "transposed": True} if self.is_transposed else self.name
 
     def _as_operand(self, client: Client, label: str, query: Mapping[str, str]) -> dict[str, str]:
         self._check_home(client, label)

@@ -23,6 +23,8 @@ import numpy as np
 from dask import distributed
 
 from ._arrays import Array
+from ._labels import check_labels
+from ._operands import to_array
 from .client import Client, Matrix
 from .errors import BadReply, ConnectionFailed, MatmulError, NotFound, StoreFull, Unavailable
 
@@ -248,7 +250,9 @@ def matmul(
     `daemons` are URLs or clients, which the workers must be able to reach. One task holds at most `round_bytes` of
     operands. `options` are those of the HTTP API that choose how to compute, such as `precision`.
     """
-    a, b = da.asarray(a), da.asarray(b)
+    check_labels({"op": "matmul"}, (a, b), None)
+    # Dask would drop a NumPy array's mask.
+    a, b = (da.asarray(to_array(each) if isinstance(each, np.ndarray) else each) for each in (a, b))
     if np.isnan([*a.shape, *b.shape]).any():
         raise ValueError("the sizes of an operand are unknown: call its compute_chunk_sizes()")
     if a.ndim != 2 or b.ndim != 2 or a.shape[1] != b.shape[0]:
@@ -258,6 +262,7 @@ def matmul(
     if unknown := set(options) - _BLOCKWISE_OPTIONS:
         raise TypeError(f"{', '.join(sorted(unknown))} cannot be applied block by block")
     clients = [Client(daemon, timeout_s=_SOCKET_TIMEOUT_S) if isinstance(daemon, str) else daemon for daemon in daemons]
+    clients = [client._without_awaiting_restarts() for client in clients]  # a spare takes over at once
     b = b.rechunk({0: a.chunks[1]})
     result: da.Array = _Product(distributed.get_client(), clients, a, b, retries, round_bytes, options).run()
     return result

@@ -97,14 +97,18 @@ class StoreFull(MatmulError):
     code = "store_full"
 
 
+def error_with_code(status: int, code: str, detail: str) -> MatmulError:
+    error = next((kind for kind in MatmulError.__subclasses__() if kind.code == code), MatmulError)(detail)
+    error.code, error.status = code, status
+    return error
+
+
 def error_from_reply(status: int, body: bytes) -> MatmulError:
     try:
         problem = json.loads(body)
-        code, detail = problem["code"], problem["detail"]
+        error = error_with_code(status, problem["code"], problem["detail"])
     except (ValueError, TypeError, KeyError):
-        code, detail = "bad_reply", f"HTTP {status}: {body[:200].decode(errors='replace')}"
-    error = next((kind for kind in MatmulError.__subclasses__() if kind.code == code), MatmulError)(detail)
-    error.code, error.status = code, status
+        return error_with_code(status, "bad_reply", f"HTTP {status}: {body[:200].decode(errors='replace')}")
     if isinstance(error, TooLarge):
         error.needed_bytes = problem.get("needed_bytes", 0)
     return error
