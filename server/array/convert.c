@@ -2,6 +2,7 @@
 #include "array/convert.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -99,6 +100,40 @@ void convert_elements(enum dtype from_dtype, const void *from, int64_t stride_el
 {
     choose_converter(from_dtype, to_dtype)(
         &(struct element_run){from_dtype, to_dtype, from, to, .stride_elems = stride_elems, .count = count});
+}
+
+/* False for the types that no finite value overflows. */
+static bool has_narrow_infinity(enum dtype dtype, const void *elements, int64_t count)
+{
+    bool found = false;
+    if (dtype == DTYPE_F32 || dtype == DTYPE_C64) {
+        for (int64_t i = 0; i < (dtype == DTYPE_C64 ? 2 * count : count); i++)
+            found |= fabsf(((const float *)elements)[i]) == INFINITY;
+    } else if (dtype == DTYPE_F16 || dtype == DTYPE_BF16) {
+        uint16_t infinity = dtype == DTYPE_F16 ? f16_from_double(INFINITY) : bf16_from_double(INFINITY);
+        for (int64_t i = 0; i < count; i++)
+            found |= (((const uint16_t *)elements)[i] & INT16_MAX) == infinity;
+    }
+    return found;
+}
+
+bool view_may_have_overflowed(const struct view *view)
+{
+    return has_narrow_infinity(view->dtype, view->blob->data, view_element_count(view));
+}
+
+static int64_t convert_without_overflow(const struct element_run *run)
+{
+    int64_t done = choose_converter(run->from_dtype, run->to_dtype)(run);
+    if (!has_narrow_infinity(run->to_dtype, run->to, done))
+        return done;
+    for (int64_t i = 0; i < done; i++) {
+        struct scalar from = dtype_load(run->from_dtype, run->from, i * run->stride_elems);
+        struct scalar to = dtype_load(run->to_dtype, run->to, i);
+        if ((isinf(to.re) && !isinf(from.re)) || (isinf(to.im) && !isinf(from.im)))
+            return i;
+    }
+    return done;
 }
 
 /* A copy in progress. `to` has its axes in `order`. */
@@ -224,8 +259,8 @@ static bool walk_or_refuse(struct walk walk, const char *operand, struct error *
                      shape_text(view->rank, walk.index).text, dtype_name(walk.to->dtype));
 }
 
-bool view_convert(struct view *view, enum dtype dtype, const char *operand, struct allocator *allocator,
-                  struct error *err)
+static bool convert_view(struct view *view, enum dtype dtype, run_converter *convert, const char *operand,
+                         struct allocator *allocator, struct error *err)
 {
     if (view->dtype == dtype)
         return true;
@@ -235,14 +270,25 @@ bool view_convert(struct view *view, enum dtype dtype, const char *operand, stru
     if (!view_allocate(&storage, allocator, err))
         return false;
     to.blob = storage.blob;
-    if (!walk_or_refuse((struct walk){.from = view, .to = &to, .convert = choose_converter(view->dtype, dtype)},
-                        operand, err)) {
+    if (!walk_or_refuse((struct walk){.from = view, .to = &to, .convert = convert}, operand, err)) {
         view_release(&to);
         return false;
     }
     view_release(view);
     *view = to;
     return true;
+}
+
+bool view_convert(struct view *view, enum dtype dtype, const char *operand, struct allocator *allocator,
+                  struct error *err)
+{
+    return convert_view(view, dtype, choose_converter(view->dtype, dtype), operand, allocator, err);
+}
+
+bool view_convert_to_store(struct view *view, enum dtype dtype, const char *operand, struct allocator *allocator,
+                           struct error *err)
+{
+    return convert_view(view, dtype, convert_without_overflow, operand, allocator, err);
 }
 
 static int64_t count_fitting(const struct element_run *run)

@@ -8,7 +8,14 @@
 bool view_convert(struct view *view, enum dtype dtype, const char *operand, struct allocator *allocator,
                   struct error *err);
 
-/* The same refusal, with nothing made. */
+/* Also refuses a finite value that would become infinite, since the stored matrix is all that will be left of it. */
+bool view_convert_to_store(struct view *view, enum dtype dtype, const char *operand, struct allocator *allocator,
+                           struct error *err);
+
+/* Whether a compact view holds an infinity, in a type narrower than f64. */
+bool view_may_have_overflowed(const struct view *view);
+
+/* The refusal of view_convert(), with nothing made. */
 bool view_check_fits(const struct view *view, enum dtype dtype, const char *operand, struct error *err);
 
 /* Replaces *view by a row-major one that fills its blob; does nothing if it is one, and not in a region. */

@@ -51,7 +51,7 @@ static bool make_storable(struct exchange *exchange, const char *name, struct vi
     enum dtype dtype =
         exchange->request.matrix_dtype ? exchange->request.matrix_dtype : dtype_promote(matrix->dtype, matrix->dtype);
     return check_stored_size(exchange, matrix, dtype, err) &&
-           view_convert(matrix, dtype, name, allocator_for_copy(exchange, matrix, other_bytes), err) &&
+           view_convert_to_store(matrix, dtype, name, allocator_for_copy(exchange, matrix, other_bytes), err) &&
            view_compact(matrix, allocator_for_copy(exchange, matrix, other_bytes), err);
 }
 

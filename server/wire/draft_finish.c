@@ -12,6 +12,7 @@ static bool finish_matrix(struct draft *draft, struct request *request, struct e
     if (draft->options.given[OPTION_KEY] && !draft->has_archive)
         return error_set(err, ERROR_BAD_REQUEST,
                          "key picks an array of a .npz or safetensors file, but this is neither");
+    draft->sources[OPERAND_A].is_to_store = true;
     struct plain_type plain = {request->matrix_dtype ? request->matrix_dtype : DTYPE_F64, true};
     if (!source_resolve(&draft->sources[OPERAND_A], plain, &draft->matrices, draft->allocator, err) ||
         !blob_fetch(view->blob, err) ||

@@ -96,13 +96,28 @@ static bool parse_as(struct source *source, enum dtype dtype, struct allocator *
     return is_read;
 }
 
+/* Text is read straight into its type, so only a second, wider reading shows whether an infinity was written as one. */
+static bool check_no_overflow(const struct source *source, struct allocator *allocator, struct error *err)
+{
+    if (!source->is_to_store || !view_may_have_overflowed(&source->view))
+        return true;
+    struct source wide = *source;
+    wide.view = (struct view){0};
+    bool ok =
+        parse_as(&wide, dtype_is_complex(source->dtype) ? DTYPE_C128 : DTYPE_F64, allocator, &(bool){false}, err) &&
+        view_convert_to_store(&wide.view, source->view.dtype, source->label, allocator, err);
+    view_release(&wide.view);
+    return ok;
+}
+
 static bool parse_numbers(struct source *source, struct plain_type plain, struct allocator *allocator,
                           struct error *err)
 {
     struct plain_type type = source_is_plain(source) ? plain : (struct plain_type){source->dtype, true};
     bool misfit = false;
-    return parse_as(source, type.dtype, allocator, &misfit, err) ||
-           (misfit && !type.required && parse_as(source, DTYPE_F64, allocator, &misfit, err));
+    if (parse_as(source, type.dtype, allocator, &misfit, err))
+        return check_no_overflow(source, allocator, err);
+    return misfit && !type.required && parse_as(source, DTYPE_F64, allocator, &misfit, err);
 }
 
 /* "Inf" is both a name that a matrix may have and how R writes an infinity. The matrix comes first. */
@@ -169,7 +184,8 @@ bool source_take(struct source *source, enum dtype used_as, struct allocator *al
     /* Where the step would convert it just so, the device does, and keeps its copy. */
     enum dtype dtype = source_dtype(source);
     if (dtype != source->view.dtype && dtype != used_as && source->kind != SOURCE_RESULT &&
-        !(blob_fetch(source->view.blob, err) && view_convert(&source->view, dtype, source->label, allocator, err)))
+        !(blob_fetch(source->view.blob, err) && (source->is_to_store ? view_convert_to_store : view_convert)(
+                                                    &source->view, dtype, source->label, allocator, err)))
         return false;
     *view = source->view;
     source->view = (struct view){0};

@@ -35,6 +35,7 @@ struct source {
     struct table_options table;
     enum dtype dtype; /* the one that the caller declared, if any */
     struct layout layout;
+    bool is_to_store; /* so a finite value may not become infinite */
     int value;
     struct named_input *input; /* that has its data, if it refers to one */
 };
