@@ -15,15 +15,19 @@ sed -n 's|^ *source: /|/|p' "$work/compose.yaml" | xargs -d '\n' ls >/dev/null
 passed 'the Compose files are valid, and the files that they mount exist'
 
 cp -r deploy/kubernetes "$work"
-mkdir "$work/kubernetes/site"
+mkdir "$work"/kubernetes/{site,job}
 printf 'resources: [../gpu]\ncomponents: [../weights, ../runtime-class]\n' >"$work/kubernetes/site/kustomization.yaml"
-for variant in base gpu site sidecar; do
+printf 'resources: [../sidecar]\ncomponents: [../runtime-class]\n' >"$work/kubernetes/job/kustomization.yaml"
+for variant in base gpu site sidecar job; do
     kustomize build "$work/kubernetes/$variant" >"$work/$variant.yaml"
 done
-kubernetes-validate --strict --quiet "$work"/{base,gpu,site,sidecar}.yaml
-for kept in 'nvidia.com/gpu: 1' 'claimName: matmuld-weights' 'secretName: matmuld-tokens' 'path: /readyz' \
-    'runtimeClassName: nvidia' 'value: /usr/local/nvidia/lib64'; do
+kubernetes-validate --strict --quiet "$work"/{base,gpu,site,sidecar,job}.yaml
+for kept in 'claimName: matmuld-weights' 'secretName: matmuld-tokens' 'path: /readyz'; do
     expect "$kept" cat "$work/site.yaml"
+done
+for kept in 'nvidia.com/gpu: 1' 'runtimeClassName: nvidia' 'value: /usr/local/nvidia/lib64'; do
+    expect "$kept" cat "$work/site.yaml"
+    expect "$kept" cat "$work/job.yaml"
 done
 passed 'the manifests build, and fit the schemas'
 

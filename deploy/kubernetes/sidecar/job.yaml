@@ -31,6 +31,9 @@ spec:
               value: 127.0.0.1:8080
             - name: MATMULD_DEVICES
               value: gpu
+            # GKE mounts the driver there, and leaves it to the pod to look.
+            - name: LD_LIBRARY_PATH
+              value: /usr/local/nvidia/lib64
           resources:
             requests: {cpu: "2", memory: 16Gi}
             limits: {cpu: "2", memory: 16Gi, nvidia.com/gpu: 1}
