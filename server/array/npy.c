@@ -128,9 +128,11 @@ static bool parse_type(struct npy_parser *parser, struct npy_header *header)
         return error_set(parser->err, ERROR_UNSUPPORTED_MEDIA,
                          "%s holds pickled Python objects, as a ragged array does; send a rectangular array of numbers",
                          parser->operand);
-    return error_set(parser->err, ERROR_UNSUPPORTED_MEDIA,
-                     "%s has the NumPy type '%.*s', which is not supported; convert it, as with astype('float64')",
-                     parser->operand, (int)min_i64((int64_t)descr.length, QUOTED_MAX_CHARS), descr.text);
+    bool is_text = code.length > 0 && (code.text[0] == 'U' || code.text[0] == 'S');
+    return error_set(parser->err, ERROR_UNSUPPORTED_MEDIA, "%s has the NumPy type '%.*s', which %s", parser->operand,
+                     (int)min_i64((int64_t)descr.length, QUOTED_MAX_CHARS), descr.text,
+                     is_text ? "holds strings, not numbers"
+                             : "is not supported; convert it, as with astype('float64')");
 }
 
 static bool parse_shape(struct npy_parser *parser, struct view *view)

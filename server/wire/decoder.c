@@ -43,6 +43,8 @@ static bool choose_body(struct decoder *decoder, const struct decoder_setup *set
                          (long long)setup->content_length, (long long)setup->max_body_bytes);
     decoder->is_gzipped = decoder->draft.needs_worker = setup->is_gzipped && setup->content_length != 0;
     decoder->draft.is_form = text_is_word(header_kind(content_type), "application/x-www-form-urlencoded");
+    decoder->draft.is_json = text_is_word(header_kind(content_type), "application/json");
+    decoder->draft.is_csv = text_is_word(header_kind(content_type), "text/csv");
     if (setup->goal == DECODE_INFERENCE) {
         decoder->kind = BODY_INFERENCE;
         return inference_request_init(&decoder->inference, &decoder->draft, setup->inference_header_length, err);

@@ -1,9 +1,25 @@
 /* Reads what an upload set aside: gzip, a file of named arrays, a table, JSON or a name. */
 #include <ctype.h>
+#include <endian.h>
 #include <limits.h>
 
 #include "wire/formats/gzip.h"
+#include "wire/formats/table/cell.h"
 #include "wire/upload.h"
+
+/* In .fvecs, .ivecs and .bvecs files, each row follows its length, and has elements of four bytes or of one. */
+static bool is_vecs(struct text bytes)
+{
+    uint32_t length = 0;
+    memcpy(&length, bytes.at, text_length(bytes) < sizeof length ? 0 : sizeof length);
+    for (size_t element_bytes = 1; length > 0 && le32toh(length) <= UINT16_MAX && element_bytes <= 4;
+         element_bytes *= 4) {
+        size_t row_bytes = sizeof length + le32toh(length) * element_bytes;
+        if (text_length(bytes) % row_bytes == 0 && memcmp(bytes.end - row_bytes, &length, sizeof length) == 0)
+            return true;
+    }
+    return false;
+}
 
 /* Improves the error for a text that did not begin as an object or an array, where it is plainly something else. */
 static bool explain(struct text text, const char *subject, struct error *err)
@@ -53,6 +69,12 @@ static bool is_path(struct text text)
     return text_length(text) < PATH_MAX && !memchr(text.at, '\n', text_length(text)) && file_has_extension(text);
 }
 
+/* A lone number is JSON too. Whatever writes a table ends its line. */
+static bool is_one_cell(const struct draft *draft, struct text text)
+{
+    return !draft->is_json && (draft->is_csv || text.end[-1] == '\n') && cell_is_number(text_content(text), '.', ',');
+}
+
 static bool take_table(struct draft *draft, struct text text, struct source *source, struct error *err)
 {
     bool is_one_line = !strpbrk(text.at, "\r\n");
@@ -76,13 +98,18 @@ static bool parse_text(struct draft *draft, struct text text, struct source *sou
     struct text content = text_content(text);
     if (text_is_empty(content))
         return true;
+    if (is_vecs(text))
+        return error_set(err, ERROR_UNSUPPORTED_MEDIA,
+                         "%s looks like a .fvecs, .ivecs or .bvecs file; read it with numpy.fromfile, drop the length "
+                         "before each row, and save it with numpy.save",
+                         source_subject(source));
     if (is_path(content) && (!source || draft->goal == DECODE_MATRIX || memchr(content.at, '/', text_length(content))))
         return error_set(err, ERROR_BAD_REQUEST,
                          "%s is only the name '%.*s'; to send a file with curl, put @ before its name",
                          source_subject(source), TEXT_QUOTED(content));
     if (source && draft->goal != DECODE_MATRIX && is_bare_name(content))
         return source_set_name(source, content, err);
-    if ((source || draft->goal != DECODE_STEPS) && csv_format.recognizes(text))
+    if ((source || draft->goal != DECODE_STEPS) && (csv_format.recognizes(text) || is_one_cell(draft, text)))
         return take_table(draft, text, source, err);
     struct json json;
     if (!json_parse(&json, text, source_subject(source), draft->allocator, err))

@@ -178,6 +178,9 @@ def test_faults_inside_a_file_are_named(client):
     assert_refused(put(client, safetensors.numpy.save({"a": A}).replace(b"F32", b"F64")), 400, "needs 616")
     assert_refused(put(client, safetensors.numpy.save({"a": A.astype(ml_dtypes.float8_e4m3fn)})), 415, "F8_E4M3")
     assert_refused(put(client, npz(a=A, labels=np.array(["x"]))), 415, "'labels'")
+    assert_refused(
+        put(client, npz(a=A, labels=np.array(["x"]))), 415, "strings, not numbers; to store one of the other"
+    )
     assert_refused(put(client, npz()), 400, "no arrays")
     assert put(client, npz(a=A, labels=np.array(["x"])), "key=a").ok
 
@@ -193,6 +196,10 @@ def test_faults_inside_a_file_are_named(client):
         (zipped({"[Content_Types].xml": "", "xl/workbook.xml": ""}), ".xlsx"),
         (zipped({"model/data.pkl": "", "model/data/0": ""}), "PyTorch"),
         (zipped({"a.csv": "1,2\n"}), "unzip"),
+        (b"version https://git-lfs.github.com/spec/v1\noid sha256:" + b"5e" * 32 + b"\nsize 12345\n", "Git LFS"),
+        (b"ARMA_MAT_TXT_FN008\n2 2\n 1.5 2\n 3 4\n", "Armadillo"),
+        *(((np.int32(n).tobytes() + RNG.random(n, "f4").tobytes()) * 3, ".fvecs") for n in (32, 123, 128, 640)),
+        ((np.int32(128).tobytes() + RNG.bytes(128)) * 3, ".bvecs"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

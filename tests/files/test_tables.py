@@ -40,7 +40,7 @@ def test_python_writes(client, tmp_path, writer):
     np.testing.assert_array_equal(client.put("x", tmp_path / "x").get(), X)
 
 
-@pytest.mark.parametrize("values", [X, RNG.integers(-9, 99, (7, 3)), X[:, :1]])
+@pytest.mark.parametrize("values", [X, RNG.integers(-9, 99, (7, 3)), X[:, :1], RNG.integers(0, 99, (7, 1))])
 def test_numbered_columns_are_asked_about(client, tmp_path, values):
     pd.DataFrame(values).to_csv(tmp_path / "x", index=False)
     with pytest.raises(matmuld.BadRequest, match="header=true"):
@@ -48,18 +48,57 @@ def test_numbered_columns_are_asked_about(client, tmp_path, values):
     np.testing.assert_array_equal(client.put("x", tmp_path / "x", header=True).get(), values)
 
 
-@pytest.mark.parametrize("cells", [(0, 0), (0, 4), (129, 0), (129, 4), (110, slice(None)), (slice(None), 4)])
+@pytest.mark.parametrize(
+    "cells", [(0, 0), (0, 4), (129, 0), (129, 4), *((row, slice(None)) for row in (0, 110, 129)), (slice(None), 4)]
+)
 @pytest.mark.parametrize("index", [False, True])
-def test_missing_values_are_never_dropped(client, tmp_path, cells, index):
+@pytest.mark.parametrize("sep", ",\t")
+def test_missing_values_are_never_dropped(client, tmp_path, cells, index, sep):
     values = X.copy()
     values[cells] = np.nan
     frame = pd.DataFrame(values, columns=list("abcde"))
-    frame.to_csv(tmp_path / "x", index=index)
+    frame.to_csv(tmp_path / "x", index=index, sep=sep)
     row, column = np.argwhere(np.isnan(values))[0]
     with pytest.raises(matmuld.BadRequest, match=f"empty cell at line {row + 2}, column {column + 1 + index}"):
         client.put("x", tmp_path / "x")
-    frame.to_csv(tmp_path / "x", index=index, na_rep="NaN")
+    frame.to_csv(tmp_path / "x", index=index, sep=sep, na_rep="NaN")
     np.testing.assert_array_equal(client.put("x", tmp_path / "x").get(), values)
+
+
+@pytest.mark.parametrize("sep", ",\t ")
+def test_any_token_may_name_a_row(client, tmp_path, sep):
+    tokens = ["[PAD]", *"!\"#$%&'()*+,-./0;|", "##ing", "#1", '"', "nan", "total", "1990", "é", "#end"]
+    values = X[: len(tokens)]
+    pd.DataFrame(values, tokens).to_csv(tmp_path / "x", sep=sep, header=sep != " ")
+    options = {"row_names": True} if sep == " " else {}
+    np.testing.assert_array_equal(client.put("x", tmp_path / "x", **options).get(), values)
+    lines = (sep.join([token, *map(str, row)]) for token, row in zip(tokens, values) if token != sep)
+    (tmp_path / "x").write_text("\n".join(lines), "utf-8")
+    kept = [token != sep for token in tokens]
+    np.testing.assert_array_equal(client.put("x", tmp_path / "x", row_names=True).get(), values[kept])
+
+
+@pytest.mark.parametrize(
+    ("frame", "mention"),
+    [
+        (FRAME.set_axis(pd.MultiIndex.from_product([["a"], range(1, 6)]), axis=1), "second header"),
+        (FRAME.set_axis(pd.MultiIndex.from_product([range(65), range(2)])), "several columns"),
+        (FRAME.reset_index(), "several columns"),
+        (FRAME.set_axis(range(2019, 2024), axis=1), "header=true"),
+        (FRAME.rename_axis("index"), "row_names=true"),
+        (pd.concat([FRAME, FRAME.sum().to_frame("Total").T]), "'Total'"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_labels_never_become_data(client, tmp_path, frame, mention):
+    frame.to_csv(tmp_path / "x")
+    with pytest.raises(matmuld.BadRequest, match=mention):
+        client.put("x", tmp_path / "x")
+
+
+def test_one_cell_has_two_axes(client, tmp_path):
+    np.savetxt(tmp_path / "x", X[:1, :1])
+    np.testing.assert_array_equal(client.put("x", tmp_path / "x").get(), X[:1, :1], strict=True)
 
 
 def run_r(folder, program):

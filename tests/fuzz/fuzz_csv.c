@@ -8,7 +8,7 @@ static void require_csv_round_trip(const struct view *matrix)
 {
     struct reply_body body;
     struct decoded again;
-    if (matrix->dtype != DTYPE_F64 || matrix->rank != 2 || view_element_count(matrix) < 2 ||
+    if (matrix->dtype != DTYPE_F64 || matrix->rank != 2 || view_element_count(matrix) == 0 ||
         !view_is_contiguous(matrix) || view_size_bytes(matrix) != (int64_t)matrix->blob->size_bytes)
         return;
     REQUIRE(reply_render_matrix("m", matrix, FORMAT_CSV, &heap_allocator, &body, &again.err));

@@ -14,35 +14,29 @@ enum { GLANCE_BYTES = 4096, COPIED_BYTES = 64 };
 static bool recognizes(struct text bytes)
 {
     struct text content = text_content(bytes);
-    if (text_is_empty(content) || *content.at == '{' || *content.at == '[')
-        return false;
-    if (text_starts_with(content, "--") && memmem(content.at, text_length(content), "form-data;", 10))
+    /* A vocabulary may begin with a name such as [PAD]. */
+    if (text_is_empty(content) || *content.at == '{' ||
+        (*content.at == '[' && strspn(content.at + 1, "ABCDEFGHIJKLMNOPQRSTUVWXYZ") < 2) ||
+        (text_starts_with(content, "--") && strstr(content.at, "form-data;")))
         return false;
     const char *last = content.end - 1;
     while (last > content.at && strchr("\"';", *last))
         last--;
-    bool is_string = *content.at == '"' && memchr(content.at + 1, '"', text_length(content) - 1) == content.end - 1;
-    if (*last == '}' || *last == ']' || is_string)
-        return false;
-    bool has_separator = false;
+    bool is_string = *content.at == '"' && strchr(content.at + 1, '"') == content.end - 1;
     struct text start = text_take_bytes(&content, GLANCE_BYTES);
-    for (const char *at = start.at; at < start.end; at++) {
+    for (const char *at = start.at; at < start.end; at++)
         if (iscntrl((unsigned char)*at) && !is_space(*at))
             return false;
-        has_separator |= is_space(*at) || *at == ',' || *at == ';' || *at == '|';
-    }
-    return has_separator;
+    return *last != '}' && *last != ']' && !is_string && strcspn(start.at, " \t\r\n,;|") < text_length(start);
 }
 
 /* Octave's own format describes its variables in comments, and only a lone, full matrix is laid out as a table. */
 static bool check_octave_text(const struct file *file, struct error *err)
 {
     const char *type = text_starts_with(file->bytes, "# Created by Octave") ? strstr(file->bytes.at, "# type: ") : NULL;
-    if (!type ||
-        (!strstr(type + 1, "# type: ") && !strstr(type, "# ndims: ") &&
-         (text_starts_with(text_of(type), "# type: matrix") || text_starts_with(text_of(type), "# type: scalar"))))
-        return true;
-    return error_set(err, ERROR_UNSUPPORTED_MEDIA,
+    bool is_full = type && (strstr(type, "# type: matrix") == type || strstr(type, "# type: scalar") == type);
+    return !type || (is_full && !strstr(type + 1, "# type: ") && !strstr(type, "# ndims: ")) ||
+           error_set(err, ERROR_UNSUPPORTED_MEDIA,
                      "%s is an Octave file that holds other than one full matrix; save it with csvwrite",
                      file->subject);
 }
@@ -50,19 +44,13 @@ static bool check_octave_text(const struct file *file, struct error *err)
 struct row_reader {
     const struct file *file;
     struct table_layout layout;
-    struct records rows;
-    void *elements; /* NULL to check the rows without keeping them */
-    int64_t row;    /* from 0 */
-    int64_t line;   /* where that row begins */
+    struct records rows, row_start;
+    void *elements;
+    int64_t row_offset; /* plus a column, gives the index of its element in this row */
     int64_t cell_count;
     bool has_failed;
     struct error *err;
 };
-
-static int64_t index_of(const struct row_reader *reader, int64_t column)
-{
-    return reader->row * (reader->layout.end - reader->layout.begin) + column - reader->layout.begin;
-}
 
 /* Returns the end of the number, or NULL to leave it to read_number(). */
 static inline const char *read_plain_number(const struct row_reader *reader, struct text text, int64_t index)
@@ -114,26 +102,21 @@ static const char *after_spaces(const char *at)
     return at;
 }
 
-/* The common row, of unquoted numbers with no thousands marks, needs no splitting first. False leaves it to read_row().
- */
+/* The fast way, for a row of unquoted numbers with no thousands marks. False leaves the row to read_row(). */
 static bool read_plain_row(struct row_reader *reader)
 {
     const struct table_layout *layout = &reader->layout;
-    if (!reader->elements || layout->decimal_mark == reader->rows.delimiter || layout->margin > 0)
+    if (layout->decimal_mark == reader->rows.delimiter || layout->margin > 0)
         return false;
     const char delimiter = reader->rows.delimiter;
     const char *at = after_spaces(reader->rows.rest.at), *end = reader->rows.rest.end;
     if (layout->begin > 0 && (!(at = after_name(at, delimiter)) || *at++ != delimiter))
         return false;
-    for (int64_t index = index_of(reader, layout->begin), last = index_of(reader, layout->end - 1);; index++) {
+    for (int64_t index = reader->row_offset + layout->begin, stop = reader->row_offset + layout->end; index < stop;) {
         struct text text = {after_spaces(at), end};
         at = layout->decimal_mark == '.' ? read_plain_number(reader, text, index)
                                          : read_comma_number(reader, text, index);
-        if (!at)
-            return false;
-        if (index == last)
-            break;
-        if (*at++ != delimiter)
+        if (!at || (++index < stop && *at++ != delimiter))
             return false;
     }
     at = after_spaces(at);
@@ -144,26 +127,23 @@ static bool read_plain_row(struct row_reader *reader)
     return true;
 }
 
-static const char *advice_for(const struct row_reader *reader, const struct cell *cell)
+/* The options that could make a faulty line right. */
+static const char *layout_advice(const struct row_reader *reader, bool may_be_name)
 {
-    const struct table_layout *layout = &reader->layout;
-    bool may_be_header = reader->row == 0 && !layout->has_header && !reader->file->table.header;
-    if (cell_is_missing_value(cell->text))
-        return "; write NaN to keep a missing value";
-    if (cell_kind(cell->text, reader->rows.delimiter) == CELL_NUMBER)
-        return layout->decimal_mark == '.' ? " with a decimal point, as the others have"
-                                           : " with a decimal comma, as the others have";
-    if (cell->column == layout->margin && layout->end > cell->column + 1 && reader->row == 0)
-        return may_be_header ? "; give row_names=true if that column holds names, and header=true if that line does"
-                             : "; if that column holds names, give row_names=true";
-    return may_be_header ? "; if that line is a header, give header=true" : "";
+    may_be_name &= !reader->rows.row_names && reader->layout.end > reader->layout.begin + 1;
+    if (reader->row_start.line == reader->layout.header_line)
+        return may_be_name ? "; give row_names=true if the first column holds names, and header=true if that line does"
+                           : "; if that line is a header, give header=true";
+    if (may_be_name && *reader->row_start.rest.at == '#')
+        return "; give row_names=true if the first column holds names, or row_names=false if that line is a comment";
+    return may_be_name ? "; if the first column holds names, give row_names=true" : "";
 }
 
 static bool refuse_cell(const struct row_reader *reader, const struct cell *cell, const char *problem,
                         const char *advice)
 {
     return error_set(reader->err, ERROR_BAD_REQUEST, "%s has '%.*s' at line %lld, column %lld, which %s%s",
-                     reader->file->subject, TEXT_QUOTED(cell->text), (long long)reader->line,
+                     reader->file->subject, TEXT_QUOTED(cell->text), (long long)reader->row_start.line,
                      (long long)cell->column + 1, problem, advice);
 }
 
@@ -171,20 +151,27 @@ static bool read_number(const struct row_reader *reader, const struct cell *cell
 {
     const struct file *file = reader->file;
     if (text_is_empty(cell->text))
-        return error_set(reader->err, ERROR_BAD_REQUEST, "%s has an empty cell at line %lld, column %lld",
-                         file->subject, (long long)reader->line, (long long)cell->column + 1);
+        return error_set(reader->err, ERROR_BAD_REQUEST,
+                         "%s has an empty cell at line %lld, column %lld; write NaN there, or remove the line",
+                         file->subject, (long long)reader->row_start.line, (long long)cell->column + 1);
     char spelling[CELL_NUMBER_MAX_CHARS];
     struct text number = cell_respell(cell->text, reader->layout.decimal_mark, reader->rows.delimiter, spelling);
-    int64_t index = index_of(reader, cell->column);
-    if (reader->elements && read_plain_number(reader, number, index) == number.end)
+    int64_t index = reader->row_offset + cell->column;
+    if (read_plain_number(reader, number, index) == number.end)
         return true;
     struct scalar value;
-    if (number_parse_double(number.at, number.end, &value.re) != number.end || !literal_parse(number, &value))
-        return refuse_cell(reader, cell, "is not a number", advice_for(reader, cell));
-    if (!reader->elements || (value.is_integer && dtype_store(file->dtype, reader->elements, index, value)))
-        return true;
-    *file->misfit = true;
-    return refuse_cell(reader, cell, dtype_name(file->dtype), " cannot hold");
+    if (number_parse_double(number.at, number.end, &value.re) == number.end && literal_parse(number, &value)) {
+        *file->misfit = !value.is_integer || !dtype_store(file->dtype, reader->elements, index, value);
+        return !*file->misfit || refuse_cell(reader, cell, dtype_name(file->dtype), " cannot hold");
+    }
+    if (cell_kind(cell->text, reader->rows.delimiter) == CELL_NUMBER)
+        return refuse_cell(reader, cell, "is not a number with a decimal ",
+                           reader->layout.decimal_mark == '.' ? "point, as the others have"
+                                                              : "comma, as the others have");
+    return refuse_cell(reader, cell, "is not a number",
+                       cell_is_missing_value(cell->text)
+                           ? "; write NaN to keep a missing value"
+                           : layout_advice(reader, cell->column == reader->layout.margin));
 }
 
 static void read_cell(void *context, const struct cell *cell)
@@ -192,44 +179,45 @@ static void read_cell(void *context, const struct cell *cell)
     struct row_reader *reader = context;
     const struct table_layout *layout = &reader->layout;
     reader->cell_count = cell->column + 1;
-    if (reader->has_failed && cell->column > 0)
+    reader->has_failed &= cell->column > 0; /* a record may be visited twice */
+    if (reader->has_failed)
         return;
     if (cell->column >= layout->begin && cell->column < layout->end)
         reader->has_failed = !read_number(reader, cell);
-    else
-        reader->has_failed = (cell->column < layout->margin || cell->column >= layout->end) &&
-                             !text_is_empty(cell->text) &&
-                             !refuse_cell(reader, cell, "is outside the columns of the rows above", "");
+    else if ((cell->column < layout->margin || cell->column >= layout->end) && !text_is_empty(cell->text))
+        reader->has_failed = !refuse_cell(reader, cell, "is outside the columns of the rows above", "");
 }
 
 static bool read_row(struct row_reader *reader)
 {
-    reader->line = reader->rows.line;
-    if (!records_read(&reader->rows, read_cell, reader, reader->err) || reader->has_failed)
-        return false;
-    return reader->cell_count >= reader->layout.end ||
-           error_set(reader->err, ERROR_BAD_REQUEST,
-                     "%s is ragged: line %lld ends at column %lld, but others have %lld", reader->file->subject,
-                     (long long)reader->line, (long long)reader->cell_count, (long long)reader->layout.end);
+    const struct table_layout *layout = &reader->layout;
+    return records_read(&reader->rows, read_cell, reader, reader->err) && !reader->has_failed &&
+           (reader->cell_count >= layout->end ||
+            error_set(reader->err, ERROR_BAD_REQUEST,
+                      "%s is ragged: line %lld ends at column %lld, but others have %lld%s", reader->file->subject,
+                      (long long)reader->row_start.line, (long long)reader->cell_count, (long long)layout->end,
+                      layout->end == 2 && reader->rows.delimiter == ','
+                          ? "; for one column, give decimal=comma"
+                          : layout_advice(reader, layout->rows_seem_named)));
 }
 
-/* Too many only where a quoted cell spans lines. */
-static int64_t count_rows(struct records rows)
+/* Leaves the number of rows in the view's shape. */
+static bool read_rows(struct row_reader *reader, struct view *view)
 {
-    int64_t count = 0;
-    for (; records_seek(&rows); count++)
-        records_take_line(&rows);
-    return count;
-}
-
-static bool read_rows(struct row_reader *reader, void *elements)
-{
-    reader->elements = elements;
-    reader->rows = reader->layout.rows;
-    for (reader->row = 0; records_seek(&reader->rows); reader->row++)
-        if (!read_plain_row(reader) && !read_row(reader))
+    reader->elements = view->blob->data;
+    reader->rows = reader->row_start = reader->layout.rows;
+    for (view->shape[0] = 0;; view->shape[0]++) {
+        struct records next = reader->rows;
+        if (!records_seek(&reader->rows))
+            return table_check_last_row(reader->row_start, reader->err);
+        /* A blank line is how a spreadsheet saves a missing value in a lone column. */
+        bool is_missing = reader->layout.end == 1 && view->shape[0] > 0 && strchr("\r\n", *next.rest.at);
+        reader->row_start = is_missing ? next : reader->rows;
+        reader->row_offset = view->shape[0] * view->shape[1] - reader->layout.begin;
+        if (is_missing ? !read_number(reader, &(struct cell){text_of(""), 0})
+                       : !read_plain_row(reader) && !read_row(reader))
             return false;
-    return true;
+    }
 }
 
 static bool read_file(const struct file *file, struct named_arrays *arrays, struct error *err)
@@ -239,18 +227,13 @@ static bool read_file(const struct file *file, struct named_arrays *arrays, stru
         return error_set(err, ERROR_BAD_REQUEST, "%s begins as text, but holds a NUL byte", file->subject);
     if (!check_octave_text(file, err) || !table_find_layout(file, &reader.layout, err))
         return false;
-    int64_t shape[2] = {count_rows(reader.layout.rows), reader.layout.end - reader.layout.begin};
-    /* A shape with more numbers than the text has room for is ragged: read without storing, to find where. */
-    if (saturating_mul(shape[0], shape[1]) > (int64_t)(text_length(file->bytes) + 1) / 2) {
-        if (!read_rows(&reader, NULL))
-            return false;
-        shape[0] = reader.row;
-    }
+    int64_t shape[2] = {0, reader.layout.end - reader.layout.begin};
+    for (struct records rows = reader.layout.rows; records_seek(&rows); shape[0]++)
+        records_take_line(&rows);
+    /* A number and its delimiter take two bytes. If the text is too short for every row, one fails before this many. */
+    shape[0] = min_i64(shape[0], (int64_t)(text_length(file->bytes) + 1) / 2 / shape[1] + 1);
     struct view *view = file_add_array(file, arrays, text_of(""), view_contiguous(file->dtype, 2, shape), err);
-    if (!view || !read_rows(&reader, view->blob->data))
-        return false;
-    view->shape[0] = reader.row;
-    return view_compact(view, file->allocator, err);
+    return view && read_rows(&reader, view) && view_compact(view, file->allocator, err);
 }
 
 const struct file_format csv_format = {recognizes, read_file};

@@ -18,6 +18,7 @@ bool file_check_signature(struct text signature, const char *subject, struct err
     static const char utf16[] = "UTF-16 text; save it as UTF-8, which a spreadsheet calls CSV UTF-8";
     static const char matlab[] = "a MATLAB .mat file; save the matrix as CSV, with writematrix or csvwrite";
     static const char r_data[] = "an R data file; save the matrix with write.csv";
+    static const char armadillo[] = "in Armadillo's own format; save a dense matrix with csv_ascii";
     static const struct {
         const char *signature, *advice;
     } others[] = {
@@ -35,6 +36,10 @@ bool file_check_signature(struct text signature, const char *subject, struct err
         {"RDX3\n", r_data},
         {"\x89HDF", "an HDF5 file; read the dataset with h5py, and save it with numpy.save"},
         {"%%Matrix", "a Matrix Market file; read it with scipy.io.mmread, and save a dense array with numpy.save"},
+        {"ARMA_MAT_", armadillo},
+        {"ARMA_CUB_", armadillo},
+        {"ARMA_SPM_", armadillo},
+        {"version http", "a Git LFS pointer, not the file itself; fetch that with git lfs pull"},
         {"PAR1\x15", "a Parquet file; read it with pandas.read_parquet, and save it with to_csv"},
         {"ARROW1", "an Arrow or Feather file; read it with pandas.read_feather, and save it with to_csv"},
         {"\xD0\xCF\x11\xE0", "an Excel .xls workbook or another Office file; save the sheet as CSV"},
@@ -48,6 +53,8 @@ bool file_check_signature(struct text signature, const char *subject, struct err
         if (!text_is_empty(signature) && *signature.at == *others[i].signature &&
             text_starts_with(signature, others[i].signature))
             advice = others[i].advice;
+    if (advice == pickle && text_length(signature) > 2 && !signature.at[2]) /* a count, as begins a .fvecs file */
+        return true;
     return !advice || error_set(err, ERROR_UNSUPPORTED_MEDIA, "%s is %s", subject, advice);
 }
 

@@ -184,6 +184,8 @@ static bool read_member(const struct file *file, zip_t *archive, zip_int64_t ind
         return refuse(member.label, zip_get_error(archive), err);
     bool is_read = read_array(file, &member, arrays, err);
     zip_fclose(member.stream);
+    if (!is_read && err->code == ERROR_UNSUPPORTED_MEDIA && !file->only_key && zip_get_num_entries(archive, 0) > 1)
+        return error_set(err, err->code, "%s; to store one of the other arrays, PUT with key=NAME", err->detail);
     return is_read;
 }
 

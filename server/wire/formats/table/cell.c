@@ -2,7 +2,6 @@
 
 #include <ctype.h>
 
-#include "base/arith.h"
 #include "base/number.h"
 
 #define NO_BREAK_SPACE "\xC2\xA0"
@@ -65,7 +64,10 @@ struct text cell_respell(struct text cell, char decimal_mark, char delimiter, ch
         if (++cell.at == cell.end && decimal_mark == ',')
             return none;
         *at++ = '.';
+        at = copy_digits(at, &cell);
     }
+    if (text_take(&cell, "D") || text_take(&cell, "d")) /* Fortran's exponent */
+        *at++ = 'e';
     return (struct text){spelling, mempcpy(at, cell.at, text_length(cell))};
 }
 
@@ -76,40 +78,27 @@ bool cell_is_number(struct text cell, char decimal_mark, char delimiter)
     return !text_is_empty(number) && number_parse_double(number.at, number.end, &(double){0}) == number.end;
 }
 
-/* #DIV/0!, #NAME?, #N/A and their translations. */
-bool cell_begins_with_error(struct text text)
+/* A spreadsheet's #DIV/0!, #NAME?, #N/A and their translations. */
+static bool is_error_value(struct text cell)
 {
-    if (!text_take(&text, "#"))
+    if (!text_take(&cell, "#") || text_length(cell) < 2 || is_space(*cell.at) || islower((unsigned char)cell.at[1]))
         return false;
-    struct text word = {text.at, text.at};
-    while (word.end < text.end && !is_space(*word.end) && !strchr(",;|", *word.end))
-        if (islower((unsigned char)*word.end++))
-            return false;
-    if (text_length(word) > 2 && memcmp(word.at, "###", 3) == 0) /* a number too wide for its column */
-        return word.end < text.end && strchr(",;\t", *word.end);
-    return text_is(word, "NV") || text_starts_with(word, "N/") ||
-           (text_length(word) > 2 && (word.end[-1] == '!' || word.end[-1] == '?'));
+    return text_is(cell, "NV") || text_starts_with(cell, "N/") || cell.end[-1] == '!' || cell.end[-1] == '?';
+}
+
+bool cell_is_any_of(struct text cell, const char *words)
+{
+    for (struct text rest = text_of(words); !text_is_empty(rest);) {
+        struct text word = text_take_until(&rest, '|');
+        if (text_length(word) == text_length(cell) && strncasecmp(word.at, cell.at, text_length(cell)) == 0)
+            return true;
+    }
+    return false;
 }
 
 bool cell_is_missing_value(struct text cell)
 {
-    static const char *const words[] = {"NA", "N/A", "<NA>", "null", "None", "n.d.", "n.a.", "-", "?", "."};
-    for (size_t i = 0; i < COUNT_OF(words); i++)
-        if (text_is_word(cell, words[i]))
-            return true;
-    return cell_begins_with_error(cell);
-}
-
-/* It has a digit, and no letter at its start or beside another. */
-static bool resembles_number(struct text cell)
-{
-    bool has_digit = false;
-    for (const char *at = cell.at; at < cell.end; at++) {
-        if (isalpha((unsigned char)*at) && (at == cell.at || isalpha((unsigned char)at[-1])))
-            return false;
-        has_digit |= is_digit(*at);
-    }
-    return has_digit;
+    return cell_is_any_of(cell, "NA|N/A|<NA>|NaT|null|None|missing|n.d.|n.a.|-|--|?|.") || is_error_value(cell);
 }
 
 enum cell_kind cell_kind(struct text cell, char delimiter)
@@ -118,5 +107,9 @@ enum cell_kind cell_kind(struct text cell, char delimiter)
         return CELL_EMPTY;
     if (cell_is_number(cell, '.', delimiter) || cell_is_number(cell, ',', delimiter))
         return CELL_NUMBER;
-    return cell_is_missing_value(cell) || resembles_number(cell) ? CELL_SPOILED : CELL_WORDS;
+    /* In UTF-8, the letters of other alphabets begin with C3 or above, and E2 begins dashes and signs. */
+    for (const unsigned char *at = (const void *)cell.at; (const char *)at < cell.end && !isdigit(*at); at++)
+        if (isalpha(*at) || (*at >= 0xC3 && *at != 0xE2))
+            return cell_is_missing_value(cell) ? CELL_SPOILED : CELL_WORDS;
+    return CELL_SPOILED;
 }

@@ -8,8 +8,8 @@ enum { CELL_NUMBER_MAX_CHARS = 1100 }; /* the exact decimal form of any f64 fits
 enum cell_kind {
     CELL_EMPTY,
     CELL_NUMBER,
-    CELL_SPOILED, /* it stands where a number would: NA, #DIV/0!, 5%, 1+2i or a date */
-    CELL_WORDS
+    CELL_SPOILED, /* it may stand for a number: NA, --, #DIV/0!, 5%, 1.#INF or a date */
+    CELL_WORDS    /* a letter comes before any digit */
 };
 
 /* With either decimal mark. */
@@ -24,5 +24,5 @@ bool cell_is_number(struct text cell, char decimal_mark, char delimiter);
 /* Such as NA or #DIV/0!. */
 bool cell_is_missing_value(struct text cell);
 
-/* Whether a text begins with a spreadsheet's error value, which must not pass for a comment. */
-bool cell_begins_with_error(struct text text);
+/* `words` has | between them. Letter case does not matter. */
+bool cell_is_any_of(struct text cell, const char *words);

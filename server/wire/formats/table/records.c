@@ -2,6 +2,7 @@
 #include "wire/formats/table/records.h"
 
 #include <csv.h>
+#include <ctype.h>
 
 #include "wire/formats/table/cell.h"
 
@@ -11,35 +12,52 @@ enum { CELL_MAX_BYTES = 16 * 1024, CELL_GROWTH_BYTES = 1024 };
 struct text records_take_line(struct records *records)
 {
     struct text line = text_take_bytes(&records->rest, strcspn(records->rest.at, "\r\n"));
-    text_take(&records->rest, "\r");
-    text_take(&records->rest, "\n");
+    /* Python's csv module may end a line with \r\r\n. */
+    records->rest.at += text_starts_with(records->rest, "\r\r\n") ? 2 : text_starts_with(records->rest, "\r\n");
+    text_take_bytes(&records->rest, 1);
     records->line++;
     return line;
+}
+
+/* Whether a line has more than one cell, and no words after the first. Quotes count as plain text. */
+static bool could_be_named_row(struct text line, char delimiter)
+{
+    bool could = text_take_until(&line, delimiter).end < line.end;
+    while (could && !text_is_empty(line))
+        could = cell_kind(text_trimmed(text_take_until(&line, delimiter)), delimiter) != CELL_WORDS;
+    return could;
+}
+
+/* A row may begin with # too: its name may, and so do a spreadsheet's error values. */
+static bool is_comment(struct records records)
+{
+    struct text line = records_take_line(&records), rest = text_trimmed(line);
+    bool has_space_after_mark = is_space(rest.at[1]);
+    if (cell_is_missing_value(text_take_until(&rest, records.delimiter)))
+        return false;
+    bool may_be_name = records.row_names == ANSWER_YES || (records.row_names == ANSWER_NONE && !has_space_after_mark);
+    return !(may_be_name && could_be_named_row(line, records.delimiter));
 }
 
 bool records_seek(struct records *records)
 {
     for (; !text_is_empty(records->rest); records_take_line(records)) {
-        struct text line = records->rest;
-        text_take_bytes(&line, strspn(line.at, " \t"));
-        if (text_is_empty(line))
-            return false;
-        if (*line.at == '#' ? cell_begins_with_error(line) : *line.at != '\r' && *line.at != '\n')
+        char first = records->rest.at[strspn(records->rest.at, records->delimiter == '\t' ? " " : " \t")];
+        if (first == '#' ? !is_comment(*records) : first && first != '\r' && first != '\n')
             return true;
     }
     return false;
 }
 
-/* A comment may follow the last number, as in "1 2 # note". */
+/* A comment may follow the last number, as in "1 2 # note". #N/A and #5 are cells. */
 static struct text without_comment(struct text line)
 {
     const char *mark = memchr(line.at, '#', text_length(line));
-    if (!mark || mark == line.at || !is_space(mark[-1]) || cell_begins_with_error((struct text){mark, line.end}) ||
-        (mark + 1 < line.end && is_digit(mark[1])))
+    if (!mark || isupper((unsigned char)mark[1]) || is_digit(mark[1]) || memchr(line.at, '"', text_length(line)))
         return line;
     struct text before = text_trimmed((struct text){line.at, mark});
-    bool follows_number = !text_is_empty(before) && is_digit(before.end[-1]);
-    return follows_number && !memchr(line.at, '"', text_length(line)) ? (struct text){line.at, before.end} : line;
+    return !text_is_empty(before) && before.end < mark && is_digit(before.end[-1]) ? (struct text){line.at, before.end}
+                                                                                   : line;
 }
 
 struct splitter {
@@ -76,12 +94,6 @@ static void *grow_within_limit(void *bytes, size_t size_bytes)
     return size_bytes > CELL_MAX_BYTES ? NULL : realloc(bytes, size_bytes);
 }
 
-static bool feed(struct splitter *splitter, struct text text)
-{
-    return csv_parse(&splitter->parser, text.at, text_length(text), take_field, end_record, splitter) ==
-           text_length(text);
-}
-
 /* Returns one of libcsv's statuses, and moves on only after a success. */
 static int split(struct records *records, char quote, cell_visitor *visit, void *context)
 {
@@ -94,9 +106,15 @@ static int split(struct records *records, char quote, cell_visitor *visit, void 
     csv_set_realloc_func(parser, grow_within_limit);
     csv_set_free_func(parser, free);
     struct records after = *records;
-    while (!splitter.has_ended && !text_is_empty(after.rest))
-        if (!feed(&splitter, without_comment(records_take_line(&after))) || !feed(&splitter, text_of("\n")))
+    while (!splitter.has_ended && !text_is_empty(after.rest)) {
+        struct text line = without_comment(records_take_line(&after));
+        /* In a list of words, " is a name like any other, and must not swallow the rows below it. */
+        if (csv_parse(parser, line.at, text_length(line), take_field, end_record, &splitter) < text_length(line) ||
+            csv_parse(parser, "\n", 1, take_field, end_record, &splitter) < 1 ||
+            (splitter.column == 0 && could_be_named_row(line, records->delimiter) &&
+             line.end[-1] != records->delimiter))
             break;
+    }
     int status = csv_get_buffer_size(parser) == CELL_MAX_BYTES ? CSV_ETOOBIG : csv_error(parser);
     csv_free(parser);
     if (!splitter.has_ended)

@@ -1,14 +1,14 @@
 /* Splits text into records and their cells. A record is a line, or several if a quoted cell spans them. */
 #pragma once
 
-#include "base/error.h"
-#include "wire/text.h"
+#include "wire/formats/format.h"
 
 /* A position in the text. Copy it to come back. */
 struct records {
-    struct text rest; /* a NUL comes after it, and none within it */
-    int64_t line;     /* of rest.at, from 1 */
-    char delimiter;   /* a space stands for any run of spaces and tabs */
+    struct text rest;      /* a NUL comes after it, and none within it */
+    int64_t line;          /* of rest.at, from 1 */
+    char delimiter;        /* a space stands for any run of spaces and tabs */
+    enum answer row_names; /* decides whether a line such as "#red,1,2" is a row or a comment */
     const char *subject;
 };
 

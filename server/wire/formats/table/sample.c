@@ -5,41 +5,44 @@
 /* Long rows need not be many. */
 enum { ENOUGH_BYTES = 64 * 1024, ENOUGH_NUMERIC_RECORDS = 3 };
 
-static int64_t integer_in(struct text cell)
-{
-    int64_t value;
-    return is_digit(*cell.at) && number_parse_integer(cell.at, cell.end, &value) == cell.end ? value : -1;
-}
-
 static void summarize_cell(void *context, const struct cell *cell)
 {
     struct record *record = context;
+    struct text text = cell->text;
     if (cell->column == 0)
         *record = (struct record){.start = record->start};
-    record->cell_count++;
-    enum cell_kind kind = cell_kind(cell->text, record->start.delimiter);
+    enum cell_kind kind = cell_kind(text, record->start.delimiter);
+    if (record->unnamed == record->cell_count++)
+        record->unnamed += kind == CELL_EMPTY || text_starts_with(text, "Unnamed: ") ||
+                           cell_is_any_of(text, "index|level_0|rowname|rownames|row.names|row_names|...1");
     if (kind == CELL_EMPTY)
         return;
-    int64_t integer = integer_in(cell->text);
+    record->has_repeat |= text_is(text, record->last);
+    text_to_string(text_take_bytes(&(struct text){text.at, text.end}, SAMPLE_CELL_BYTES - 1), record->last,
+                   SAMPLE_CELL_BYTES);
     if (record->filled++ == 0) {
         record->begin = cell->column;
         record->first_kind = kind;
-        record->first_integer = integer;
+        memcpy(record->first, record->last, SAMPLE_CELL_BYTES);
     }
+    int64_t integer;
+    if (!is_digit(*text.at) || number_parse_integer(text.at, text.end, &integer) != text.end)
+        integer = -1;
     record->end = cell->column + 1;
     record->numbers += kind == CELL_NUMBER;
+    record->fractions += kind == CELL_NUMBER && strpbrk(record->last, ".,");
     record->words += kind == CELL_WORDS;
-    record->integers += integer >= 0;
+    record->integers = integer >= 0 ? record->integers + 1 : 0;
+    record->years = integer >= 1900 && integer <= 2100 ? record->years + 1 : 0;
     record->counted = integer == record->counted ? record->counted + 1 : integer == 0;
 }
 
-static void summarize_line(struct record *record)
+bool record_summarize(struct records *records, struct record *record, struct error *err)
 {
-    struct records start = record->start;
-    struct text line = text_trimmed(records_take_line(&start));
-    record->begins_quoted = text_starts_with(line, "\"");
-    record->ends_quoted = !text_is_empty(line) && line.end[-1] == '"';
-    record->has_space = memchr(line.at, ' ', text_length(line));
+    *record = (struct record){.start = *records};
+    bool is_read = records_read(records, summarize_cell, record, err);
+    record->after = *records;
+    return is_read;
 }
 
 bool record_is_row(const struct record *record)
@@ -49,18 +52,14 @@ bool record_is_row(const struct record *record)
 
 static bool take_with(const struct file *file, char delimiter, struct table_sample *sample, struct error *err)
 {
-    struct records records = {file->bytes, 1, delimiter, file->subject};
+    struct records records = {file->bytes, 1, delimiter, file->table.row_names, file->subject};
     text_take(&records.rest, "\xEF\xBB\xBF");
-    sample->delimiter = delimiter;
     sample->count = 0;
     for (int numeric_count = 0; sample->count < SAMPLE_MAX_RECORDS && records_seek(&records);) {
         struct record *record = &sample->records[sample->count];
-        *record = (struct record){.start = records};
-        if (!records_read(&records, summarize_cell, record, err))
+        if (!record_summarize(&records, record, err))
             return false;
-        record->after = records;
-        summarize_line(record);
-        sample->count += record->filled > 0;
+        sample->count++;
         numeric_count += record->numbers > 0;
         if (numeric_count >= ENOUGH_NUMERIC_RECORDS && records.rest.at - file->bytes.at > ENOUGH_BYTES)
             break;
@@ -76,7 +75,7 @@ static int score(const struct table_sample *sample)
         if (record->cell_count > 1 && record_is_row(record))
             total += record->first_kind == CELL_NUMBER ? 4 : 3;
         else
-            total += record->cell_count > 1 && sample->delimiter != ' ';
+            total += record->cell_count > 1 && record->start.delimiter != ' ';
     }
     return total;
 }
@@ -87,8 +86,10 @@ bool sample_take(const struct file *file, struct table_sample *sample, struct er
     char best = ' ';
     int best_score = 0;
     for (const char *delimiter = "\t;,| "; *delimiter; delimiter++) {
-        if (!memchr(file->bytes.at, *delimiter, text_length(file->bytes)) ||
-            (*delimiter == file->table.decimal_mark && !memchr(file->bytes.at, '"', text_length(file->bytes))))
+        /* A comma can be both the decimal mark and the delimiter only beside quotes. */
+        const char *text = file->bytes.at;
+        if (!strchr(text, *delimiter) ||
+            (*delimiter == file->table.decimal_mark && !strstr(text, ",\"") && !strstr(text, "\",")))
             continue;
         if (!take_with(file, *delimiter, sample, err) && err->code != ERROR_BAD_REQUEST)
             return false;
