@@ -93,20 +93,21 @@ enum matmul_job_state { MATMUL_QUEUED, MATMUL_RUNNING, MATMUL_DONE, MATMUL_FAILE
 
 struct matmul_client;
 
-/* url is http://, https:// or unix:PATH. NULL takes MATMUL_URL, or else http://localhost:8080, and a NULL token takes
+/* url is http://, https:// or unix:PATH. NULL takes MATMUL_URL, or else http://127.0.0.1:8080, and a NULL token takes
    MATMUL_TOKEN. Returns NULL only when out of memory. */
 struct matmul_client *matmul_open(const char *url, const char *token);
 void matmul_close(struct matmul_client *client);
 
 const struct matmul_error *matmul_error(const struct matmul_client *client);
 
-/* How long a call may spend on the waits that Retry-After asks for. 60 s at first; zero never retries. */
+/* How long a call may spend on the waits that Retry-After asks for, and on waiting for a daemon that this client has
+   reached before to take connections again. 60 s at first; zero never retries. */
 void matmul_set_retry_s(struct matmul_client *client, double seconds);
 
 /* The certificates to trust for https, in place of the system's. */
 bool matmul_set_ca_file(struct matmul_client *client, const char *path);
 
-/* Called during transfers, and about once a second while waiting. A total is zero while unknown.
+/* Called during transfers, and about ten times a second while waiting. A total is zero while unknown.
    Returning false aborts the call. */
 typedef bool matmul_progress(void *context, int64_t sent_bytes, int64_t send_total, int64_t received_bytes,
                              int64_t receive_total);

@@ -17,7 +17,10 @@ static bool send_computation(struct matmul_client *client, const struct computat
                              const struct matmul_array *out, struct matmul_reply *reply)
 {
     const char *own[] = {is_async ? "async=true" : "async=false", computation->has_format ? NULL : "format=npy", NULL};
-    struct exchange exchange = {.method = "POST", .route = computation->route, .options = {computation->options, own}};
+    struct exchange exchange = {.method = "POST",
+                                .route = computation->route,
+                                .options = {computation->options, own},
+                                .is_repeatable = !is_async && !computation->stores};
     *(computation->is_whole_body ? &exchange.body : &exchange.parts) = computation->parts;
     exchange.part_count = computation->is_whole_body ? 0 : computation->part_count;
     const struct destination destination = {out, wants_one_array(computation), computation->expected_bytes};

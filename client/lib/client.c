@@ -1,8 +1,10 @@
 /* A client's life and settings. */
+#include <arpa/inet.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #include "bodies.h"
 #include "transport.h"
@@ -25,13 +27,35 @@ static char *trimmed_copy(const char *text, const char *also_at_end)
     return strndup(text, length);
 }
 
+/* libcurl has put an address in its usual form. 0.0.0.0 and [::], which a daemon may log, lead to this host too. */
+static bool is_loopback_host(const char *host)
+{
+    struct in_addr address;
+    if (inet_pton(AF_INET, host, &address) == 1)
+        return ntohl(address.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET || address.s_addr == INADDR_ANY;
+    const char *dot = strrchr(host, '.');
+    return strcasecmp(dot ? dot + 1 : host, "localhost") == 0 || strcmp(host, "[::1]") == 0 ||
+           strcmp(host, "[::]") == 0;
+}
+
+static bool is_loopback(const char *url)
+{
+    CURLU *parts = curl_url();
+    char *host = NULL;
+    bool is_here = curl_url_set(parts, CURLUPART_URL, url, CURLU_GUESS_SCHEME) == CURLUE_OK &&
+                   curl_url_get(parts, CURLUPART_HOST, &host, 0) == CURLUE_OK && is_loopback_host(host);
+    curl_free(host);
+    curl_url_cleanup(parts);
+    return is_here;
+}
+
 struct matmul_client *matmul_open(const char *url, const char *token)
 {
     struct matmul_client *client = calloc(1, sizeof *client);
     if (!client)
         return NULL;
     matmul_bodies_count_clients(1);
-    url = or_environment(url, "MATMUL_URL", "http://localhost:8080");
+    url = or_environment(url, "MATMUL_URL", "http://127.0.0.1:8080");
     bool is_unix = strncmp(url, UNIX_PREFIX, strlen(UNIX_PREFIX)) == 0;
     client->unix_socket = is_unix ? strdup(url + strlen(UNIX_PREFIX)) : NULL;
     client->url = trimmed_copy(is_unix ? "http://localhost" : url, "/");
@@ -42,6 +66,7 @@ struct matmul_client *matmul_open(const char *url, const char *token)
         matmul_close(client);
         return NULL;
     }
+    client->is_loopback = is_loopback(client->url);
     return client;
 }
 
@@ -51,6 +76,7 @@ void matmul_close(struct matmul_client *client)
         return;
     matmul_bodies_count_clients(-1);
     matmul_regions_close(&client->regions);
+    matmul_connection_close(&client->connection);
     curl_easy_cleanup(client->curl);
     free(client->url);
     free(client->unix_socket);

@@ -55,7 +55,8 @@ static bool begin(struct matmul_client *client, const char *route, const char *c
                                         .options = options,
                                         .parts = calloc(most_parts, sizeof *computation->parts),
                                         .has_format = has_option(options, "format=") || has_option(options, "store="),
-                                        .has_indices = has_option(options, "top_k=")};
+                                        .has_indices = has_option(options, "top_k="),
+                                        .stores = has_option(options, "store=")};
     return computation->parts || client_fail(client, "out_of_memory", "out of memory");
 }
 
@@ -113,6 +114,8 @@ static void look_at_last_step(const char *json, struct computation *computation)
     cJSON *document = cJSON_Parse(json);
     computation->is_whole_body = cJSON_IsObject(document) && computation->part_count == 1;
     const cJSON *list = cJSON_IsObject(document) ? cJSON_GetObjectItemCaseSensitive(document, "steps") : document;
+    for (const cJSON *step = list ? list->child : NULL; step; step = step->next)
+        computation->stores |= cJSON_HasObjectItem(step, "store");
     const cJSON *last = cJSON_GetArrayItem(list, cJSON_GetArraySize(list) - 1);
     computation->has_format |= cJSON_IsString(cJSON_GetObjectItemCaseSensitive(last, "store")) ||
                                cJSON_IsString(cJSON_GetObjectItemCaseSensitive(document, "format"));

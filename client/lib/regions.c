@@ -25,20 +25,17 @@ static time_t now_s(void)
 }
 
 /* Only to a daemon's socket: a reply from afar must not make this program write to any other service. */
-static int connect_to(const char *name)
+static bool connect_to(const char *name, struct kept_socket *connection)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     if (strncmp(name, SOCKET_PREFIX, strlen(SOCKET_PREFIX)) != 0 || strlen(name) > sizeof address.sun_path)
-        return -1;
+        return false;
     memcpy(address.sun_path + 1, name + 1, strlen(name) - 1);
-    int connection = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     const struct timeval timeout = {.tv_sec = HANDOVER_TIMEOUT_S};
-    if (connection < 0 ||
-        (setsockopt(connection, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout) == 0 &&
-         connect(connection, (struct sockaddr *)&address, offsetof(struct sockaddr_un, sun_path) + strlen(name)) == 0))
-        return connection;
-    close(connection);
-    return -1;
+    return matmul_socket_open(connection, AF_UNIX, SOCK_STREAM, 0) &&
+           setsockopt(connection->descriptor, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout) == 0 &&
+           connect(connection->descriptor, (struct sockaddr *)&address,
+                   offsetof(struct sockaddr_un, sun_path) + strlen(name)) == 0;
 }
 
 static int trade_ticket(int connection, const char *ticket)
@@ -67,17 +64,16 @@ static const char *member_text(const cJSON *object, const char *key)
 static void accept_offer(struct region *region, const cJSON *offer, size_t size_bytes)
 {
     const char *id = member_text(offer, "id");
-    int connection = strlen(id) == REGION_ID_LENGTH ? connect_to(member_text(offer, "socket")) : -1;
-    if (connection < 0)
-        return;
-    int descriptor = trade_ticket(connection, member_text(offer, "ticket"));
+    struct kept_socket connection = {0};
+    bool has_reached = strlen(id) == REGION_ID_LENGTH && connect_to(member_text(offer, "socket"), &connection);
+    int descriptor = has_reached ? trade_ticket(connection.descriptor, member_text(offer, "ticket")) : -1;
     void *data = MAP_FAILED;
     if (descriptor >= 0) {
         data = mmap(NULL, size_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
         close(descriptor);
     }
     if (data == MAP_FAILED) {
-        close(connection);
+        matmul_socket_close(&connection);
         return;
     }
     *region = (struct region){data, size_bytes, .connection = connection, .owner = getpid(), .filled_s = now_s()};
@@ -89,7 +85,8 @@ static bool ask_for_region(struct matmul_client *client, struct region *region, 
     char size_option[32];
     snprintf(size_option, sizeof size_option, "bytes=%zu", size_bytes);
     const char *options[] = {size_option, is_evictable ? "evictable=true" : NULL, NULL};
-    const struct exchange exchange = {.method = "POST", .route = "/v1/regions", .options = {options}, .is_final = true};
+    const struct exchange exchange = {
+        .method = "POST", .route = "/v1/regions", .options = {options}, .is_final = true, .is_repeatable = true};
     const struct matmul_error earlier = client->error;
     struct matmul_reply reply;
     int status = matmul_transport_exchange(client, &exchange, &reply) ? 201 : client->error.status;
@@ -123,10 +120,16 @@ static bool open_region(struct matmul_client *client, struct region *region, siz
            (!client->regions.was_reached || ask_for_region(client, region, size_bytes, is_evictable));
 }
 
-/* The daemon sends nothing more, so any event means that it has ended the region. After a fork, it is the parent's. */
+/* After a fork, it is the parent's. */
+static bool is_connected(const struct region *region)
+{
+    return region->owner == getpid() && matmul_socket_is_intact(&region->connection);
+}
+
+/* The daemon sends nothing more, so any event means that it has ended the region. */
 static bool is_shared(const struct region *region)
 {
-    return *region->id && region->owner == getpid() && poll(&(struct pollfd){region->connection, POLLIN, 0}, 1, 0) == 0;
+    return is_connected(region) && poll(&(struct pollfd){region->connection.descriptor, POLLIN, 0}, 1, 0) == 0;
 }
 
 bool matmul_region_prepare(struct matmul_client *client, struct region *region, size_t size_bytes)
@@ -157,10 +160,9 @@ void matmul_region_close(struct region *region)
     if (region->data)
         munmap(region->data, region->size_bytes);
     /* Closing alone would leave the region to any child that has inherited the connection. */
-    if (*region->id && region->owner == getpid())
-        shutdown(region->connection, SHUT_RDWR);
-    if (*region->id)
-        close(region->connection);
+    if (is_connected(region))
+        shutdown(region->connection.descriptor, SHUT_RDWR);
+    matmul_socket_close(&region->connection);
     *region = (struct region){0};
 }
 

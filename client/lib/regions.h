@@ -5,6 +5,7 @@
 #include <time.h>
 
 #include "matmul.h"
+#include "sockets.h"
 
 #pragma GCC visibility push(hidden)
 
@@ -15,7 +16,7 @@ struct region {
     char *data;
     size_t size_bytes;
     char id[REGION_ID_LENGTH + 1]; /* empty if the memory is the program's alone */
-    int connection;                /* with an id: the region lives while this is open */
+    struct kept_socket connection; /* with an id: the region lives while this is open */
     pid_t owner;
     time_t filled_s; /* when a call last needed much of it */
     struct region *next;

@@ -185,6 +185,8 @@ static bool send_shared(struct matmul_client *client, struct shared_call *call, 
     if (sent_bytes > 0 && client->progress && !client->progress(client->progress_context, sent_bytes, sent_bytes, 0, 0))
         return client_fail(client, "aborted", "the progress function stopped the call");
     struct exchange exchange = call->exchange;
+    /* The first job might still be writing to out, which may also be c. */
+    exchange.is_repeatable &= !call->result.data;
     exchange.options[EXCHANGE_OPTION_LISTS - 1] = (const char *[]){call->result.data ? call->out_option : NULL, NULL};
     if (matmul_transport_exchange(client, &exchange, reply))
         return !call->result.data || call->is_result_in_place || collect_result(client, call, destination, reply);

@@ -1,15 +1,17 @@
 #include "transport.h"
 
 #include <cjson/cJSON.h>
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "bodies.h"
 
-enum { BUFFER_BYTES = 512 << 10, CONNECT_TIMEOUT_S = 30 };
+enum { BUFFER_BYTES = 512 << 10, CONNECT_TIMEOUT_S = 30, RECONNECT_MS = 200 };
 
 struct download {
     CURL *curl;
@@ -201,6 +203,8 @@ static void configure(struct matmul_client *client, const struct exchange *excha
     curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, report_progress);
     curl_easy_setopt(curl, CURLOPT_XFERINFODATA, client);
     curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
+    if (client->is_loopback)
+        curl_easy_setopt(curl, CURLOPT_PROXY, "");
     if (client->ca_file)
         curl_easy_setopt(curl, CURLOPT_CAINFO, client->ca_file);
     if (*client->token) {
@@ -217,12 +221,13 @@ static void configure(struct matmul_client *client, const struct exchange *excha
     }
 }
 
-static bool perform(struct matmul_client *client, const struct exchange *exchange, struct matmul_reply *reply)
+static CURLcode perform(struct matmul_client *client, const struct exchange *exchange, struct matmul_reply *reply)
 {
     char *url = make_url(client, exchange), reason[CURL_ERROR_SIZE] = "";
     curl_mime *form = exchange->part_count ? curl_mime_init(client->curl) : NULL;
     struct download download = {client->curl, reply, 0};
     CURLcode code = CURLE_OUT_OF_MEMORY;
+    bool is_repeatable = exchange->is_repeatable || strcmp(exchange->method, "GET") == 0;
     client->headers = (struct reply_headers){0};
     struct curl_slist *conditions = NULL;
     if (url && add_conditions(&conditions, exchange->options[0]) && (reply->body = calloc(1, 1)) &&
@@ -233,19 +238,26 @@ static bool perform(struct matmul_client *client, const struct exchange *exchang
         curl_easy_setopt(client->curl, CURLOPT_HTTPHEADER, conditions);
         curl_easy_setopt(client->curl, CURLOPT_WRITEDATA, &download);
         curl_easy_setopt(client->curl, CURLOPT_ERRORBUFFER, reason);
-        code = curl_easy_perform(client->curl);
+        code = matmul_connection_perform(&client->connection, client->curl, is_repeatable);
+        client->has_connected |= client->connection.was_sent;
         curl_easy_setopt(client->curl, CURLOPT_ERRORBUFFER, NULL);
     }
     curl_slist_free_all(conditions);
     curl_mime_free(form);
     free(url);
+    const char *place = client->unix_socket ? client->unix_socket : client->url;
     if (code == CURLE_OUT_OF_MEMORY || code == CURLE_WRITE_ERROR)
-        return client_fail(client, "out_of_memory", "out of memory");
-    if (code == CURLE_ABORTED_BY_CALLBACK)
-        return client_fail(client, "aborted", "the progress function stopped the call");
-    return code == CURLE_OK || client_fail(client, "connection", "no reply from %s: %s",
-                                           client->unix_socket ? client->unix_socket : client->url,
-                                           *reason ? reason : curl_easy_strerror(code));
+        matmul_client_note_error(client, "out_of_memory", "out of memory");
+    else if (code == CURLE_ABORTED_BY_CALLBACK)
+        matmul_client_note_error(client, "aborted", "the progress function stopped the call");
+    else if (code != CURLE_OK && client->connection.was_sent && !is_repeatable)
+        matmul_client_note_error(client, "connection",
+                                 "no reply from %s: the connection broke, and the request may have been carried out",
+                                 place);
+    else if (code != CURLE_OK)
+        matmul_client_note_error(client, "connection", "no reply from %s: %s", place,
+                                 *reason ? reason : curl_easy_strerror(code));
+    return code;
 }
 
 /* A proxy in between may answer in its own words. */
@@ -264,16 +276,30 @@ static void note_refusal(struct matmul_client *client, long status, const char *
     cJSON_Delete(problem);
 }
 
-static bool wait_to_retry(struct matmul_client *client, long status, double *waited_s)
+static double retry_after_ms(const struct matmul_client *client, long status)
 {
     curl_off_t wait_s = 0;
     curl_easy_getinfo(client->curl, CURLINFO_RETRY_AFTER, &wait_s);
-    if ((status != 429 && status != 503) || wait_s <= 0 || (*waited_s += (double)wait_s) > client->retry_s)
+    return status == 429 || status == 503 ? 1e3 * (double)wait_s : 0;
+}
+
+/* A daemon that was never there is more likely a wrong URL. A container's name goes away with the container. */
+static bool may_be_restarting(const struct matmul_client *client, CURLcode code)
+{
+    return client->has_connected && !client->connection.was_sent &&
+           (code == CURLE_COULDNT_CONNECT || code == CURLE_COULDNT_RESOLVE_HOST || code == CURLE_SSL_CONNECT_ERROR);
+}
+
+static bool wait_to_retry(struct matmul_client *client, double wait_ms, double *waited_ms)
+{
+    if (wait_ms <= 0 || (*waited_ms += wait_ms) > 1e3 * client->retry_s)
         return false;
-    for (; wait_s > 0; wait_s--) {
+    while (wait_ms > 0) {
         if (report_progress(client, 0, 0, 0, 0))
             return client_fail(client, "aborted", "the progress function stopped the call");
-        sleep(1);
+        struct timespec left = {.tv_nsec = WAIT_STEP_MS * 1000000L};
+        TEMP_FAILURE_RETRY(nanosleep(&left, &left));
+        wait_ms -= WAIT_STEP_MS;
     }
     return true;
 }
@@ -301,17 +327,21 @@ bool matmul_transport_exchange(struct matmul_client *client, const struct exchan
         return client_fail(client, "usage", "%s must begin with http://, https:// or unix:", client->url);
     if (exchange->name && !*exchange->name)
         return client_fail(client, "usage", "the name is empty");
-    for (double waited_s = 0; perform(client, exchange, reply);) {
+    double waited_ms = 0, wait_ms;
+    do {
+        CURLcode code = perform(client, exchange, reply);
         long status = 0;
         curl_easy_getinfo(client->curl, CURLINFO_RESPONSE_CODE, &status);
-        if (status / 100 == 2 && is_from_daemon(client, status))
+        if (code != CURLE_OK) {
+            wait_ms = may_be_restarting(client, code) ? RECONNECT_MS : 0;
+        } else if (status / 100 == 2 && is_from_daemon(client, status)) {
             return true;
-        note_refusal(client, status, reply->body);
+        } else {
+            note_refusal(client, status, reply->body);
+            wait_ms = exchange->is_final ? 0 : retry_after_ms(client, status);
+        }
         matmul_reply_free(reply);
-        if (exchange->is_final || !wait_to_retry(client, status, &waited_s))
-            break;
-    }
-    matmul_reply_free(reply);
+    } while (wait_to_retry(client, wait_ms, &waited_ms));
     return false;
 }
 

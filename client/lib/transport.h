@@ -1,9 +1,8 @@
 /* One HTTP exchange with the daemon, with its retries and its errors. */
 #pragma once
 
-#include <curl/curl.h>
-
 #include "arrays.h"
+#include "connection.h"
 #include "regions.h"
 
 #define NPY_CONTENT_TYPE "application/x-npy"
@@ -19,6 +18,8 @@ struct reply_headers {
 struct matmul_client {
     CURL *curl;
     char *url, *unix_socket, *token, *ca_file;
+    struct connection connection;
+    bool is_loopback, has_connected;
     double retry_s;
     matmul_progress *progress;
     void *progress_context;
@@ -51,6 +52,7 @@ struct exchange {
     int part_count;
     struct source *body; /* or the whole body */
     bool is_final;       /* a refusal is not retried */
+    bool is_repeatable;  /* carrying it out twice does no harm, as with any GET */
 };
 
 void matmul_client_note_error(struct matmul_client *client, const char *code, const char *format, ...)

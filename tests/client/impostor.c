@@ -1,5 +1,6 @@
 #include "client/impostor.h"
 
+#include <fcntl.h>
 #include <netinet/in.h>
 #include <signal.h>
 #include <sys/prctl.h>
@@ -50,6 +51,35 @@ static _Noreturn void serve(int listener, struct bytes reply)
             ;
     }
     _exit(1);
+}
+
+static _Noreturn void lose_replies(int listener, const char *count_path)
+{
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    int count = open(count_path, O_WRONLY | O_APPEND | O_CREAT, 0600);
+    for (int peer; (peer = accept(listener, NULL, NULL)) >= 0; close(peer)) {
+        char request[16384];
+        ssize_t size_bytes;
+        while ((size_bytes = read(peer, request, sizeof request)) > 0 && memcmp(request, "GET", 3) == 0)
+            socket_send(peer,
+                        bytes_of("HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: 2\r\n\r\n{}"));
+        if (size_bytes > 0 && write(count, ".", 1) != 1)
+            break;
+        shutdown(peer, SHUT_WR);
+        while (read(peer, request, sizeof request) > 0)
+            ;
+    }
+    _exit(1);
+}
+
+const char *impostor_losing_replies(const char *count_path)
+{
+    struct impostor *impostor = take_port();
+    assert_int_equal(listen(impostor->socket, 8), 0);
+    impostor->pid = fork();
+    if (impostor->pid == 0)
+        lose_replies(impostor->socket, count_path);
+    return impostor->url;
 }
 
 const char *impostor_start(struct bytes reply)
