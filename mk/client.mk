@@ -40,7 +40,7 @@ $(BUILD)/libraries-from-command: always
 $(BUILD)/obj/client/blas/%.o: override SANITIZE :=
 
 $(BUILD)/libmatmul_blas.so: $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard client/blas/*.c)) | $(BUILD)/$(CLIENT_SONAME)
-	$(CC) $(LDFLAGS) -shared -Wl,--no-undefined -o $@ $^ -pthread -ldl
+	$(CC) $(LDFLAGS) -shared -Wl,--no-undefined -o $@ $^ -pthread -ldl -lm
 
 # Written afresh each time, since PREFIX may have changed.
 .PHONY: $(BUILD)/matmul.pc

@@ -1,7 +1,5 @@
 #include "blas/arguments.h"
 
-#include <math.h>
-
 enum { CBLAS_NO_TRANS = 111, CBLAS_TRANS, CBLAS_CONJ_TRANS, CBLAS_UPPER = 121, CBLAS_LOWER };
 
 char transpose_letter(int number)
@@ -32,12 +30,11 @@ static bool read_transpose(char letter, enum matmul_dtype dtype, enum matmul_tra
     return is_letter(letter, 'N') || is_letter(letter, 'T') || is_letter(letter, 'C');
 }
 
-static bool read_scalar(const void *scalar, enum matmul_dtype dtype, double parts[2])
+static void read_scalar(const void *scalar, enum matmul_dtype dtype, double parts[2])
 {
     for (int i = 0; i <= is_complex(dtype); i++)
         parts[i] =
             dtype == MATMUL_F32 || dtype == MATMUL_C64 ? ((const float *)scalar)[i] : ((const double *)scalar)[i];
-    return isfinite(parts[0]) && isfinite(parts[1]);
 }
 
 static struct matmul_gemm outline(const struct blas_arguments *arguments)
@@ -54,11 +51,11 @@ static struct matmul_gemm outline(const struct blas_arguments *arguments)
 
 static bool complete(const struct blas_arguments *arguments, struct matmul_gemm *gemm)
 {
-    return (arguments->order == CBLAS_ROW_MAJOR || arguments->order == CBLAS_COLUMN_MAJOR) && gemm->m > 0 &&
-           gemm->n > 0 && gemm->k > 0 && gemm->a.leading >= (gemm->a.transpose ? gemm->k : gemm->m) &&
-           gemm->b.leading >= (gemm->b.transpose ? gemm->n : gemm->k) && gemm->c_leading >= gemm->m &&
-           read_scalar(arguments->alpha, gemm->dtype, gemm->alpha) &&
-           read_scalar(arguments->beta, gemm->dtype, gemm->beta) && (gemm->alpha[0] != 0 || gemm->alpha[1] != 0);
+    read_scalar(arguments->alpha, gemm->dtype, gemm->alpha);
+    read_scalar(arguments->beta, gemm->dtype, gemm->beta);
+    return (arguments->order == CBLAS_ROW_MAJOR || arguments->order == CBLAS_COLUMN_MAJOR) && gemm->m >= 0 &&
+           gemm->n >= 0 && gemm->k >= 0 && gemm->a.leading >= (gemm->a.transpose ? gemm->k : gemm->m) &&
+           gemm->b.leading >= (gemm->b.transpose ? gemm->n : gemm->k) && gemm->c_leading >= gemm->m;
 }
 
 bool describe_gemm(const struct blas_arguments *arguments, struct matmul_gemm *gemm)

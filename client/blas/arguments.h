@@ -1,5 +1,4 @@
-/* From the arguments of BLAS's four interfaces to one description. Each fails for a call that BLAS would refuse, and
-   for one with no product to compute, where it promises not to read a and b. */
+/* From the arguments of BLAS's four interfaces to one description. Each fails for a call that BLAS would refuse. */
 #pragma once
 
 #include "matmul.h"

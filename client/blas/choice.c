@@ -1,5 +1,6 @@
 /* Each rate starts from a guess that favours the program's BLAS, and gives way to what is measured. The numbers are
    atomic one by one and take no lock, since a lost update only loses a sample. */
+#include <math.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -30,17 +31,6 @@ static struct rates {
 } rates[MATMUL_C128 + 1];
 
 static _Atomic double paused_until_s;
-
-/* Not fmax() and fmin(), which would load libm into every program. */
-static double larger(double a, double b)
-{
-    return a > b ? a : b;
-}
-
-static double smaller(double a, double b)
-{
-    return a < b ? a : b;
-}
 
 static double read_clock_s(clockid_t clock)
 {
@@ -93,7 +83,7 @@ static double moved_bytes(const struct matmul_gemm *gemm)
     return elements * (is_double(gemm) ? 8 : 4) * (is_complex(gemm) ? 2 : 1);
 }
 
-static double own_time_s(const struct matmul_gemm *gemm)
+double choice_own_time_s(const struct matmul_gemm *gemm)
 {
     static atomic_long core_count;
     const struct rates *known = &rates[gemm->dtype];
@@ -124,9 +114,9 @@ bool choice_is_to_send(const struct matmul_gemm *gemm)
 {
     if (settings.daemon_flops_per_s == 0 || now_s() < paused_until_s)
         return false;
-    double own_s = own_time_s(gemm);
+    double own_s = choice_own_time_s(gemm);
     return settings.sends_always || (choice_is_large(gemm) && LEAST_GAIN * sent_time_s(gemm) < own_s &&
-                                     rates[gemm->dtype].sending_s < RETIMING_FACTOR * larger(own_s, OWN_SPIN_S));
+                                     rates[gemm->dtype].sending_s < RETIMING_FACTOR * fmax(own_s, OWN_SPIN_S));
 }
 
 void choice_note_kept(const struct matmul_gemm *gemm, double duration_s)
@@ -151,7 +141,7 @@ static void blend(_Atomic double *cost, double sample, double weight)
 static double weight_if_worse(const struct rates *known, double duration_s)
 {
     if (is_measured(known))
-        return smaller(0.25, duration_s / (10 * OWN_SPIN_S));
+        return fmin(0.25, duration_s / (10 * OWN_SPIN_S));
     return known->trial_s == 0 ? 1 : 0;
 }
 
@@ -168,7 +158,7 @@ void choice_note_sent(const struct matmul_gemm *gemm, double duration_s, const s
     double kernel_s = 1e-3 * timings->kernel_ms, other_s = duration_s - kernel_s - ROUND_TRIP_S;
     double weight = weight_if_worse(known, duration_s);
     blend(&known->kernel_s_per_flop, kernel_s / sent_flops(gemm), weight);
-    blend(&known->other_s_per_byte, larger(other_s, 0) / moved_bytes(gemm), weight);
+    blend(&known->other_s_per_byte, fmax(other_s, 0) / moved_bytes(gemm), weight);
     double spent_s = known->trial_s + duration_s;
     if (!is_measured(known) && spent_s < TRIAL_S) {
         known->trial_s = spent_s;
@@ -176,7 +166,7 @@ void choice_note_sent(const struct matmul_gemm *gemm, double duration_s, const s
     }
     known->trial_s = 0;
     /* A short call must not bring forward the next trial of a long one. */
-    known->trusted_s = larger(known->trusted_s, RETIMING_FACTOR * spent_s);
+    known->trusted_s = fmax(known->trusted_s, RETIMING_FACTOR * spent_s);
 }
 
 void choice_note_failure(bool has_reply)

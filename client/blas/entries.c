@@ -2,26 +2,14 @@
 
    Some libraries give 64-bit integers the plain names. So integers travel at full width and are passed on untouched,
    and under a plain name only their low half is read, which is enough on a little-endian machine. */
-#include <stdio.h>
-#include <stdlib.h>
-
 #include "blas/arguments.h"
 #include "blas/stand_in.h"
 
-static void *find_own(_Atomic(void *) *own, const char *name)
-{
-    void *function = own_blas_find(name);
-    if (!function) {
-        fprintf(stderr, "matmul: the program calls %s, but has loaded no BLAS that has it\n", name);
-        abort();
-    }
-    *own = function;
-    return function;
-}
-
 static inline bool is_small(int64_t m, int64_t n, int64_t k)
 {
-    return (double)m * (double)n * (double)k < LEAST_SENT_STEPS && !settings.sends_always;
+    int64_t steps;
+    return !__builtin_mul_overflow(m, n, &steps) && !__builtin_mul_overflow(steps, k, &steps) &&
+           steps < LEAST_SENT_STEPS && !settings.sends_always;
 }
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names, types and lists */
@@ -30,14 +18,15 @@ static inline bool is_small(int64_t m, int64_t n, int64_t k)
 #define ENTRY(name, parameters, passed, small, describe, fields)                                                       \
     void name parameters                                                                                               \
     {                                                                                                                  \
-        static _Atomic(void *) own;                                                                                    \
+        static _Atomic(const struct own_blas *) known;                                                                 \
+        __typeof__(name) *own = own_blas_for(&known, #name, (uintptr_t)__builtin_return_address(0));                   \
         struct dispatch dispatch;                                                                                      \
         struct matmul_gemm gemm;                                                                                       \
-        bool is_dispatched = !small || settings.tally;                                                                 \
-        if (is_dispatched &&                                                                                           \
-            dispatch_begin(&dispatch, describe(&(struct blas_arguments){UNPACK fields}, &gemm) ? &gemm : NULL))        \
+        bool is_dispatched = !small || settings.tally || !own;                                                         \
+        bool is_valid = is_dispatched && describe(&(struct blas_arguments){UNPACK fields}, &gemm);                     \
+        if (is_dispatched && dispatch_begin(&dispatch, is_valid ? &gemm : NULL))                                       \
             return;                                                                                                    \
-        ((__typeof__(name) *)(own ? own : find_own(&own, #name))) passed;                                              \
+        own ? own passed : plain_compute(#name, is_valid ? &gemm : NULL);                                              \
         if (is_dispatched)                                                                                             \
             dispatch_end(&dispatch);                                                                                   \
     }

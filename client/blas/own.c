@@ -1,45 +1,136 @@
-/* Finds the BLAS that the program would have called. */
+/* Finds the BLAS that a caller would have reached, as the dynamic loader would have. A process may hold several under
+   the same names, since Python and R load each extension and what it needs with RTLD_LOCAL. */
 #include <dlfcn.h>
+#include <limits.h>
 #include <link.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "blas/stand_in.h"
 
-struct library_search {
-    int skip_count;
-    char path[4096];
+atomic_uint unload_count;
+
+struct library {
+    int index; /* in the order of loading */
+    uintptr_t start, end;
+    char path[PATH_MAX];
 };
 
-/* The loader holds a lock meanwhile, so the library is opened afterwards. */
-static int copy_path(struct dl_phdr_info *library, size_t size, void *context)
+/* For the first library that holds the address, or needs that file, or failing both has that index. */
+struct search {
+    uintptr_t address;
+    const char *needed_path;
+    int index;
+    struct library *found;
+};
+
+static bool needs(const struct dl_phdr_info *library, const ElfW(Phdr) * segment, const char *path)
+{
+    /* NOLINTBEGIN(performance-no-int-to-ptr): ELF gives addresses as integers */
+    const ElfW(Dyn) *entries = (const ElfW(Dyn) *)(library->dlpi_addr + segment->p_vaddr), *entry = entries;
+    while (entry->d_tag != DT_NULL && entry->d_tag != DT_STRTAB)
+        entry++;
+    /* The loader makes the address absolute only where it can write. */
+    const char *names =
+        (const char *)entry->d_un.d_ptr + (entry->d_un.d_ptr < library->dlpi_addr ? library->dlpi_addr : 0);
+    /* NOLINTEND(performance-no-int-to-ptr) */
+    for (entry = entries; entry->d_tag != DT_NULL; entry++)
+        if (entry->d_tag == DT_NEEDED && strcmp(basename(names + entry->d_un.d_val), basename(path)) == 0)
+            return true;
+    return false;
+}
+
+static int visit(struct dl_phdr_info *library, size_t size, void *context)
 {
     (void)size;
-    struct library_search *search = context;
-    return search->skip_count-- == 0 && memccpy(search->path, library->dlpi_name, '\0', sizeof search->path);
-}
-
-static bool is_stand_in(void *function)
-{
-    Dl_info found, here;
-    return dladdr(function, &found) && dladdr(&settings, &here) && found.dli_fbase == here.dli_fbase;
-}
-
-/* Python loads an extension's BLAS with RTLD_LOCAL, where RTLD_NEXT does not look. */
-void *own_blas_find(const char *name)
-{
-    void *function = dlsym(RTLD_NEXT, name);
-    struct library_search search;
-    for (int index = 0; !function && (search.skip_count = index, dl_iterate_phdr(copy_path, &search)); index++) {
-        void *library = dlopen(search.path, RTLD_LAZY | RTLD_NOLOAD);
-        if (!library)
-            continue;
-        function = dlsym(library, name);
-        /* The one that has it stays open, so that the function stays loaded. */
-        if (!function || is_stand_in(function)) {
-            function = NULL;
-            dlclose(library);
+    const struct search *search = context;
+    struct library *found = search->found;
+    bool is_loader = false;
+    found->index++;
+    found->start = UINTPTR_MAX;
+    for (const ElfW(Phdr) *segment = library->dlpi_phdr; segment < library->dlpi_phdr + library->dlpi_phnum;
+         segment++) {
+        uintptr_t start = library->dlpi_addr + segment->p_vaddr;
+        if (segment->p_type == PT_LOAD) {
+            found->start = start < found->start ? start : found->start;
+            found->end = start + segment->p_memsz;
         }
+        is_loader |=
+            segment->p_type == PT_DYNAMIC && search->needed_path && needs(library, segment, search->needed_path);
     }
+    bool matches = search->address       ? found->start <= search->address && search->address < found->end
+                   : search->needed_path ? is_loader
+                                         : found->index == search->index;
+    return matches && snprintf(found->path, sizeof found->path, "%s", library->dlpi_name) >= 0;
+}
+
+/* The loader holds a lock meanwhile, so a library is opened afterwards. */
+static bool find_library(struct search search)
+{
+    search.found->index = -1;
+    return dl_iterate_phdr(visit, &search);
+}
+
+static int close_library(void *handle)
+{
+    return ((__typeof__(dlclose) *)dlsym(RTLD_NEXT, "dlclose"))(handle);
+}
+
+/* Another library may take the addresses of one that is unloaded. */
+int dlclose(void *handle)
+{
+    int status = close_library(handle);
+    unload_count++;
+    return status;
+}
+
+/* In a library or in those that it needs. */
+static void *find_within(const struct library *library, const char *name)
+{
+    void *handle = dlopen(library->path, RTLD_LAZY | RTLD_NOLOAD), *function = handle ? dlsym(handle, name) : NULL;
+    if (handle)
+        close_library(handle);
+    /* The stand-in's own function, and one that comes before it, would lead back here. */
+    Dl_info found, here;
+    bool leads_back = function == dlsym(RTLD_DEFAULT, name) ||
+                      (dladdr(function, &found) && dladdr(&settings, &here) && found.dli_fbase == here.dli_fbase);
+    return leads_back ? NULL : function;
+}
+
+/* Names are sought among the global libraries of the time, and then from the library whose dlopen() loaded the caller.
+ */
+static void *find_from(struct library *caller, const char *name, void *global)
+{
+    struct library other;
+    while (find_library((struct search){.needed_path = caller->path, .found = &other}) && other.index < caller->index)
+        *caller = other;
+    if (global && find_library((struct search){(uintptr_t)global, .found = &other}) && other.index < caller->index)
+        return global;
+    return find_within(caller, name);
+}
+
+void *own_blas_find(_Atomic(const struct own_blas *) *known, const char *name, uintptr_t call_site)
+{
+    struct own_blas own = {call_site, call_site + 1, .unload_count = unload_count};
+    struct library library;
+    void *global = dlsym(RTLD_NEXT, name);
+    if (find_library((struct search){call_site, .found = &library})) {
+        own.start = library.start;
+        own.end = library.end;
+        own.function = find_from(&library, name, global);
+    }
+    if (!own.function)
+        own.function = global;
+    /* A caller that links no BLAS has been handed the function by one that does. */
+    for (int index = 0; !own.function && find_library((struct search){.index = index, .found = &library}); index++)
+        own.function = find_within(&library, name);
     dlerror();
-    return function;
+    struct own_blas *kept = malloc(sizeof *kept);
+    if (kept) {
+        own.next = *known;
+        *kept = own;
+        *known = kept;
+    }
+    return own.function;
 }

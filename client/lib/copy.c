@@ -32,9 +32,13 @@ static void copy_within_column(const struct copy *copy, size_t column, size_t st
         end = smaller(end, diagonal + element_bytes);
     if (copy->part == MATMUL_LOWER && start < diagonal)
         start = diagonal;
-    if (start < end)
-        memcpy((char *)copy->to + column * copy->to_pitch_bytes + start,
-               (const char *)copy->from + column * copy->from_pitch_bytes + start, end - start);
+    if (start >= end)
+        return;
+    const char *from = (const char *)copy->from + column * copy->from_pitch_bytes + start;
+    if (copy->to)
+        memcpy((char *)copy->to + column * copy->to_pitch_bytes + start, from, end - start);
+    if (copy->inspect)
+        copy->inspect(copy->context, from, end - start);
 }
 
 static void copy_piece(const struct copy *copy, size_t piece)

@@ -11,6 +11,9 @@ struct copy {
     const void *from;
     size_t column_bytes, column_count, to_pitch_bytes, from_pitch_bytes;
     enum matmul_part part; /* a triangle needs a square matrix */
+    /* If set, it is shown each run of bytes while that is in the cache, on any thread. `to` may then be NULL. */
+    void (*inspect)(void *context, const char *bytes, size_t size_bytes);
+    void *context;
 };
 
 static inline struct copy plain_copy(void *to, const void *from, size_t size_bytes)

@@ -3,7 +3,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "copy.h"
+#include "for_blas.h"
+#include "range.h"
 #include "transport.h"
 
 /* A matrix as the caller stores it, and as the array that it becomes once its columns lie side by side. */
@@ -58,7 +59,20 @@ static void place(struct columns *columns, char **free_space)
     *free_space += region_aligned(columns->size_bytes);
 }
 
-bool matmul_gemm(struct matmul_client *client, const struct matmul_gemm *gemm, struct matmul_reply *reply)
+/* The way back to the caller's c, from columns that lie side by side. */
+static struct copy unpacking(const struct matmul_gemm *gemm, const struct columns *c, const void *packed)
+{
+    return (struct copy){gemm->c,
+                         packed,
+                         c->copy.column_bytes,
+                         c->copy.column_count,
+                         c->copy.from_pitch_bytes,
+                         c->copy.to_pitch_bytes,
+                         .part = gemm->part};
+}
+
+static bool multiply(struct matmul_client *client, const struct matmul_gemm *gemm, bool checks_range,
+                     struct matmul_reply *reply)
 {
     *reply = (struct matmul_reply){0};
     struct columns a, b, c;
@@ -99,10 +113,33 @@ bool matmul_gemm(struct matmul_client *client, const struct matmul_gemm *gemm, s
         matmul_region_close(region);
         return false;
     }
-    const struct copy back = {
-        gemm->c,   out.data, c.copy.column_bytes, c.copy.column_count, c.copy.from_pitch_bytes, c.copy.to_pitch_bytes,
-        gemm->part};
-    matmul_copy_all(&back, 1);
     reply->result = (struct matmul_array){0};
-    return true;
+    const struct copy result = unpacking(gemm, &c, out.data), addend = unpacking(gemm, &c, c.packed.data);
+    if (!checks_range) {
+        matmul_copy_all(&result, 1);
+        return true;
+    }
+    if (matmul_copy_in_range(gemm, result, a.copy, b.copy, has_c ? &addend : NULL))
+        return true;
+    matmul_copy_all(&addend, has_c);
+    matmul_reply_free(reply);
+    return client_fail(client, OUT_OF_RANGE_CODE, "the result is not finite, or may have underflowed");
+}
+
+bool matmul_gemm(struct matmul_client *client, const struct matmul_gemm *gemm, struct matmul_reply *reply)
+{
+    return multiply(client, gemm, false, reply);
+}
+
+bool matmul_gemm_for_blas(struct matmul_client *client, const struct matmul_gemm *gemm, struct matmul_reply *reply)
+{
+    client->connection.was_interrupted = false;
+    bool succeeded = multiply(client, gemm, true, reply);
+    matmul_connection_rest(&client->connection);
+    return succeeded;
+}
+
+bool matmul_was_interrupted(const struct matmul_client *client)
+{
+    return client->connection.was_interrupted;
 }

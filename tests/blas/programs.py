@@ -1,8 +1,12 @@
 """Programs that know nothing of the daemon: programs.py NAME runs one. Each checks its own results."""
 
 import concurrent.futures
+import contextlib
 import multiprocessing
+import os
+import socket
 import sys
+import tempfile
 
 import numpy as np
 
@@ -79,6 +83,72 @@ def accumulate():
             print(flush=True)
     check(total[:, :40], 3 * a, b[:, :40], c[:, :40])
     check(total[:, -40:], 3 * a, b[:, -40:], c[:, -40:])
+
+
+def open_descriptors():
+    return [int(name) for name in os.listdir("/proc/self/fd") if os.path.exists(f"/proc/self/fd/{name}")]
+
+
+def closed_descriptors():
+    """Gives every number that a product has left open to files, and then to sockets with a message waiting."""
+    one_product()
+    os.closerange(3, 256)
+    with contextlib.ExitStack() as stack:
+        files = [stack.enter_context(tempfile.TemporaryFile(buffering=0)) for _ in range(8)]
+        one_product()
+        for index, file in enumerate(files):
+            file.write(b"%d" % index)
+        assert [os.pread(file.fileno(), 99, 0) for file in files] == [b"%d" % index for index in range(8)]
+    for descriptor in open_descriptors()[3:]:
+        one_product()
+        near, far = socket.socketpair()
+        far.send(b"waiting")
+        os.dup2(near.fileno(), descriptor)
+        one_product()
+        assert os.read(descriptor, 99) == b"waiting" and os.write(descriptor, b"reply") and far.recv(99) == b"reply"
+
+
+def closed_streams():
+    os.close(0)
+    os.close(1)
+    one_product()
+    descriptors = open_descriptors()
+    assert min(descriptors) == 2 and not any(os.get_inheritable(number) for number in descriptors if number > 2)
+
+
+def exceptions():
+    """Prints what NumPy raises. The last row's last element is the only one out of range."""
+    np.seterr(all="raise")
+    for dtype in ("f4", "f8", "c8", "c16"):
+        limits = np.finfo(dtype)
+        for x, y in ((limits.max, 4), (np.inf, 0), (limits.tiny, limits.tiny), (limits.tiny, 0.3), (0, 0)):
+            a, b = random((7, 5), dtype), random((5, 9), dtype) / 8
+            a[-1], b[0] = 0, 0
+            a[-1, 0], b[0, -1] = x, y
+            try:
+                print(dtype, (a @ b)[-1, -1])
+            except FloatingPointError as error:
+                print(dtype, error)
+
+
+def overflow_with_beta():
+    from scipy.linalg import blas
+
+    a, b, c = random((70, 50)), random((50, 90)), random((70, 90))
+    a[0, 0], b[0, 0] = 1e200, 1e200
+    result = blas.dgemm(1, a, b, 1, c)
+    assert result[0, 0] == np.inf
+    check(result[1:, 1:], a[1:], b[:, 1:], c[1:, 1:])
+
+
+def product_on_request():
+    one_product()
+    print(flush=True)
+    input()
+    try:
+        one_product()
+    except KeyboardInterrupt:
+        sys.exit(3)
 
 
 if __name__ == "__main__":

@@ -90,6 +90,41 @@ def test_a_daemon_that_dies_during_a_call_with_beta_leaves_the_result_right():
     assert report.startswith(("matmul: 1 calls sent, 2 kept", "matmul: 2 calls sent, 1 kept"))
 
 
+@pytest.mark.parametrize("program", ["closed_descriptors", "closed_streams"])
+def test_the_programs_descriptors_are_its_own(runner, program):
+    sent, kept = runner.count("--always", "--", sys.executable, PROGRAMS, program)
+    assert sent > 0 and kept == 0
+
+
+def test_numpy_raises_what_it_would_alone(runner):
+    command = [sys.executable, PROGRAMS, "exceptions"]
+    alone = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    assert all(alone.count(word) >= 4 for word in ("overflow", "invalid", "underflow"))
+    done = runner.run("--always", "--report", "--", *command)
+    assert done.stdout == alone and done.stderr.startswith("matmul: 4 calls sent, 16 kept")
+
+
+def test_a_call_that_is_computed_again_adds_c_once(runner):
+    done = runner.run("--always", "--report", "--", sys.executable, PROGRAMS, "overflow_with_beta")
+    assert done.returncode == 0 and done.stderr.startswith("matmul: 0 calls sent, 1 kept")
+
+
+def test_ctrl_c_does_not_wait_for_a_stopped_daemon():
+    with daemon_process() as (process, address):
+        command = Runner(address).command("--always", "--", sys.executable, PROGRAMS, "product_on_request")
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as program:
+            program.stdout.readline()
+            process.send_signal(signal.SIGSTOP)
+            try:
+                print(file=program.stdin, flush=True)
+                time.sleep(1.5)
+                program.send_signal(signal.SIGINT)
+                # A silent daemon is otherwise given 30 s.
+                assert program.wait(15) == 3
+            finally:
+                process.send_signal(signal.SIGCONT)
+
+
 @pytest.mark.parametrize("flags", [[], ["--report"]])
 def test_the_program_keeps_its_arguments_streams_and_status(runner, flags):
     done = runner.run(
