@@ -102,19 +102,36 @@ void convert_elements(enum dtype from_dtype, const void *from, int64_t stride_el
         &(struct element_run){from_dtype, to_dtype, from, to, .stride_elems = stride_elems, .count = count});
 }
 
+static inline bool has_infinity_in_block(enum dtype real_dtype, const void *reals, int64_t first, int64_t count)
+{
+    enum { F16_INFINITY = 0x7C00, BF16_INFINITY = 0x7F80 };
+    uint16_t half_infinity = real_dtype == DTYPE_F16 ? F16_INFINITY : BF16_INFINITY;
+    int found = 0;
+    if (real_dtype == DTYPE_F32) {
+        for (int64_t i = 0; i < count; i++)
+            found |= fabsf(((const float *)reals)[first + i]) == INFINITY;
+    } else {
+        for (int64_t i = 0; i < count; i++)
+            found |= (((const uint16_t *)reals)[first + i] & INT16_MAX) == half_infinity;
+    }
+    return found;
+}
+
 /* False for the types that no finite value overflows. */
 static bool has_narrow_infinity(enum dtype dtype, const void *elements, int64_t count)
 {
-    bool found = false;
-    if (dtype == DTYPE_F32 || dtype == DTYPE_C64) {
-        for (int64_t i = 0; i < (dtype == DTYPE_C64 ? 2 * count : count); i++)
-            found |= fabsf(((const float *)elements)[i]) == INFINITY;
-    } else if (dtype == DTYPE_F16 || dtype == DTYPE_BF16) {
-        uint16_t infinity = dtype == DTYPE_F16 ? f16_from_double(INFINITY) : bf16_from_double(INFINITY);
-        for (int64_t i = 0; i < count; i++)
-            found |= (((const uint16_t *)elements)[i] & INT16_MAX) == infinity;
+    enum { BLOCK = 64 }; /* at -O2, GCC vectorizes only loops of a known length */
+    if (dtype == DTYPE_C64) {
+        dtype = DTYPE_F32;
+        count *= 2;
     }
-    return found;
+    if (dtype != DTYPE_F32 && dtype != DTYPE_F16 && dtype != DTYPE_BF16)
+        return false;
+    int64_t first = 0;
+    for (; first + BLOCK <= count; first += BLOCK)
+        if (has_infinity_in_block(dtype, elements, first, BLOCK))
+            return true;
+    return has_infinity_in_block(dtype, elements, first, count - first);
 }
 
 bool view_may_have_overflowed(const struct view *view)

@@ -3,7 +3,9 @@
 
 #include <math.h>
 
-/* `largest` is the last whole number, or nearly, that still rounds to a finite value. */
+enum { COLUMNS = 150 };
+
+/* `largest` is near the last value that rounds to a finite one. */
 static const struct {
     int from, to;
     double largest, too_large;
@@ -14,10 +16,10 @@ static const struct {
     {F64, C64, 3.4e38, 1e39},     {C128, C64, 3.4e38, 1e39},   {C128, F32, 3.4e38, 1e39},
 };
 
-static struct bytes file_with(int type, double value)
+static struct bytes file_with(int type, int column, double value)
 {
-    struct tensor *matrix = tensor_filled(type, SHAPE(3, 5), 1);
-    tensor_set(matrix, 13, value);
+    struct tensor *matrix = tensor_filled(type, SHAPE(3, COLUMNS), 1);
+    tensor_set(matrix, 2 * COLUMNS + column, value);
     return npy_encode(matrix);
 }
 
@@ -26,13 +28,14 @@ TEST(files_are_refused_just_where_the_type_ends)
     struct daemon *daemon = shared_daemon();
     for (size_t i = 0; i < COUNT_OF(narrowings); i++) {
         const char *to = types[narrowings[i].to].name, *path = text("/v1/matrices/m%zu", i);
-        const char *refusal = text("at index (2, 3), which %s cannot hold", to);
-        struct bytes fitting = file_with(narrowings[i].from, narrowings[i].largest);
+        int column = COLUMNS - 1 - 13 * (int)i;
+        const char *refusal = text("at index (2, %d), which %s cannot hold", column, to);
+        struct bytes fitting = file_with(narrowings[i].from, column, narrowings[i].largest);
         expect_status(http_put(daemon, text("%s?dtype=%s", path, to), fitting), 201);
         struct tensor *stored = reply_tensor(http_get(daemon, path));
-        assert_true(isfinite((double)tensor_get(stored, 13)));
+        assert_true(isfinite((double)tensor_get(stored, 2 * COLUMNS + column)));
         for (int sign = -1; sign <= 1; sign += 2) {
-            struct bytes file = file_with(narrowings[i].from, sign * narrowings[i].too_large);
+            struct bytes file = file_with(narrowings[i].from, column, sign * narrowings[i].too_large);
             expect_error(http_put(daemon, text("%s?dtype=%s", path, to), file), 400, "bad_request", refusal);
             expect_error(http_post(daemon, text("%s/rows", path), file), 400, "bad_request", refusal);
         }
