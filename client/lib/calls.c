@@ -23,7 +23,9 @@ static bool send_computation(struct matmul_client *client, const struct computat
                                 .is_repeatable = !is_async && !computation->stores};
     *(computation->is_whole_body ? &exchange.body : &exchange.parts) = computation->parts;
     exchange.part_count = computation->is_whole_body ? 0 : computation->part_count;
-    const struct destination destination = {out, wants_one_array(computation), computation->expected_bytes};
+    struct destination destination = {0};
+    if (!computation->may_be_dry)
+        destination = (struct destination){out, wants_one_array(computation), computation->expected_bytes};
     /* A job outlasts the call, after which its caller may change the operands. */
     return is_async ? matmul_transport_exchange(client, &exchange, reply)
                     : matmul_sharing_exchange(client, &exchange, &destination, reply);

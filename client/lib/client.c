@@ -93,6 +93,7 @@ const struct matmul_error *matmul_error(const struct matmul_client *client)
 void matmul_client_note_error(struct matmul_client *client, const char *code, const char *format, ...)
 {
     client->error.status = 0;
+    client->needed_bytes = 0;
     snprintf(client->error.code, sizeof client->error.code, "%s", code);
     va_list args;
     va_start(args, format);

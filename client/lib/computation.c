@@ -55,6 +55,7 @@ static bool begin(struct matmul_client *client, const char *route, const char *c
                                         .options = options,
                                         .parts = calloc(most_parts, sizeof *computation->parts),
                                         .has_format = has_option(options, "format=") || has_option(options, "store="),
+                                        .may_be_dry = has_option(options, "dry_run="),
                                         .has_indices = has_option(options, "top_k="),
                                         .stores = has_option(options, "store=")};
     return computation->parts || client_fail(client, "out_of_memory", "out of memory");

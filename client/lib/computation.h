@@ -13,6 +13,7 @@ struct computation {
     bool is_whole_body; /* its one part is */
     bool has_format;    /* the caller chose one, or stores the result */
     bool has_indices;
+    bool may_be_dry;       /* and then write no result to a region */
     bool stores;           /* a result, which may also be an operand */
     double expected_bytes; /* a rough guess at the result's size */
 };

@@ -104,20 +104,14 @@ static bool ask_for_region(struct matmul_client *client, struct region *region, 
     return true;
 }
 
-/* With a small region, since a daemon on another host holds the memory until the ticket expires. */
-bool matmul_regions_try(struct matmul_client *client)
+/* The first is a small one, since a daemon on another host holds the memory until the ticket expires. */
+static bool open_region(struct matmul_client *client, struct region *region, size_t size_bytes, bool is_evictable)
 {
     struct region trial = {0};
     bool has_reply = client->regions.was_reached || now_s() < client->regions.ask_again_s ||
                      ask_for_region(client, &trial, REGION_ALIGNMENT, true);
     matmul_region_close(&trial);
-    return has_reply;
-}
-
-static bool open_region(struct matmul_client *client, struct region *region, size_t size_bytes, bool is_evictable)
-{
-    return matmul_regions_try(client) &&
-           (!client->regions.was_reached || ask_for_region(client, region, size_bytes, is_evictable));
+    return has_reply && (!client->regions.was_reached || ask_for_region(client, region, size_bytes, is_evictable));
 }
 
 /* After a fork, it is the parent's. */

@@ -28,6 +28,7 @@ struct client_regions {
     struct region *allocations; /* from matmul_allocate() */
     bool was_reached;           /* the daemon's socket */
     time_t ask_again_s;
+    size_t result_bytes; /* of the latest result that came with no shape given */
 };
 
 static inline size_t region_aligned(size_t size_bytes)
@@ -35,11 +36,8 @@ static inline size_t region_aligned(size_t size_bytes)
     return (size_bytes + REGION_ALIGNMENT - 1) / REGION_ALIGNMENT * REGION_ALIGNMENT;
 }
 
-/* Settles was_reached. Fails only if the daemon does not reply. */
-bool matmul_regions_try(struct matmul_client *client);
-
 /* Makes one of those three shared and large enough, or leaves it closed where the daemon shares nothing now.
-   Fails likewise. */
+   Fails only if the daemon does not reply. */
 bool matmul_region_prepare(struct matmul_client *client, struct region *region, size_t size_bytes);
 
 /* Gives a closed region ordinary memory. */

@@ -9,7 +9,7 @@
 #include "bodies.h"
 #include "copy.h"
 
-/* Below the first size, a call gains less than its extra exchange costs. In a larger call, an array below the second
+/* Below the first size, a call gains little from a region. In a larger call, an array below the second
    still travels in the body. */
 enum { SHARED_CALL_BYTES = 1 << 20, SHARED_ARRAY_BYTES = 64 << 10 };
 
@@ -21,9 +21,8 @@ struct shared_call {
     int source_count, copy_count;
     size_t copied_bytes;
     bool has_views;
-    struct matmul_array result; /* within a region, or with no data */
-    bool is_result_in_place;
-    char out_option[sizeof "out=" + ARRAY_HEADER_BYTES];
+    const void *staged;                                  /* where the result arrives, if it must be copied from there */
+    char out_option[sizeof "out=" + ARRAY_HEADER_BYTES]; /* empty for a result that comes in the body */
 };
 
 static size_t size_of(const struct matmul_array *array)
@@ -83,27 +82,6 @@ static bool share_operands(struct matmul_client *client, struct shared_call *cal
     return true;
 }
 
-/* The daemon knows the rules for shapes and types, and the shapes of stored matrices. A result that comes with
-   indices is left zeroed. */
-static bool ask_for_shape(struct matmul_client *client, struct shared_call *call, struct matmul_array *result)
-{
-    struct exchange dry_run = call->exchange;
-    dry_run.options[EXCHANGE_OPTION_LISTS - 1] = (const char *[]){"dry_run=true", NULL};
-    struct matmul_reply reply;
-    if (!matmul_transport_exchange(client, &dry_run, &reply))
-        return false;
-    cJSON *description = cJSON_Parse(reply.body);
-    const cJSON *shape = cJSON_GetObjectItemCaseSensitive(description, "shape");
-    *result = (struct matmul_array){matmul_dtype_named(client->headers.dtype), cJSON_GetArraySize(shape), {0}, NULL};
-    for (int axis = 0; axis < result->rank && axis < MATMUL_MAX_AXES; axis++)
-        result->shape[axis] = (int64_t)cJSON_GetArrayItem(shape, axis)->valuedouble;
-    if (cJSON_IsTrue(cJSON_GetObjectItemCaseSensitive(description, "has_indices")))
-        *result = (struct matmul_array){0};
-    cJSON_Delete(description);
-    matmul_reply_free(&reply);
-    return true;
-}
-
 /* The daemon refuses an out that overlaps an operand, other than by being c. */
 static bool overlaps_an_operand(const struct exchange *exchange, const struct matmul_array *out)
 {
@@ -117,24 +95,30 @@ static bool overlaps_an_operand(const struct exchange *exchange, const struct ma
     return false;
 }
 
-/* Leaves call->result without data if the result is better sent in the body. */
-static bool stage_result(struct matmul_client *client, struct shared_call *call, const struct matmul_array *out)
+/* Leaves call->staged NULL if the result is better sent in the body. */
+static bool stage_result(struct matmul_client *client, struct shared_call *call, const struct matmul_array *out,
+                         size_t size_bytes)
 {
-    if (!matmul_regions_try(client))
-        return false;
-    if (!client->regions.was_reached)
+    struct region *region = &client->regions.result;
+    call->staged = NULL;
+    *call->out_option = '\0';
+    if (out && size_bytes < SHARED_ARRAY_BYTES)
         return true;
-    /* Whatever stops a dry run stops the call too, unless the daemon has given way to one that has none. */
-    if (!out && !ask_for_shape(client, call, &call->result))
-        return client->error.status != 0;
-    if (out)
-        call->result = *out;
-    call->result.data = NULL;
-    if (size_of(&call->result) < SHARED_ARRAY_BYTES)
-        return true;
-    if (!matmul_region_prepare(client, &client->regions.result, size_of(&call->result)))
+    if (!matmul_region_prepare(client, region, size_bytes < SHARED_ARRAY_BYTES ? SHARED_ARRAY_BYTES : size_bytes))
         return false;
-    call->result.data = client->regions.result.data;
+    if (!region->data) {
+        client->regions.result_bytes = 0;
+        return true;
+    }
+    call->staged = region->data;
+    call->has_views = true;
+    if (!out) {
+        snprintf(call->out_option, sizeof call->out_option, "out={\"region\":\"%s\"}", region->id);
+        return true;
+    }
+    struct matmul_array place = *out;
+    place.data = region->data;
+    describe_view(stpcpy(call->out_option, "out="), region, &place);
     return true;
 }
 
@@ -144,52 +128,77 @@ static bool share_result(struct matmul_client *client, struct shared_call *call,
     const struct matmul_array *out = destination->out;
     const struct region *holder =
         out && !overlaps_an_operand(&call->exchange, out) ? matmul_region_holding(&client->regions, out) : NULL;
-    call->is_result_in_place = holder;
-    if (holder)
-        call->result = *out;
-    else if ((out || destination->is_npy_body) && (call->has_views || has_large_result) &&
-             !stage_result(client, call, out))
-        return false;
-    if (call->result.data) {
-        describe_view(stpcpy(call->out_option, "out="), holder ? holder : &client->regions.result, &call->result);
-        call->has_views = true;
-    }
+    /* Only the daemon knows a result's size, which may change with a stored operand. So the last one's is tried. */
+    if (!holder)
+        return !(out || destination->is_npy_body) || !(call->has_views || has_large_result) ||
+               stage_result(client, call, out, out ? size_of(out) : client->regions.result_bytes);
+    describe_view(stpcpy(call->out_option, "out="), holder, out);
+    call->has_views = true;
     return true;
 }
 
-static bool collect_result(struct matmul_client *client, const struct shared_call *call,
-                           const struct destination *destination, struct matmul_reply *reply)
+static struct matmul_array read_description(const struct matmul_client *client, const char *text)
 {
-    size_t data_bytes = size_of(&call->result);
-    struct copy copy =
-        plain_copy(destination->out ? (void *)destination->out->data : NULL, call->result.data, data_bytes);
-    if (!destination->out) {
-        matmul_reply_free(reply);
-        if (!(reply->body = matmul_body_allocate(ARRAY_HEADER_BYTES + data_bytes + 1)))
-            return client_fail(client, "out_of_memory", "out of memory");
-        size_t header_bytes = matmul_array_write_header(&call->result, reply->body);
-        reply->body_bytes = header_bytes + data_bytes;
-        reply->body[reply->body_bytes] = '\0';
-        copy.to = reply->body + header_bytes;
-        strcpy(client->headers.content_type, NPY_CONTENT_TYPE);
-    }
-    matmul_copy_all(&copy, 1);
-    return true;
+    cJSON *description = cJSON_Parse(text);
+    const cJSON *shape = cJSON_GetObjectItemCaseSensitive(description, "shape");
+    struct matmul_array result = {matmul_dtype_named(client->headers.dtype), cJSON_GetArraySize(shape), {0}, NULL};
+    for (int axis = 0; axis < result.rank && axis < MATMUL_MAX_AXES; axis++)
+        result.shape[axis] = (int64_t)cJSON_GetArrayItem(shape, axis)->valuedouble;
+    cJSON_Delete(description);
+    return result;
 }
 
-static bool send_shared(struct matmul_client *client, struct shared_call *call, const struct destination *destination,
+/* Puts a .npy header in place of the reply's description, and returns the room for the data behind it. */
+static char *begin_npy_body(struct matmul_client *client, struct matmul_reply *reply)
+{
+    const struct matmul_array result = read_description(client, reply->body);
+    size_t data_bytes;
+    matmul_reply_free(reply);
+    if (!matmul_array_size(&result, &data_bytes) || data_bytes > client->regions.result.size_bytes) {
+        matmul_client_note_error(client, "bad_reply", "the reply does not describe the result");
+    } else if (!(reply->body = matmul_body_allocate(ARRAY_HEADER_BYTES + data_bytes + 1))) {
+        matmul_client_note_error(client, "out_of_memory", "out of memory");
+    } else {
+        client->regions.result_bytes = data_bytes;
+        reply->body_bytes = matmul_array_write_header(&result, reply->body) + data_bytes;
+        reply->body[reply->body_bytes] = '\0';
+        strcpy(client->headers.content_type, NPY_CONTENT_TYPE);
+        return reply->body + reply->body_bytes - data_bytes;
+    }
+    return NULL;
+}
+
+static bool collect_result(struct matmul_client *client, const void *staged, const struct matmul_array *out,
+                           struct matmul_reply *reply)
+{
+    void *to = out ? (void *)out->data : begin_npy_body(client, reply);
+    const struct copy copy = plain_copy(to, staged, out ? size_of(out) : client->regions.result_bytes);
+    if (to)
+        matmul_copy_all(&copy, 1);
+    return to;
+}
+
+static bool send_shared(struct matmul_client *client, struct shared_call *call, const struct matmul_array *out,
                         struct matmul_reply *reply)
 {
     matmul_copy_all(call->copies, call->copy_count);
     int64_t sent_bytes = client->shared_sent_bytes = client->shared_total_bytes = (int64_t)call->copied_bytes;
     if (sent_bytes > 0 && client->progress && !client->progress(client->progress_context, sent_bytes, sent_bytes, 0, 0))
         return client_fail(client, "aborted", "the progress function stopped the call");
-    struct exchange exchange = call->exchange;
-    /* The first job might still be writing to out, which may also be c. */
-    exchange.is_repeatable &= !call->result.data;
-    exchange.options[EXCHANGE_OPTION_LISTS - 1] = (const char *[]){call->result.data ? call->out_option : NULL, NULL};
-    if (matmul_transport_exchange(client, &exchange, reply))
-        return !call->result.data || call->is_result_in_place || collect_result(client, call, destination, reply);
+    /* A region grows by a quarter at least, so appends cannot outrun it for long. */
+    for (;;) {
+        struct exchange exchange = call->exchange;
+        exchange.options[EXCHANGE_OPTION_LISTS - 1] =
+            (const char *[]){*call->out_option ? call->out_option : NULL, NULL};
+        /* The first job might still be writing to out, which may also be c. */
+        exchange.is_repeatable &= !*call->out_option;
+        if (matmul_transport_exchange(client, &exchange, reply))
+            return !call->staged || collect_result(client, call->staged, out, reply);
+        if (out || !call->staged || client->needed_bytes <= client->regions.result.size_bytes)
+            break;
+        if (!stage_result(client, call, NULL, client->needed_bytes))
+            return false;
+    }
     /* With no reply from the daemon itself, the job may still be writing. */
     if (client->error.status == 0 || strcmp(client->error.code, "bad_reply") == 0)
         matmul_region_close(&client->regions.result);
@@ -219,7 +228,7 @@ bool matmul_sharing_exchange(struct matmul_client *client, const struct exchange
         (destination->out ? (double)size_of(destination->out) : destination->expected_bytes) >= SHARED_CALL_BYTES;
     bool succeeded = copy_sources(client, &call) && share_operands(client, &call, has_large_result) &&
                      share_result(client, &call, destination, has_large_result) &&
-                     (!call.has_views || send_shared(client, &call, destination, reply));
+                     (!call.has_views || send_shared(client, &call, destination->out, reply));
     client->shared_sent_bytes = client->shared_total_bytes = 0;
     free(call.sources);
     free(call.copies);

@@ -273,6 +273,8 @@ static void note_refusal(struct matmul_client *client, long status, const char *
     else
         matmul_client_note_error(client, "bad_reply", "%s answered HTTP %ld: %.200s", client->url, status, body);
     client->error.status = (int)status;
+    double needed_bytes = cJSON_GetNumberValue(cJSON_GetObjectItemCaseSensitive(problem, "needed_bytes"));
+    client->needed_bytes = needed_bytes > 0 && needed_bytes < (double)(SIZE_MAX / 2) ? (size_t)needed_bytes : 0;
     cJSON_Delete(problem);
 }
 

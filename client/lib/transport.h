@@ -25,6 +25,7 @@ struct matmul_client {
     void *progress_context;
     int64_t shared_sent_bytes, shared_total_bytes; /* what a call copies to a region; progress shows it for the body */
     struct matmul_error error;
+    size_t needed_bytes; /* with the error, if the region for an out with no shape was too small; else zero */
     struct reply_headers headers;
     struct client_regions regions;
 };

@@ -38,7 +38,8 @@ LOADER = """
 import _ctypes, ctypes, sys
 for turn in sys.argv[2:]:
     action, name = turn.split(":")
-    library = ctypes.CDLL(f"{sys.argv[1]}/lib{name}.so", ctypes.RTLD_GLOBAL if action == "global" else ctypes.RTLD_LOCAL)
+    scope = ctypes.RTLD_GLOBAL if action == "global" else ctypes.RTLD_LOCAL
+    library = ctypes.CDLL(f"{sys.argv[1]}/lib{name}.so", scope)
     if action in ("call", "once"):
         print(library.which_blas(), end="")
     if action == "once":

@@ -103,9 +103,71 @@ TEST(out_may_be_any_memory)
     }
 }
 
+struct appender {
+    struct matmul_client *client;
+    const struct tensor *rows;
+    int64_t appended_count;
+    bool is_due;
+};
+
+/* Progress is first shown in full once the operands are in shared memory, just before the product is asked for. */
+static bool append_once_copied(void *context, int64_t sent, int64_t send_total, int64_t received, int64_t receive_total)
+{
+    (void)received, (void)receive_total;
+    struct appender *appender = context;
+    if (appender->is_due && sent > 0 && sent == send_total) {
+        struct matmul_operand rows = operand_of(appender->rows);
+        expect_ok(appender->client, matmul_append(appender->client, "w", &rows, NULL, NULL));
+        appender->appended_count++;
+        appender->is_due = false;
+    }
+    return true;
+}
+
+TEST(a_stored_operand_may_grow_during_a_call)
+{
+    struct daemon *daemon = DAEMON(.flags = LIST("--max-body", "512K"));
+    uint64_t seed = 2;
+    struct product product = {
+        .a = tensor_random(F32, SHAPE(N, K), &seed), .equation = "ik,jk->ij", .sample_count = 2000};
+    struct appender appender = {.client = client_of(daemon->url, NULL),
+                                .rows = tensor_random(F32, SHAPE(30, K), &seed)};
+    struct matmul_operand rows = operand_of(appender.rows);
+    expect_ok(appender.client, matmul_put(appender.client, "w", &rows, NULL));
+    struct matmul_client *client = client_of(daemon->url, NULL);
+    matmul_set_progress(client, append_once_copied, &appender);
+    struct matmul_call call = {.a = operand_of(product.a), .b.name = "w", .options = LIST("trans_b=true")};
+    for (int turn = 1; turn <= 8; turn++) {
+        struct matmul_reply *reply = new_reply(), *stored = new_reply();
+        appender.is_due = true;
+        expect_ok(client, matmul_compute(client, &call, reply) && matmul_get(client, "w", NULL, stored));
+        assert_int_equal(appender.appended_count, turn);
+        product.b = tensor_of(stored->result);
+        expect_computed(product, tensor_of(reply->result));
+    }
+}
+
+TEST(a_repeated_call_is_one_request_and_a_dry_run_gives_no_array)
+{
+    struct daemon *daemon = start(true);
+    struct matmul_client *client = client_of(daemon->url, NULL);
+    struct matmul_call call = call_of(large_product(), NULL);
+    expect_ok(client, matmul_compute(client, &call, new_reply()) && matmul_list_matrices(client, new_reply()) &&
+                          matmul_compute(client, &call, new_reply()) && matmul_list_devices(client, new_reply()));
+    daemon_wait_log(daemon, "path=/v1/devices");
+    const char *first = strstr(daemon_wait_log(daemon, "path=/v1/matrices"), "method=POST");
+    assert_null(strstr(first + 1, "method=POST"));
+    struct matmul_reply *reply = new_reply();
+    call.options = LIST("dry_run=true");
+    expect_ok(client, matmul_compute(client, &call, reply));
+    assert_null(reply->result.data);
+    expect_text(reply->body, "shape");
+}
+
 int main(void)
 {
     return RUN_TESTS(cmocka_unit_test(results_are_the_same_files_either_way),
                      cmocka_unit_test(a_result_is_the_callers_own_and_its_memory_is_reused_once_freed),
-                     cmocka_unit_test(out_may_be_any_memory));
+                     cmocka_unit_test(out_may_be_any_memory), cmocka_unit_test(a_stored_operand_may_grow_during_a_call),
+                     cmocka_unit_test(a_repeated_call_is_one_request_and_a_dry_run_gives_no_array));
 }
