@@ -21,6 +21,7 @@ _PIECE_BYTES = 2 << 20
 _PIECES_PER_THREAD = 4  # at most, so that the others make up for a thread that starts late
 _MAX_THREADS = 16
 _SPARE_RESULTS = 4
+_SPARE_BYTES = 64 << 10  # at least, or small results would push out the blocks that are worth keeping
 
 
 def _thread_count() -> int:
@@ -87,6 +88,8 @@ class ResultMemory:
 
     def empty(self, shape: Sequence[int], dtype: np.dtype[Any]) -> Array:
         size_bytes = math.prod(shape) * dtype.itemsize
+        if size_bytes < _SPARE_BYTES:
+            return np.empty(shape, dtype)
         block = self._take_block(size_bytes)
         # With a memoryview in between, NumPy makes `owner`, not the block, the base of every view.
         owner = np.frombuffer(block.data, np.uint8, size_bytes)
