@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "config.h"
 #include "http/server.h"
+#include "opencl/compile_apart.h"
 #include "tune/compile_child.h"
 #include "tune/tune.h"
 
@@ -65,6 +66,7 @@ static void drain(struct http_server *server, struct engine *engine, const sigse
 static bool serve(const struct config *config, struct error *err)
 {
     sigset_t signals = block_signals();
+    compile_apart_enable();
     struct http_server *server = http_server_create(&config->http, &config->engine, err);
     struct engine *engine = server ? engine_create(&config->engine, err) : NULL;
     bool logging = engine && log_start_writer(err);

@@ -96,8 +96,8 @@ static enum verdict prepare_product(struct device *device, const struct plan *pl
         *has_faulted = false;
         return VERDICT_READY;
     }
-    if (err->code == ERROR_OVERLOADED || err->code == ERROR_UNAVAILABLE)
-        return err->code == ERROR_OVERLOADED ? VERDICT_REFUSED : VERDICT_FAULT;
+    if (err->code == ERROR_OVERLOADED || err->code == ERROR_STORE_FULL || err->code == ERROR_UNAVAILABLE)
+        return err->code == ERROR_UNAVAILABLE ? VERDICT_FAULT : VERDICT_REFUSED;
     /* A failed call may be the device's doing, so the recipe gets one more try on a fresh context. */
     bool is_fault = err->code == ERROR_DEVICE_ERROR;
     if (!is_fault || *has_faulted)
@@ -114,7 +114,8 @@ static bool test_routine(struct device *device, enum routine routine, enum dtype
         self_tests_add_routine(&device->self_tests, routine, dtype);
         return true;
     }
-    bool is_passing = cause.code == ERROR_OVERLOADED || cause.code == ERROR_UNAVAILABLE;
+    bool is_passing =
+        cause.code == ERROR_OVERLOADED || cause.code == ERROR_STORE_FULL || cause.code == ERROR_UNAVAILABLE;
     return error_set(err, is_passing ? cause.code : ERROR_DEVICE_ERROR,
                      "the %s kernel for %s did not pass its self-test on %s: %s", routine_name(routine),
                      dtype_name(dtype), device->handle.caps.name, cause.detail);
@@ -131,7 +132,7 @@ static enum verdict prepare_shortcuts(struct device *device, const struct soluti
             if (test_routine(device, routine, dtype, err))
                 continue;
             if (err->code != ERROR_DEVICE_ERROR)
-                return err->code == ERROR_OVERLOADED ? VERDICT_REFUSED : VERDICT_FAULT;
+                return err->code == ERROR_UNAVAILABLE ? VERDICT_FAULT : VERDICT_REFUSED;
             log_warning("%s; it is withdrawn", err->detail);
             device->target.are_shortcuts_withdrawn = true;
             plan_cache_clear(&device->plans);
@@ -176,7 +177,6 @@ static void test_context(void *argument)
         solution_release(solution);
     }
     device->preparing_since_ms = 0;
-    context_note_serving(device->context);
     inbox_tell(&device->inbox, verdict == VERDICT_READY ? NEWS_PASSED : NEWS_DID_NOT_PASS);
 }
 

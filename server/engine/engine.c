@@ -19,7 +19,7 @@ static void *pin(void *context, void *data, size_t size_bytes)
 {
     const struct engine *engine = context;
     for (int i = 0; i < engine->device_count; i++)
-        if (!device_caps(engine->devices[i])->shares_host_memory && device_state(engine->devices[i]) == DEVICE_READY)
+        if (device_caps(engine->devices[i])->pins_host_memory && device_state(engine->devices[i]) == DEVICE_READY)
             return device_pin(engine->devices[i], data, size_bytes);
     return NULL;
 }
@@ -29,7 +29,7 @@ static bool assemble(struct engine *engine, const struct device_selection *selec
     const struct engine_settings *settings = &engine->settings;
     bool needs_pinning = false;
     for (int i = 0; i < selection->count; i++)
-        needs_pinning |= !selection->handles[selection->ids[i]].caps.shares_host_memory;
+        needs_pinning |= selection->handles[selection->ids[i]].caps.pins_host_memory;
     const struct pinner pinner = {pin, pinned_unlock, engine};
     /* Some workers wait on the disk or the driver, so there are more than cores. */
     int worker_count = (int)min_i64(usable_core_count() + 2, 16);

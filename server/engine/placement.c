@@ -72,6 +72,16 @@ static double transfer_s(const struct graph *graph, struct device *device)
     return (has_bus ? 40e-6 : 0) + bytes / BUS_BYTES_PER_S;
 }
 
+/* A subnormal f16 is a normal f32, and OpenCL allows no device to flush f64. */
+static bool needs_f32_subnormals(const struct graph *graph)
+{
+    const unsigned dtypes = DTYPE_BIT(DTYPE_BF16) | DTYPE_BIT(DTYPE_F32) | DTYPE_BIT(DTYPE_C64);
+    for (const struct step *step = graph->steps; step < graph->steps + graph->step_count; step++)
+        if (step->method.precision == PRECISION_IEEE && (DTYPE_BIT(step->dtype) & dtypes))
+            return true;
+    return false;
+}
+
 static bool expected_finish_s(const struct job *job, struct device *device, double *finish_s, struct error *err)
 {
     const struct engine_settings *settings = &job->engine->settings;
@@ -80,6 +90,10 @@ static bool expected_finish_s(const struct job *job, struct device *device, doub
     double work_s;
     if (state == DEVICE_FAILED)
         return error_set(err, ERROR_UNAVAILABLE, "device %d, %s, has failed", device_id(device),
+                         device_caps(device)->name);
+    if (device_caps(device)->flushes_f32_subnormals && needs_f32_subnormals(&job->request.graph))
+        return error_set(err, ERROR_UNSUPPORTED,
+                         "%s takes subnormal f32 numbers for zero, which precision=ieee rules out",
                          device_caps(device)->name);
     if (!plan_cache_estimate(device_plans(device), &planning, device_target(device), &work_s, err))
         return false;

@@ -70,7 +70,7 @@ static struct blob *unpinned_region(const struct job *job)
 {
     const struct graph *graph = &job->request.graph;
     const struct plan *plan = &job->solution->plan;
-    if (device_caps(job->device)->shares_host_memory || device_state(job->device) != DEVICE_READY)
+    if (!device_caps(job->device)->pins_host_memory || device_state(job->device) != DEVICE_READY)
         return NULL;
     const struct region_pinner pinner = device_region_pinner(job->device);
     for (int i = 0; i < plan->buffer_count; i++) {

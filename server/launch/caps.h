@@ -28,6 +28,8 @@ struct device_caps {
     bool has_f64;
     bool has_device_queue;
     bool shares_host_memory;
+    bool pins_host_memory; /* it has its own, and locks the host's pages without taking any of that */
+    bool flushes_f32_subnormals;
     int compute_units;
     int clock_mhz;
     int vector_floats;     /* native SIMD width: 16 for AVX-512, 8 for AVX2, 4 for NEON */

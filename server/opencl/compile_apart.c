@@ -10,11 +10,19 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { LIVENESS_CHECK_S = 1 };
+enum { LIVENESS_CHECK_NS = 20000000, NS_PER_S = 1000000000 };
 
-bool compile_apart_helps(const struct device_caps *caps)
+static bool is_enabled;
+
+void compile_apart_enable(void)
 {
-    return strcmp(caps->platform, "Portable Computing Language") == 0;
+    is_enabled = true;
+}
+
+/* On NVIDIA a second context takes hundreds of MiB of the device's memory. */
+bool compile_apart_serves(const struct device_caps *caps)
+{
+    return is_enabled && !caps->nvidia_capability;
 }
 
 void compile_apart_stop(struct compile_child *child)
@@ -32,7 +40,8 @@ void compile_apart_stop(struct compile_child *child)
 static pid_t spawn(int order_file, const struct device_caps *caps, const char *cache_dir)
 {
     const char *arguments[APART_ARGUMENT_COUNT + 1] = {
-        "matmuld", COMPILE_APART_FLAG, [APART_CACHE_DIR] = cache_dir, [APART_DEVICE] = caps->name};
+        "matmuld", COMPILE_APART_FLAG, [APART_CACHE_DIR] = cache_dir ? cache_dir : "",
+        [APART_PLATFORM] = caps->platform, [APART_DEVICE] = caps->name};
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     pid_t pid;
@@ -63,24 +72,39 @@ static void start(struct compile_child *child, const struct device_caps *caps, c
     close(file);
 }
 
-void compile_apart(struct compile_child *child, const struct device_caps *caps, const char *cache_dir,
-                   const struct program_spec *spec)
+/* False if the child has ended instead, with that status. */
+static bool await_order(struct compile_child *child, int *status)
+{
+    while (waitpid(child->pid, status, WNOHANG) == 0) {
+        struct timespec until;
+        clock_gettime(CLOCK_REALTIME, &until);
+        until.tv_sec += (until.tv_nsec + LIVENESS_CHECK_NS) / NS_PER_S;
+        until.tv_nsec = (until.tv_nsec + LIVENESS_CHECK_NS) % NS_PER_S;
+        if (sem_timedwait(&child->order->done, &until) == 0)
+            return true;
+    }
+    child->pid = 0;
+    return false;
+}
+
+bool compile_apart(struct compile_child *child, const struct device_caps *caps, const char *cache_dir,
+                   const struct program_spec *spec, struct error *err)
 {
     if (!child->pid)
         start(child, caps, cache_dir);
+    int status = 0;
     if (child->pid) {
         snprintf(child->order->path, sizeof child->order->path, "%s", spec->path);
         child->order->spec = *spec;
+        child->order->has_begun = false;
         sem_post(&child->order->placed);
+        if (await_order(child, &status))
+            return true;
     }
-    while (child->pid) {
-        struct timespec until;
-        clock_gettime(CLOCK_REALTIME, &until);
-        until.tv_sec += LIVENESS_CHECK_S;
-        if (sem_timedwait(&child->order->done, &until) == 0)
-            return;
-        if (waitpid(child->pid, NULL, WNOHANG) != 0)
-            child->pid = 0;
-    }
+    /* SIGKILL comes from outside, and says nothing of the program. */
+    bool has_crashed = status != 0 && child->order->has_begun && !(WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL);
     compile_apart_stop(child);
+    return !has_crashed ||
+           error_set(err, ERROR_UNSUPPORTED, "the driver of %s crashed while it built %s: %s", caps->name, spec->path,
+                     WIFSIGNALED(status) ? sigdescr_np(WTERMSIG(status)) : "it ended the process");
 }

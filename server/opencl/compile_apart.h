@@ -1,22 +1,26 @@
-/* PoCL starts no kernel while any thread of its process generates code. So a daemon that is serving has a child process
-   compile into cache_dir, and only loads the result. The child stays, since a process's first compilation is slow. */
+/* A child process compiles into cache_dir, and the daemon only loads the result. A driver's compiler may crash, or end
+   its process when the disk is full; and PoCL starts no kernel while any thread of its process generates code. The
+   child stays, since a process's first compilation is slow. */
 #pragma once
 
 #include <semaphore.h>
 #include <sys/types.h>
 
+#include "base/error.h"
 #include "launch/caps.h"
 #include "launch/plan.h"
 
 /* The daemon's first argument when it is that child. */
 #define COMPILE_APART_FLAG "--compile-for-parent"
 
-enum compile_apart_argument { APART_CACHE_DIR = 2, APART_DEVICE, APART_ARGUMENT_COUNT };
+/* The folder is "" for none. */
+enum compile_apart_argument { APART_CACHE_DIR = 2, APART_PLATFORM, APART_DEVICE, APART_ARGUMENT_COUNT };
 
 /* Shared memory, which is the child's standard input. */
 struct compile_order {
     pid_t parent; /* which may have died before the child asked to die with it */
     sem_t placed, done;
+    bool has_begun; /* the child has taken the order, so what ends it now is the program */
     char path[128];
     struct program_spec spec; /* but for its path */
 };
@@ -27,10 +31,14 @@ struct compile_child {
     struct compile_order *order;
 };
 
-bool compile_apart_helps(const struct device_caps *caps);
+/* Before any thread starts, in a process whose main() can be the child. */
+void compile_apart_enable(void);
 
-/* Waits for the child. Whether it succeeded shows in the cache. */
-void compile_apart(struct compile_child *child, const struct device_caps *caps, const char *cache_dir,
-                   const struct program_spec *spec);
+bool compile_apart_serves(const struct device_caps *caps);
+
+/* Waits for the child. Fails, as unsupported, only if the driver ended it; whether it built the program shows in the
+   cache. */
+bool compile_apart(struct compile_child *child, const struct device_caps *caps, const char *cache_dir,
+                   const struct program_spec *spec, struct error *err);
 
 void compile_apart_stop(struct compile_child *child);

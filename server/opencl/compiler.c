@@ -6,7 +6,11 @@
 #include "base/embedded.h"
 #include "base/log.h"
 #include "opencl/binary_cache.h"
+#include "opencl/pocl.h"
 #include "opencl/sm90a.h"
+
+/* Room for PoCL's files: those of a compilation, and what unpacking a binary adds to its size. */
+enum { COMPILING_BYTES = 16 << 20, UNPACKING_BYTES = 128 << 10 };
 
 static void log_build_failure(const struct context *context, cl_program program, const struct program_spec *spec)
 {
@@ -80,15 +84,54 @@ static cl_program compile(const struct context *context, const struct program_sp
     return have_binary && sm90a_retarget(binary, err) ? from_binary(context, spec, binary, err) : NULL;
 }
 
-static cl_program load(const struct context *context, const struct program_spec *spec, uint64_t key)
+/* Some drivers generate code only now. One that crashes doing so must do it before the program is cached. */
+static void create_every_kernel(cl_program program)
+{
+    char names[1024] = "";
+    clGetProgramInfo(program, CL_PROGRAM_KERNEL_NAMES, sizeof names - 1, names, NULL);
+    for (char *rest = names, *name; (name = strsep(&rest, ";")) && *name;) {
+        cl_int status;
+        cl_kernel kernel = clCreateKernel(program, name, &status);
+        if (kernel)
+            clReleaseKernel(kernel);
+    }
+}
+
+/* Leaves *program NULL if the cache has none that loads. */
+static bool load(const struct context *context, const struct program_spec *spec, uint64_t key, cl_program *program,
+                 struct error *err)
 {
     struct binary binary;
     if (!context->cache_dir || !binary_cache_read(context->cache_dir, key, &binary))
-        return NULL;
-    struct error err;
-    cl_program program = from_binary(context, spec, &binary, &err);
-    if (!program)
-        log_warning("compiling %s again, since its cached binary was refused: %s", spec->path, err.detail);
+        return true;
+    bool has_room = pocl_check_room(&context->caps, (int64_t)binary.size_bytes + UNPACKING_BYTES, err);
+    struct error refusal;
+    if (has_room && !(*program = from_binary(context, spec, &binary, &refusal)))
+        log_warning("compiling %s again, since its cached binary was refused: %s", spec->path, refusal.detail);
+    free(binary.bytes);
+    return has_room;
+}
+
+/* Leaves *program NULL if the child gave none, though it is safe to compile here. */
+static bool compile_in_child(struct context *context, const struct program_spec *spec, uint64_t key,
+                             cl_program *program, struct error *err)
+{
+    bool has_survived = compile_apart(&context->child, &context->caps, context->cache_dir, spec, err);
+    if (has_survived && !load(context, spec, key, program, err))
+        return false;
+    /* A disk that has filled meanwhile is the better reason. */
+    return *program || (pocl_check_room(&context->caps, COMPILING_BYTES, err) && has_survived);
+}
+
+static cl_program compile_here(const struct context *context, const struct program_spec *spec, const char *source,
+                               uint64_t key, struct error *err)
+{
+    struct binary binary = {0};
+    cl_program program = compile(context, spec, source, &binary, err);
+    if (program)
+        create_every_kernel(program);
+    if (program && context->cache_dir)
+        binary_cache_write(context->cache_dir, key, &binary);
     free(binary.bytes);
     return program;
 }
@@ -101,26 +144,18 @@ cl_program compiler_obtain(struct context *context, const struct program_spec *s
         return NULL;
     }
     uint64_t key = binary_cache_key(source->text, spec->options, &context->caps);
-    cl_program program = load(context, spec, key);
+    cl_program program = NULL;
+    if (!load(context, spec, key, &program, err))
+        return NULL;
     if (program) {
         context->counters->programs_loaded++;
         return program;
     }
-    if (context->is_serving && context->cache_dir && compile_apart_helps(&context->caps)) {
-        compile_apart(&context->child, &context->caps, context->cache_dir, spec);
-        if ((program = load(context, spec, key))) {
-            context->counters->programs_compiled++;
-            return program;
-        }
-    }
-
-    struct binary binary = {0};
-    program = compile(context, spec, source->text, &binary, err);
-    if (program) {
-        context->counters->programs_compiled++;
-        if (context->cache_dir)
-            binary_cache_write(context->cache_dir, key, &binary);
-    }
-    free(binary.bytes);
+    if (!pocl_check_room(&context->caps, COMPILING_BYTES, err) ||
+        (compile_apart_serves(&context->caps) && !compile_in_child(context, spec, key, &program, err)))
+        return NULL;
+    if (!program)
+        program = compile_here(context, spec, source->text, key, err);
+    context->counters->programs_compiled += program != NULL;
     return program;
 }

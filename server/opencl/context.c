@@ -96,11 +96,6 @@ struct context *context_open(const struct device_handle *handle, const char *cac
     return context;
 }
 
-void context_note_serving(struct context *context)
-{
-    context->is_serving = true;
-}
-
 void context_close(struct context *context)
 {
     if (!context)

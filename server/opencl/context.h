@@ -20,9 +20,6 @@ struct device_counters {
     atomic_int_fast64_t memory_bytes;
 };
 
-/* Before device_discover(). */
-void device_keep_runtime_caches_in(const char *cache_dir);
-
 /* Every usable device of every platform, in the loader's order; returns how many. Call it before starting threads,
    with signals blocked: it sets the runtimes' environment, and they install handlers. */
 int device_discover(struct device_handle handles[DEVICE_MAX_COUNT]);
@@ -32,9 +29,6 @@ struct context;
 /* cache_dir may be NULL, for no cache on disk. */
 struct context *context_open(const struct device_handle *handle, const char *cache_dir,
                              struct device_counters *counters, struct error *err);
-
-/* From the thread that builds programs. Only the daemon may call it: see opencl/compile_apart.h. */
-void context_note_serving(struct context *context);
 
 void context_close(struct context *context);
 

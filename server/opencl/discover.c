@@ -2,18 +2,16 @@
 #include "opencl/inside.h"
 
 #include <CL/cl_ext.h>
-#include <limits.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "base/arith.h"
 #include "base/log.h"
-#include "base/resources.h"
+#include "opencl/pocl.h"
 #include "opencl/processor.h"
 
 enum { MAX_PLATFORMS = 16, INFO_TEXT_BYTES = 16384 };
+enum { VENDOR_AMD = 0x1002, VENDOR_NVIDIA = 0x10DE };
 
 /* Any integer property, or zero if the device does not know it. Usable devices are little-endian, as hosts are. */
 static int64_t number_of(cl_device_id id, cl_device_info name)
@@ -80,6 +78,12 @@ static struct device_caps read_caps(cl_platform_id platform, cl_device_id id)
     text_of(id, CL_DEVICE_VENDOR, caps.vendor, sizeof caps.vendor);
     text_of(id, CL_DRIVER_VERSION, caps.driver, sizeof caps.driver);
     clGetPlatformInfo(platform, CL_PLATFORM_NAME, sizeof caps.platform, caps.platform, NULL);
+    /* Others, such as Intel's, answer the call in opencl/pinned.c with a copy in the device's memory. */
+    int64_t vendor = number_of(id, CL_DEVICE_VENDOR_ID);
+    caps.pins_host_memory = !caps.shares_host_memory && (vendor == VENDOR_NVIDIA || vendor == VENDOR_AMD);
+    /* PoCL leaves the processor's arithmetic as it is, but says so only on x86. */
+    caps.flushes_f32_subnormals = !(number_of(id, CL_DEVICE_SINGLE_FP_CONFIG) & CL_FP_DENORM) &&
+                                  !(caps.type == DEVICE_TYPE_CPU && pocl_drives(&caps));
     processor_describe(&caps);
     return caps;
 }
@@ -95,39 +99,9 @@ static const char *reason_unusable(cl_device_id id, const struct device_caps *ca
     return number_of(id, CL_DEVICE_ENDIAN_LITTLE) ? NULL : "it is big-endian";
 }
 
-void device_keep_runtime_caches_in(const char *cache_dir)
-{
-    /* PoCL needs a writable folder, and in a container this may be the only one. */
-    char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/pocl", cache_dir);
-    setenv("POCL_CACHE_DIR", path, 0);
-}
-
-/* Each of these yields to the operator's own setting. */
-static void configure_pocl(void)
-{
-    /* PoCL's handler would hide the daemon's own faults. */
-    setenv("POCL_SIGFPE_HANDLER", "0", 0);
-    /* Otherwise it compiles again for each work-group size, in the middle of a job. */
-    setenv("POCL_WORK_GROUP_SPECIALIZATION", "0", 0);
-
-    if (getenv("POCL_MAX_PTHREAD_COUNT"))
-        return;
-    /* PoCL starts a worker for each core of the machine, whatever a container allows. Left alone, Linux often stacks
-       them on one core when the network threads are busy. PoCL pins worker i to CPU i, which is only right when this
-       process has all of them. */
-    char count[16];
-    int core_count = usable_core_count();
-    snprintf(count, sizeof count, "%d", core_count);
-    if (core_count < sysconf(_SC_NPROCESSORS_ONLN))
-        setenv("POCL_MAX_PTHREAD_COUNT", count, 0);
-    else
-        setenv("POCL_AFFINITY", "1", 0);
-}
-
 int device_discover(struct device_handle handles[DEVICE_MAX_COUNT])
 {
-    configure_pocl();
+    pocl_configure();
     cl_platform_id platforms[MAX_PLATFORMS];
     cl_uint platform_count = 0;
     if (clGetPlatformIDs(MAX_PLATFORMS, platforms, &platform_count) != CL_SUCCESS)

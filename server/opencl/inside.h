@@ -21,7 +21,6 @@ struct context {
     cl_mem arrivals, aside_arrivals; /* LAUNCH_ARRIVALS for the two queues that run kernels */
     pthread_mutex_t lock; /* guards the list of programs, and each kernel from its first argument to its launch */
     struct program *programs;
-    bool is_serving; /* jobs may be running while a program is built */
     struct compile_child child;
 };
 

@@ -3,8 +3,8 @@
 #include "base/log.h"
 #include "opencl/inside.h"
 
-/* OpenCL has no call for this, but NVIDIA's driver locks the pages as it makes such a buffer. The usual way, mapping a
-   CL_MEM_ALLOC_HOST_PTR buffer, takes as many bytes again of the device's own memory. */
+/* OpenCL has no call for this, but a device that pins_host_memory locks the pages as it makes such a buffer. The usual
+   way, mapping a CL_MEM_ALLOC_HOST_PTR buffer, takes as many bytes again of the device's own memory. */
 void *pinned_lock(struct context *context, void *memory, size_t size_bytes)
 {
     cl_int status = CL_SUCCESS;

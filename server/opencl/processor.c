@@ -7,6 +7,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "opencl/pocl.h"
+
 /* Bits of CPUID's leaf 7. Compilers' headers do not agree on their names. */
 enum { EBX_AVX2 = 1 << 5, EBX_AVX512_BW = 1 << 30, ECX_AVX512_VNNI = 1 << 11 };
 enum { EDX_AMX = 1 << 22 | 1 << 24 | 1 << 25 }; /* bf16, tiles and i8 */
@@ -22,7 +24,7 @@ static bool obtain_amx(void)
 void processor_describe(struct device_caps *caps)
 {
     /* Other runtimes compile through SPIR, which has no assembly. */
-    if (caps->type != DEVICE_TYPE_CPU || strcmp(caps->platform, "Portable Computing Language") != 0)
+    if (caps->type != DEVICE_TYPE_CPU || !pocl_drives(caps))
         return;
     /* Told to compile for AVX2, PoCL still reports the processor's own width. */
     const char *target = getenv("POCL_KERNELLIB_NAME");

@@ -5,6 +5,8 @@
 
 #include "opencl/inside.h"
 
+#include "opencl/pocl.h"
+
 #define SEPARATORS ", \t"
 
 static bool is_word(const char *text, size_t length, const char *word)
@@ -28,7 +30,7 @@ static unsigned named_by(const char *word, size_t length, const struct device_ha
 bool device_select(const char *list, const char *cache_dir, struct device_selection *selection, struct error *err)
 {
     if (cache_dir)
-        device_keep_runtime_caches_in(cache_dir);
+        pocl_take_folder(cache_dir);
     int count = device_discover(selection->handles);
     if (count == 0)
         return error_set(

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "opencl/compile_apart.h"
@@ -19,6 +20,7 @@ bool compile_child_is_meant(int argc, char **argv)
 static void serve(struct context *context, struct compile_order *order)
 {
     while (TEMP_FAILURE_RETRY(sem_wait(&order->placed)) == 0) {
+        order->has_begun = true;
         struct program_spec spec = order->spec;
         spec.path = order->path;
         struct error ignored;
@@ -31,18 +33,21 @@ static void serve(struct context *context, struct compile_order *order)
 void compile_child_run(char **argv)
 {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
+    /* A failed device is tried again and again, and its crashes must not fill the disk. */
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
     struct compile_order *order = mmap(NULL, sizeof *order, PROT_READ | PROT_WRITE, MAP_SHARED, STDIN_FILENO, 0);
+    const char *cache_dir = *argv[APART_CACHE_DIR] ? argv[APART_CACHE_DIR] : NULL;
     struct device_selection selection;
     struct error err;
-    if (order == MAP_FAILED || getppid() != order->parent ||
-        !device_select(NULL, argv[APART_CACHE_DIR], &selection, &err))
+    if (order == MAP_FAILED || getppid() != order->parent || !device_select(NULL, cache_dir, &selection, &err))
         return;
     for (const struct device_handle *handle = selection.handles; handle < selection.handles + selection.count;
          handle++) {
-        if (!compile_apart_helps(&handle->caps) || strcmp(handle->caps.name, argv[APART_DEVICE]) != 0)
+        if (strcmp(handle->caps.platform, argv[APART_PLATFORM]) != 0 ||
+            strcmp(handle->caps.name, argv[APART_DEVICE]) != 0)
             continue;
         struct device_counters uncounted = {0};
-        struct context *context = context_open(handle, argv[APART_CACHE_DIR], &uncounted, &err);
+        struct context *context = context_open(handle, cache_dir, &uncounted, &err);
         if (context)
             serve(context, order);
         context_close(context);

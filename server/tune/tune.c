@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/log.h"
+#include "opencl/compile_apart.h"
 #include "opencl/selection.h"
 #include "recipes/tuning.h"
 #include "tune/progress.h"
@@ -91,6 +92,7 @@ static bool tune_selected(struct tuner *tuner, const char *devices, struct error
         return false;
     if (tuner->cache_dir)
         warm_program_cache(devices, tuner->cache_dir);
+    compile_apart_enable();
     if (!device_select(devices, tuner->cache_dir, &tuner->selection, err))
         return false;
     /* One device that fails does not cost the others their tables. */

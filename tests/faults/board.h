@@ -31,7 +31,8 @@ struct board {
     atomic_int failing_events;             /* this many polls report that the command failed... */
     char failing_device[32];               /* ...on devices whose name holds this */
     atomic_long device_room_bytes;         /* unless zero, a buffer that takes the total beyond this is refused */
-    atomic_int starved_launches;           /* this many launches report that a buffer could not be allocated */
+    char crashing_device[32];    /* unless empty, creating a kernel on a device whose name holds this is fatal */
+    atomic_int starved_launches; /* this many launches report that a buffer could not be allocated */
 
     /* While is_slow, launches of kernels whose names hold slow_kernel take this much longer, and are counted. */
     atomic_bool is_slow;
@@ -41,6 +42,8 @@ struct board {
 
     /* A disguise, set before the start: a GPU, with its own memory unless integrated; no f64; less local memory. */
     bool poses_as_gpu, is_integrated, lacks_f64;
+    bool poses_as_intel; /* whose discrete GPUs copy a buffer of host memory into their own; otherwise as AMD */
+    bool flushes_subnormals, lacks_vectors;
     char posing_device[32]; /* only devices whose name holds this pose as a GPU */
     unsigned local_mem_bytes;
     size_t copies_from_bytes; /* unless zero, a buffer of host memory that is this large is a private copy */

@@ -224,10 +224,14 @@ TEST(another_device_can_use_a_temporary)
     rig_stop(&rig);
 }
 
-/* As NVIDIA's driver does, the board counts every buffer that is not on the host's own pages. */
-TEST(pinned_memory_takes_none_of_the_devices)
+/* The board counts every buffer that is not on the host's own pages. */
+static void expect_all_memory_counted(bool poses_as_intel)
 {
-    struct rig rig = start_gpu(NULL, NULL);
+    struct rig rig = rig_create();
+    rig.board->poses_as_gpu = true;
+    rig.board->poses_as_intel = poses_as_intel;
+    rig.board->local_mem_bytes = 1024;
+    rig_start(&rig, NULL, NULL);
     uint64_t seed = 1;
     struct product product = product_random(F32, ROWS, 2, COLUMNS, &seed);
     check_product(rig.daemon, product, "kernel=naive");
@@ -235,6 +239,12 @@ TEST(pinned_memory_takes_none_of_the_devices)
     assert_true(rig.board->device_bytes <
                 daemon_metric(rig.daemon, "matmuld_device_memory_bytes{device=\"0\"}") + W_BYTES / 2.0);
     rig_stop(&rig);
+}
+
+TEST(pinned_memory_takes_none_of_the_devices)
+{
+    expect_all_memory_counted(false);
+    expect_all_memory_counted(true);
 }
 
 TEST(a_temporary_is_lost_with_its_device_and_says_so)

@@ -7,6 +7,7 @@
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -181,13 +182,14 @@ static void report_leaks(void)
 
 int __wrap_main(int argc, char **argv)
 {
-    /* A child that only compiles has no part in the test. */
+    open_board();
+    /* A child that only compiles meets one fault alone, and counts nothing. */
     if (compile_child_is_meant(argc, argv)) {
-        static struct board blank;
-        board = &blank;
+        static struct board own;
+        memcpy(own.crashing_device, board->crashing_device, sizeof own.crashing_device);
+        board = &own;
         return __real_main(argc, argv);
     }
-    open_board();
     int status = __real_main(argc, argv);
     report_leaks();
     return status;

@@ -2,6 +2,7 @@
    objects. Releases never fail, since nothing could be done about it. */
 #define CL_USE_DEPRECATED_OPENCL_1_2_APIS
 #include <CL/cl.h>
+#include <signal.h>
 #include <string.h>
 
 #include "faults/board.h"
@@ -109,8 +110,6 @@ WRAP_CREATE(clCreateProgramWithBinary, OBJECT_PROGRAM,
             (cl_context context, cl_uint count, const cl_device_id *devices, const size_t *sizes,
              const unsigned char **binaries, cl_int *verdicts, cl_int *status),
             (context, count, devices, sizes, binaries, verdicts, status))
-WRAP_CREATE(clCreateKernel, OBJECT_KERNEL, (cl_program program, const char *name, cl_int *status),
-            (program, name, status))
 
 WRAP_RELEASE(clReleaseContext, OBJECT_CONTEXT, cl_context)
 WRAP_RELEASE(clReleaseCommandQueue, OBJECT_QUEUE, cl_command_queue)
@@ -121,6 +120,7 @@ WRAP_RELEASE(clReleaseEvent, OBJECT_EVENT, cl_event)
 // clang-format on
 REAL(clGetDeviceInfo);
 REAL(clCreateProgramWithSource);
+REAL(clCreateKernel);
 REAL(clEnqueueNDRangeKernel);
 REAL(clEnqueueWriteBuffer);
 REAL(clEnqueueReadBuffer);
@@ -147,6 +147,12 @@ cl_int __wrap_clGetDeviceInfo(cl_device_id device, INFO_PARAMETERS)
         *(cl_device_type *)value = CL_DEVICE_TYPE_GPU;
     if (name == CL_DEVICE_HOST_UNIFIED_MEMORY && board->poses_as_gpu)
         *(cl_bool *)value = board->is_integrated;
+    if (name == CL_DEVICE_VENDOR_ID && board->poses_as_gpu)
+        *(cl_uint *)value = board->poses_as_intel ? 0x8086 : 0x1002;
+    if (name == CL_DEVICE_SINGLE_FP_CONFIG && board->flushes_subnormals)
+        *(cl_device_fp_config *)value &= ~(cl_device_fp_config)CL_FP_DENORM;
+    if (name == CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT && board->lacks_vectors)
+        *(cl_uint *)value = 1;
     if (name == CL_DEVICE_LOCAL_MEM_SIZE && board->local_mem_bytes)
         *(cl_ulong *)value = board->local_mem_bytes;
     if (name == CL_DEVICE_EXTENSIONS && board->lacks_f64)
@@ -163,6 +169,20 @@ void *__wrap_clCreateProgramWithSource(cl_context context, cl_uint count, const 
     if (is_victim(board->unbuildable, strstr(texts[0], "kernel void naive(") != NULL))
         return counted(OBJECT_PROGRAM, __real_clCreateProgramWithSource(context, 1, &broken, NULL, status));
     return counted(OBJECT_PROGRAM, __real_clCreateProgramWithSource(context, count, texts, sizes, status));
+}
+
+void *__wrap_clCreateKernel(cl_program program, const char *name, cl_int *status)
+{
+    cl_device_id device;
+    if (*board->crashing_device &&
+        __real_clGetProgramInfo(program, CL_PROGRAM_DEVICES, sizeof(cl_device_id), (void *)&device, NULL) ==
+            CL_SUCCESS &&
+        name_holds(device, board->crashing_device)) {
+        signal(SIGSEGV, SIG_DFL);
+        raise(SIGSEGV);
+    }
+    return FAILS(clCreateKernel) ? refuse(status)
+                                 : counted(OBJECT_KERNEL, __real_clCreateKernel(program, name, status));
 }
 
 cl_int __wrap_clEnqueueNDRangeKernel(cl_command_queue queue, cl_kernel kernel, cl_uint rank, const size_t *offset,
@@ -190,7 +210,7 @@ cl_int __wrap_clEnqueueNDRangeKernel(cl_command_queue queue, cl_kernel kernel, c
 
 static long own_memory_bytes(cl_mem_flags flags, size_t size)
 {
-    return flags & CL_MEM_USE_HOST_PTR ? 0 : (long)size;
+    return (flags & CL_MEM_USE_HOST_PTR) && !board->poses_as_intel ? 0 : (long)size;
 }
 
 void *__wrap_clCreateBuffer(cl_context context, cl_mem_flags flags, size_t size, void *data, cl_int *status)
