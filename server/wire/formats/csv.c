@@ -136,7 +136,8 @@ static const char *layout_advice(const struct row_reader *reader, bool may_be_na
                            : "; if that line is a header, give header=true";
     if (may_be_name && *reader->row_start.rest.at == '#')
         return "; give row_names=true if the first column holds names, or row_names=false if that line is a comment";
-    return may_be_name ? "; if the first column holds names, give row_names=true" : "";
+    bool is_first_row = reader->row_offset <= 0;
+    return may_be_name && is_first_row ? "; if the first column holds names, give row_names=true" : "";
 }
 
 static bool refuse_cell(const struct row_reader *reader, const struct cell *cell, const char *problem,

@@ -107,9 +107,9 @@ enum cell_kind cell_kind(struct text cell, char delimiter)
         return CELL_EMPTY;
     if (cell_is_number(cell, '.', delimiter) || cell_is_number(cell, ',', delimiter))
         return CELL_NUMBER;
-    /* In UTF-8, the letters of other alphabets begin with C3 or above, and E2 begins dashes and signs. */
+    /* In UTF-8, other alphabets begin with C3 or above. But E2 begins dashes and signs, and EF full-width digits. */
     for (const unsigned char *at = (const void *)cell.at; (const char *)at < cell.end && !isdigit(*at); at++)
-        if (isalpha(*at) || (*at >= 0xC3 && *at != 0xE2))
+        if (isalpha(*at) || (*at >= 0xC3 && *at != 0xE2 && *at != 0xEF))
             return cell_is_missing_value(cell) ? CELL_SPOILED : CELL_WORDS;
     return CELL_SPOILED;
 }

@@ -70,7 +70,8 @@ static void skip_text(struct survey *survey, const struct record *numbers)
         bool is_text = record->numbers == 0 && record->words > has_name;
         bool fits = record->cell_count == model->cell_count;
         bool is_full = record->end == survey->end || (fits && record->filled >= width);
-        bool is_title = is_text || (!fits && record->first_kind == CELL_WORDS && (!has_name || record->filled == 1));
+        bool is_title = is_text || (!fits && record->first_kind == CELL_WORDS && (!has_name || record->filled == 1) &&
+                                    !(survey->header && record->numbers > 0));
         /* An empty row may be a row of NaN, unless a title or a margin shows that it is a spreadsheet's spacing. */
         bool is_spacing = record->filled == 0 && !survey->header && (!fits || record > survey->top || survey->margin);
         if ((is_text && is_full) || (is_title && width == 1 && record == survey->first))
