@@ -128,13 +128,16 @@ static bool multiply(struct matmul_client *client, const struct matmul_gemm *gem
 
 bool matmul_gemm(struct matmul_client *client, const struct matmul_gemm *gemm, struct matmul_reply *reply)
 {
-    return multiply(client, gemm, false, reply);
+    bool succeeded = multiply(client, gemm, false, reply);
+    matmul_region_rest(&client->regions.gemm);
+    return succeeded;
 }
 
 bool matmul_gemm_for_blas(struct matmul_client *client, const struct matmul_gemm *gemm, struct matmul_reply *reply)
 {
     client->connection.was_interrupted = false;
     bool succeeded = multiply(client, gemm, true, reply);
+    matmul_region_rest(&client->regions.gemm);
     matmul_connection_rest(&client->connection);
     return succeeded;
 }

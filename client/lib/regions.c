@@ -126,11 +126,25 @@ static bool is_shared(const struct region *region)
     return is_connected(region) && poll(&(struct pollfd){region->connection.descriptor, POLLIN, 0}, 1, 0) == 0;
 }
 
+/* Fails if the daemon has ended the region, or is about to. */
+static bool say_idle(struct region *region, bool is_idle)
+{
+    region->is_idle = is_idle;
+    return is_connected(region) &&
+           send(region->connection.descriptor, is_idle ? "i" : "u", 1, MSG_NOSIGNAL | MSG_DONTWAIT) == 1;
+}
+
+void matmul_region_rest(struct region *region)
+{
+    if (*region->id && !region->is_idle && !say_idle(region, true))
+        matmul_region_close(region);
+}
+
 bool matmul_region_prepare(struct matmul_client *client, struct region *region, size_t size_bytes)
 {
     if (size_bytes >= region->size_bytes / 4)
         region->filled_s = now_s();
-    if (size_bytes <= region->size_bytes && now_s() < region->filled_s + OVERSIZED_S && is_shared(region))
+    if (size_bytes <= region->size_bytes && now_s() < region->filled_s + OVERSIZED_S && say_idle(region, false))
         return true;
     /* Sizes that creep upward would otherwise make a new region for each call. */
     size_t grown_bytes = region->size_bytes + region->size_bytes / 4;

@@ -18,6 +18,7 @@ struct region {
     char id[REGION_ID_LENGTH + 1]; /* empty if the memory is the program's alone */
     struct kept_socket connection; /* with an id: the region lives while this is open */
     pid_t owner;
+    bool is_idle;    /* the daemon may take its pages */
     time_t filled_s; /* when a call last needed much of it */
     struct region *next;
 };
@@ -39,6 +40,9 @@ static inline size_t region_aligned(size_t size_bytes)
 /* Makes one of those three shared and large enough, or leaves it closed where the daemon shares nothing now.
    Fails only if the daemon does not reply. */
 bool matmul_region_prepare(struct matmul_client *client, struct region *region, size_t size_bytes);
+
+/* Ends the use that matmul_region_prepare() began. The contents may then be lost at any time. */
+void matmul_region_rest(struct region *region);
 
 /* Gives a closed region ordinary memory. */
 bool matmul_region_map_private(struct matmul_client *client, struct region *region, size_t size_bytes);

@@ -232,7 +232,9 @@ bool matmul_sharing_exchange(struct matmul_client *client, const struct exchange
     client->shared_sent_bytes = client->shared_total_bytes = 0;
     free(call.sources);
     free(call.copies);
-    /* The daemon may have evicted a region meanwhile, or a balancer may have chosen another daemon. And regions that
+    matmul_region_rest(&client->regions.operands);
+    matmul_region_rest(&client->regions.result);
+    /* The daemon may have restarted meanwhile, or a balancer may have chosen another daemon. And regions that
        are larger than this call needs may have left too little memory. */
     bool needs_http =
         succeeded ? !call.has_views : client->error.status == 404 || (call.has_views && client->error.status == 413);

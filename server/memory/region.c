@@ -13,6 +13,7 @@ struct region {
     struct blob blob; /* first, so that a blob is its region */
     struct region_bin *bin;
     struct region *next_in_bin;
+    bool is_discarded;
     pthread_mutex_t pin_lock;
     struct region_pin {
         atomic_int_fast64_t generation;
@@ -32,6 +33,12 @@ static void release_region(struct blob *blob)
     eventfd_write(bin->wakeup, 1);
 }
 
+void region_discard(struct blob *region)
+{
+    ((struct region *)region)->is_discarded = true;
+    blob_release(region);
+}
+
 static void unpin(struct region_pin *pin)
 {
     if (pin->handle)
@@ -45,6 +52,8 @@ void region_bin_empty(struct region_bin *bin)
         next = region->next_in_bin;
         for (int slot = 0; slot < REGION_PIN_SLOTS; slot++)
             unpin(&region->pins[slot]);
+        if (region->is_discarded)
+            madvise(region->blob.data, region->blob.size_bytes, MADV_REMOVE);
         munmap(region->blob.data, region->blob.size_bytes);
         pthread_mutex_destroy(&region->pin_lock);
         free(region);

@@ -13,6 +13,9 @@ struct region_bin {
 /* Counts against the budget until released, and fails as the allocator does. The caller closes *descriptor. */
 struct blob *region_create(struct region_bin *bin, int64_t size_bytes, int *descriptor, struct error *err);
 
+/* As blob_release(), but the pages are freed even while the caller maps them. It then reads zeros. */
+void region_discard(struct blob *region);
+
 void region_bin_empty(struct region_bin *bin);
 
 /* How one device locks pages in place. A pin serves only the context that made it. */

@@ -11,12 +11,16 @@
 
 #include "base/clock.h"
 
+/* What a caller sends on a region's connection. */
+enum { SAYS_IDLE = 'i', SAYS_USED = 'u' };
+
 /* A caller's hold on a region. */
 struct tenancy {
     struct blob *region; /* one reference; NULL once evicted */
     struct secret id, ticket;
     int descriptor; /* the memfd until the ticket is redeemed, then the connection */
     bool is_redeemed, is_evictable;
+    bool is_idle; /* the caller has said that it can do without the contents */
     bool has_stopped_sending;
     double expires_ms; /* of the ticket */
 };
@@ -76,21 +80,57 @@ struct blob *regions_find(struct regions *regions, const char *id, struct error 
     return blob;
 }
 
-bool regions_evict_one(struct regions *regions)
+/* Returns whether more may have come. All is read: left unread, a descriptor in it could keep its own connection open.
+ */
+static bool hear(struct tenancy *tenancy)
+{
+    char said[4096];
+    ssize_t length = recv(tenancy->descriptor, said, sizeof said, 0);
+    for (ssize_t i = 0; i < length; i++)
+        if (said[i] == SAYS_IDLE || said[i] == SAYS_USED)
+            tenancy->is_idle = said[i] == SAYS_IDLE;
+    tenancy->has_stopped_sending = length == 0;
+    return length > 0;
+}
+
+static struct tenancy *largest_idle(struct regions *regions)
 {
     struct tenancy *largest = NULL;
-    pthread_mutex_lock(&regions->lock);
-    for (struct tenancy *tenancy = regions->tenancies; tenancy < regions->tenancies + regions->tenancy_count; tenancy++)
-        if (tenancy->is_evictable && tenancy->is_redeemed && tenancy->region && tenancy->region->references == 1 &&
-            (!largest || tenancy->region->size_bytes > largest->region->size_bytes))
+    for (struct tenancy *tenancy = regions->tenancies; tenancy < regions->tenancies + regions->tenancy_count;
+         tenancy++) {
+        if (!tenancy->is_evictable || !tenancy->is_redeemed || !tenancy->region || tenancy->region->references > 1 ||
+            (largest && tenancy->region->size_bytes <= largest->region->size_bytes))
+            continue;
+        hear(tenancy);
+        if (tenancy->is_idle)
             largest = tenancy;
-    if (largest) {
-        blob_release(largest->region);
-        largest->region = NULL;
-        shutdown(largest->descriptor, SHUT_RDWR);
     }
+    return largest;
+}
+
+/* The caller may be taking the region back just now. Once nothing more can be sent, either that has been heard, or its
+   send fails; so a caller whose send succeeded keeps the contents. */
+static bool evict(struct tenancy *tenancy)
+{
+    shutdown(tenancy->descriptor, SHUT_RD);
+    while (hear(tenancy))
+        continue;
+    if (!tenancy->is_idle)
+        return false;
+    region_discard(tenancy->region);
+    tenancy->region = NULL;
+    shutdown(tenancy->descriptor, SHUT_RDWR);
+    return true;
+}
+
+bool regions_evict_one(struct regions *regions)
+{
+    struct tenancy *tenancy;
+    pthread_mutex_lock(&regions->lock);
+    while ((tenancy = largest_idle(regions)) && !evict(tenancy))
+        continue;
     pthread_mutex_unlock(&regions->lock);
-    return largest != NULL;
+    return tenancy != NULL;
 }
 
 void regions_drop_old_pins(struct regions *regions, const struct region_pinner *pinner)
@@ -147,12 +187,10 @@ static int list_tenancy_events(const struct regions *regions, struct pollfd *eve
     return regions->tenancy_count;
 }
 
-/* What a caller sends is read and dropped: left unread, a descriptor in it could keep its own connection open. */
 static bool is_still_held(struct tenancy *tenancy, int events)
 {
-    char dropped[4096];
     if (events & POLLIN)
-        tenancy->has_stopped_sending = recv(tenancy->descriptor, dropped, sizeof dropped, 0) == 0;
+        hear(tenancy);
     return tenancy->is_redeemed ? !(events & (POLLHUP | POLLERR)) : clock_now_ms() < tenancy->expires_ms;
 }
 

@@ -34,7 +34,7 @@ bool regions_add(struct regions *regions, const struct region_order *order, stru
 /* A reference, or NULL with not_found. */
 struct blob *regions_find(struct regions *regions, const char *id, struct error *err);
 
-/* Ends an evictable region that no job is using, and takes it off the budget. False if there is none. */
+/* Ends an evictable region that neither a job nor its caller is using, and frees its pages. False if there is none. */
 bool regions_evict_one(struct regions *regions);
 
 void regions_drop_old_pins(struct regions *regions, const struct region_pinner *pinner);

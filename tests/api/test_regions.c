@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -85,18 +86,33 @@ TEST(silent_connections_keep_nobody_out_and_unused_tickets_expire)
         close(silent[i]);
 }
 
+static bool say(const struct region *region, const char *word)
+{
+    return send(region->connection, word, 1, MSG_NOSIGNAL) == 1;
+}
+
 TEST(regions_count_against_memory_and_evictable_ones_give_way)
 {
     struct daemon *daemon = DAEMON(.flags = LIST("--memory", "8M"));
     expect_error(ask_for(daemon, "8388609"), 413, "too_large", "memory");
     struct region *firm = region_open(daemon, 5 << 20, ""),
                   *spare = region_open(daemon, 2 << 20, ", 'evictable': true");
-    spare->data[0] = 7;
+    memset(spare->data, 7, spare->size_bytes);
     expect_status(add_one(daemon, spare->id), 200);
     await_idle(daemon);
+    /* The caller may not have read its result yet, or may be filling in the next operands. */
+    expect_error(ask_for(daemon, "2000000"), 429, "overloaded", "memory");
+    assert_true(say(spare, "i") && say(spare, "u") && say(firm, "i"));
+    expect_error(ask_for(daemon, "2000000"), 429, "overloaded", "memory");
+    assert_int_equal(spare->data[0], 7);
+
+    assert_true(say(spare, "i"));
     expect_status(http_put(daemon, "/v1/matrices/w", npy_encode(tensor_zeros(F32, SHAPE(1 << 19)))), 201);
     assert_int_equal(recv(spare->connection, &(char){0}, 1, 0), 0);
-    assert_int_equal(spare->data[0], 7);
+    assert_false(say(spare, "u"));
+    struct stat file;
+    WAIT_UNTIL(fstat(spare->descriptor, &file) == 0 && file.st_blocks == 0);
+    assert_int_equal(spare->data[0], 0);
     expect_error(add_one(daemon, spare->id), 404, "not_found", "region");
     expect_error(ask_for(daemon, "4000000"), 429, "overloaded", "memory");
     expect_status(add_one(daemon, firm->id), 200);

@@ -1,8 +1,10 @@
 """The Python client with a daemon on its host. The daemon takes only tiny bodies, so large arrays must be shared."""
 
+import contextlib
 import gc
 import multiprocessing
 import pickle
+import re
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -192,6 +194,28 @@ def test_a_restart_or_an_eviction_costs_only_new_regions(tmp_path):
             large = random_array((2_200_000,))
             for caller in (client, other, client):
                 np.testing.assert_array_equal(caller.add(large, 1), large + 1)
+
+
+def resident_region_bytes():
+    with open("/proc/self/smaps") as maps:
+        return sum(int(size) << 10 for size in re.findall(r"matmuld-region.*?^Rss: +(\d+)", maps.read(), re.S | re.M))
+
+
+def test_idle_clients_hold_no_more_than_memory_and_keep_their_results():
+    gc.collect()
+    before = resident_region_bytes()
+    large = random_array((2_200_000,))
+    with running_daemon("--memory", "64M") as address, contextlib.ExitStack() as stack:
+        clients = [stack.enter_context(Client(address, "")) for _ in range(8)]
+        results = [client.add(large, number) for number, client in enumerate(clients)]
+        assert resident_region_bytes() - before > large.nbytes
+        deadline = time.monotonic() + PATIENCE_S
+        while resident_region_bytes() - before > 64 << 20:
+            assert time.monotonic() < deadline
+            time.sleep(0.01)
+        for number, client in enumerate(clients):
+            np.testing.assert_array_equal(results[number], large + number)
+            np.testing.assert_array_equal(client.add(large, 9), large + 9)
 
 
 def test_a_daemon_whose_socket_is_out_of_reach_is_asked_once(monkeypatch):

@@ -164,10 +164,39 @@ TEST(a_repeated_call_is_one_request_and_a_dry_run_gives_no_array)
     expect_text(reply->body, "shape");
 }
 
+/* Each client's regions take over a third of the memory, and no array fits in a body. */
+TEST(idle_clients_give_way_and_come_back)
+{
+    struct daemon *daemon = DAEMON(.flags = LIST("--max-body", "16K", "--memory", "16M"));
+    struct product product = large_product();
+    struct matmul_call call = call_of(product, NULL);
+    /* By columns, c is the transpose of the product. */
+    struct product plain = {.a = product.a, .b = product.b, .sample_count = product.sample_count};
+    struct matmul_gemm gemm = {MATMUL_F32,
+                               .m = N,
+                               .n = M,
+                               .k = K,
+                               .alpha = {1},
+                               .a = {plain.b->bytes.data, N},
+                               .b = {plain.a->bytes.data, K},
+                               .c_leading = N};
+    struct matmul_client *clients[4] = {0};
+    for (int turn = 0; turn < 8; turn++) {
+        struct matmul_client *client = clients[turn % 4] = turn < 4 ? client_of(daemon->url, NULL) : clients[turn % 4];
+        struct matmul_reply *reply = new_reply();
+        struct tensor *c = tensor_zeros(F32, SHAPE(M, N));
+        gemm.c = c->bytes.data;
+        expect_ok(client, matmul_compute(client, &call, reply) && matmul_gemm(client, &gemm, new_reply()));
+        expect_computed(product, tensor_of(reply->result));
+        expect_computed(plain, c);
+    }
+}
+
 int main(void)
 {
     return RUN_TESTS(cmocka_unit_test(results_are_the_same_files_either_way),
                      cmocka_unit_test(a_result_is_the_callers_own_and_its_memory_is_reused_once_freed),
-                     cmocka_unit_test(out_may_be_any_memory), cmocka_unit_test(a_stored_operand_may_grow_during_a_call),
+                     cmocka_unit_test(out_may_be_any_memory), cmocka_unit_test(idle_clients_give_way_and_come_back),
+                     cmocka_unit_test(a_stored_operand_may_grow_during_a_call),
                      cmocka_unit_test(a_repeated_call_is_one_request_and_a_dry_run_gives_no_array));
 }

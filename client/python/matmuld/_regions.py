@@ -74,6 +74,12 @@ class Region(mmap.mmap):
         events.register(self._connection, select.POLLIN)
         return not events.poll(0)
 
+    def say_idle(self, is_idle: bool) -> bool:
+        """The daemon may take an idle region's pages. False if it has ended the region, or is about to."""
+        with contextlib.suppress(OSError):
+            return self.is_shared() and self._connection.send(b"i" if is_idle else b"u", socket.MSG_NOSIGNAL) == 1
+        return False
+
 
 def region_of(array: object) -> Region | None:
     while array is not None and not isinstance(array, Region):
@@ -127,7 +133,7 @@ class RegionPool:
     def _take(self, size_bytes: int) -> Region | None:
         with contextlib.suppress(IndexError):
             region = self._idle.pop()
-            if size_bytes <= len(region) and region.is_shared():
+            if size_bytes <= len(region) and region.say_idle(False):
                 return region
             region.end()
             # Sizes that creep upward would otherwise make a new region for each call.
@@ -154,5 +160,7 @@ class RegionPool:
                 region.filled_s = time.monotonic()
             elif time.monotonic() > region.filled_s + _OVERSIZED_S:
                 region.end()
-            if region.end.alive:
+            if region.say_idle(True):
                 self._idle.append(region)
+            else:
+                region.end()

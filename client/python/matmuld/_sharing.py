@@ -110,7 +110,7 @@ class Sharing:
         if out is not None and not request.gives_one_array:
             raise TypeError("out cannot be used with store or top_k")
         if self._is_worth_sharing(request):
-            # The daemon may have evicted a region meanwhile, or a balancer may have chosen another daemon. And regions
+            # The daemon may have restarted meanwhile, or a balancer may have chosen another daemon. And regions
             # that are larger than this call needs may have left too little memory.
             with contextlib.suppress(_NotShared, NotFound, TooLarge), contextlib.ExitStack() as borrowed:
                 return self._send_shared(request, borrowed)
