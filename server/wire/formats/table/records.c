@@ -13,8 +13,8 @@ struct text records_take_line(struct records *records)
 {
     struct text line = text_take_bytes(&records->rest, strcspn(records->rest.at, "\r\n"));
     /* Python's csv module may end a line with \r\r\n. */
-    records->rest.at += text_starts_with(records->rest, "\r\r\n") ? 2 : text_starts_with(records->rest, "\r\n");
-    text_take_bytes(&records->rest, 1);
+    if (!text_take(&records->rest, "\n") && !text_take(&records->rest, "\r\n") && !text_take(&records->rest, "\r\r\n"))
+        text_take(&records->rest, "\r");
     records->line++;
     return line;
 }
@@ -42,8 +42,10 @@ static bool is_comment(struct records records)
 bool records_seek(struct records *records)
 {
     for (; !text_is_empty(records->rest); records_take_line(records)) {
-        char first = records->rest.at[strspn(records->rest.at, records->delimiter == '\t' ? " " : " \t")];
-        if (first == '#' ? !is_comment(*records) : first && first != '\r' && first != '\n')
+        const char *at = records->rest.at;
+        while (*at == ' ' || (*at == '\t' && records->delimiter != '\t'))
+            at++;
+        if (*at == '#' ? !is_comment(*records) : *at && *at != '\r' && *at != '\n')
             return true;
     }
     return false;
