@@ -3,8 +3,7 @@
 FUZZ_BUILD := $(BUILD)/fuzz
 FUZZ_NAMES := $(patsubst tests/fuzz/fuzz_%.c,%,$(sort $(wildcard tests/fuzz/fuzz_*.c)))
 FUZZ_SANITIZE := -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all
-FUZZ_SOURCES := $(filter server/wire/% server/array/% server/graph/%,$(SERVER_SOURCES)) tests/fuzz/harness.c \
-	tests/unit/decoding.c $(addprefix server/base/,blob.c error.c list.c number.cpp)
+FUZZ_HELPERS := $(BUILD)/obj/tests/fuzz/harness.o $(BUILD)/obj/tests/unit/decoding.o
 FUZZ_RUNS := 40000
 fuzz-csv fuzz-archives: FUZZ_RUNS := 15000
 FUZZ_LENGTH = $(if $(FUZZ_SECONDS),-max_total_time=$(FUZZ_SECONDS),-seed=1 -runs=$(FUZZ_RUNS))
@@ -14,7 +13,13 @@ CI_PACKAGES += clang libclang-rt-dev
 
 .PHONY: fuzz fuzzers $(FUZZ_NAMES:%=fuzz-%)
 
-$(BUILD)/fuzz_%: $(BUILD)/obj/tests/fuzz/fuzz_%.o $(patsubst %,$(BUILD)/obj/%.o,$(basename $(FUZZ_SOURCES)))
+# The parsers reach the operations, and those the planner, but nothing that needs a device or a socket.
+$(BUILD)/fuzzed.a: $(filter $(foreach folder,base array graph launch check recipes plan ops request wire, \
+		$(BUILD)/obj/server/$(folder)/%),$(SERVER_OBJECTS))
+	@rm -f $@
+	@$(AR) qcs $@ $^
+
+$(BUILD)/fuzz_%: $(BUILD)/obj/tests/fuzz/fuzz_%.o $(FUZZ_HELPERS) $(BUILD)/fuzzed.a
 	$(LINK) -fsanitize=fuzzer -o $@ $^ $(WIRE_LIBS) -lm
 
 fuzzers:

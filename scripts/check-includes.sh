@@ -25,13 +25,13 @@ only_in() {
 }
 
 # Each folder may use those before it. The three at the top use only what they name.
-order=(base array graph launch recipes plan check memory store opencl device engine)
+order=(base array graph launch check recipes plan ops request memory store opencl device engine)
 for ((i = 0; i < ${#order[@]}; i++)); do
     may_include "${order[@]:i:1}" "${order[@]:0:i}"
 done
-may_include wire base array graph
-may_include http base array graph launch memory store engine wire
-may_include tune base array graph launch recipes plan check opencl device
+may_include wire base array graph ops request
+may_include http base array graph launch ops request memory store engine wire
+may_include tune base array graph launch recipes plan check ops opencl device
 only_in http microhttpd
 only_in wire cjson
 only_in wire/formats 'csv|zip|zlib'

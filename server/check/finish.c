@@ -1,6 +1,7 @@
 /*
- * The twin was rounded before the activation, and may have been summed in another order, so a reply that differs from
- * it is only a suspect. The worst suspect of each part of the result is recomputed, and held to the documented bound.
+ * The linear output was rounded before the activation, and may have been summed in another order, so a reply that
+ * differs from it is only a suspect. The worst suspect of each part of the result is recomputed, and held to the
+ * documented bound.
  */
 #include "check/finish.h"
 
@@ -15,7 +16,8 @@ enum { PART_COUNT = 16 };
 
 struct suspect {
     double score;
-    int64_t index, reply_index; /* in the twin; and in the reply, of the element itself or of one that it should beat */
+    int64_t index,
+        reply_index; /* in the linear output; and in the reply, of the element itself or of one that it should beat */
     bool is_left_out;
 };
 
@@ -23,14 +25,14 @@ struct finish {
     struct reference *reference;
     const struct verification *verification;
     struct view reply;
-    struct sheet twin, values; /* each as one row */
+    struct sheet linear, values; /* each as one row */
     int64_t part_size;
     struct suspect suspects[PART_COUNT];
 };
 
-int64_t finish_workspace_bytes(const struct problem *twin)
+int64_t finish_workspace_bytes(const struct problem *problem)
 {
-    return twin->result.rank ? divide_up(twin->result.shape[twin->result.rank - 1], 8) : 0;
+    return problem->result.rank ? divide_up(problem->result.shape[problem->result.rank - 1], 8) : 0;
 }
 
 static struct sheet row_of(const struct reference *reference, const void *data, int64_t count)
@@ -94,16 +96,16 @@ static double mean_size(const struct strip *strip, int length)
 static void compare_activations(struct finish *finish)
 {
     const struct bound *bound = &finish->reference->bound;
-    int64_t count = finish->twin.directions[1].size;
+    int64_t count = finish->linear.directions[1].size;
     for (int64_t first = 0; first < count && !reference_is_stopped(finish->reference); first += STRIP_LENGTH) {
         int length = strip_length(count, first);
         struct strip products, values;
-        sheet_read(&finish->twin, 1, 0, first, length, &products);
+        sheet_read(&finish->linear, 1, 0, first, length, &products);
         sheet_read(&finish->values, 1, 0, first, length, &values);
         double typical = mean_size(&products, length);
         struct suspect worst = {0};
         for (int i = 0; i < length; i++) {
-            double product = real_at(&finish->twin, &products, first, i);
+            double product = real_at(&finish->linear, &products, first, i);
             double score = discrepancy(bound, product, activation_of(bound->activation, product),
                                        real_at(&finish->values, &values, first, i), typical);
             if (score > worst.score)
@@ -121,7 +123,7 @@ static bool is_marked(const uint8_t *marks, int64_t at)
 /* The indices must be distinct and in range, and the values in order, whatever the products are. */
 static bool check_winners(const struct finish *finish, int64_t row, int64_t length, uint8_t *marks, struct error *err)
 {
-    const int64_t *indices = finish->verification->finished_indices, top_k = finish->verification->finished->top_k;
+    const int64_t *indices = finish->verification->indices, top_k = finish->verification->problem->top_k;
     for (int64_t at = row * top_k; at < (row + 1) * top_k && !reference_is_stopped(finish->reference); at++) {
         if (indices[at] < 0 || indices[at] >= length || is_marked(marks, indices[at]))
             return error_set(err, ERROR_VERIFICATION_FAILED, "index %s of the result is %" PRId64 ", which is %s",
@@ -139,7 +141,7 @@ static bool check_winners(const struct finish *finish, int64_t row, int64_t leng
 static void compare_element(struct finish *finish, struct suspect candidate, double typical)
 {
     const struct bound *bound = &finish->reference->bound;
-    struct scalar product = element(&finish->twin, candidate.index), expected = product;
+    struct scalar product = element(&finish->linear, candidate.index), expected = product;
     struct scalar found = element(&finish->values, candidate.reply_index);
     expected.re = activation_of(bound->activation, product.re);
     int order = compare(expected, found);
@@ -153,7 +155,7 @@ static void compare_element(struct finish *finish, struct suspect candidate, dou
 static void compare_row(struct finish *finish, int64_t row, int64_t length, const uint8_t *marks)
 {
     const struct reference *reference = finish->reference;
-    const int64_t *indices = finish->verification->finished_indices, top_k = finish->verification->finished->top_k;
+    const int64_t *indices = finish->verification->indices, top_k = finish->verification->problem->top_k;
     int64_t last = (row + 1) * top_k - 1;
     double threshold = element(&finish->values, last).re, typical = 0;
     /* No activation gives more than relu does, so most products are seen to lose without one. */
@@ -161,7 +163,7 @@ static void compare_row(struct finish *finish, int64_t row, int64_t length, cons
     for (int64_t first = 0; first < length && !reference_is_stopped(reference); first += STRIP_LENGTH) {
         int count = strip_length(length, first);
         struct strip products;
-        sheet_read(&finish->twin, 1, 0, row * length + first, count, &products);
+        sheet_read(&finish->linear, 1, 0, row * length + first, count, &products);
         bool is_integer = reference->arithmetic == ARITHMETIC_INTEGER;
         typical = first == 0 && !is_integer ? mean_size(&products, count) : typical;
         for (int i = 0; i < count; i++) {
@@ -176,10 +178,10 @@ static void compare_row(struct finish *finish, int64_t row, int64_t length, cons
 
 static bool compare_top_k(struct finish *finish, uint8_t *marks, struct error *err)
 {
-    const struct problem *twin = finish->reference->problem;
-    int64_t length = twin->result.shape[twin->result.rank - 1], rows = finish->twin.directions[1].size / length;
+    const struct problem *problem = finish->reference->problem;
+    int64_t length = problem->result.shape[problem->result.rank - 1], rows = finish->linear.directions[1].size / length;
     for (int64_t row = 0; row < rows && !reference_is_stopped(finish->reference); row++) {
-        memset(marks, 0, (size_t)finish_workspace_bytes(twin));
+        memset(marks, 0, (size_t)finish_workspace_bytes(problem));
         if (!check_winners(finish, row, length, marks, err))
             return false;
         compare_row(finish, row, length, marks);
@@ -217,12 +219,12 @@ bool finish_check(struct reference *reference, const struct verification *verifi
                   struct error *err)
 {
     int64_t count = view_element_count(&reference->problem->result);
-    struct finish finish = {reference, verification, problem_reply_view(verification->finished),
-                            .twin = row_of(reference, verification->result, count),
+    struct finish finish = {reference, verification, verification->problem->outputs[OUTPUT_RESULT].view,
+                            .linear = row_of(reference, verification->linear, count),
                             .part_size = divide_up(count, PART_COUNT)};
-    finish.values = row_of(reference, verification->finished_values, view_element_count(&finish.reply));
-    reference->bound.activation = verification->finished->activation;
-    if (verification->finished->top_k == 0)
+    finish.values = row_of(reference, verification->result, view_element_count(&finish.reply));
+    reference->bound.activation = verification->problem->activation;
+    if (verification->problem->top_k == 0)
         compare_activations(&finish);
     else if (!compare_top_k(&finish, workspace, err))
         return false;

@@ -18,8 +18,9 @@ bool overflow_check(const struct graph *graph, struct error *err)
 {
     for (const struct problem *problem = graph->problems; problem < graph->problems + graph->problem_count; problem++) {
         const struct step *step = &graph->steps[problem->step];
-        bool is_whole = problem->is_twin || problem->result_value == step->result;
-        if (step->is_unsigned && is_whole && !check_result(&graph->values[problem->result_value].view, err))
+        int whole = problem->outputs[problem_writes(problem, OUTPUT_LINEAR) ? OUTPUT_LINEAR : OUTPUT_RESULT].value;
+        if (step->is_unsigned && problem->outputs[OUTPUT_RESULT].value == step->result &&
+            !check_result(&graph->values[whole].view, err))
             return graph_blame(graph, problem->step, err);
     }
     return true;

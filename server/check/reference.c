@@ -25,11 +25,6 @@ static void operand_init(struct sheet *sheet, const struct reference *reference,
                problem_dtype_for(reference->problem, operand), access->conj);
 }
 
-static enum tensor addend_of(const struct problem *problem)
-{
-    return problem->is_sum ? TENSOR_B : TENSOR_C;
-}
-
 static const struct axes *own_axes(const struct problem *problem, int side)
 {
     return side == TENSOR_A ? &problem->a_only : &problem->b_only;
@@ -99,11 +94,11 @@ void reference_init(struct reference *reference, const struct verification *veri
         reference->lines[1] = problem->outer;
     else
         sort_axes(reference);
-    operand_init(&reference->addend, reference, verification, (enum operand)addend_of(problem));
+    operand_init(&reference->addend, reference, verification, OPERAND_C);
     sheet_init(&reference->result, reference, verification->result, problem->out_dtype, problem->out_dtype, false);
     reference->result.reading.least_normal = 0;
     for (int side = 0; side < 2; side++) {
-        direction_add_axes(&reference->addend.directions[side], &reference->lines[side], addend_of(problem));
+        direction_add_axes(&reference->addend.directions[side], &reference->lines[side], TENSOR_C);
         direction_add_axes(&reference->result.directions[side], &reference->lines[side], TENSOR_OUT);
         factor_init(reference, verification, side);
         if (own_sum_strips(reference, side) && verification->workspace)
@@ -167,7 +162,7 @@ void reference_select_matrix(struct reference *reference, int64_t matrix)
     for (int i = reference->batch.count - 1; i >= 0; matrix /= reference->batch.at[i--].extent)
         for (int tensor = 0; tensor < TENSOR_COUNT; tensor++)
             origins[tensor] += matrix % reference->batch.at[i].extent * reference->batch.at[i].strides[tensor];
-    reference->addend.origin = origins[addend_of(reference->problem)];
+    reference->addend.origin = origins[TENSOR_C];
     reference->result.origin = origins[TENSOR_OUT];
     for (int side = 0; side < 2; side++) {
         (reference->own_sums[side] ? reference->unsummed : reference->factors)[side].origin = origins[side];
@@ -179,7 +174,7 @@ void reference_select_matrix(struct reference *reference, int64_t matrix)
 static void multiply_elements(const struct reference *reference, int64_t first, int length, struct strip *products)
 {
     sheet_read(&reference->factors[0], TERMS, 0, first, length, products);
-    if (reference->problem->is_sum)
+    if (!reference->problem->operands[OPERAND_B].is_read)
         return;
     struct strip factors;
     sheet_read(&reference->factors[1], TERMS, 0, first, length, &factors);

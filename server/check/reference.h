@@ -15,7 +15,7 @@ struct reference {
     struct bound bound;
     bool is_elementwise; /* nothing is summed, so all is one row, along which the factors' TERMS run too */
     struct sheet factors[2];
-    struct sheet addend, result; /* by a's lines and b's. The addend is c, or a sum's b */
+    struct sheet addend, result; /* by a's lines and b's. The addend is c */
     struct axes batch, lines[2];
     int64_t matrix;            /* the current one of the batch */
     struct sheet unsummed[2];  /* of a factor with axes of its own: by its elements, and those axes */

@@ -25,7 +25,7 @@ int64_t verify_workspace_bytes(const struct problem *problem)
     struct reference reference;
     reference_init(&reference, &(struct verification){.problem = problem});
     return saturating_add(saturating_mul(workspace_strips(&reference), sizeof(struct strip)),
-                          problem->is_twin ? finish_workspace_bytes(problem) : 0);
+                          problem_is_linear(problem) ? 0 : finish_workspace_bytes(problem));
 }
 
 static bool check_matrices(struct reference *reference, const struct verification *verification, bool recomputes_all,
@@ -49,10 +49,15 @@ bool verify_result(const struct verification *verification, struct error *err)
 {
     if (view_element_count(&verification->problem->result) == 0)
         return true;
+    struct problem product = *verification->problem;
+    struct verification linear = *verification;
+    product.activation = ACTIVATION_NONE;
+    linear.problem = &product;
+    linear.result = verification->linear ? verification->linear : verification->result;
     struct reference reference;
-    reference_init(&reference, verification);
-    bool passed = check_matrices(&reference, verification, is_thin(&reference), err) &&
-                  (!verification->finished ||
+    reference_init(&reference, &linear);
+    bool passed = check_matrices(&reference, &linear, is_thin(&reference), err) &&
+                  (!verification->linear ||
                    finish_check(&reference, verification,
                                 (struct strip *)verification->workspace + workspace_strips(&reference), err));
     /* Sums that were cut short are wrong through no fault of the device's. */

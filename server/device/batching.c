@@ -6,6 +6,7 @@
 #include "base/arith.h"
 #include "device/bindings.h"
 #include "opencl/programs.h"
+#include "recipes/recipe.h"
 
 enum {
     MAX_TASKS = 64,
@@ -19,7 +20,7 @@ enum {
 /* A plain solution's first buffers are its inputs, and then its one output. */
 static int output_of(const struct task *task)
 {
-    return task->solution->products[0].gemm.out.buffer;
+    return task->solution->uses[0].gemm.out.buffer;
 }
 
 /* A stored matrix is the same for the whole batch. Each task has a slot in the other buffers. */
@@ -32,8 +33,8 @@ static int64_t slot_bytes(const struct task *task, int index)
 static bool can_lead(const struct task *task)
 {
     const struct solution *solution = task->solution;
-    if (!solution || !solution->is_plain || !solution->last_recipe->batchable ||
-        solution->products[0].gemm.batch != 1 || task_status(task) || task->memory_failures > 0 || task->is_overdue)
+    if (!solution || !solution->is_plain || !recipe_of(solution->uses[0].kernel)->batchable ||
+        solution->uses[0].gemm.batch != 1 || task_status(task) || task->memory_failures > 0 || task->is_overdue)
         return false;
     for (int i = 0; i <= output_of(task); i++) {
         const struct plan_buffer *buffer = &task->plan->buffers[i];
@@ -61,12 +62,12 @@ static void plan_batch(struct plan *plan, const struct task *leader, int count, 
         int64_t size_bytes = count * slot_bytes(leader, i);
         plan_value_buffer(plan, own->role, i, size_bytes ? range_of_bytes(0, size_bytes) : own->range);
     }
-    struct gemm gemm = leader->solution->products[0].gemm;
+    struct gemm gemm = leader->solution->uses[0].gemm;
     gemm.batch = count;
     struct matrix *matrices[] = {&gemm.a, &gemm.b, &gemm.c, &gemm.out};
     for (size_t i = 0; i < COUNT_OF(matrices); i++)
         matrices[i]->batch_stride = slot_bytes(leader, matrices[i]->buffer) / (int64_t)dtype_size(matrices[i]->dtype);
-    const struct recipe *recipe = leader->solution->last_recipe;
+    const struct recipe *recipe = recipe_of(leader->solution->uses[0].kernel);
     plan->piece_s = count * leader->solution->estimate_s;
     recipe->emit(recipe, &gemm, caps, plan);
 }

@@ -2,7 +2,6 @@
    thread. A run that finds the context being rebuilt fails as unavailable. */
 #pragma once
 
-#include "check/self_test.h"
 #include "device/device.h"
 
 struct direct_run {
@@ -23,5 +22,5 @@ bool direct_run(struct device *device, struct direct_run *direct, struct error *
 /* For self-tests on this device. */
 struct plan_runner direct_runner(struct device *device);
 
-/* As self_test_recipe(). */
+/* The recipe's self-test, in the variant of `like`. */
 bool direct_self_test(struct device *device, const struct recipe *recipe, const struct gemm *like, struct error *err);

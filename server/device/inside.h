@@ -39,8 +39,7 @@ struct device {
     struct context *context;
     bool restores_recipes;
     int next_likely;
-    struct error failure;                                     /* of the last attempt to open and test it */
-    bool has_faulted[RECIPE_MAX_COUNT][DTYPE_COMPUTABLE_END]; /* in the last self-test */
+    struct error failure; /* of the last attempt to open and test it */
     _Atomic double preparing_since_ms;
 };
 

@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "device/preparation.h"
-#include "plan/likely.h"
+#include "ops/likely.h"
 
 enum {
     TRIM_MS = 250,

@@ -5,8 +5,7 @@
 #include "device/direct.h"
 #include "device/rates.h"
 #include "opencl/programs.h"
-#include "plan/likely.h"
-#include "recipes/tuning.h"
+#include "ops/likely.h"
 
 enum verdict {
     VERDICT_READY,
@@ -33,15 +32,11 @@ void preparation_close(struct device *device)
     pool_submit(device->compiler, &device->close_errand, close_context, device);
 }
 
-/* What was withdrawn while the whole device was failing says nothing about the recipes. */
+/* What was withdrawn while the whole device was failing says nothing about the kernels. */
 static void restore_recipes(struct device *device)
 {
-    struct target tuned;
-    target_init(&tuned, &device->handle.caps);
-    tuning_apply(&tuned, device->settings.tuning_file);
-    for (int recipe = 0; recipe < RECIPE_MAX_COUNT; recipe++)
-        for (int dtype = 0; dtype < DTYPE_COMPUTABLE_END; dtype++)
-            device->target.speed[recipe][dtype] = tuned.speed[recipe][dtype];
+    for (struct kernel_record *record = device->target.records; record->kernel; record++)
+        record->withdrawn = 0;
     plan_cache_clear(&device->plans);
 }
 
@@ -67,99 +62,56 @@ void preparation_open(struct device *device, bool restores_recipes)
     pool_submit(device->compiler, &device->open_errand, open_context, device);
 }
 
-static void withdraw(struct device *device, const struct product *product, const struct error *reason)
-{
-    const struct recipe *recipe = recipe_at(product->recipe);
-    log_warning("the %s kernel %s is withdrawn for %s on %s: %s", family_name(recipe->family), recipe->name,
-                dtype_name(product->gemm.dtype), device->handle.caps.name, reason->detail);
-    device->target.speed[product->recipe][product->gemm.dtype] = 0;
-    self_tests_forget_recipe(&device->self_tests, product->recipe);
-}
-
-static bool build_and_test(struct device *device, const struct plan *plan, const struct product *product,
+static bool build_and_test(struct device *device, const struct plan *plan, const struct kernel_use *use,
                            struct error *err)
 {
-    return programs_build(device->context, plan->programs + product->first_program,
-                          product->end_program - product->first_program, err) &&
-           (self_tests_have_product(&device->self_tests, product) ||
-            (direct_self_test(device, recipe_at(product->recipe), &product->gemm, err) &&
-             self_tests_add_product(&device->self_tests, product, err)));
+    return programs_build(device->context, plan->programs + use->first_program, use->end_program - use->first_program,
+                          err) &&
+           (self_tests_have(&device->self_tests, use) ||
+            (use->kernel->self_test(direct_runner(device), use, err) && self_tests_add(&device->self_tests, use, err)));
 }
 
-static enum verdict prepare_product(struct device *device, const struct plan *plan, const struct product *product,
-                                    struct error *err)
+static enum verdict prepare_use(struct device *device, const struct plan *plan, const struct kernel_use *use,
+                                struct error *err)
 {
-    bool *has_faulted = &device->has_faulted[product->recipe][product->gemm.dtype];
-    if (device->target.speed[product->recipe][product->gemm.dtype] == 0)
+    const struct kernel *kernel = use->kernel;
+    struct kernel_record *record = target_record(&device->target, kernel);
+    unsigned dtype_bit = DTYPE_BIT(use->dtype);
+    if (record->withdrawn & dtype_bit)
         return VERDICT_WITHDRAWN;
-    if (build_and_test(device, plan, product, err)) {
-        *has_faulted = false;
+    if (build_and_test(device, plan, use, err)) {
+        record->faulted &= ~dtype_bit;
         return VERDICT_READY;
     }
     if (err->code == ERROR_OVERLOADED || err->code == ERROR_STORE_FULL || err->code == ERROR_UNAVAILABLE)
         return err->code == ERROR_UNAVAILABLE ? VERDICT_FAULT : VERDICT_REFUSED;
-    /* A failed call may be the device's doing, so the recipe gets one more try on a fresh context. */
+    if (kernel->is_essential) {
+        error_format(err, ERROR_DEVICE_ERROR, "the %s kernel for %s did not pass its self-test on %s: %s", kernel->name,
+                     dtype_name(use->dtype), device->handle.caps.name, err->detail);
+        return VERDICT_REFUSED;
+    }
+    /* A failed call may be the device's doing, so the kernel gets one more try on a fresh context. */
     bool is_fault = err->code == ERROR_DEVICE_ERROR;
-    if (!is_fault || *has_faulted)
-        withdraw(device, product, err);
-    *has_faulted |= is_fault;
+    if (!is_fault || record->faulted & dtype_bit) {
+        log_warning("the %s kernel %s is withdrawn for %s on %s: %s", family_name(kernel->family), kernel->name,
+                    dtype_name(use->dtype), device->handle.caps.name, err->detail);
+        record->withdrawn |= dtype_bit;
+        self_tests_forget(&device->self_tests, kernel);
+    }
+    record->faulted |= is_fault ? dtype_bit : 0;
     return is_fault ? VERDICT_FAULT : VERDICT_WITHDRAWN;
-}
-
-/* Nothing can stand in for most routines, so one that fails costs the task, and is tested again for the next. */
-static bool test_routine(struct device *device, enum routine routine, enum dtype dtype, struct error *err)
-{
-    struct error cause;
-    if (self_test_routine(direct_runner(device), &device->target, routine, dtype, &cause)) {
-        self_tests_add_routine(&device->self_tests, routine, dtype);
-        return true;
-    }
-    bool is_passing =
-        cause.code == ERROR_OVERLOADED || cause.code == ERROR_STORE_FULL || cause.code == ERROR_UNAVAILABLE;
-    return error_set(err, is_passing ? cause.code : ERROR_DEVICE_ERROR,
-                     "the %s kernel for %s did not pass its self-test on %s: %s", routine_name(routine),
-                     dtype_name(dtype), device->handle.caps.name, cause.detail);
-}
-
-static enum verdict prepare_shortcuts(struct device *device, const struct solution *solution, struct error *err)
-{
-    for (enum routine routine = ROUTINE_SCREEN; routine < ROUTINE_COUNT; routine++) {
-        for (enum dtype dtype = DTYPE_F16; dtype < DTYPE_COMPUTABLE_END; dtype++) {
-            if (!(self_tests_lacking(&device->self_tests, solution, routine) & DTYPE_BIT(dtype)))
-                continue;
-            if (device->target.are_shortcuts_withdrawn)
-                return VERDICT_WITHDRAWN;
-            if (test_routine(device, routine, dtype, err))
-                continue;
-            if (err->code != ERROR_DEVICE_ERROR)
-                return err->code == ERROR_UNAVAILABLE ? VERDICT_FAULT : VERDICT_REFUSED;
-            log_warning("%s; it is withdrawn", err->detail);
-            device->target.are_shortcuts_withdrawn = true;
-            plan_cache_clear(&device->plans);
-            return VERDICT_WITHDRAWN;
-        }
-    }
-    return VERDICT_READY;
 }
 
 static enum verdict prepare_solution(struct device *device, const struct solution *solution, struct error *err)
 {
-    for (int i = 0; i < solution->product_count; i++) {
-        enum verdict verdict = prepare_product(device, &solution->plan, &solution->products[i], err);
+    for (int i = 0; i < solution->use_count; i++) {
+        enum verdict verdict = prepare_use(device, &solution->plan, &solution->uses[i], err);
         if (verdict != VERDICT_READY) {
             plan_cache_clear(&device->plans);
             return verdict;
         }
     }
-    enum verdict shortcuts = prepare_shortcuts(device, solution, err);
-    if (shortcuts != VERDICT_READY)
-        return shortcuts;
-    bool is_ready = programs_build(device->context, solution->plan.programs, solution->plan.program_count, err);
-    for (enum routine routine = 0; routine < ROUTINE_COUNT; routine++)
-        for (enum dtype dtype = DTYPE_F16; is_ready && dtype < DTYPE_COMPUTABLE_END; dtype++)
-            if (self_tests_lacking(&device->self_tests, solution, routine) & DTYPE_BIT(dtype))
-                is_ready = test_routine(device, routine, dtype, err);
-    if (is_ready)
+    if (programs_build(device->context, solution->plan.programs, solution->plan.program_count, err))
         return VERDICT_READY;
     if (err->code == ERROR_UNSUPPORTED)
         err->code = ERROR_DEVICE_ERROR;

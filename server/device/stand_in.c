@@ -11,7 +11,8 @@ static struct solution *solve_on_tested_recipes(struct device *device, const str
     struct target tested = {.caps = device->target.caps};
     for (int recipe = 0; recipe < recipe_count(); recipe++)
         for (enum dtype dtype = DTYPE_F16; dtype < DTYPE_COMPUTABLE_END; dtype++)
-            if (recipe_at(recipe)->family != FAMILY_NAIVE && self_tests_have_recipe(&device->self_tests, recipe, dtype))
+            if (recipe_at(recipe)->kernel.family != FAMILY_NAIVE &&
+                self_tests_have_any_variant(&device->self_tests, &recipe_at(recipe)->kernel, dtype))
                 tested.speed[recipe][dtype] = device->target.speed[recipe][dtype];
     struct error ignored;
     return planner_solve(planning, &tested, &ignored);

@@ -4,7 +4,6 @@
 
 #include "array/convert.h"
 #include "base/arith.h"
-#include "check/verify_search.h"
 #include "engine/placement.h"
 #include "engine/region_use.h"
 #include "engine/reserve.h"
@@ -47,8 +46,8 @@ static bool check_reply(const struct job *job, struct error *err)
     const struct step *last = graph_last_step(graph);
     const struct view *reply = &graph->values[last->result].view;
     int64_t limit_bytes = job->engine->settings.max_result_bytes;
-    int64_t size_bytes =
-        saturating_add(counted_bytes(reply), last->top_k ? counted_bytes(&graph->values[last->indices].view) : 0);
+    int64_t size_bytes = saturating_add(
+        counted_bytes(reply), last->indices != NO_VALUE ? counted_bytes(&graph->values[last->indices].view) : 0);
     if (!format_check(job->request.format, reply, err))
         return false;
     return size_bytes <= limit_bytes / (format_is_text(job->request.format) ? 4 : 1) ||
@@ -132,10 +131,7 @@ static int64_t workspace_bytes(const struct graph *graph)
 {
     int64_t most_bytes = 0;
     for (int i = 0; i < graph->problem_count && graph->is_verified; i++)
-        if (graph->problems[i].is_search)
-            most_bytes = max_i64(most_bytes, verify_search_workspace_bytes(&graph->problems[i]));
-        else if (problem_is_linear(&graph->problems[i]))
-            most_bytes = max_i64(most_bytes, verify_workspace_bytes(&graph->problems[i]));
+        most_bytes = max_i64(most_bytes, graph->problems[i].operation->verify_workspace_bytes(&graph->problems[i]));
     return most_bytes;
 }
 
@@ -146,18 +142,19 @@ static bool is_written_in_out(const struct job *job, const struct value *value)
 }
 
 /* Unless it was counted as an input. */
-static int64_t out_region_bytes(const struct graph *graph)
+static int64_t out_region_bytes(const struct request *request)
 {
+    const struct graph *graph = &request->graph;
     for (const struct value *value = graph->values; value < graph->values + graph->value_count; value++)
-        if (received_blob(value) == graph->out.blob)
+        if (received_blob(value) == request->out.blob)
             return 0;
-    return graph->out.blob ? (int64_t)graph->out.blob->size_bytes : 0;
+    return request->out.blob ? (int64_t)request->out.blob->size_bytes : 0;
 }
 
 static void count_outputs(struct job *job)
 {
     const struct graph *graph = &job->request.graph;
-    job->held_bytes = saturating_add(job->held_bytes, out_region_bytes(graph));
+    job->held_bytes = saturating_add(job->held_bytes, out_region_bytes(&job->request));
     for (const struct value *value = graph->values; value < graph->values + graph->value_count; value++)
         if (value->is_output && !is_written_in_out(job, value))
             job->held_bytes = saturating_add(job->held_bytes, counted_bytes(&value->view));
@@ -206,13 +203,13 @@ static bool allocate_outputs(struct job *job, struct error *err)
     struct graph *graph = &job->request.graph;
     for (struct value *value = graph->values; value < graph->values + graph->value_count; value++)
         if (is_written_in_out(job, value)
-                ? !(value->view.blob = region_use_open_window(&graph->out, err))
+                ? !(value->view.blob = region_use_open_window(&job->request.out, err))
                 : value->is_output && !view_allocate(&value->view, &job->engine->allocator, err))
             return false;
     const struct step *last = graph_last_step(graph);
     job->outcome.result = graph->values[last->result].view;
-    job->outcome.result.blob = graph->out.blob ? NULL : blob_retain(job->outcome.result.blob);
-    if (last->top_k)
+    job->outcome.result.blob = job->request.out.blob ? NULL : blob_retain(job->outcome.result.blob);
+    if (last->indices != NO_VALUE)
         job->outcome.indices = view_retain(&graph->values[last->indices].view);
     struct blob *reply_space = NULL;
     bool allocated = allocate_unless_empty(job, text_bytes(job), &reply_space, err);

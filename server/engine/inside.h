@@ -41,6 +41,7 @@ struct job {
     struct device *_Atomic device;
     bool is_async, is_accepted;
     bool writes_out; /* its device does, so once it runs it finishes only when that has let go of it */
+    bool may_stream; /* as in struct planning */
     enum job_state stopped_as;
     bool is_committed; /* it is storing its result, so it can no longer be stopped */
     struct job_watcher *watchers;

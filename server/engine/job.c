@@ -34,6 +34,7 @@ struct job *job_create(struct engine *engine, const struct submission *submissio
     job->references = 1;
     job->request = *submission->request;
     submission->request->graph = (struct graph){0};
+    submission->request->out = (struct view){0};
     job->reply_space_bytes = submission->reply_space_bytes;
     job->is_async = job->request.async;
     job->began_ms = submission->began_ms;
@@ -67,6 +68,7 @@ void job_release_work(struct job *job)
         request_release(&job->request);
     else
         graph_release_blobs(&job->request.graph);
+    view_release(&job->request.out);
     blob_release(job->verify_workspace);
     job->verify_workspace = NULL;
 }

@@ -1,7 +1,7 @@
 /* An accepted request, as its caller sees it. Reference-counted; any thread. */
 #pragma once
 
-#include "graph/request.h"
+#include "request/request.h"
 
 enum job_state { JOB_QUEUED, JOB_RUNNING, JOB_DONE, JOB_FAILED, JOB_CANCELLED };
 

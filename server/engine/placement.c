@@ -44,7 +44,7 @@ static void report_no_device(const struct request *request, struct error *err)
 
 static struct planning planning_of(const struct job *job, bool is_frugal)
 {
-    return (struct planning){job->request.graph.problems, job->request.graph.problem_count, is_frugal};
+    return (struct planning){job->request.graph.problems, job->request.graph.problem_count, is_frugal, job->may_stream};
 }
 
 bool placement_is_elsewhere(const struct value *value, const struct device *device)

@@ -14,12 +14,12 @@ static int64_t offset_bytes(const struct view *view)
 
 void region_use_settle_out(struct job *job)
 {
-    struct graph *graph = &job->request.graph;
+    const struct graph *graph = &job->request.graph;
     const struct step *last = graph_last_step(graph);
-    bool only_leaves = graph->out.blob && !graph->is_verified && !last->is_unsigned && !last->store[0];
-    job->writes_out = only_leaves && !graph->reads_out && view_is_contiguous(&graph->out) &&
-                      offset_bytes(&graph->out) % BLOB_ALIGNMENT == 0;
-    graph->problems->may_stream = only_leaves && graph->problem_count == 1;
+    bool only_leaves = job->request.out.blob && !graph->is_verified && !last->is_unsigned && !last->store[0];
+    job->writes_out = only_leaves && !job->request.reads_out && view_is_contiguous(&job->request.out) &&
+                      offset_bytes(&job->request.out) % BLOB_ALIGNMENT == 0;
+    job->may_stream = only_leaves && graph->problem_count == 1;
 }
 
 struct window {
@@ -50,25 +50,24 @@ struct blob *region_use_open_window(const struct view *out, struct error *err)
 
 static bool needs_delivery(const struct job *job)
 {
-    return job->request.graph.out.blob && !job->writes_out;
+    return job->request.out.blob && !job->writes_out;
 }
 
 bool region_use_delivery_is_quick(const struct job *job)
 {
-    return !needs_delivery(job) || view_size_bytes(&job->request.graph.out) <= QUICK_DELIVERY_BYTES;
+    return !needs_delivery(job) || view_size_bytes(&job->request.out) <= QUICK_DELIVERY_BYTES;
 }
 
 void region_use_deliver(struct job *job)
 {
     const struct graph *graph = &job->request.graph;
     if (needs_delivery(job))
-        view_copy(&graph->values[graph_last_step(graph)->result].view, &graph->out);
+        view_copy(&graph->values[graph_last_step(graph)->result].view, &job->request.out);
 }
 
 /* The next region that should be pinned, or NULL. */
 static struct blob *unpinned_region(const struct job *job)
 {
-    const struct graph *graph = &job->request.graph;
     const struct plan *plan = &job->solution->plan;
     if (!device_caps(job->device)->pins_host_memory || device_state(job->device) != DEVICE_READY)
         return NULL;
@@ -76,7 +75,7 @@ static struct blob *unpinned_region(const struct job *job)
     for (int i = 0; i < plan->buffer_count; i++) {
         struct blob *blob = job->task.bindings[i].blob;
         if (blob && blob->destroy == close_window)
-            blob = graph->out.blob;
+            blob = job->request.out.blob;
         if (blob && blob->is_region && plan->buffers[i].size_bytes >= PINNED_TRANSFER_BYTES &&
             !region_is_pinned(blob, &pinner))
             return blob;

@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "check/overflow.h"
-#include "check/verify_search.h"
+#include "check/verify.h"
 #include "engine/admission.h"
 #include "engine/placement.h"
 #include "engine/region_use.h"
@@ -154,24 +154,15 @@ static int conclude_run(struct job *job)
     return fail(job, &task->error);
 }
 
-/* A sum is reported as naive. A product by the elementwise routine is no such fall-back, and says so. */
-static enum family family_without_recipe(const struct job *job)
-{
-    const struct graph *graph = &job->request.graph;
-    const struct problem *last = &graph->problems[graph->problem_count - 1];
-    if (last->is_sum || !last->operands[OPERAND_A].is_read)
-        return FAMILY_NAIVE;
-    return device_caps(job->device)->type == DEVICE_TYPE_CPU ? FAMILY_VECTOR : FAMILY_TILED;
-}
-
 static void describe(struct job *job)
 {
-    const struct recipe *recipe = job->solution->last_recipe;
+    const struct solution *solution = job->solution;
     struct outcome *outcome = &job->outcome;
+    enum family portable = device_caps(job->device)->type == DEVICE_TYPE_CPU ? FAMILY_VECTOR : FAMILY_TILED;
     outcome->device_id = device_id(job->device);
-    outcome->family = recipe ? recipe->family : family_without_recipe(job);
-    outcome->recipe = recipe ? recipe->name : "elementwise";
-    outcome->device_launch = recipe && recipe->device_launch;
+    outcome->family = solution->family ? solution->family : portable;
+    outcome->recipe = solution->reported ? solution->reported->name : "elementwise";
+    outcome->device_launch = solution->is_device_launched;
     outcome->timings_ms[PHASE_COMPILE] = job->task.compile_ms;
     outcome->timings_ms[PHASE_UPLOAD] = job->task.upload_ms;
     outcome->timings_ms[PHASE_KERNEL] = job->task.kernel_ms;
@@ -188,12 +179,19 @@ static bool reads_region(const struct value *values, const struct problem *probl
     return false;
 }
 
+static const void *output_data(const struct value *values, const struct problem *problem, enum output output)
+{
+    return problem_writes(problem, output) ? values[problem->outputs[output].value].view.blob->data : NULL;
+}
+
 /* Each problem is checked on the operands that the device had, so an error shows where it was made. */
 static bool verify_problem(struct job *job, const struct problem *problem, struct error *err)
 {
     const struct value *values = job->request.graph.values;
     struct verification verification = {.problem = problem,
-                                        .result = values[problem->result_value].view.blob->data,
+                                        .result = output_data(values, problem, OUTPUT_RESULT),
+                                        .linear = output_data(values, problem, OUTPUT_LINEAR),
+                                        .indices = output_data(values, problem, OUTPUT_INDICES),
                                         .workspace = job->verify_workspace ? job->verify_workspace->data : NULL,
                                         .seed = strtoull(job->outcome.id + JOB_ID_LENGTH / 2, NULL, 16),
                                         .is_stopped = &job->is_stopped};
@@ -203,14 +201,7 @@ static bool verify_problem(struct job *job, const struct problem *problem, struc
             return false;
         verification.operands[operand] = problem->operands[operand].is_read ? blob->data : NULL;
     }
-    if (problem->is_twin) {
-        const struct problem *finished = verification.finished = problem + 1;
-        verification.finished_values = values[finished->result_value].view.blob->data;
-        if (finished->top_k)
-            verification.finished_indices = values[finished->indices_value].view.blob->data;
-    }
-    if (problem->is_search ? verify_search(&verification, values[problem->indices_value].view.blob->data, err)
-                           : verify_result(&verification, err))
+    if (problem->operation->verify(&verification, err))
         return true;
     if (reads_region(values, problem))
         error_format(err, err->code, "%.400s; or an operand's region changed during the job", err->detail);
@@ -234,8 +225,7 @@ static int check(struct job *job, bool is_worker)
     describe(job);
     job_release_plan(job);
     for (int i = 0; i < graph->problem_count && graph->is_verified && !job->is_stopped; i++)
-        if ((problem_is_linear(&graph->problems[i]) || graph->problems[i].is_search) &&
-            !verify_problem(job, &graph->problems[i], &job->failure)) {
+        if (!verify_problem(job, &graph->problems[i], &job->failure)) {
             graph_blame(graph, graph->problems[i].step, &job->failure);
             return STAGE_REPLY;
         }

@@ -33,35 +33,36 @@ void graph_choose_outputs(struct graph *graph, bool replies_with_data)
 {
     for (struct problem *problem = graph->problems; problem < graph->problems + graph->problem_count; problem++) {
         const struct step *step = &graph->steps[problem->step];
-        bool is_final = problem->result_value == step->result;
+        bool is_final = problem->outputs[OUTPUT_RESULT].value == step->result;
         bool is_replied = is_final && step == graph_last_step(graph), is_stored = is_final && step->store[0];
-        bool is_read = graph->is_verified || step->is_unsigned || (is_replied && replies_with_data) ||
-                       (is_stored && step->ttl_s == 0);
+        bool is_read = step->is_checked || (is_replied && replies_with_data) || (is_stored && step->ttl_s == 0);
         problem->is_output = is_read || is_replied || is_stored;
-        for (int i = 0; i <= (problem->top_k > 0); i++) {
-            struct value *value = &graph->values[i ? problem->indices_value : problem->result_value];
+        for (enum output output = OUTPUT_RESULT; output < OUTPUT_COUNT; output++) {
+            if (!problem_writes(problem, output))
+                continue;
+            struct value *value = &graph->values[problem->outputs[output].value];
             value->is_output = problem->is_output;
             value->stays = problem->is_output && !is_read;
         }
     }
 }
 
-static double total(const struct graph *graph, double (*count)(const struct problem *problem))
+static double total(const struct graph *graph, double complex_parts)
 {
     double sum = 0;
     for (const struct problem *problem = graph->problems; problem < graph->problems + graph->problem_count; problem++)
-        sum += problem->is_twin || problem->is_cast ? 0 : count(problem);
+        sum += problem->operation->count_operations(problem, dtype_is_complex(problem->dtype) ? complex_parts : 1);
     return sum;
 }
 
 double graph_operations(const struct graph *graph)
 {
-    return total(graph, problem_operations);
+    return total(graph, 1);
 }
 
 double graph_flops(const struct graph *graph)
 {
-    return total(graph, problem_flops);
+    return total(graph, 2);
 }
 
 void graph_release_blobs(struct graph *graph)
@@ -72,7 +73,6 @@ void graph_release_blobs(struct graph *graph)
         view_release(&graph->values[i].view);
         view_release(&graph->values[i].source);
     }
-    view_release(&graph->out);
 }
 
 void graph_release(struct graph *graph)

@@ -1,7 +1,7 @@
 /* What a job computes: steps in order, over values. Every route and wire format makes one. Reads no array's data. */
 #pragma once
 
-#include "graph/problem.h"
+#include "graph/operation.h"
 
 enum { GRAPH_MAX_STEPS = 256 };
 
@@ -31,21 +31,13 @@ struct graph {
     int step_count, value_count, problem_count;
     int lowered_count; /* of the steps */
     bool names_steps;  /* in errors, since the caller gave a list of them */
-    /* Set these three before lowering. */
-    bool is_verified;
-    struct view out;       /* in a region, to receive the last result; or absent */
-    bool is_out_shapeless; /* until all is lowered, `out` is then the bytes that the result may take */
-    bool reads_out;        /* it is also some step's c */
+    bool is_verified;  /* set before any step is lowered */
 };
 
 /* Takes over the step's operands, whether it succeeds or not. */
 bool graph_add_step(struct graph *graph, struct step *step, struct error *err);
 
-/* Checks the steps added since the last call, and gives them their values and problems. A step then keeps only those
-   operands that are stored and may have values which its type cannot hold. */
-bool graph_lower(struct graph *graph, struct error *err);
-
-/* Whether that is quick enough for a network thread. */
+/* Whether lowering its steps, in ops/lower.h, is quick enough for a network thread. */
 bool graph_lower_is_quick(const struct graph *graph);
 
 /* Says which step an error is about, if the graph names its steps. Returns false. */
@@ -59,7 +51,7 @@ static inline const struct step *graph_last_step(const struct graph *graph)
     return &graph->steps[graph->step_count - 1];
 }
 
-/* As those of a problem, for what the caller asked. */
+/* The arithmetic that the caller asked for. In flops, one operation on complex numbers counts as several. */
 double graph_operations(const struct graph *graph);
 double graph_flops(const struct graph *graph);
 

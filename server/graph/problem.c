@@ -3,16 +3,6 @@
 #include <stdlib.h>
 
 #include "base/arith.h"
-#include "graph/pairs.h"
-
-bool problem_build(const struct step *step, struct problem *problem, struct error *err)
-{
-    struct network network;
-    if (!network_build(step, &network, err))
-        return false;
-    *problem = pairs_last_problem(&network, 1);
-    return true;
-}
 
 int problem_axes_of(struct problem *problem, enum operand operand, struct axis *axes[PROBLEM_MAX_AXES])
 {
@@ -60,10 +50,10 @@ static double presum_count(const struct problem *problem, enum tensor tensor, co
     return count;
 }
 
-static double operation_count(const struct problem *problem, double parts)
+double problem_count_operations(const struct problem *problem, double parts)
 {
     double outputs = step_count(&problem->outer);
-    if (problem->is_sum || !problem->operands[OPERAND_A].is_read)
+    if (!problem->operands[OPERAND_B].is_read)
         return parts * outputs;
     double additions =
         presum_count(problem, TENSOR_A, &problem->a_only) + presum_count(problem, TENSOR_B, &problem->b_only);
@@ -71,21 +61,13 @@ static double operation_count(const struct problem *problem, double parts)
     return per_product * parts * parts * outputs * step_count(&problem->inner) + parts * additions;
 }
 
-double problem_operations(const struct problem *problem)
+void problem_set_outputs(struct problem *problem)
 {
-    return operation_count(problem, 1);
-}
-
-double problem_flops(const struct problem *problem)
-{
-    return operation_count(problem, dtype_is_complex(problem->dtype) ? 2 : 1);
-}
-
-struct view problem_reply_view(const struct problem *problem)
-{
-    struct view reply = problem->result;
-    if (problem->top_k == 0)
-        return reply;
-    reply.shape[reply.rank - 1] = problem->top_k;
-    return view_contiguous(reply.dtype, reply.rank, reply.shape);
+    struct view result = problem->result;
+    if (problem->top_k) {
+        result.shape[result.rank - 1] = problem->top_k;
+        problem->outputs[OUTPUT_INDICES].view = view_contiguous(DTYPE_I64, result.rank, result.shape);
+        result = view_contiguous(result.dtype, result.rank, result.shape);
+    }
+    problem->outputs[OUTPUT_RESULT].view = result;
 }

@@ -1,4 +1,4 @@
-/* A step lowered to loops over strides. Products, sums and einsums all take this one form. */
+/* One unit of work for the planner: an operation, what it reads and writes, and the loops that say which elements. */
 #pragma once
 
 #include "graph/step.h"
@@ -30,36 +30,46 @@ struct access {
     int64_t offset;
 };
 
+enum output {
+    OUTPUT_RESULT,
+    OUTPUT_INDICES, /* i64, such as the positions that top_k chose */
+    OUTPUT_LINEAR,  /* for the host's checks alone: the result before any activation or top_k */
+    OUTPUT_COUNT
+};
+
 /*
- * A product:  out[outer] = activation(alpha * sum over inner of (sum over a_only of a) * (sum over b_only of b)
- *                                     + beta * c)
- * A sum:      out[outer] = activation(alpha * a + beta * b)
+ * The loops are named for a product, which check/ can compute on the host:
+ *     out[outer] = activation(alpha * sum over inner of (sum over a_only of a) * (sum over b_only of b) + beta * c)
+ * If a is read and b is not, b counts as 1. For other operations the loops only say which elements are read.
  */
 struct problem {
-    bool is_sum, is_search;
-    enum dtype dtype, out_dtype;
-    enum dtype query_dtype; /* of a search: see graph/search.h */
-    enum metric metric;
+    const struct operation *operation;
     struct access operands[OPERAND_COUNT];
-    struct scalar alpha, beta;
+    struct {
+        struct view view; /* row-major, with no blob; absent unless it is written */
+        int value;
+    } outputs[OUTPUT_COUNT];
     struct axes outer;                 /* the result's axes in its own order, so out's strides are row-major */
     struct axes inner, a_only, b_only; /* none when a is never read; an unread operand has zero strides */
-    struct view result;                /* type and shape before top_k; no blob */
+    struct view result;                /* the type and shape that the outer axes span, before top_k; no blob */
+
+    /* As in struct step. */
+    enum dtype dtype, out_dtype, used_as[OPERAND_COUNT];
+    struct scalar alpha, beta, own[OWN_OPTION_MAX];
     enum activation activation;
-    int64_t top_k; /* zero; or, but in a search, at most the extent of the result's last axis */
+    int64_t top_k;
     struct method method;
 
     /* Its place in a graph. */
-    int step, result_value, indices_value;
+    int step;
     bool names_step; /* in errors */
-    bool is_output;
-    bool may_stream; /* it is the whole job, and its result only leaves, for `out`: so it may leave in parts */
-    bool is_cast;    /* of an operand to another type, which does not count as work that the caller asked for */
-    bool is_twin;    /* of the next problem, without its activation and top_k, for verification alone */
+    bool is_output;  /* the host, or a later job, wants what it writes */
 };
 
-/* Checks shapes and lowers a step of two factors. Leaves the values for the graph to name. Safe for any extents. */
-bool problem_build(const struct step *step, struct problem *problem, struct error *err);
+static inline bool problem_writes(const struct problem *problem, enum output output)
+{
+    return view_is_present(&problem->outputs[output].view);
+}
 
 static inline bool problem_is_linear(const struct problem *problem)
 {
@@ -68,8 +78,8 @@ static inline bool problem_is_linear(const struct problem *problem)
 
 static inline enum dtype problem_dtype_for(const struct problem *problem, enum operand operand)
 {
-    if (problem->is_search && operand != OPERAND_B)
-        return operand == OPERAND_A ? problem->query_dtype : problem->operands[operand].dtype;
+    if (problem->used_as[operand])
+        return problem->used_as[operand];
     return operand == OPERAND_C ? problem->out_dtype : problem->dtype;
 }
 
@@ -79,11 +89,16 @@ int problem_axes_of(struct problem *problem, enum operand operand, struct axis *
 /* The product of the extents; saturates at INT64_MAX. */
 int64_t axes_size(const struct axes *axes);
 
-/* 2 for each multiply-add, and 1 for a multiplication or an addition alone. */
-double problem_operations(const struct problem *problem);
+/* An operation's count_operations, for a product: 2 for each multiply-add, and 1 for a multiplication or an addition
+   alone. */
+double problem_count_operations(const struct problem *problem, double parts);
 
-/* The same in real operations, of which one on complex numbers takes several. */
-double problem_flops(const struct problem *problem);
+/* Gives the problem its outputs: `result` itself or, with top_k, the best along its last axis and their indices. */
+void problem_set_outputs(struct problem *problem);
 
-/* The type and shape that the caller receives: the result, cut to top_k. No blob. */
-struct view problem_reply_view(const struct problem *problem);
+/* An access to all of an operand's view, for a step that is being lowered. */
+static inline struct access access_to(const struct step *step, enum operand operand)
+{
+    const struct view *view = &step->operands[operand];
+    return (struct access){.is_read = true, .value = operand, .dtype = view->dtype, .offset = view->offset};
+}

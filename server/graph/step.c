@@ -13,10 +13,14 @@ const char *operand_name(enum operand operand)
     return names[operand];
 }
 
-void step_release_operands(struct step *step)
+bool step_choose_out_dtype(enum dtype dtype, enum dtype asked, enum dtype *out_dtype, struct error *err)
 {
-    for (enum operand operand = OPERAND_A; operand < step_operand_end(step); operand++)
-        view_release(&step->operands[operand]);
+    enum dtype usual = dtype == DTYPE_I8 ? DTYPE_I32 : dtype, widest = dtype_accumulator(dtype);
+    *out_dtype = asked ? asked : usual;
+    return *out_dtype == usual || *out_dtype == widest ||
+           error_set(err, ERROR_BAD_REQUEST,
+                     "out_dtype cannot be %s when the operands are %s, which give %s%s; set dtype to convert them",
+                     dtype_name(*out_dtype), dtype_name(dtype), dtype_name(usual), usual == widest ? "" : " or f32");
 }
 
 bool step_blame(int index, struct error *err)

@@ -68,6 +68,7 @@ bool intake_decoder(struct exchange *exchange, enum decoder_goal goal, struct er
     char accept[HEADER_LIST_MAX + 1];
     struct decoder_setup setup = {
         .goal = goal,
+        .operation = exchange->route->operation,
         .content_type = exchange_header(exchange, MHD_HTTP_HEADER_CONTENT_TYPE),
         .accept = exchange_header_list(exchange, MHD_HTTP_HEADER_ACCEPT, accept),
         .content_length = goal == DECODE_DOWNLOAD ? 0 : exchange->content_length,

@@ -143,7 +143,7 @@ static void describe_result(struct exchange *exchange)
     write_object_start(&writer, NULL);
     write_shape(&writer, "shape", result);
     write_string(&writer, "dtype", dtype_name(result->dtype));
-    write_boolean(&writer, "has_indices", graph_last_step(graph)->top_k > 0);
+    write_boolean(&writer, "has_indices", graph_last_step(graph)->indices != NO_VALUE);
     write_object_end(&writer);
     respond_json(exchange, MHD_HTTP_OK, &writer);
     add_shape_headers(exchange, result);

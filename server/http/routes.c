@@ -4,10 +4,12 @@
 #include <string.h>
 
 #include "base/arith.h"
+#include "ops/table.h"
 #include "wire/text.h"
 
 #define ANY_QUERY .takes_any_query = true
 #define BODY(decoder_goal) .takes_body = true, .goal = (decoder_goal), ANY_QUERY
+#define OPERATION_ROUTE(name) {"POST", "/v1/" #name, route_compute, BODY(DECODE_STEP), .operation = &name##_operation},
 #define PLAIN .takes_body = false
 #define PUBLIC .is_public = true
 #define CONDITIONAL .is_conditional = true
@@ -20,10 +22,7 @@ enum { UNMATCHED, PREFLIGHT, FIRST_WITH_PATH };
 static const struct route routes[] = {
     [UNMATCHED] = {"other", "other", NULL, PLAIN},
     [PREFLIGHT] = {"OPTIONS", "*", route_preflight, PUBLIC, ANY_QUERY},
-    {"POST", "/v1/matmul", route_compute, BODY(DECODE_MATMUL)},
-    {"POST", "/v1/add", route_compute, BODY(DECODE_ADD)},
-    {"POST", "/v1/einsum", route_compute, BODY(DECODE_EINSUM)},
-    {"POST", "/v1/search", route_compute, BODY(DECODE_SEARCH)},
+    FOR_EACH_OPERATION(OPERATION_ROUTE) /* /v1/matmul and the like */
     {"POST", "/v1/regions", route_add_region, BODY(DECODE_REGION)},
     {"POST", "/v1/steps", route_compute, BODY(DECODE_STEPS)},
     {"GET", "/v1/matrices", route_list_matrices, PLAIN},
@@ -46,10 +45,10 @@ static const struct route routes[] = {
     {"GET", "/v2/health/ready", route_inference_ready, HEALTH},
     {"GET", MODEL, route_inference_model, PLAIN},
     {"GET", MODEL "/ready", route_inference_model_ready, PLAIN},
-    {"POST", MODEL "/infer", route_compute, BODY(DECODE_INFERENCE)},
+    {"POST", MODEL "/infer", route_compute, BODY(DECODE_INFERENCE), .operation = &matmul_operation},
     {"GET", MODEL_VERSION, route_inference_model, PLAIN},
     {"GET", MODEL_VERSION "/ready", route_inference_model_ready, PLAIN},
-    {"POST", MODEL_VERSION "/infer", route_compute, BODY(DECODE_INFERENCE)},
+    {"POST", MODEL_VERSION "/infer", route_compute, BODY(DECODE_INFERENCE), .operation = &matmul_operation},
 };
 
 _Static_assert(COUNT_OF(routes) <= METRICS_MAX_ROUTES, "each route has its counters");

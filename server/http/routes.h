@@ -13,9 +13,10 @@ struct route {
     bool is_health_check;
     bool is_conditional; /* takes If-Match and If-None-Match */
     bool takes_body;
-    enum decoder_goal goal; /* with takes_body */
-    bool takes_any_query;   /* because a decoder checks it, or it belongs to the request that a preflight asks about */
-    const char *option;     /* otherwise, the one that the query may hold, or NULL */
+    enum decoder_goal goal;            /* with takes_body */
+    const struct operation *operation; /* if the goal has one */
+    bool takes_any_query; /* because a decoder checks it, or it belongs to the request that a preflight asks about */
+    const char *option;   /* otherwise, the one that the query may hold, or NULL */
 };
 
 /* NULL if there is none. HEAD finds GET's route. Copies what the placeholder matched to `argument`. */

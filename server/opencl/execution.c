@@ -181,7 +181,7 @@ static bool enqueue_launch(struct execution *execution, const struct launch *lau
                            struct error *err)
 {
     struct context *context = execution->setup.context;
-    const struct kernel *kernel = programs_kernel(context, execution->setup.plan, launch, err);
+    const struct compiled_kernel *kernel = programs_kernel(context, execution->setup.plan, launch, err);
     if (!kernel)
         return false;
     size_t global[3], local[3];

@@ -75,7 +75,7 @@ static bool load_kernel(struct probe_run *run, enum dtype dtype, const char *nam
     const struct launch *launch =
         plan_launch(&plan, plan_program(&plan, "kernels/portable/probe.cl", "-DDTYPE=%d", dtype), name);
     bool is_built = plan.incomplete ? error_out_of_memory(err) : programs_build(run->context, plan.programs, 1, err);
-    const struct kernel *kernel = is_built ? programs_kernel(run->context, &plan, launch, err) : NULL;
+    const struct compiled_kernel *kernel = is_built ? programs_kernel(run->context, &plan, launch, err) : NULL;
     plan_release(&plan);
     if (!kernel)
         return false;

@@ -9,7 +9,7 @@
 struct program {
     struct program_spec spec;
     cl_program handle;
-    struct kernel *kernels;
+    struct compiled_kernel *kernels;
     struct program *next;
 };
 
@@ -63,7 +63,7 @@ bool programs_are_built(struct context *context, const struct plan *plan)
     return true;
 }
 
-static bool read_limits(const struct context *context, struct kernel *kernel, struct error *err)
+static bool read_limits(const struct context *context, struct compiled_kernel *kernel, struct error *err)
 {
     size_t max_items = 0, fixed_size[3] = {0};
     cl_ulong local_bytes = 0;
@@ -85,22 +85,22 @@ static bool read_limits(const struct context *context, struct kernel *kernel, st
     return true;
 }
 
-static void destroy_kernel(struct kernel *kernel)
+static void destroy_kernel(struct compiled_kernel *kernel)
 {
     if (kernel->handle)
         clReleaseKernel(kernel->handle);
     free(kernel);
 }
 
-static struct kernel *kernel_of(const struct context *context, struct program *program, const char *name,
-                                struct error *err)
+static struct compiled_kernel *kernel_of(const struct context *context, struct program *program, const char *name,
+                                         struct error *err)
 {
-    for (struct kernel *kernel = program->kernels; kernel; kernel = kernel->next)
+    for (struct compiled_kernel *kernel = program->kernels; kernel; kernel = kernel->next)
         if (strcmp(kernel->name, name) == 0)
             return kernel;
 
     size_t name_bytes = strlen(name) + 1;
-    struct kernel *kernel = calloc(1, sizeof *kernel + name_bytes);
+    struct compiled_kernel *kernel = calloc(1, sizeof *kernel + name_bytes);
     if (!kernel) {
         (void)error_out_of_memory(err);
         return NULL;
@@ -117,8 +117,8 @@ static struct kernel *kernel_of(const struct context *context, struct program *p
     return kernel;
 }
 
-static bool check_limits(const struct device_caps *caps, const struct kernel *kernel, const struct launch *launch,
-                         struct error *err)
+static bool check_limits(const struct device_caps *caps, const struct compiled_kernel *kernel,
+                         const struct launch *launch, struct error *err)
 {
     /* NVIDIA's driver reports 256 items and 48 KiB whatever a kernel was compiled for, and launches more. There the
        self-test shows whether a kernel with a fixed size fits. */
@@ -137,12 +137,12 @@ static bool check_limits(const struct device_caps *caps, const struct kernel *ke
     return true;
 }
 
-struct kernel *programs_kernel(struct context *context, const struct plan *plan, const struct launch *launch,
-                               struct error *err)
+struct compiled_kernel *programs_kernel(struct context *context, const struct plan *plan, const struct launch *launch,
+                                        struct error *err)
 {
     pthread_mutex_lock(&context->lock);
     struct program *program = find_locked(context, &plan->programs[launch->program]);
-    struct kernel *kernel = program ? kernel_of(context, program, launch->kernel, err) : NULL;
+    struct compiled_kernel *kernel = program ? kernel_of(context, program, launch->kernel, err) : NULL;
     pthread_mutex_unlock(&context->lock);
     if (!program)
         error_format(err, ERROR_INTERNAL, "%s was launched before it was built", launch->kernel);
@@ -155,7 +155,7 @@ void programs_release(struct context *context)
         struct program *program = context->programs;
         context->programs = program->next;
         while (program->kernels) {
-            struct kernel *kernel = program->kernels;
+            struct compiled_kernel *kernel = program->kernels;
             program->kernels = kernel->next;
             destroy_kernel(kernel);
         }

@@ -11,17 +11,17 @@ bool programs_build(struct context *context, const struct program_spec *specs, i
 /* Whether every program of the plan is in memory. Quick. */
 bool programs_are_built(struct context *context, const struct plan *plan);
 
-struct kernel {
+struct compiled_kernel {
     void *handle; /* the cl_kernel */
     int64_t max_group_items, local_mem_bytes;
     bool has_fixed_group_size;
-    struct kernel *next;
+    struct compiled_kernel *next;
     char name[];
 };
 
 /* The kernel of one of the plan's launches, once it is known that the launch fits the device's and the compiled
    kernel's limits; device_limit if not. */
-struct kernel *programs_kernel(struct context *context, const struct plan *plan, const struct launch *launch,
-                               struct error *err);
+struct compiled_kernel *programs_kernel(struct context *context, const struct plan *plan, const struct launch *launch,
+                                        struct error *err);
 
 void programs_release(struct context *context);

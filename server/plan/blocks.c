@@ -63,8 +63,8 @@ static bool may_serve(const struct target *target, int number, const struct gemm
     if ((gemm->activation != ACTIVATION_NONE && !recipe->fuses_activation) ||
         ((gemm->a.dtype != gemm->dtype || gemm->b.dtype != gemm->dtype) && !recipe->reads_halves))
         return false;
-    return (family == FAMILY_AUTO || family == recipe->family) && recipe->device_launch == gemm->method.device_launch &&
-           target->speed[number][gemm->dtype] > 0 && recipe_runs_on(recipe, &target->caps, gemm->dtype);
+    return (family == FAMILY_AUTO || family == recipe->kernel.family) &&
+           recipe->device_launch == gemm->method.device_launch && target_has_recipe(target, number, gemm->dtype);
 }
 
 /* Cuts on multiples of 256 or 16 where it can, which keeps tiles whole and rows aligned. */
@@ -127,7 +127,7 @@ static struct cut fit_to_slices(const struct target *target, const struct gemm *
    that nobody has tried. So there it serves only when nothing else can. */
 static bool is_last_resort(const struct target *target, int number, const struct gemm *gemm)
 {
-    return recipe_at(number)->family == FAMILY_NAIVE && target->caps.type != DEVICE_TYPE_CPU &&
+    return recipe_at(number)->kernel.family == FAMILY_NAIVE && target->caps.type != DEVICE_TYPE_CPU &&
            gemm_flops(gemm) > NAIVE_MAX_FLOPS;
 }
 
@@ -200,7 +200,10 @@ static void emit_blocks(struct builder *builder, const struct gemm *gemm, const 
         plan_free_scratch_since(plan, mark);
     }
     struct gemm first = resized(gemm, cut->block);
-    solution_note_product(builder->solution, cut->recipe, &first, first_program);
+    solution_note_use(builder->solution, &(struct kernel_use){&recipe->kernel, first.dtype, gemm_variant(&first), first,
+                                                              first_program, plan->program_count});
+    solution_report(builder->solution, &recipe->kernel);
+    builder->solution->is_device_launched = recipe->device_launch;
 }
 
 bool gemm_fuses_activation(const struct builder *builder, const struct gemm *gemm)

@@ -84,6 +84,11 @@ double builder_end_trial(struct builder *trial, bool was_built)
     return estimate_s;
 }
 
+void builder_use(struct builder *builder, const struct kernel *kernel, enum dtype dtype, uint32_t variant)
+{
+    solution_note_use(builder->solution, &(struct kernel_use){kernel, dtype, .variant = variant});
+}
+
 void builder_spend(struct builder *builder, double seconds)
 {
     if (builder->slice_s > 0 && builder->slice_s + seconds > PLAN_MAX_SLICE_S) {

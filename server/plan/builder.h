@@ -1,7 +1,7 @@
 /* A plan in the making, and the pieces from which the planner builds it. */
 #pragma once
 
-#include "graph/problem.h"
+#include "graph/operation.h"
 #include "plan/solution.h"
 #include "recipes/target.h"
 
@@ -41,6 +41,14 @@ struct place {
     bool is_stored; /* as in struct matrix */
 };
 
+/* A problem's places: those of its operands, and then those of its outputs. */
+enum place_index {
+    PLACE_RESULT = OPERAND_COUNT + OUTPUT_RESULT,
+    PLACE_INDICES = OPERAND_COUNT + OUTPUT_INDICES,
+    PLACE_LINEAR = OPERAND_COUNT + OUTPUT_LINEAR,
+    PLACE_COUNT
+};
+
 /* Appends the axis, unless its extent is 1. */
 void loops_add(struct loops *loops, struct axis axis);
 void loops_add_all(struct loops *loops, const struct loops *more);
@@ -61,6 +69,9 @@ struct builder builder_begin_trial(const struct builder *builder);
 
 /* Its estimate, or INFINITY unless it was built. */
 double builder_end_trial(struct builder *trial, bool was_built);
+
+/* Notes a kernel that the plan launches, so that the device tests it first. See struct kernel_use. */
+void builder_use(struct builder *builder, const struct kernel *kernel, enum dtype dtype, uint32_t variant);
 
 /* Counts work that is about to be appended, first starting a new slice if it would overfill this one. */
 void builder_spend(struct builder *builder, double seconds);
@@ -90,6 +101,8 @@ struct elementwise {
     enum activation activation;
 };
 
+extern const struct kernel elementwise_kernel, conversion_kernel;
+
 void build_elementwise(struct builder *builder, const struct elementwise *elementwise);
 
 /* The tensor's elements in the loops' order, as a dense array of any computable type. */
@@ -109,20 +122,7 @@ bool gemm_cuts_sum(const struct builder *builder, const struct gemm *gemm);
 /* Whether a recipe that applies the gemm's activation itself beats the best that does not, with a pass after it. */
 bool gemm_fuses_activation(const struct builder *builder, const struct gemm *gemm);
 
-/* out[outer] = activation(alpha * sum over inner of a * b + beta * c), with out dense in the order of outer. */
-struct contraction {
-    struct place places[TENSOR_COUNT];
-    struct loops outer, inner;
-    struct scalar alpha, beta;
-    enum activation activation;
-};
-
-/* The axes of a sum, whose order is free, in the one that lets most of them merge. */
-struct loops summed_loops(const struct loops *inner);
-
-/* In the way with the least estimate. */
-bool build_contraction(struct builder *builder, const struct contraction *contraction, struct error *err);
-
-/* A whole problem, whose offsets and strides count within these places. `indices` is top_k's buffer. */
-bool build_problem(struct builder *builder, const struct problem *problem, const struct place given[TENSOR_COUNT],
-                   int indices, struct error *err);
+/* Makes a copy of an operand that is not in the type in which the problem uses it, and points the place and the
+   problem's strides at that. The copy has the axes in the same order in memory, and a broadcast stays one. */
+void build_operand_conversion(struct builder *builder, struct problem *problem, enum operand operand,
+                              struct place *place);

@@ -14,7 +14,7 @@ static size_t problems_bytes(const struct planning *planning)
 /* Stray padding could only cause a miss. */
 static bool is_same(const struct planning *a, const struct planning *b)
 {
-    return a->problem_count == b->problem_count && a->is_frugal == b->is_frugal &&
+    return a->problem_count == b->problem_count && a->is_frugal == b->is_frugal && a->may_stream == b->may_stream &&
            memcmp((const void *)a->problems, (const void *)b->problems, problems_bytes(a)) == 0;
 }
 

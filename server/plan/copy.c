@@ -49,7 +49,7 @@ void build_conversion(struct builder *builder, struct place from, const struct l
                                     .stretch = builder->target->caps.type == DEVICE_TYPE_CPU ? CPU_STRETCH : 1,
                                     .status = plan_status_buffer(plan),
                                     .misfit_status = PLAN_STATUS_MISFIT + builder->step};
-    builder->solution->routine_dtypes[ROUTINE_CONVERT] |= DTYPE_BIT(to.dtype);
+    builder_use(builder, &conversion_kernel, to.dtype, 0);
     int64_t count = loops_size(loops);
     builder_sweep(builder, &(struct sweep){plan_program(plan, "kernels/common/convert.cl", "-DDTYPE=%d", DTYPE_I64),
                                            "convert_elements", divide_up(count, conversion.stretch),
@@ -88,4 +88,20 @@ struct place build_copy(struct builder *builder, struct place from, const struct
     }
     builder->filling = NULL;
     return to;
+}
+
+void build_operand_conversion(struct builder *builder, struct problem *problem, enum operand operand,
+                              struct place *place)
+{
+    if (place->dtype == problem_dtype_for(problem, operand))
+        return;
+    struct axis *axes[PROBLEM_MAX_AXES];
+    int count = problem_axes_of(problem, operand, axes);
+    struct loops loops = {0};
+    for (int i = 0; i < count; i++)
+        loops_add(&loops, (struct axis){axes[i]->extent, {[TENSOR_A] = axes[i]->strides[operand]}});
+    *place = build_copy(builder, *place, &loops, TENSOR_A, problem_dtype_for(problem, operand));
+    loops_make_dense(&loops, TENSOR_A, 1);
+    for (int i = 0; i < count; i++)
+        axes[i]->strides[operand] = loops.at[i].strides[TENSOR_A];
 }

@@ -298,7 +298,7 @@ static void launch_tiles(struct builder *builder, const struct elementwise *elem
                                    .add_arguments = add_dense_arguments, .context = &tiles};
     }
     sweep.item_ns = total_ns(&tiles, caps) / (double)sweep.item_count;
-    builder->solution->routine_dtypes[ROUTINE_ELEMENTWISE] |= DTYPE_BIT(elementwise->out.dtype);
+    builder_use(builder, &elementwise_kernel, elementwise->out.dtype, 0);
     builder_sweep(builder, &sweep);
 }
 

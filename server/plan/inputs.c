@@ -9,7 +9,7 @@ enum {
     /* The bus moves about this much in the time that it takes to begin a run. A stored matrix moves once, so there even
        short gaps are worth leaving out. */
     LEAST_GAP_BYTES = 256,
-    MAX_PITCH_BYTES = INT32_MAX /* NVIDIA's limit for a two-dimensional copy */
+    MAX_PITCH_BYTES = INT32_MAX /* some drivers' limit for a two-dimensional copy */
 };
 
 static int64_t greatest_common_divisor(int64_t a, int64_t b)

@@ -15,7 +15,7 @@ enum {
 
 int panels_cut(const struct problem *whole, int count, struct problem panels[MAX_PANELS])
 {
-    if (whole->top_k || view_size_bytes(&whole->result) < LEAST_RESULT_BYTES)
+    if (problem_writes(whole, OUTPUT_INDICES) || view_size_bytes(&whole->result) < LEAST_RESULT_BYTES)
         return 0;
     const struct axis *axis = &whole->outer.at[0];
     int cut_axis = 0, made = 0;
@@ -28,6 +28,7 @@ int panels_cut(const struct problem *whole, int count, struct problem panels[MAX
         struct problem *panel = &panels[made++];
         *panel = *whole;
         panel->outer.at[0].extent = panel->result.shape[cut_axis] = extent;
+        problem_set_outputs(panel);
         for (enum operand operand = OPERAND_A; operand < OPERAND_COUNT; operand++)
             panel->operands[operand].offset += first * axis->strides[operand];
         first += extent;

@@ -7,6 +7,7 @@
 #include "base/arith.h"
 #include "plan/builder.h"
 #include "plan/inputs.h"
+#include "plan/limits.h"
 #include "plan/panels.h"
 
 struct value_life {
@@ -20,7 +21,10 @@ static int count_values(const struct planning *planning)
 {
     /* A problem's results are the newest values when it is made. */
     const struct problem *last = &planning->problems[planning->problem_count - 1];
-    return 1 + (int)max_i64(last->result_value, last->indices_value);
+    int64_t newest = 0;
+    for (enum output output = OUTPUT_RESULT; output < OUTPUT_COUNT; output++)
+        newest = max_i64(newest, last->outputs[output].value);
+    return 1 + (int)newest;
 }
 
 static void find_lives(const struct planning *planning, struct value_life *lives)
@@ -30,22 +34,22 @@ static void find_lives(const struct planning *planning, struct value_life *lives
         for (const struct access *access = problem->operands; access < problem->operands + OPERAND_COUNT; access++)
             if (access->is_read)
                 lives[access->value].last_use = i;
-        lives[problem->result_value] = (struct value_life){.is_computed = true, .last_use = i};
-        if (problem->top_k)
-            lives[problem->indices_value] = lives[problem->result_value];
+        for (enum output output = OUTPUT_RESULT; output < OUTPUT_COUNT; output++)
+            if (problem_writes(problem, output))
+                lives[problem->outputs[output].value] = (struct value_life){.is_computed = true, .last_use = i};
     }
 }
 
-static int take_result_buffer(struct plan *plan, const struct problem *problem, int value, enum dtype dtype,
-                              struct value_life *lives)
+static struct place place_output(struct plan *plan, const struct problem *problem, enum output output,
+                                 struct value_life *lives)
 {
-    struct view view = problem_reply_view(problem);
-    view.dtype = dtype;
-    int64_t size_bytes = view_size_bytes(&view), offset_bytes = lives[value].written_bytes;
-    lives[value].written_bytes += size_bytes;
-    return lives[value].buffer = problem->is_output ? plan_value_buffer(plan, BUFFER_OUTPUT, value,
-                                                                        range_of_bytes(offset_bytes, size_bytes))
-                                                    : plan_scratch(plan, size_bytes);
+    const struct view *view = &problem->outputs[output].view;
+    int value = problem->outputs[output].value;
+    struct range range = range_of_bytes(lives[value].written_bytes, view_size_bytes(view));
+    lives[value].written_bytes += range.run_bytes;
+    lives[value].buffer =
+        problem->is_output ? plan_value_buffer(plan, BUFFER_OUTPUT, value, range) : plan_scratch(plan, range.run_bytes);
+    return (struct place){.buffer = lives[value].buffer, .dtype = view->dtype};
 }
 
 static void free_if_last_use(struct plan *plan, const struct value_life *life, int index)
@@ -59,8 +63,8 @@ static bool build_in_turn(struct builder *builder, const struct planning *planni
 {
     struct plan *plan = &builder->solution->plan;
     struct problem problem = planning->problems[index];
-    struct place places[TENSOR_COUNT];
-    bool is_panel = problem.may_stream && planning->problem_count > 1;
+    struct place places[PLACE_COUNT] = {0};
+    bool is_panel = planning->may_stream && planning->problem_count > 1;
     if (is_panel) {
         plan_begin_slice(plan);
         builder->slice_s = 0;
@@ -80,22 +84,24 @@ static bool build_in_turn(struct builder *builder, const struct planning *planni
                            .conj = access->conj,
                            .is_stored = is_reused && !planning->is_frugal};
     }
-    places[TENSOR_OUT] =
-        (struct place){.buffer = take_result_buffer(plan, &problem, problem.result_value, problem.out_dtype, lives),
-                       .dtype = problem.out_dtype};
-    int indices =
-        problem.top_k ? take_result_buffer(plan, &problem, problem.indices_value, DTYPE_I64, lives) : NO_BUFFER;
+    for (enum output output = OUTPUT_RESULT; output < OUTPUT_COUNT; output++)
+        if (problem_writes(&problem, output))
+            places[PLACE_RESULT + output] = place_output(plan, &problem, output, lives);
 
     int mark = plan->scratch_taken;
-    if (!build_problem(builder, &problem, places, indices, err))
+    bool is_empty = view_element_count(&problem.outputs[OUTPUT_RESULT].view) == 0;
+    builder->step = problem.step;
+    builder->method = problem.method;
+    if (!limits_check(&problem, builder->target, err) ||
+        !(is_empty || problem.operation->plan(builder, &problem, places, err)))
         return problem.names_step && step_blame(problem.step, err);
     plan_free_scratch_since(plan, mark);
     for (const struct access *access = problem.operands; access < problem.operands + OPERAND_COUNT; access++)
         if (access->is_read)
             free_if_last_use(plan, &lives[access->value], index);
-    free_if_last_use(plan, &lives[problem.result_value], index);
-    if (problem.top_k)
-        free_if_last_use(plan, &lives[problem.indices_value], index);
+    for (enum output output = OUTPUT_RESULT; output < OUTPUT_COUNT; output++)
+        if (problem_writes(&problem, output))
+            free_if_last_use(plan, &lives[problem.outputs[output].value], index);
     return true;
 }
 
@@ -129,8 +135,8 @@ static struct solution *solve(const struct planning *planning, const struct targ
         solution_release(builder.solution);
         return NULL;
     }
-    builder.solution->is_plain =
-        builder.solution->product_count == 1 && builder.piece_count == 1 && planning->problem_count == 1;
+    builder.solution->is_plain = builder.solution->use_count == 1 && builder.solution->uses->gemm.batch > 0 &&
+                                 builder.piece_count == 1 && planning->problem_count == 1;
     return builder.solution;
 }
 
@@ -152,7 +158,8 @@ static int choose_panel_count(const struct problem *whole, const struct target *
     int best_count = 1;
     double best_s = INFINITY, kernels_s;
     for (int count = 1; count <= MAX_PANELS; count *= 2) {
-        const struct planning cut = {.problems = panels, .problem_count = panels_cut(whole, count, panels)};
+        const struct planning cut = {
+            .problems = panels, .problem_count = panels_cut(whole, count, panels), .may_stream = true};
         if (cut.problem_count == 0 || !planner_estimate(&cut, target, &kernels_s, &(struct error){0}))
             break;
         double total_s = panels_estimate_s(whole, cut.problem_count, kernels_s);
@@ -166,11 +173,12 @@ static int choose_panel_count(const struct problem *whole, const struct target *
 
 struct solution *planner_solve(const struct planning *planning, const struct target *target, struct error *err)
 {
-    bool may_cut = planning->problems->may_stream && !planning->is_frugal && !target->caps.shares_host_memory;
+    bool may_cut = planning->may_stream && !planning->is_frugal && !target->caps.shares_host_memory;
     int count = may_cut ? choose_panel_count(planning->problems, target) : 1;
     if (count == 1)
         return solve(planning, target, false, err);
     struct problem panels[MAX_PANELS];
-    const struct planning cut = {.problems = panels, .problem_count = panels_cut(planning->problems, count, panels)};
+    const struct planning cut = {
+        .problems = panels, .problem_count = panels_cut(planning->problems, count, panels), .may_stream = true};
     return solve(&cut, target, false, err);
 }

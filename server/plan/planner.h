@@ -8,7 +8,8 @@
 struct planning {
     const struct problem *problems; /* a value that none of them computes is an input */
     int problem_count;
-    bool is_frugal; /* derives nothing to keep, which takes less memory where a product is cut into blocks */
+    bool is_frugal;  /* derives nothing to keep, which takes less memory where a product is cut into blocks */
+    bool may_stream; /* there is one problem, and its result only goes to a caller's memory, so it may leave in parts */
 };
 
 /* The time that planner_solve() would estimate, without making the launches; fails as it does when no recipe serves. */

@@ -4,13 +4,6 @@
 
 #include "base/list.h"
 
-const char *routine_name(enum routine routine)
-{
-    static const char *const names[] = {"elementwise", "conversion",      "top_k",
-                                        "search",      "search-screened", "wgmma-sift"};
-    return names[routine < ROUTINE_SIFT ? routine : ROUTINE_SIFT];
-}
-
 struct solution *solution_create(void)
 {
     struct solution *solution = malloc(sizeof *solution);
@@ -32,21 +25,26 @@ void solution_release(struct solution *solution)
     if (!solution || --solution->references > 0)
         return;
     plan_release(&solution->plan);
-    free(solution->products);
+    free(solution->uses);
     free(solution);
 }
 
-void solution_note_product(struct solution *solution, int recipe, const struct gemm *gemm, int first_program)
+void solution_note_use(struct solution *solution, const struct kernel_use *use)
 {
-    solution->last_recipe = recipe_at(recipe);
-    int end_program = solution->plan.program_count;
-    for (int i = 0; i < solution->product_count && first_program == end_program; i++)
-        if (solution->products[i].recipe == recipe && gemm_variant(&solution->products[i].gemm) == gemm_variant(gemm))
+    for (int i = 0; i < solution->use_count && use->first_program == use->end_program; i++)
+        if (kernel_uses_match(&solution->uses[i], use))
             return;
-    if (LIST_MAKE_ROOM(&solution->products, solution->product_count))
-        solution->products[solution->product_count++] = (struct product){recipe, *gemm, first_program, end_program};
+    if (LIST_MAKE_ROOM(&solution->uses, solution->use_count))
+        solution->uses[solution->use_count++] = *use;
     else
         solution->plan.incomplete = true;
+}
+
+void solution_report(struct solution *solution, const struct kernel *kernel)
+{
+    solution->reported = kernel;
+    solution->family = kernel->family;
+    solution->is_device_launched = false;
 }
 
 int64_t solution_bytes(const struct solution *solution)

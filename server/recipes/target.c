@@ -2,20 +2,46 @@
 
 void target_init(struct target *target, const struct device_caps *caps)
 {
-    target->caps = *caps;
-    atomic_init(&target->are_shortcuts_withdrawn, false);
+    *target = (struct target){.caps = *caps};
     for (int number = 0; number < RECIPE_MAX_COUNT; number++)
         for (int dtype = 0; dtype < DTYPE_COMPUTABLE_END; dtype++)
             atomic_init(&target->speed[number][dtype], 1);
 }
 
+static int find_record(const struct target *target, const struct kernel *kernel)
+{
+    int index = 0;
+    while (target->records[index].kernel && target->records[index].kernel != kernel)
+        index++;
+    return index;
+}
+
+struct kernel_record *target_record(struct target *target, const struct kernel *kernel)
+{
+    struct kernel_record *record = &target->records[find_record(target, kernel)];
+    record->kernel = kernel;
+    return record;
+}
+
+bool target_has_kernel(const struct target *target, const struct kernel *kernel, enum dtype dtype)
+{
+    const struct kernel_record *record = &target->records[find_record(target, kernel)];
+    return !(record->kernel == kernel && record->withdrawn & DTYPE_BIT(dtype)) &&
+           kernel_runs_on(kernel, &target->caps, dtype);
+}
+
+bool target_has_recipe(const struct target *target, int number, enum dtype dtype)
+{
+    const struct recipe *recipe = recipe_at(number);
+    return target->speed[number][dtype] > 0 && (target->caps.has_device_queue || !recipe->device_launch) &&
+           target_has_kernel(target, &recipe->kernel, dtype);
+}
+
 bool target_serves(const struct target *target, enum family family, enum dtype dtype)
 {
-    for (int number = 0, count = recipe_count(); number < count; number++) {
-        const struct recipe *recipe = recipe_at(number);
-        if ((family == FAMILY_AUTO || recipe->family == family) && target->speed[number][dtype] > 0 &&
-            recipe_runs_on(recipe, &target->caps, dtype))
+    for (int number = 0, count = recipe_count(); number < count; number++)
+        if ((family == FAMILY_AUTO || recipe_at(number)->kernel.family == family) &&
+            target_has_recipe(target, number, dtype))
             return true;
-    }
     return false;
 }

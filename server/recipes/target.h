@@ -1,20 +1,35 @@
-/* A device as the planner sees it: its limits, and how well each recipe does there. */
+/* A device as the planner sees it: its limits, and how well each kernel does there. */
 #pragma once
 
 #include <stdatomic.h>
 
 #include "recipes/recipe.h"
 
+/* Room for every recipe and every other kernel. */
+enum { TARGET_MAX_KERNELS = RECIPE_MAX_COUNT + 32 };
+
 struct target {
     struct device_caps caps;
     /* Measured speed over estimated speed, by recipe number and type; estimates are divided by it.
-       1 when untuned, and 0 for a recipe that has been withdrawn. */
+       1 when untuned, and 0 where the tuning table rules the recipe out. */
     _Atomic float speed[RECIPE_MAX_COUNT][DTYPE_COMPUTABLE_END];
-    atomic_bool are_shortcuts_withdrawn; /* the routines that screen or sift a search's scores */
+    /* The kernels that have had trouble, up to the first NULL. Any thread reads these, and one adds to them. */
+    struct kernel_record {
+        const struct kernel *_Atomic kernel;
+        atomic_uint withdrawn; /* DTYPE_BITs */
+        unsigned faulted;      /* those in which an OpenCL call failed during its last self-test */
+    } records[TARGET_MAX_KERNELS];
 };
 
-/* Every speed 1. */
+/* Every speed 1, and nothing withdrawn. */
 void target_init(struct target *target, const struct device_caps *caps);
 
-/* Whether the family, or with FAMILY_AUTO any, has a recipe for this type that runs here and is not withdrawn. */
+/* Adds the record if there is none. */
+struct kernel_record *target_record(struct target *target, const struct kernel *kernel);
+
+/* Whether it runs here in this type, and is not withdrawn. */
+bool target_has_kernel(const struct target *target, const struct kernel *kernel, enum dtype dtype);
+bool target_has_recipe(const struct target *target, int number, enum dtype dtype);
+
+/* Whether the family, or with FAMILY_AUTO any, has such a recipe. */
 bool target_serves(const struct target *target, enum family family, enum dtype dtype);

@@ -129,7 +129,7 @@ static bool read_factor(struct tuning_parser *parser, const char *key, const cha
         return error_set(err, ERROR_BAD_REQUEST, "line %d: %s must be a number, 0 or more, not '%s'", parser->line, key,
                          value);
     for (int recipe = 0; recipe < recipe_count(); recipe++) {
-        const char *name = recipe_at(recipe)->name;
+        const char *name = recipe_at(recipe)->kernel.name;
         if (strlen(name) == (size_t)(dot - key) && strncasecmp(name, key, strlen(name)) == 0)
             parser->section.factors[recipe][dtype] = (struct tuning_factor){speed, SCOPE_DEFAULT};
     }

@@ -1,7 +1,7 @@
 /* The folder in which lasting matrices are kept, each as NAME.npy. Any thread, but one at a time for each name. */
 #pragma once
 
-#include "graph/request.h"
+#include "request/request.h"
 #include "store/foreign.h"
 
 struct data_dir;

@@ -1,8 +1,8 @@
 /* Stored matrices: immutable versions by name, in memory and optionally as .npy files. Any thread. */
 #pragma once
 
-#include "graph/request.h"
 #include "memory/memory.h"
+#include "request/request.h"
 
 struct store;
 

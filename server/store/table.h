@@ -1,7 +1,7 @@
 /* The store's entries in order of name, and the room that they take. The store's lock guards all of it. */
 #pragma once
 
-#include "graph/request.h"
+#include "request/request.h"
 #include "store/foreign.h"
 
 /* Exists while it has a matrix, a claim or a writer. */

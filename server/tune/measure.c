@@ -16,7 +16,7 @@ static bool find_gemm(struct measurement *measurement, const struct device_caps 
     if (!recipe_runs_on(recipe, caps, dtype) || recipe->tuning_shape.k == 0)
         return false;
     /* A CPU runs the GPUs' family only on request, and would take minutes over its shapes. */
-    if (caps->type == DEVICE_TYPE_CPU && recipe->family == FAMILY_TILED)
+    if (caps->type == DEVICE_TYPE_CPU && recipe->kernel.family == FAMILY_TILED)
         return false;
     for (size_t i = 0; i < COUNT_OF(precisions); i++) {
         for (int transposes = 0; transposes < 4; transposes++) {
@@ -24,7 +24,7 @@ static bool find_gemm(struct measurement *measurement, const struct device_caps 
             *gemm = gemm_dense(dtype, dtype == DTYPE_I8 ? DTYPE_I32 : dtype, recipe->tuning_shape, transposes & 2,
                                transposes & 1);
             gemm->method = (struct method){
-                .precision = precisions[i], .family = recipe->family, .device_launch = recipe->device_launch};
+                .precision = precisions[i], .family = recipe->kernel.family, .device_launch = recipe->device_launch};
             measurement->estimate_ms = recipe->estimate_s(recipe, gemm, caps) * 1e3;
             if (isfinite(measurement->estimate_ms))
                 return true;

@@ -6,8 +6,8 @@
 
 #include "base/arith.h"
 #include "base/random.h"
-#include "check/gemm_problem.h"
 #include "check/reference.h"
+#include "recipes/gemm_problem.h"
 
 enum { MAX_MATRICES = 4, MAX_STRIPS = 8, REFERENCE_TERMS = 64 << 20 /* multiply-adds to spend on the probes */ };
 

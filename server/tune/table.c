@@ -16,7 +16,7 @@ static void write_factor(FILE *out, const struct measurement *measurement)
     const struct gemm *gemm = &measurement->gemm;
     const struct error *failure = &measurement->failure;
     char key[80];
-    (void)snprintf(key, sizeof key, "%s.%s", measurement->recipe->name, dtype_name(gemm->dtype));
+    (void)snprintf(key, sizeof key, "%s.%s", measurement->recipe->kernel.name, dtype_name(gemm->dtype));
     if (failure->code != ERROR_NONE) {
         /* Only a wrong result withdraws a recipe for good: a lack of memory, say, may pass. */
         (void)fprintf(

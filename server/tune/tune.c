@@ -40,7 +40,8 @@ static int measure_all(struct tuner *tuner, struct device *device)
     for (int i = 0; i < tuner->count; i++) {
         struct measurement *measurement = &tuner->measurements[i];
         char item[96];
-        (void)snprintf(item, sizeof item, "%s in %s", measurement->recipe->name, dtype_name(measurement->gemm.dtype));
+        (void)snprintf(item, sizeof item, "%s in %s", measurement->recipe->kernel.name,
+                       dtype_name(measurement->gemm.dtype));
         progress_show(&progress, i, tuner->count, item);
         measurement_take(device, measurement, &tuner->sample);
         progress_clear(&progress);

@@ -61,7 +61,7 @@ static bool choose_body(struct decoder *decoder, const struct decoder_setup *set
 struct decoder *decoder_create(const struct decoder_setup *setup, struct error *err)
 {
     struct decoder *decoder =
-        calloc(1, sizeof *decoder + (size_t)draft_source_count(setup->goal) * sizeof *decoder->sources);
+        calloc(1, sizeof *decoder + (size_t)draft_source_count(setup->operation) * sizeof *decoder->sources);
     if (!decoder) {
         (void)error_out_of_memory(err);
         return NULL;

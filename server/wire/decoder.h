@@ -2,15 +2,12 @@
  */
 #pragma once
 
-#include "graph/request.h"
+#include "request/request.h"
 #include "wire/formats/named_arrays.h"
 #include "wire/inference.h"
 
 enum decoder_goal {
-    DECODE_MATMUL,
-    DECODE_ADD,
-    DECODE_EINSUM,
-    DECODE_SEARCH,
+    DECODE_STEP, /* one operation, on its own route */
     DECODE_STEPS,
     DECODE_MATRIX,   /* a PUT or an append: one array, given as operands[OPERAND_A] with dtype and ttl_s */
     DECODE_DOWNLOAD, /* a GET of a matrix: format and rows */
@@ -24,6 +21,7 @@ typedef bool blob_grower(struct allocator *allocator, struct blob **blob, size_t
 /* The strings need only last for decoder_create(). */
 struct decoder_setup {
     enum decoder_goal goal;
+    const struct operation *operation; /* for DECODE_STEP and DECODE_INFERENCE */
     const char *content_type, *accept; /* NULL when absent */
     int64_t content_length;            /* -1 when unknown */
     int64_t inference_header_length;   /* -1 when absent */

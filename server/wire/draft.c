@@ -1,21 +1,20 @@
 /* Collects options and operands from any body format, and guards the body's limits. */
 #include "wire/draft.h"
 
-#include "graph/einsum.h"
-
 /* A longer buffer grows in place and by an eighth, so that it takes little more memory than its text. */
 enum { LONG_BUFFER_BYTES = 64 * 1024 };
 
-int draft_source_count(enum decoder_goal goal)
+int draft_source_count(const struct operation *operation)
 {
-    return goal == DECODE_EINSUM ? OPERAND_SLOTS : OPERAND_COUNT;
+    return operation && operation->count_factors ? OPERAND_SLOTS : OPERAND_COUNT;
 }
 
 void draft_init(struct draft *draft, const struct decoder_setup *setup, struct source *sources)
 {
     draft->sources = sources;
-    draft->source_count = draft_source_count(setup->goal);
-    draft->goal = setup->goal;
+    draft->source_count = draft_source_count(setup->operation);
+    draft->goal = draft->options.goal = setup->goal;
+    draft->options.operation = setup->operation;
     draft->allocator = setup->allocator;
     draft->grow = setup->grow;
     draft->matrices = setup->matrices;
@@ -24,7 +23,7 @@ void draft_init(struct draft *draft, const struct decoder_setup *setup, struct s
     draft->sources[OPERAND_A].label = setup->goal == DECODE_MATRIX ? "matrix" : "a";
     draft->sources[OPERAND_B].label = "b";
     draft->out.label = "out";
-    draft->sources[OPERAND_C].label = setup->goal == DECODE_SEARCH ? "mask" : "c";
+    draft->sources[OPERAND_C].label = setup->operation ? setup->operation->c_name : NULL;
     for (int i = OPERAND_COUNT; i < draft->source_count; i++)
         draft->sources[i].label = operand_name(i);
 }
@@ -41,20 +40,25 @@ void draft_release(struct draft *draft)
 }
 
 /* Of those that have names. */
-static int operand_count(enum decoder_goal goal)
+static int operand_count(const struct draft *draft)
 {
-    if (goal == DECODE_STEPS || goal == DECODE_REGION)
-        return 0;
-    if (goal == DECODE_MATRIX)
-        return 1;
-    return goal == DECODE_ADD ? 2 : OPERAND_COUNT;
+    const struct operation *operation = draft->options.operation;
+    return operation ? 2 + (operation->c_name != NULL) : draft->goal == DECODE_MATRIX;
+}
+
+bool draft_count_factors(const struct draft *draft, int *count, struct error *err)
+{
+    const struct options *options = &draft->options;
+    *count = 2;
+    return !options->operation->count_factors ||
+           options->operation->count_factors(options->given[OPTION_OWN] ? options->own_text : NULL, count, err);
 }
 
 struct source *draft_source(struct draft *draft, struct text key)
 {
     if (draft->goal == DECODE_MATRIX || draft->goal == DECODE_DOWNLOAD)
         return NULL;
-    for (int i = 0; i < operand_count(draft->goal); i++)
+    for (int i = 0; i < operand_count(draft); i++)
         if (text_is(key, draft->sources[i].label))
             return &draft->sources[i];
     return NULL;
@@ -62,10 +66,10 @@ struct source *draft_source(struct draft *draft, struct text key)
 
 struct source *draft_next_source(struct draft *draft)
 {
-    int count = operand_count(draft->goal), factor_count = count < 2 ? count : 2;
-    /* An equation that cannot be read is reported later. */
-    if (draft->options.given[OPTION_EQUATION])
-        (void)einsum_count_operands(draft->options.equation, &factor_count, &(struct error){0});
+    int count = operand_count(draft), factor_count = count < 2 ? count : 2;
+    /* An option that does not tell is reported later. */
+    if (draft->options.operation)
+        (void)draft_count_factors(draft, &factor_count, &(struct error){0});
     for (int i = 0; i < factor_count; i++)
         if (draft->sources[factor_operand(i)].kind == SOURCE_ABSENT)
             return &draft->sources[factor_operand(i)];
@@ -74,7 +78,7 @@ struct source *draft_next_source(struct draft *draft)
 
 static bool is_operands(const struct draft *draft, struct text key)
 {
-    return draft->goal == DECODE_EINSUM && text_is(key, "operands");
+    return draft->source_count > OPERAND_COUNT && text_is(key, "operands");
 }
 
 static bool is_steps(const struct draft *draft, struct text key)
@@ -82,13 +86,13 @@ static bool is_steps(const struct draft *draft, struct text key)
     return draft->goal == DECODE_STEPS && text_is(key, "steps");
 }
 
-/* The equation may come later, so one that is too many for it becomes c only when the step is settled. */
+/* The option that counts the factors may come later, so one too many becomes c only when the step is settled. */
 static bool next_listed(struct draft *draft, struct source **source, struct error *err)
 {
     if (draft->listed_count == OPERAND_SLOTS)
-        return error_set(err, ERROR_BAD_REQUEST, "there are more than the limit of %d operands", EINSUM_MAX_OPERANDS);
+        return error_set(err, ERROR_BAD_REQUEST, "there are more than the limit of %d operands", MAX_FACTORS);
     int factor = draft->listed_count++;
-    *source = &draft->sources[factor < EINSUM_MAX_OPERANDS ? factor_operand(factor) : OPERAND_C];
+    *source = &draft->sources[factor < MAX_FACTORS ? factor_operand(factor) : OPERAND_C];
     return (*source)->kind == SOURCE_ABSENT ||
            error_set(err, ERROR_BAD_REQUEST, "%s is given twice: operands lists them all, from the first",
                      (*source)->label);
@@ -107,8 +111,8 @@ bool draft_begin_part(struct draft *draft, struct text name, struct source **sou
         return next_listed(draft, source, err);
     if ((*source = draft_source(draft, name)) || is_steps(draft, name))
         return true;
-    if (draft->goal != DECODE_STEPS || options_apply_to(DECODE_STEPS, name))
-        return options_find(draft->goal, name, &(enum option){0}, err);
+    if (draft->goal != DECODE_STEPS || options_belong_to_job(name))
+        return options_find(&draft->options, name, &(int){0}, err);
     if (text_starts_with(name, "inputs[") && name.end[-1] == ']')
         name = (struct text){name.at + strlen("inputs["), name.end - 1};
     return add_input(draft, name, source, err);
@@ -131,8 +135,8 @@ bool draft_set(struct draft *draft, struct text key, struct text value, enum opt
     if (source)
         return source_set_name(source, value.at ? value : text_of(""), err);
     if (text_is(key, "out"))
-        return options_find(draft->goal, key, &(enum option){0}, err) && draft_set_out_text(draft, value, err);
-    return options_set(&draft->options, draft->goal, key, value, origin, err);
+        return options_find(&draft->options, key, &(int){0}, err) && draft_set_out_text(draft, value, err);
+    return options_set(&draft->options, key, value, origin, err);
 }
 
 static bool set_operands(struct draft *draft, const struct json *json, const cJSON *list, struct error *err)
@@ -175,7 +179,7 @@ bool draft_set_json(struct draft *draft, const struct json *json, const cJSON *m
     if (source)
         return source_set_json(source, json, member, draft->allocator, err);
     if (text_is(key, "out"))
-        return options_find(draft->goal, key, &(enum option){0}, err) && draft_set_out_json(draft, json, member, err);
+        return options_find(&draft->options, key, &(int){0}, err) && draft_set_out_json(draft, json, member, err);
     enum json_kind kind = json_single_kind(json, member);
     struct text value = kind == JSON_OBJECT || kind == JSON_OBJECTS ? text_of("{...}") : json_single_text(json, member);
     return kind == JSON_NULL ||

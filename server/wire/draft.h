@@ -31,8 +31,8 @@ struct draft {
     struct source out;
 };
 
-/* Only an einsum has more than a, b and c, and other requests should not pay for clearing them. */
-int draft_source_count(enum decoder_goal goal);
+/* Few operations take more than a, b and c, and other requests should not pay for clearing the rest. */
+int draft_source_count(const struct operation *operation);
 
 /* For a zeroed draft, and that many zeroed sources that outlive it. */
 void draft_init(struct draft *draft, const struct decoder_setup *setup, struct source *sources);
@@ -40,6 +40,9 @@ void draft_release(struct draft *draft);
 
 /* The operand that a key names on this route, or NULL. */
 struct source *draft_source(struct draft *draft, struct text key);
+
+/* How many factors the operation takes, by the options so far. */
+bool draft_count_factors(const struct draft *draft, int *count, struct error *err);
 
 /* The first operand of this route that has not been given, or NULL. */
 struct source *draft_next_source(struct draft *draft);
@@ -57,8 +60,8 @@ bool draft_set_json(struct draft *draft, const struct json *json, const cJSON *m
 bool draft_set_out_json(struct draft *draft, const struct json *json, const cJSON *value, struct error *err);
 bool draft_set_out_text(struct draft *draft, struct text text, struct error *err);
 
-/* Gives it to the graph, if there is one. */
-bool draft_take_out(struct draft *draft, struct graph *graph, struct error *err);
+/* Gives it to the request, if there is one. */
+bool draft_take_out(struct draft *draft, struct request *request, struct error *err);
 
 /* A whole file of named arrays: the body, or with `part` that one operand. */
 bool draft_read_archive(struct draft *draft, const struct file_format *format, struct text bytes, struct source *part,
@@ -90,7 +93,7 @@ void filler_take(struct filler *filler, struct text *input);
 bool draft_add_step(struct draft *draft, struct graph *graph, struct error *err);
 
 /* The same for each step of a DECODE_STEPS draft, which it also lowers. */
-bool draft_add_listed_steps(struct draft *draft, struct graph *graph, struct error *err);
+bool draft_add_listed_steps(struct draft *draft, struct request *request, struct error *err);
 
 /* Moves it all into the request. */
 bool draft_finish(struct draft *draft, struct request *request, struct error *err);

@@ -32,10 +32,10 @@ bool draft_finish(struct draft *draft, struct request *request, struct error *er
     if (draft->goal == DECODE_REGION)
         return draft->options.given[OPTION_BYTES] ||
                error_set(err, ERROR_BAD_REQUEST, "bytes is missing; give the region's size");
-    if (!draft_take_out(draft, &request->graph, err))
+    if (!draft_take_out(draft, request, err))
         return false;
     if (draft->goal == DECODE_MATRIX)
         return finish_matrix(draft, request, err);
-    return draft->goal == DECODE_STEPS ? draft_add_listed_steps(draft, &request->graph, err)
+    return draft->goal == DECODE_STEPS ? draft_add_listed_steps(draft, request, err)
                                        : draft_add_step(draft, &request->graph, err);
 }

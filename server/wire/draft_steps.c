@@ -1,8 +1,8 @@
 /* A list of steps. Each is drafted as its own route's request would be, and lowered before the next can use it. */
 #include <stdlib.h>
 
-#include "base/arith.h"
 #include "base/list.h"
+#include "ops/table.h"
 #include "wire/draft.h"
 
 struct named_view {
@@ -17,8 +17,8 @@ struct named_views {
 };
 
 struct listing {
-    struct draft *request;
-    struct graph *graph;
+    struct draft *draft; /* of the whole request */
+    struct request *request;
     struct matrix_source matrices; /* that finds them through `stored` */
     struct named_views results;
     struct named_views stored; /* all steps see one version of each, whatever is written meanwhile */
@@ -52,7 +52,7 @@ static void release_views(struct named_views *views)
 static bool find_stored(void *context, const char *name, struct view *view, struct error *err)
 {
     struct listing *listing = context;
-    const struct matrix_source *store = &listing->request->matrices;
+    const struct matrix_source *store = &listing->draft->matrices;
     const struct named_view *known = find_view(&listing->stored, name);
     if (known)
         *view = view_retain(&known->view);
@@ -69,31 +69,33 @@ static void bind_name(const struct listing *listing, struct source *source)
         source->kind = SOURCE_RESULT;
         source->view = result->view;
         source->value = result->value;
-    } else if ((source->input = named_inputs_find(&listing->request->inputs, source->name))) {
+    } else if ((source->input = named_inputs_find(&listing->draft->inputs, source->name))) {
         source->input->is_used = true;
         source->kind = source_is_plain(&source->input->source) ? SOURCE_NUMBERS : SOURCE_BYTES;
     }
 }
 
-static bool read_goal(const struct json *json, const cJSON *object, enum decoder_goal *goal, struct error *err)
+static bool read_operation(const struct json *json, const cJSON *object, const struct operation **operation,
+                           struct error *err)
 {
-    static const char *const ops[] = {
-        [DECODE_MATMUL] = "matmul", [DECODE_ADD] = "add", [DECODE_EINSUM] = "einsum", [DECODE_SEARCH] = "search"};
     if (!cJSON_IsObject(object))
         return error_set(err, ERROR_BAD_REQUEST,
                          "a step must be an object, such as {\"op\": \"add\", \"a\": 1, \"b\": 2}");
     struct text op = json_single_text(json, cJSON_GetObjectItemCaseSensitive(object, "op"));
-    for (*goal = 0; *goal < COUNT_OF(ops); ++*goal)
-        if (text_is_word(op, ops[*goal]))
+    for (int i = 0; (*operation = operation_at(i)); i++)
+        if (text_is_word(op, (*operation)->name))
             return true;
+    char names[128] = "";
+    for (int i = 0; operation_at(i); i++)
+        list_word(names, sizeof names, operation_at(i)->name, !operation_at(i + 1));
     if (text_is_empty(op))
-        return error_set(err, ERROR_BAD_REQUEST, "op is missing; it may be matmul, add, einsum or search");
-    return error_set(err, ERROR_BAD_REQUEST, "op must be matmul, add, einsum or search, not '%.*s'", TEXT_QUOTED(op));
+        return error_set(err, ERROR_BAD_REQUEST, "op is missing; it may be %s", names);
+    return error_set(err, ERROR_BAD_REQUEST, "op must be %s, not '%.*s'", names, TEXT_QUOTED(op));
 }
 
 static bool read_as(const struct listing *listing, const cJSON *member, char as[MATRIX_NAME_MAX + 1], struct error *err)
 {
-    const struct json *json = &listing->request->document;
+    const struct json *json = &listing->draft->document;
     if (as[0])
         return error_set(err, ERROR_BAD_REQUEST, "as is given twice");
     if (json_single_kind(json, member) != JSON_STRING ||
@@ -114,10 +116,10 @@ static bool read_member(const struct listing *listing, struct draft *draft, cons
                error_set(err, ERROR_BAD_REQUEST, "op is given twice");
     if (text_is(key, "as"))
         return cJSON_IsNull(member) || read_as(listing, member, as, err);
-    if (options_apply_to(DECODE_STEPS, key))
+    if (options_belong_to_job(key))
         return error_set(err, ERROR_BAD_REQUEST, "the option '%s' belongs to the request, not to a step",
                          member->string);
-    return draft_set_json(draft, &listing->request->document, member, err);
+    return draft_set_json(draft, &listing->draft->document, member, err);
 }
 
 static bool check_store(const struct graph *graph, const char *name, struct error *err)
@@ -130,8 +132,8 @@ static bool check_store(const struct graph *graph, const char *name, struct erro
 
 static bool draft_step(struct listing *listing, const cJSON *object, char as[MATRIX_NAME_MAX + 1], struct error *err)
 {
-    struct decoder_setup setup = {.allocator = listing->request->allocator, .matrices = listing->matrices};
-    if (!read_goal(&listing->request->document, object, &setup.goal, err))
+    struct decoder_setup setup = {.allocator = listing->draft->allocator, .matrices = listing->matrices};
+    if (!read_operation(&listing->draft->document, object, &setup.operation, err))
         return false;
     struct draft draft = {.is_listed = true};
     struct source sources[OPERAND_SLOTS] = {0};
@@ -142,19 +144,19 @@ static bool draft_step(struct listing *listing, const cJSON *object, char as[MAT
     for (struct source *source = sources; source < sources + draft.source_count; source++)
         if (source->kind == SOURCE_NAME)
             bind_name(listing, source);
-    drafted =
-        drafted && check_store(listing->graph, draft.options.store, err) && draft_add_step(&draft, listing->graph, err);
+    drafted = drafted && check_store(&listing->request->graph, draft.options.store, err) &&
+              draft_add_step(&draft, &listing->request->graph, err);
     draft_release(&draft);
     return drafted;
 }
 
 static bool add_step(struct listing *listing, const cJSON *object, struct error *err)
 {
-    struct graph *graph = listing->graph;
+    struct graph *graph = &listing->request->graph;
     char as[MATRIX_NAME_MAX + 1] = "";
     if (!draft_step(listing, object, as, err))
         return graph_blame(graph, graph->lowered_count, err);
-    if (!graph_lower(graph, err))
+    if (!request_lower_new_steps(listing->request, err))
         return false;
     int value = graph_last_step(graph)->result;
     return !as[0] || add_view(&listing->results, as, &graph->values[value].view, value, err);
@@ -173,7 +175,7 @@ static bool check_unused_input(struct named_input *input, struct allocator *allo
 
 static bool add_steps(struct listing *listing, const cJSON *list, struct error *err)
 {
-    struct draft *draft = listing->request;
+    struct draft *draft = listing->draft;
     for (int i = 0; i < draft->inputs.count; i++)
         if (!named_input_resolve(draft->inputs.items[i], &listing->matrices, draft->allocator, err))
             return false;
@@ -186,7 +188,7 @@ static bool add_steps(struct listing *listing, const cJSON *list, struct error *
     return true;
 }
 
-bool draft_add_listed_steps(struct draft *draft, struct graph *graph, struct error *err)
+bool draft_add_listed_steps(struct draft *draft, struct request *request, struct error *err)
 {
     if (draft->steps_text.length > 0) {
         if (!json_parse(&draft->document, buffer_text(&draft->steps_text), "steps", draft->allocator, err))
@@ -200,10 +202,10 @@ bool draft_add_listed_steps(struct draft *draft, struct graph *graph, struct err
     if (cJSON_GetArraySize(draft->steps) > GRAPH_MAX_STEPS)
         return error_set(err, ERROR_BAD_REQUEST, "there are %d steps; the limit is %d",
                          cJSON_GetArraySize(draft->steps), GRAPH_MAX_STEPS);
-    struct listing listing = {.request = draft, .graph = graph, .matrices = draft->matrices};
+    struct listing listing = {.draft = draft, .request = request, .matrices = draft->matrices};
     listing.matrices.find = find_stored;
     listing.matrices.context = &listing;
-    graph->names_steps = true;
+    request->graph.names_steps = true;
     bool added = add_steps(&listing, draft->steps, err);
     release_views(&listing.results);
     release_views(&listing.stored);

@@ -1,7 +1,7 @@
 /* The values of HTTP and MIME headers: "kind; name=value; ...". */
 #pragma once
 
-#include "graph/request.h"
+#include "request/request.h"
 #include "wire/text.h"
 
 /* What comes before the parameters. */

@@ -3,19 +3,13 @@
 
 #include <ctype.h>
 #include <math.h>
+#include <stdio.h>
 
 #include "base/number.h"
+#include "ops/table.h"
 #include "wire/literal.h"
 
 enum { NUMBER_TEXT_MAX_BYTES = 1024, WORK_GROUP_SIDE_MAX = 1 << 30 };
-
-struct option_rule {
-    const char *name;
-    unsigned goals;
-    bool (*read)(struct text text, struct scalar *value); /* NULL when it takes only words, or is a string */
-    const char *expected;
-    const char *words[7]; /* in the order of the enum that they stand for */
-};
 
 bool options_read_real(struct text text, struct scalar *value)
 {
@@ -90,62 +84,83 @@ static bool read_work_group(struct text text, struct scalar *value)
     return value->re <= WORK_GROUP_SIDE_MAX && rows.re <= WORK_GROUP_SIDE_MAX;
 }
 
-#define GOAL(goal) (1U << (goal))
-#define NATIVE (GOAL(DECODE_MATMUL) | GOAL(DECODE_ADD) | GOAL(DECODE_EINSUM) | GOAL(DECODE_SEARCH))
-#define COMPUTING (NATIVE | GOAL(DECODE_INFERENCE))
-#define ARITHMETIC (COMPUTING & ~GOAL(DECODE_SEARCH))
-#define RUNNING (COMPUTING | GOAL(DECODE_STEPS))
-#define REPLYING (NATIVE | GOAL(DECODE_STEPS))
-#define TAKING_FILES (REPLYING | GOAL(DECODE_MATRIX))
-#define DTYPE_NAMES "f16, bf16, f32, f64, c64, c128, i8, i32 or i64"
-
-static const struct option_rule rules[OPTION_COUNT] = {
-    [OPTION_ALPHA] = {"alpha", ARITHMETIC, read_complex, "a number, or [re, im]", {0}},
-    [OPTION_BETA] = {"beta", ARITHMETIC, read_complex, "a number, or [re, im]", {0}},
-    [OPTION_TRANS_A] = {"trans_a", COMPUTING, read_bit, "true, false or conj", {"false", "true", "conj"}},
-    [OPTION_TRANS_B] = {"trans_b", COMPUTING, read_bit, "true, false or conj", {"false", "true", "conj"}},
-    [OPTION_DTYPE] = {"dtype", COMPUTING | GOAL(DECODE_MATRIX), read_dtype, DTYPE_NAMES, {0}},
-    [OPTION_OUT_DTYPE] = {"out_dtype", ARITHMETIC, read_dtype, DTYPE_NAMES, {0}},
-    [OPTION_EQUATION] = {"equation", GOAL(DECODE_EINSUM), NULL, "text of up to 511 characters, like ij,jk->ik", {0}},
-    [OPTION_ACTIVATION] = {"activation",
-                           ARITHMETIC,
-                           NULL,
-                           "none, relu, gelu, gelu_tanh or silu",
-                           {"none", "relu", "gelu", "gelu_tanh", "silu"}},
-    [OPTION_TOP_K] = {"top_k", COMPUTING, read_count, "a whole number from 1 up", {0}},
-    [OPTION_METRIC] = {"metric", GOAL(DECODE_SEARCH), NULL, "dot, cosine or l2", {"dot", "cosine", "l2"}},
-    [OPTION_PRECISION] = {"precision", COMPUTING, NULL, "full, ieee or tf32", {"full", "ieee", "tf32"}},
-    [OPTION_DEVICE] = {"device", RUNNING, read_device_id, "auto, gpu, cpu or a device's id", {"auto", "gpu", "cpu"}},
-    [OPTION_KERNEL] = {"kernel",
-                       COMPUTING,
-                       NULL,
-                       "auto, naive, tiled, vector or tensor",
-                       {"auto", "naive", "tiled", "vector", "tensor"}},
-    [OPTION_WORK_GROUP] = {"work_group", COMPUTING, read_work_group, "two sizes, like 16x16", {0}},
-    [OPTION_LAUNCH] = {"launch", COMPUTING, NULL, "host or device", {"host", "device"}},
-    [OPTION_VERIFY] = {"verify", RUNNING, read_bit, "true or false", {"false", "true"}},
-    [OPTION_FORMAT] = {"format",
-                       REPLYING | GOAL(DECODE_DOWNLOAD),
-                       NULL,
-                       "json, base64, npy, raw, csv or none",
-                       {"json", "base64", "npy", "raw", "none", "csv"}},
-    [OPTION_STORE] = {"store", ARITHMETIC, NULL, "a matrix name of up to 128 characters", {0}},
-    [OPTION_TTL_S] = {"ttl_s", ARITHMETIC | GOAL(DECODE_MATRIX), read_positive, "a number of seconds above 0", {0}},
-    [OPTION_ASYNC] = {"async", REPLYING, read_bit, "true or false", {"false", "true"}},
-    [OPTION_TIMEOUT_MS] = {"timeout_ms", RUNNING, read_positive, "a number of milliseconds above 0", {0}},
-    [OPTION_OUT] = {"out", REPLYING & ~GOAL(DECODE_SEARCH), NULL, "a view of a region", {0}},
-    [OPTION_DRY_RUN] = {"dry_run", REPLYING, read_bit, "true or false", {"false", "true"}},
-    [OPTION_BYTES] = {"bytes", GOAL(DECODE_REGION), read_count, "a whole number from 1 up", {0}},
-    [OPTION_EVICTABLE] = {"evictable", GOAL(DECODE_REGION), read_bit, "true or false", {"false", "true"}},
-    [OPTION_KEY] = {"key", GOAL(DECODE_MATRIX), NULL, "an array's name of up to 128 characters", {0}},
-    [OPTION_HEADER] = {"header", TAKING_FILES, read_bit, "true or false", {"false", "true"}},
-    [OPTION_ROW_NAMES] = {"row_names", TAKING_FILES, read_bit, "true or false", {"false", "true"}},
-    [OPTION_DECIMAL] = {"decimal", TAKING_FILES, NULL, "point or comma", {"point", "comma"}},
-    [OPTION_ROWS] = {"rows", GOAL(DECODE_DOWNLOAD), NULL, "a range, like 10:20, 10: or -5:", {0}},
-    [OPTION_M] = {"m", GOAL(DECODE_MATMUL), read_size, "a whole number from 0 to 2^63 - 1", {0}},
-    [OPTION_N] = {"n", GOAL(DECODE_MATMUL), read_size, "a whole number from 0 to 2^63 - 1", {0}},
-    [OPTION_K] = {"k", GOAL(DECODE_MATMUL), read_size, "a whole number from 0 to 2^63 - 1", {0}},
+static const struct {
+    bool (*read)(struct text text, struct scalar *value); /* NULL where the value is not a number */
+    const char *expected;
+} syntaxes[] = {
+    [SYNTAX_FLAG] = {read_bit, "true or false"},
+    [SYNTAX_COMPLEX] = {read_complex, "a number, or [re, im]"},
+    [SYNTAX_POSITIVE] = {read_positive, "a number above 0"},
+    [SYNTAX_SIZE] = {read_size, "a whole number from 0 to 2^63 - 1"},
+    [SYNTAX_COUNT] = {read_count, "a whole number from 1 up"},
+    [SYNTAX_DTYPE] = {read_dtype, "f16, bf16, f32, f64, c64, c128, i8, i32 or i64"},
+    [SYNTAX_DEVICE] = {read_device_id, "auto, gpu, cpu or a device's id"},
+    [SYNTAX_WORK_GROUP] = {read_work_group, "two sizes, like 16x16"},
+    [SYNTAX_RANGE] = {NULL, "a range, like 10:20, 10: or -5:"},
+    [SYNTAX_TEXT] = {NULL, "text"},
 };
+
+#define GOAL(goal) (1U << (goal))
+#define REPLYING (GOAL(DECODE_STEP) | GOAL(DECODE_STEPS))
+#define RUNNING (REPLYING | GOAL(DECODE_INFERENCE))
+#define TAKING_FILES (REPLYING | GOAL(DECODE_MATRIX))
+#define FLAG SYNTAX_FLAG, .words = {"false", "true"}
+#define TRANSPOSE SYNTAX_FLAG, {"false", "true", "conj"}, .expected = "true, false or conj"
+
+/* An operation says which of a step's options it takes. `goals` are the other routes that take an option. */
+static const struct {
+    struct option_rule rule;
+    unsigned goals;
+} table[OPTION_COUNT] = {
+    [OPTION_ALPHA] = {.rule = {"alpha", SYNTAX_COMPLEX}},
+    [OPTION_BETA] = {.rule = {"beta", SYNTAX_COMPLEX}},
+    [OPTION_TRANS_A] = {.rule = {"trans_a", TRANSPOSE}},
+    [OPTION_TRANS_B] = {.rule = {"trans_b", TRANSPOSE}},
+    [OPTION_DTYPE] = {{"dtype", .syntax = SYNTAX_DTYPE}, GOAL(DECODE_MATRIX)},
+    [OPTION_OUT_DTYPE] = {.rule = {"out_dtype", SYNTAX_DTYPE}},
+    [OPTION_ACTIVATION] = {.rule = {"activation", .words = {"none", "relu", "gelu", "gelu_tanh", "silu"}}},
+    [OPTION_TOP_K] = {.rule = {"top_k", SYNTAX_COUNT}},
+    [OPTION_PRECISION] = {.rule = {"precision", .words = {"full", "ieee", "tf32"}}},
+    [OPTION_KERNEL] = {.rule = {"kernel", .words = {"auto", "naive", "tiled", "vector", "tensor"}}},
+    [OPTION_WORK_GROUP] = {.rule = {"work_group", SYNTAX_WORK_GROUP}},
+    [OPTION_LAUNCH] = {.rule = {"launch", .words = {"host", "device"}}},
+    [OPTION_STORE] = {.rule = {"store", SYNTAX_TEXT, .expected = "a matrix name of up to 128 characters"}},
+    [OPTION_TTL_S] = {{"ttl_s", SYNTAX_POSITIVE, .expected = "a number of seconds above 0"}, GOAL(DECODE_MATRIX)},
+    [OPTION_M] = {.rule = {"m", SYNTAX_SIZE}},
+    [OPTION_N] = {.rule = {"n", SYNTAX_SIZE}},
+    [OPTION_K] = {.rule = {"k", SYNTAX_SIZE}},
+    [OPTION_DEVICE] = {{"device", SYNTAX_DEVICE, .words = {"auto", "gpu", "cpu"}}, RUNNING},
+    [OPTION_VERIFY] = {{"verify", FLAG}, RUNNING},
+    [OPTION_FORMAT] = {{"format", .words = {"json", "base64", "npy", "raw", "none", "csv"}},
+                       REPLYING | GOAL(DECODE_DOWNLOAD)},
+    [OPTION_ASYNC] = {{"async", FLAG}, REPLYING},
+    [OPTION_TIMEOUT_MS] = {{"timeout_ms", SYNTAX_POSITIVE, .expected = "a number of milliseconds above 0"}, RUNNING},
+    [OPTION_OUT] = {{"out", SYNTAX_TEXT, .expected = "a view of a region"}, REPLYING},
+    [OPTION_DRY_RUN] = {{"dry_run", FLAG}, REPLYING},
+    [OPTION_BYTES] = {{"bytes", .syntax = SYNTAX_COUNT}, GOAL(DECODE_REGION)},
+    [OPTION_EVICTABLE] = {{"evictable", FLAG}, GOAL(DECODE_REGION)},
+    [OPTION_KEY] = {{"key", SYNTAX_TEXT, .expected = "an array's name of up to 128 characters"}, GOAL(DECODE_MATRIX)},
+    [OPTION_HEADER] = {{"header", FLAG}, TAKING_FILES},
+    [OPTION_ROW_NAMES] = {{"row_names", FLAG}, TAKING_FILES},
+    [OPTION_DECIMAL] = {{"decimal", .words = {"point", "comma"}}, TAKING_FILES},
+    [OPTION_ROWS] = {{"rows", .syntax = SYNTAX_RANGE}, GOAL(DECODE_DOWNLOAD)},
+};
+
+static bool is_raw_size(int option)
+{
+    return option >= OPTION_M && option <= OPTION_K;
+}
+
+const struct option_rule *options_rule(const struct options *options, int option)
+{
+    const struct operation *operation = options->operation;
+    if (!operation || option >= STEP_OPTION_END)
+        return table[option].goals & GOAL(options->goal) ? &table[option].rule : NULL;
+    if (option >= OPTION_OWN)
+        return operation->own_options[option - OPTION_OWN].name ? &operation->own_options[option - OPTION_OWN] : NULL;
+    bool applies = operation->options & OPTION_BIT(option) && !(is_raw_size(option) && options->goal != DECODE_STEP);
+    return applies ? &table[option].rule : NULL;
+}
 
 static bool read_value(const struct option_rule *rule, struct text text, struct scalar *value)
 {
@@ -155,7 +170,7 @@ static bool read_value(const struct option_rule *rule, struct text text, struct 
             return true;
         }
     }
-    return rule->read && rule->read(text, value);
+    return syntaxes[rule->syntax].read && syntaxes[rule->syntax].read(text, value);
 }
 
 static bool same_number(double a, double b)
@@ -163,9 +178,19 @@ static bool same_number(double a, double b)
     return a == b || (isnan(a) && isnan(b));
 }
 
+void list_word(char *list, size_t size_bytes, const char *word, bool is_last)
+{
+    size_t length = strlen(list);
+    snprintf(list + length, size_bytes - length, "%s%s", length == 0 ? "" : is_last ? " or " : ", ", word);
+}
+
 static bool refuse_value(const struct option_rule *rule, struct text value, struct error *err)
 {
-    return error_set(err, ERROR_BAD_REQUEST, "%s must be %s, not '%.*s'", rule->name, rule->expected,
+    char words[128] = "";
+    for (int i = 0; rule->words[i]; i++)
+        list_word(words, sizeof words, rule->words[i], !rule->words[i + 1]);
+    const char *expected = rule->expected ? rule->expected : syntaxes[rule->syntax].expected;
+    return error_set(err, ERROR_BAD_REQUEST, "%s must be %s, not '%.*s'", rule->name, expected ? expected : words,
                      TEXT_QUOTED(value));
 }
 
@@ -174,32 +199,32 @@ static bool refuse_conflict(const struct option_rule *rule, struct error *err)
     return error_set(err, ERROR_BAD_REQUEST, "%s is given twice, with different values", rule->name);
 }
 
-static bool set_string(struct options *options, enum option option, struct text value, enum option_origin origin,
+static bool set_string(struct options *options, int option, struct text value, enum option_origin origin,
                        struct error *err)
 {
     char *string = option == OPTION_KEY ? options->key : options->store;
     size_t size_bytes = sizeof options->store;
-    if (option == OPTION_EQUATION) {
-        string = options->equation;
-        size_bytes = sizeof options->equation;
+    if (option >= OPTION_OWN && option < STEP_OPTION_END) {
+        string = options->own_text;
+        size_bytes = sizeof options->own_text;
     }
     if (options->given[option] && !text_is(value, string))
-        return refuse_conflict(&rules[option], err);
+        return refuse_conflict(options_rule(options, option), err);
     if (origin == OPTION_FROM_LITERAL || !text_to_string(value, string, size_bytes))
-        return refuse_value(&rules[option], value, err);
+        return refuse_value(options_rule(options, option), value, err);
     options->given[option] = true;
     return option != OPTION_STORE || matrix_name_check(string, err);
 }
 
-static bool set_scalar(struct options *options, enum option option, struct text text, struct error *err)
+static bool set_scalar(struct options *options, int option, struct text text, struct error *err)
 {
     struct scalar value = {0};
     struct scalar *kept = &options->values[option];
-    if (!read_value(&rules[option], text, &value))
-        return refuse_value(&rules[option], text, err);
+    if (!read_value(options_rule(options, option), text, &value))
+        return refuse_value(options_rule(options, option), text, err);
     if (options->given[option] &&
         !(value.integer == kept->integer && same_number(value.re, kept->re) && same_number(value.im, kept->im)))
-        return refuse_conflict(&rules[option], err);
+        return refuse_conflict(options_rule(options, option), err);
     *kept = value;
     options->given[option] = true;
     return true;
@@ -218,9 +243,9 @@ static bool set_rows(struct options *options, struct text text, struct error *er
     struct text rest = text;
     if (!memchr(text.at, ':', text_length(text)) || !read_bound(text_take_until(&rest, ':'), &rows.start) ||
         !read_bound(rest, &rows.stop))
-        return refuse_value(&rules[OPTION_ROWS], text, err);
+        return refuse_value(&table[OPTION_ROWS].rule, text, err);
     if (options->rows.is_given && (rows.start != options->rows.start || rows.stop != options->rows.stop))
-        return refuse_conflict(&rules[OPTION_ROWS], err);
+        return refuse_conflict(&table[OPTION_ROWS].rule, err);
     options->rows = rows;
     return true;
 }
@@ -238,73 +263,90 @@ static bool resembles(struct text key, const char *name)
     return !*name;
 }
 
-bool options_apply_to(enum decoder_goal goal, struct text key)
+/* OPTION_COUNT unless the route takes it. */
+static int find(const struct options *options, struct text key)
 {
-    for (const struct option_rule *rule = rules; rule < rules + OPTION_COUNT; rule++)
-        if (rule->goals & GOAL(goal) && text_is(key, rule->name))
-            return true;
-    return false;
+    int option = 0;
+    for (const struct option_rule *rule; option < OPTION_COUNT && !text_is_empty(key); option++)
+        if ((rule = options_rule(options, option)) && *key.at == *rule->name && text_is(key, rule->name))
+            return option;
+    return OPTION_COUNT;
+}
+
+bool options_belong_to_job(struct text key)
+{
+    return find(&(struct options){.goal = DECODE_STEPS}, key) < OPTION_COUNT;
 }
 
 bool options_belong_in_step(struct text key)
 {
-    return !options_apply_to(DECODE_STEPS, key) &&
-           (options_apply_to(DECODE_EINSUM, key) || options_apply_to(DECODE_SEARCH, key));
+    struct options options = {.goal = DECODE_INFERENCE}; /* which leaves out the sizes of a raw body */
+    for (int i = 0; (options.operation = operation_at(i)); i++)
+        if (find(&options, key) < STEP_OPTION_END)
+            return true;
+    return false;
 }
 
-bool options_find(enum decoder_goal goal, struct text key, enum option *option, struct error *err)
+static bool is_option(struct text key)
 {
-    if (goal == DECODE_STEPS && options_belong_in_step(key))
+    for (int option = 0; option < OPTION_COUNT; option++)
+        if (table[option].rule.name && text_is(key, table[option].rule.name))
+            return true;
+    return options_belong_in_step(key);
+}
+
+bool options_find(const struct options *options, struct text key, int *option, struct error *err)
+{
+    const struct operation *operation = options->operation;
+    if ((*option = find(options, key)) < OPTION_COUNT)
+        return true;
+    if (options->goal == DECODE_STEPS && options_belong_in_step(key))
         return error_set(err, ERROR_BAD_REQUEST, "the option '%.*s' belongs in a step", TEXT_QUOTED(key));
-    for (*option = 0; *option < OPTION_COUNT; ++*option) {
-        const struct option_rule *rule = &rules[*option];
-        if (!text_is_empty(key) && *key.at == *rule->name && text_is(key, rule->name))
-            return rule->goals & GOAL(goal) ||
-                   error_set(err, ERROR_BAD_REQUEST, "the option '%s' does not apply to this route", rule->name);
-    }
-    if (goal == DECODE_ADD && text_is(key, "c"))
-        return error_set(err, ERROR_BAD_REQUEST, "add takes a and b, but no 'c'");
-    if (goal == DECODE_SEARCH && text_is(key, "c"))
-        return error_set(err, ERROR_BAD_REQUEST, "search takes a, b and mask, but no 'c'");
-    for (const struct option_rule *rule = rules; rule < rules + OPTION_COUNT; rule++)
-        if (rule->goals & GOAL(goal) && resembles(key, rule->name))
+    if (is_option(key))
+        return error_set(err, ERROR_BAD_REQUEST, "the option '%.*s' does not apply to this route", TEXT_QUOTED(key));
+    if (operation && text_is(key, "c"))
+        return error_set(err, ERROR_BAD_REQUEST, "%s takes a%s and %s, but no 'c'", operation->name,
+                         operation->c_name ? ", b" : "", operation->c_name ? operation->c_name : "b");
+    for (int other = 0; other < OPTION_COUNT; other++)
+        if (options_rule(options, other) && resembles(key, options_rule(options, other)->name))
             return error_set(err, ERROR_BAD_REQUEST, "unknown option '%.*s'; it is spelled %s", TEXT_QUOTED(key),
-                             rule->name);
-    if (goal == DECODE_STEPS)
+                             options_rule(options, other)->name);
+    if (options->goal == DECODE_STEPS)
         return error_set(err, ERROR_BAD_REQUEST, "unknown option '%.*s'; arrays go in inputs", TEXT_QUOTED(key));
     return error_set(err, ERROR_BAD_REQUEST, "unknown option '%.*s'%s", TEXT_QUOTED(key),
                      text_length(key) == 1 || text_is(key, "file") ? "; the operands are named a, b and c" : "");
 }
 
-bool options_set(struct options *options, enum decoder_goal goal, struct text key, struct text value,
-                 enum option_origin origin, struct error *err)
+bool options_set(struct options *options, struct text key, struct text value, enum option_origin origin,
+                 struct error *err)
 {
-    enum option option;
-    if (!options_find(goal, key, &option, err))
+    int option;
+    if (!options_find(options, key, &option, err))
         return false;
-    const struct option_rule *rule = &rules[option];
-    if (option >= OPTION_M && origin != OPTION_FROM_QUERY)
+    const struct option_rule *rule = options_rule(options, option);
+    if (is_raw_size(option) && origin != OPTION_FROM_QUERY)
         return error_set(err, ERROR_BAD_REQUEST,
                          "the option '%s' gives a size for a raw body, and belongs in the query", rule->name);
     if (!value.at)
-        value = text_of(rule->read == read_bit ? "true" : "");
+        value = text_of(rule->syntax == SYNTAX_FLAG ? "true" : "");
     value = text_content(value);
-    if (option == OPTION_STORE || option == OPTION_EQUATION || option == OPTION_KEY)
+    if (rule->syntax == SYNTAX_TEXT)
         return set_string(options, option, value, origin, err);
-    return option == OPTION_ROWS ? set_rows(options, value, err) : set_scalar(options, option, value, err);
+    return rule->syntax == SYNTAX_RANGE ? set_rows(options, value, err) : set_scalar(options, option, value, err);
 }
 
 void options_apply_to_step(const struct options *options, struct step *step)
 {
     const struct scalar *values = options->values;
+    step->operation = options->operation;
     step->alpha = options->given[OPTION_ALPHA] ? values[OPTION_ALPHA] : scalar_from_integer(1);
     step->beta = options->given[OPTION_BETA] ? values[OPTION_BETA] : scalar_from_integer(0);
     step->trans_a = (enum transpose)values[OPTION_TRANS_A].integer;
     step->trans_b = (enum transpose)values[OPTION_TRANS_B].integer;
     step->dtype = (enum dtype)values[OPTION_DTYPE].integer;
+    step->out_dtype = (enum dtype)values[OPTION_OUT_DTYPE].integer;
     step->activation = (enum activation)values[OPTION_ACTIVATION].integer;
     step->top_k = values[OPTION_TOP_K].integer;
-    step->metric = (enum metric)values[OPTION_METRIC].integer;
     step->method = (struct method){
         .precision = (enum precision)values[OPTION_PRECISION].integer,
         .family = (enum family)values[OPTION_KERNEL].integer,
@@ -312,11 +354,14 @@ void options_apply_to_step(const struct options *options, struct step *step)
         .device_launch = values[OPTION_LAUNCH].integer,
     };
     step->ttl_s = values[OPTION_TTL_S].re;
-    memcpy(step->equation, options->equation, sizeof step->equation);
+    for (int option = 0; option < STEP_OPTION_END; option++)
+        step->given_options |= options->given[option] ? OPTION_BIT(option) : 0;
+    memcpy(step->own, values + OPTION_OWN, sizeof step->own);
+    memcpy(step->own_text, options->own_text, sizeof step->own_text);
     memcpy(step->store, options->store, sizeof step->store);
 }
 
-static enum answer answer_to(const struct options *options, enum option option)
+static enum answer answer_to(const struct options *options, int option)
 {
     if (!options->given[option])
         return ANSWER_NONE;
@@ -344,16 +389,4 @@ void options_apply_to_request(const struct options *options, struct request *req
     request->is_region_evictable = values[OPTION_EVICTABLE].integer;
     request->matrix_dtype = (enum dtype)values[OPTION_DTYPE].integer;
     request->matrix_ttl_s = values[OPTION_TTL_S].re;
-}
-
-bool options_out_dtype(const struct options *options, enum dtype dtype, enum dtype *out_dtype, struct error *err)
-{
-    enum dtype usual = dtype == DTYPE_I8 ? DTYPE_I32 : dtype;
-    enum dtype widest = dtype_accumulator(dtype);
-    *out_dtype = options->given[OPTION_OUT_DTYPE] ? (enum dtype)options->values[OPTION_OUT_DTYPE].integer : usual;
-    if (*out_dtype == usual || *out_dtype == widest)
-        return true;
-    return error_set(err, ERROR_BAD_REQUEST,
-                     "out_dtype cannot be %s when the operands are %s, which give %s%s; set dtype to convert them",
-                     dtype_name(*out_dtype), dtype_name(dtype), dtype_name(usual), usual == widest ? "" : " or f32");
 }

@@ -56,15 +56,15 @@ bool draft_set_out_text(struct draft *draft, struct text text, struct error *err
     return is_set;
 }
 
-bool draft_take_out(struct draft *draft, struct graph *graph, struct error *err)
+bool draft_take_out(struct draft *draft, struct request *request, struct error *err)
 {
     if (!source_resolve(&draft->out, (struct plain_type){0}, &draft->matrices, draft->allocator, err) ||
-        !source_take(&draft->out, DTYPE_NONE, draft->allocator, &graph->out, err))
+        !source_take(&draft->out, DTYPE_NONE, draft->allocator, &request->out, err))
         return false;
-    graph->is_out_shapeless = graph->out.blob && !draft->out.layout.has_shape;
-    if (graph->is_out_shapeless) {
-        graph->out.offset = draft->out.layout.offset;
-        graph->out.shape[0] = max_i64(graph->out.shape[0] - graph->out.offset, 0);
+    request->is_out_shapeless = request->out.blob && !draft->out.layout.has_shape;
+    if (request->is_out_shapeless) {
+        request->out.offset = draft->out.layout.offset;
+        request->out.shape[0] = max_i64(request->out.shape[0] - request->out.offset, 0);
     }
     return true;
 }

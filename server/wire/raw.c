@@ -39,7 +39,7 @@ bool raw_init(struct raw *raw, struct draft *draft, struct error *err)
     const struct scalar *values = options->values;
     int64_t m = values[OPTION_M].integer, n = values[OPTION_N].integer, k = values[OPTION_K].integer;
     enum dtype dtype = (enum dtype)values[OPTION_DTYPE].integer, out_dtype;
-    if (!options_out_dtype(options, dtype, &out_dtype, err))
+    if (!step_choose_out_dtype(dtype, (enum dtype)values[OPTION_OUT_DTYPE].integer, &out_dtype, err))
         return false;
     raw->draft = draft;
     raw->views[OPERAND_A] = matrix_view(dtype, m, k, values[OPTION_TRANS_A].integer);

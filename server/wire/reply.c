@@ -25,7 +25,7 @@ static int64_t data_text_max_bytes(const struct view *view, enum format format)
 int64_t reply_space_bytes(const struct request *request, const struct view *result)
 {
     int64_t size_bytes = data_text_max_bytes(result, request->format);
-    if (graph_last_step(&request->graph)->top_k > 0 && size_bytes > 0) {
+    if (graph_last_step(&request->graph)->indices != NO_VALUE && size_bytes > 0) {
         struct view indices = view_contiguous(DTYPE_I64, result->rank, result->shape);
         size_bytes = saturating_add(size_bytes, array_text_max_bytes(&indices));
     }

@@ -1,7 +1,7 @@
 /* Turns results into reply bodies. Binary data is referred to, never copied. */
 #pragma once
 
-#include "graph/request.h"
+#include "request/request.h"
 
 enum { REPLY_MAX_PARTS = 4 };
 

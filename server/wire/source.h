@@ -1,7 +1,7 @@
 /* An operand as a request gives it, and how it becomes a view. */
 #pragma once
 
-#include "graph/request.h"
+#include "request/request.h"
 #include "wire/formats/format.h"
 #include "wire/json.h"
 

@@ -5,7 +5,7 @@
 
 #include "array/npy.h"
 #include "base/error.h"
-#include "graph/request.h"
+#include "request/request.h"
 #include "support/daemon.h"
 #include "tune/sample.h"
 

@@ -76,7 +76,7 @@ static int list_candidates(const struct bench *bench, const struct gemm *gemm, s
     int count = 0;
     for (int i = 0; i < recipe_count(); i++) {
         const struct recipe *recipe = recipe_at(i);
-        if (recipe->device_launch || !name_matches(bench->recipes, recipe->name) ||
+        if (recipe->device_launch || !name_matches(bench->recipes, recipe->kernel.name) ||
             !recipe_runs_on(recipe, caps, gemm->dtype))
             continue;
         double estimate_ms = recipe->estimate_s(recipe, gemm, caps) * 1e3;
@@ -176,9 +176,10 @@ static bool run_shape(struct bench *bench, const struct shape *shape, const stru
         struct timing timing = {NAN, NAN};
         struct error failure;
         bool ok = time_recipe(bench, &candidates[i], &timing, &failure);
-        printf("  %c %-28s %10.4f %10.4f %8.1f %6.2f %8.1e %s%s\n", i == 0 ? '*' : ' ', candidates[i].recipe->name,
-               timing.time_ms, candidates[i].estimate_ms, rate_of(bench, timing.time_ms), peer_ms / timing.time_ms,
-               timing.relative_error, ok ? "" : "FAILED: ", ok ? "" : failure.detail);
+        printf("  %c %-28s %10.4f %10.4f %8.1f %6.2f %8.1e %s%s\n", i == 0 ? '*' : ' ',
+               candidates[i].recipe->kernel.name, timing.time_ms, candidates[i].estimate_ms,
+               rate_of(bench, timing.time_ms), peer_ms / timing.time_ms, timing.relative_error,
+               ok ? "" : "FAILED: ", ok ? "" : failure.detail);
         bench->failures += !ok;
         if (ok && i == 0 && !isnan(peer_ms))
             series_add(&bench->pick_ratios, peer_ms / timing.time_ms);
@@ -254,7 +255,7 @@ static void compile_share(struct bench *bench, int job)
                 continue;
             struct error err;
             if (!direct_compile(bench->device, candidates[i].recipe, &gemm, &err))
-                printf("%s FAILED to compile: %s\n", candidates[i].recipe->name, err.detail);
+                printf("%s FAILED to compile: %s\n", candidates[i].recipe->kernel.name, err.detail);
         }
     }
 }

@@ -66,8 +66,8 @@ static struct daemon *start_without_hopper(const struct bench *bench, const char
     ampere.nvidia_capability = 80;
     const char *table = "";
     for (int i = 0; i < recipe_count(); i++)
-        if (!recipe_at(i)->supports(recipe_at(i), &ampere, DTYPE_F32))
-            table = text("%s%s.%s = 0\n", table, recipe_at(i)->name, type);
+        if (!recipe_at(i)->kernel.supports(&recipe_at(i)->kernel, &ampere, DTYPE_F32))
+            table = text("%s%s.%s = 0\n", table, recipe_at(i)->kernel.name, type);
     struct bench tuned = {.device_id = bench->device_id,
                           .handle = bench->handle,
                           .tuning_file = file_write(text("%s/tuning.ini", temp_folder()), bytes_of(table))};

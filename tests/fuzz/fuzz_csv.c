@@ -25,7 +25,7 @@ static void require_csv_round_trip(const struct view *matrix)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size_bytes)
 {
     struct text input = fuzz_text(data, size_bytes);
-    struct call call = {.goal = fuzz_take_goal(&input)};
+    struct call call = fuzz_take_route(&input);
     call.query = text_take_until(&input, '\n');
     call.body = input;
     fuzz_call(call);

@@ -3,7 +3,8 @@
 #include "fuzz/harness.h"
 
 #include "base/arith.h"
-#include "graph/einsum.h"
+#include "ops/einsum/equation.h"
+#include "ops/table.h"
 
 /* The blob has a size but no bytes, since lowering reads none. An operand too large for any blob repeats one value. */
 static struct view take_operand(struct text *input, struct blob *blob)
@@ -27,13 +28,15 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size_bytes)
 {
     struct text input = fuzz_text(data, size_bytes);
     struct step step = {
-        .operation = OPERATION_EINSUM, .dtype = DTYPE_F32, .out_dtype = DTYPE_F32, .alpha = scalar_from_integer(1)};
+        .operation = &einsum_operation, .dtype = DTYPE_F32, .out_dtype = DTYPE_F32, .alpha = scalar_from_integer(1)};
     struct blob blobs[OPERAND_SLOTS] = {0};
-    fuzz_take_header(&input, step.equation, sizeof step.equation);
+    fuzz_take_header(&input, step.own_text, sizeof step.own_text);
     int count = 2;
-    (void)einsum_count_operands(step.equation, &count, &(struct error){0});
+    (void)einsum_count_operands(step.own_text, &count, &(struct error){0});
     for (int i = 0; i < count; i++)
         step.operands[factor_operand(i)] = take_operand(&input, &blobs[factor_operand(i)]);
+    if (count == 1)
+        step.operands[OPERAND_B] = take_operand(&(struct text){input.end, input.end}, &blobs[OPERAND_B]);
     if (!text_is_empty(input)) {
         step.operands[OPERAND_C] = take_operand(&input, &blobs[OPERAND_C]);
         step.beta = scalar_from_integer(1);

@@ -4,7 +4,8 @@
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size_bytes)
 {
     struct text input = fuzz_text(data, size_bytes);
-    enum decoder_goal goal = fuzz_take_goal(&input);
-    fuzz_call((struct call){.goal = goal, .body = input});
+    struct call call = fuzz_take_route(&input);
+    call.body = input;
+    fuzz_call(call);
     return 0;
 }

@@ -4,10 +4,12 @@
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size_bytes)
 {
     struct text input = fuzz_text(data, size_bytes);
-    enum decoder_goal goal = fuzz_take_goal(&input);
+    struct call call = fuzz_take_route(&input);
     char content_type[300] = "multipart/form-data;";
     size_t length = strlen(content_type);
     fuzz_take_header(&input, content_type + length, sizeof content_type - length);
-    fuzz_call((struct call){.goal = goal, .content_type = content_type, .body = input});
+    call.content_type = content_type;
+    call.body = input;
+    fuzz_call(call);
     return 0;
 }

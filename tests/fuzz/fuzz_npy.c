@@ -8,7 +8,7 @@
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size_bytes)
 {
     struct text input = fuzz_text(data, size_bytes);
-    struct call call = {.goal = fuzz_take_goal(&input)};
+    struct call call = fuzz_take_route(&input);
     call.query = text_take_until(&input, '\n');
     char *body = malloc(NPY_MAGIC_BYTES + text_length(input));
     REQUIRE(body);

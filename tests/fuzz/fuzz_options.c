@@ -5,7 +5,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size_bytes)
 {
     struct text input = fuzz_text(data, size_bytes);
     char accept[200];
-    struct call call = {.goal = fuzz_take_goal(&input)};
+    struct call call = fuzz_take_route(&input);
     call.query = text_take_until(&input, '\n');
     call.accept = fuzz_take_header(&input, accept, sizeof accept);
     call.body = input;

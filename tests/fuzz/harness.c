@@ -7,6 +7,7 @@
 #include "array/convert.h"
 #include "base/arith.h"
 #include "graph/problem.h"
+#include "ops/lower.h"
 #include "wire/describe.h"
 
 /* Small, so that inputs can reach the limits and every run is quick. */
@@ -18,16 +19,18 @@ void fuzz_fail(const char *condition)
     abort();
 }
 
-enum decoder_goal fuzz_take_goal(struct text *input)
+struct call fuzz_take_route(struct text *input)
 {
-    static const char *const names[] = {
-        [DECODE_MATMUL] = "matmul", [DECODE_ADD] = "add",    [DECODE_EINSUM] = "einsum", [DECODE_SEARCH] = "search",
-        [DECODE_STEPS] = "steps",   [DECODE_MATRIX] = "put", [DECODE_DOWNLOAD] = "get"};
+    static const char *const names[] = {[DECODE_STEPS] = "steps", [DECODE_MATRIX] = "put", [DECODE_DOWNLOAD] = "get"};
     struct text line = text_take_until(input, '\n');
+    struct call call = {0};
     for (size_t goal = 0; goal < COUNT_OF(names); goal++)
         if (names[goal] && text_is(line, names[goal]))
-            return (enum decoder_goal)goal;
-    return DECODE_MATMUL;
+            call.goal = (enum decoder_goal)goal;
+    for (int i = 0; operation_at(i); i++)
+        if (text_is(line, operation_at(i)->name))
+            call.operation = operation_at(i);
+    return call;
 }
 
 const char *fuzz_take_header(struct text *input, char *value, size_t size_bytes)
@@ -60,7 +63,7 @@ static int64_t element_count_of(const struct value *value)
 
 static void require_sound(const struct graph *graph, const struct problem *problem)
 {
-    REQUIRE(problem_flops(problem) >= 0);
+    REQUIRE(problem->operation->count_operations(problem, 2) >= 0);
     const struct axes *loops[] = {&problem->outer, &problem->inner, &problem->a_only, &problem->b_only};
     for (int operand = 0; operand < OPERAND_COUNT; operand++) {
         const struct access *access = &problem->operands[operand];
@@ -69,7 +72,7 @@ static void require_sound(const struct graph *graph, const struct problem *probl
             for (int axis = 0; axis < loops[i]->count; axis++)
                 extend(&reach, loops[i]->at[axis].extent, loops[i]->at[axis].strides[operand]);
         if (access->is_read) {
-            REQUIRE(access->value < problem->result_value);
+            REQUIRE(access->value < problem->outputs[OUTPUT_RESULT].value);
             REQUIRE(reach.low >= 0 && reach.high < element_count_of(&graph->values[access->value]));
         }
     }

@@ -15,7 +15,7 @@ static inline struct text fuzz_text(const uint8_t *data, size_t size_bytes)
 _Noreturn void fuzz_fail(const char *condition);
 
 /* Takes a line that names the route: "add", "einsum", "search", "steps", "put", "get", or anything else for matmul. */
-enum decoder_goal fuzz_take_goal(struct text *input);
+struct call fuzz_take_route(struct text *input);
 
 /* Takes a line as a header's value. */
 const char *fuzz_take_header(struct text *input, char *value, size_t size_bytes);

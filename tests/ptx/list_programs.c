@@ -75,7 +75,7 @@ static void print_sifting(const struct device_caps *caps)
     struct plan plan;
     plan_init(&plan);
     for (enum dtype dtype = DTYPE_F16; dtype <= DTYPE_BF16; dtype++) {
-        for (int variant = 0; variant < WGMMA_SIFT_VARIANTS; variant++) {
+        for (int variant = 0; variant <= (WGMMA_SIFT_TALL | WGMMA_SIFT_B_ACROSS); variant++) {
             struct gemm_shape shape = {1, variant & WGMMA_SIFT_TALL ? 128 : 8, 1024, 64};
             struct gemm gemm = gemm_dense(dtype, dtype, shape, false, !(variant & WGMMA_SIFT_B_ACROSS));
             wgmma_sift(&gemm, &(struct sieve){0}, caps, &plan);
@@ -109,7 +109,8 @@ int main(int argc, char **argv)
     for (size_t device = 0; device < COUNT_OF(devices); device++)
         for (int i = 0; i < recipe_count(); i++)
             for (enum dtype dtype = DTYPE_F16; dtype < DTYPE_COMPUTABLE_END; dtype++)
-                if (recipe_at(i)->family == FAMILY_TENSOR && recipe_runs_on(recipe_at(i), &devices[device], dtype))
+                if (recipe_at(i)->kernel.family == FAMILY_TENSOR &&
+                    recipe_runs_on(recipe_at(i), &devices[device], dtype))
                     print_variants(recipe_at(i), dtype, &devices[device]);
     print_sifting(&devices[1]);
     return 0;

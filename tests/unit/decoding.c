@@ -71,8 +71,12 @@ bool decode_call(const struct call *call, struct decoded *decoded)
 {
     *decoded = (struct decoded){0};
     struct error *err = &decoded->err;
+    bool has_operation = call->goal == DECODE_STEP || call->goal == DECODE_INFERENCE;
     struct decoder_setup setup = {
         .goal = call->goal,
+        .operation = !has_operation    ? NULL
+                     : call->operation ? call->operation
+                                       : &matmul_operation,
         .content_type = call->content_type,
         .accept = call->accept,
         .content_length = call->chunked ? -1 : (int64_t)text_length(call->body),

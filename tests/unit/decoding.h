@@ -1,13 +1,15 @@
 /* Drives the decoder as a server would, for unit tests and fuzzers. */
 #pragma once
 
+#include "ops/table.h"
 #include "wire/decoder.h"
 #include "wire/text.h"
 
 /* Zeroed members are defaults. The store holds "w", f32 (2, 3), and "counts", i8 (3,); both count up from 0. */
 struct call {
     enum decoder_goal goal;
-    struct text query; /* "key=value&...", with nothing escaped */
+    const struct operation *operation; /* matmul by default, where the goal has one */
+    struct text query;                 /* "key=value&...", with nothing escaped */
     struct text body;
     const char *content_type, *accept;
     int64_t inference_header_length;

@@ -1,4 +1,6 @@
 #include "unit/planning.h"
+#include "ops/lower.h"
+#include "ops/table.h"
 
 #include <stdio.h>
 
@@ -24,15 +26,18 @@ struct bench *bench_on(void **state, const struct device_caps *caps)
 
 struct step product(struct view a, struct view b)
 {
-    return (struct step){
-        .operands = {a, b}, .dtype = DTYPE_F32, .out_dtype = DTYPE_F32, .alpha = scalar_from_integer(1)};
+    return (struct step){.operation = &matmul_operation,
+                         .operands = {a, b},
+                         .dtype = DTYPE_F32,
+                         .out_dtype = DTYPE_F32,
+                         .alpha = scalar_from_integer(1)};
 }
 
 struct step einsum(const char *equation, struct view a, struct view b)
 {
     struct step step = product(a, b);
-    step.operation = OPERATION_EINSUM;
-    snprintf(step.equation, sizeof step.equation, "%s", equation);
+    step.operation = &einsum_operation;
+    snprintf(step.own_text, sizeof step.own_text, "%s", equation);
     return step;
 }
 
@@ -61,4 +66,12 @@ bool solve(struct bench *bench, struct step step)
     }
     assert_true(graph_add_step(&graph, &step, &bench->err));
     return solve_graph(bench, &graph);
+}
+
+const struct kernel_use *last_recipe_use(const struct solution *solution)
+{
+    for (int i = solution->use_count - 1; i >= 0; i--)
+        if (solution->uses[i].gemm.batch > 0)
+            return &solution->uses[i];
+    return NULL;
 }

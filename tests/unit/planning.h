@@ -38,3 +38,6 @@ bool solve_graph(struct bench *bench, struct graph *graph);
 
 /* Operands with no blob get one each, of the step's type. */
 bool solve(struct bench *bench, struct step step);
+
+/* The solution's last use of a recipe, or NULL. */
+const struct kernel_use *last_recipe_use(const struct solution *solution);

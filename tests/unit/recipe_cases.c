@@ -112,7 +112,7 @@ static void release(struct sample *sample)
 static void draw_variant(struct gemm *gemm, const struct subject *subject, uint64_t *seed)
 {
     uint64_t own_seed = (uint64_t)setting("SEED", 1) * 1000 + subject->dtype;
-    for (const char *letter = subject->recipe->name; *letter; letter++)
+    for (const char *letter = subject->recipe->kernel.name; *letter; letter++)
         own_seed = own_seed * 31 + (unsigned char)*letter;
     if (device_caps(subject->device)->type == DEVICE_TYPE_CPU)
         seed = &own_seed;
@@ -138,7 +138,8 @@ static void draw(struct sample *sample, const struct subject *subject, int64_t l
     bool keeps_type = !dtype_is_integer(subject->dtype) && below(seed, 2);
     struct gemm *gemm = &sample->gemm;
     *gemm = gemm_dense(subject->dtype, keeps_type ? subject->dtype : dtype_accumulator(subject->dtype), shape, 0, 0);
-    gemm->method = (struct method){.family = subject->recipe->family, .device_launch = subject->recipe->device_launch};
+    gemm->method =
+        (struct method){.family = subject->recipe->kernel.family, .device_launch = subject->recipe->device_launch};
     gemm->a.conj = dtype_is_complex(gemm->dtype) && below(seed, 2);
     gemm->b.conj = dtype_is_complex(gemm->dtype) && below(seed, 2);
     sample->direct = (struct direct_run){.recipe = subject->recipe, .gemm = gemm};

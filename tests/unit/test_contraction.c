@@ -19,9 +19,9 @@ static int64_t working_bytes(const struct bench *bench)
 
 static const struct gemm *last_gemm(const struct bench *bench)
 {
-    assert_true(bench->solution->product_count > 0);
-    assert_int_not_equal(bench->solution->last_recipe->family, FAMILY_NAIVE);
-    return &bench->solution->products[bench->solution->product_count - 1].gemm;
+    assert_non_null(last_recipe_use(bench->solution));
+    assert_int_not_equal(bench->solution->reported->family, FAMILY_NAIVE);
+    return &last_recipe_use(bench->solution)->gemm;
 }
 
 static void test_with_nothing_to_sum_there_is_one_pass(void **state)
@@ -34,7 +34,7 @@ static void test_with_nothing_to_sum_there_is_one_pass(void **state)
         struct bench *bench = bench_on(state, devices[i % 2]);
         assert_true(solve(bench, steps[i / 2]));
         assert_int_equal(bench->solution->plan.launch_count, 1);
-        assert_int_equal(bench->solution->product_count, 0);
+        assert_null(last_recipe_use(bench->solution));
     }
 }
 
@@ -44,7 +44,7 @@ static void test_a_chosen_kernel_is_used_even_so(void **state)
     struct step step = einsum("ij,ij->ij", SHAPE(2048, 2048), SHAPE(2048, 2048));
     step.method.family = FAMILY_NAIVE;
     assert_true(solve(bench, step));
-    assert_int_equal(bench->solution->last_recipe->family, FAMILY_NAIVE);
+    assert_int_equal(bench->solution->reported->family, FAMILY_NAIVE);
 }
 
 static void test_sums_across_memory_are_neither_copied_nor_done_one_at_a_time(void **state)
@@ -56,7 +56,7 @@ static void test_sums_across_memory_are_neither_copied_nor_done_one_at_a_time(vo
         struct bench *bench = bench_on(state, devices[i % 2]);
         assert_true(solve(bench, steps[i / 2]));
         assert_true(working_bytes(bench) < view_size_bytes(&cube) / 4);
-        assert_true(i / 2 != 0 || bench->solution->product_count == 0);
+        assert_true(i / 2 != 0 || !last_recipe_use(bench->solution));
     }
 }
 

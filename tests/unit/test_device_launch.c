@@ -55,12 +55,12 @@ static void self_test_parents(bool with_queue, const char *option, const char *c
         struct altered_recipe altered = {*recipe_at(i), recipe_at(i), option};
         altered.recipe.emit = emit_altered;
         if (!altered.recipe.device_launch ||
-            !altered.recipe.supports(altered.original, device_caps(device), like.dtype))
+            !altered.recipe.kernel.supports(&altered.original->kernel, device_caps(device), like.dtype))
             continue;
         struct error err = {0};
         bool passed = direct_self_test(device, &altered.recipe, &like, &err);
         if (passed != (complaint == NULL) || (complaint && !strstr(err.detail, complaint)))
-            fail_msg("%s: %s", altered.recipe.name, passed ? "it passed" : err.detail);
+            fail_msg("%s: %s", altered.recipe.kernel.name, passed ? "it passed" : err.detail);
         parents++;
     }
     assert_true(parents > 0);

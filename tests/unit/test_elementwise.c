@@ -210,9 +210,11 @@ static void test_the_gpu_kernels_pass_their_self_test_in_halves(void **state)
     static struct target target;
     target_init(&target, device_caps(device));
     target.caps.type = DEVICE_TYPE_GPU;
+    struct plan_runner runner = direct_runner(device);
+    runner.target = &target;
     struct error err;
     for (enum dtype dtype = DTYPE_F16; dtype <= DTYPE_BF16; dtype++)
-        if (!self_test_routine(direct_runner(device), &target, ROUTINE_ELEMENTWISE, dtype, &err))
+        if (!elementwise_kernel.self_test(runner, &(struct kernel_use){.dtype = dtype}, &err))
             fail_msg("%s", err.detail);
 }
 

@@ -9,6 +9,8 @@
 
 #include "base/arith.h"
 #include "graph/graph.h"
+#include "ops/lower.h"
+#include "ops/table.h"
 #include "plan/planner.h"
 
 /* Units are as each driver counts them: an execution unit on Intel, and a pair of compute units on AMD's RDNA. */
@@ -88,7 +90,8 @@ static struct view strided(struct blob *blob, enum dtype dtype, int64_t rows, in
 static struct solution *solve(const struct target *target, const struct layout *layout, enum dtype dtype,
                               struct method method)
 {
-    struct step step = {.operands = {strided(&blobs[0], dtype, layout->m, layout->k, layout->a_strides),
+    struct step step = {.operation = &matmul_operation,
+                        .operands = {strided(&blobs[0], dtype, layout->m, layout->k, layout->a_strides),
                                      strided(&blobs[1], dtype, layout->k, layout->n, layout->b_strides)},
                         .dtype = dtype,
                         .out_dtype = dtype == DTYPE_I8 ? DTYPE_I32 : dtype,
@@ -112,13 +115,15 @@ static void expect_tuned_kernel(const struct target *target, const struct card *
 {
     struct solution *solution = solve(target, layout, dtype, (struct method){0});
     bool is_wide = min_i64(layout->k, min_i64(layout->m, layout->n)) > 1000;
-    assert_true(solution->product_count > 0 || !is_wide);
-    for (int i = 0; i < solution->product_count; i++) {
-        const struct gemm *block = &solution->products[i].gemm;
-        const struct recipe *recipe = recipe_at(solution->products[i].recipe);
-        if (recipe->family == FAMILY_NAIVE || (is_wide && min_i64(block->m, block->n) < 128))
+    assert_true(solution->reported || !is_wide);
+    for (int i = 0; i < solution->use_count; i++) {
+        const struct gemm *block = &solution->uses[i].gemm;
+        if (block->batch == 0)
+            continue;
+        const struct recipe *recipe = recipe_of(solution->uses[i].kernel);
+        if (recipe->kernel.family == FAMILY_NAIVE || (is_wide && min_i64(block->m, block->n) < 128))
             fail_msg("%s runs '%s' in %s on %s, as %ld x %ld", card->name, layout->name, dtype_name(dtype),
-                     recipe->name, (long)block->m, (long)block->n);
+                     recipe->kernel.name, (long)block->m, (long)block->n);
     }
     solution_release(solution);
 }
@@ -146,7 +151,7 @@ static void no_large_product_falls_to_naive(void **state)
 static enum family family_chosen(const struct target *target, struct method method)
 {
     struct solution *solution = solve(target, &layouts[0], DTYPE_F32, method);
-    enum family family = recipe_at(solution->products[0].recipe)->family;
+    enum family family = solution->family;
     solution_release(solution);
     return family;
 }
@@ -161,7 +166,7 @@ static void naive_serves_when_asked_for_or_alone(void **state)
     target.speed[0][DTYPE_F32] = 1;
     assert_int_equal(family_chosen(&target, (struct method){.family = FAMILY_NAIVE}), FAMILY_NAIVE);
     for (int i = 0; i < recipe_count(); i++)
-        target.speed[i][DTYPE_F32] = recipe_at(i)->family == FAMILY_NAIVE;
+        target.speed[i][DTYPE_F32] = recipe_at(i)->kernel.family == FAMILY_NAIVE;
     assert_int_equal(family_chosen(&target, (struct method){0}), FAMILY_NAIVE);
 }
 

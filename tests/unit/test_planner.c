@@ -2,18 +2,19 @@
 #include <string.h>
 
 #include "base/random.h"
+#include "ops/lower.h"
 #include "unit/planning.h"
 
 static enum family family_of(const struct bench *bench)
 {
-    return recipe_at(bench->solution->products[0].recipe)->family;
+    return bench->solution->family;
 }
 
 static void assert_plain(struct bench *bench, struct step step, struct gemm_shape shape)
 {
     assert_true(solve(bench, step));
     assert_true(bench->solution->is_plain);
-    const struct gemm *gemm = &bench->solution->products[0].gemm;
+    const struct gemm *gemm = &last_recipe_use(bench->solution)->gemm;
     assert_memory_equal((&(struct gemm_shape){gemm->batch, gemm->m, gemm->n, gemm->k}), &shape, sizeof shape);
 }
 
@@ -32,8 +33,8 @@ static void test_a_letter_of_one_operand_is_summed_before_the_product(void **sta
 {
     struct bench *bench = bench_on(state, &cpu);
     assert_true(solve(bench, einsum("ij,kl->", SHAPE(1000, 1000), SHAPE(1000, 1000))));
-    for (int i = 0; i < bench->solution->product_count; i++)
-        assert_true(gemm_flops(&bench->solution->products[i].gemm) <= 2e6);
+    for (int i = 0; i < bench->solution->use_count; i++)
+        assert_true(gemm_flops(&bench->solution->uses[i].gemm) <= 2e6);
 }
 
 static void test_sums_of_halves_are_not_rounded_to_tf32(void **state)
@@ -43,7 +44,7 @@ static void test_sums_of_halves_are_not_rounded_to_tf32(void **state)
     step.dtype = DTYPE_F16;
     step.method.precision = PRECISION_TF32;
     assert_true(solve(bench, step));
-    const struct gemm *gemm = &bench->solution->products[bench->solution->product_count - 1].gemm;
+    const struct gemm *gemm = &last_recipe_use(bench->solution)->gemm;
     assert_int_equal(gemm->dtype, DTYPE_F32);
     assert_int_equal(gemm->method.precision, PRECISION_FULL);
 }
@@ -82,8 +83,8 @@ static void test_a_sum_cut_into_blocks_is_not_rounded_to_half_between_them(void 
     struct step step = product(SHAPE(2, 2000000000), SHAPE(2000000000, 3));
     step.dtype = step.out_dtype = DTYPE_BF16;
     assert_true(solve(bench, step));
-    assert_true(bench->solution->products[0].gemm.k < 2000000000);
-    assert_int_equal(bench->solution->products[0].gemm.out.dtype, DTYPE_F32);
+    assert_true(last_recipe_use(bench->solution)->gemm.k < 2000000000);
+    assert_int_equal(last_recipe_use(bench->solution)->gemm.out.dtype, DTYPE_F32);
 }
 
 static void test_launches_fit_the_device(void **state)
@@ -118,7 +119,7 @@ static void test_the_next_family_serves_when_one_is_withdrawn(void **state)
         assert_true(solve(bench, step));
         assert_int_equal(family_of(bench), order[i]);
         for (int number = 0; number < recipe_count(); number++)
-            if (recipe_at(number)->family == order[i])
+            if (recipe_at(number)->kernel.family == order[i])
                 bench->target.speed[number][DTYPE_BF16] = 0;
     }
     assert_false(solve(bench, step));
@@ -194,7 +195,7 @@ static void test_every_recipe_has_a_slot_a_self_test_and_its_own_name(void **sta
     for (int number = 0; number < recipe_count(); number++) {
         assert_true(recipe_at(number)->self_tests[0].batch > 0);
         for (int other = 0; other < number; other++)
-            assert_string_not_equal(recipe_at(number)->name, recipe_at(other)->name);
+            assert_string_not_equal(recipe_at(number)->kernel.name, recipe_at(other)->kernel.name);
     }
 }
 

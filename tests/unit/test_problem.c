@@ -12,6 +12,7 @@
 
 #include "base/arith.h"
 #include "graph/problem.h"
+#include "ops/table.h"
 
 #define TEST(name) static void name(void **state __attribute__((unused)))
 
@@ -37,8 +38,8 @@ static struct step step_of(const char *how, const char *a, const char *b)
                         .out_dtype = DTYPE_F32,
                         .alpha = scalar_from_integer(1),
                         .beta = scalar_from_integer(*how == '+')};
-    step.operation = *how == '@' ? OPERATION_MATMUL : *how == '+' ? OPERATION_ADD : OPERATION_EINSUM;
-    snprintf(step.equation, sizeof step.equation, "%s", how);
+    step.operation = *how == '@' ? &matmul_operation : *how == '+' ? &add_operation : &einsum_operation;
+    snprintf(step.own_text, sizeof step.own_text, "%s", how);
     return step;
 }
 
@@ -46,7 +47,7 @@ static struct problem build(const struct step *step)
 {
     struct problem problem = {0};
     struct error err;
-    if (!problem_build(step, &problem, &err))
+    if (!step_lower_alone(step, &problem, &err))
         fail_msg("%s", err.detail);
     return problem;
 }
@@ -68,7 +69,7 @@ static void expect_refusal(const struct step *step, enum error_code code, const 
 {
     struct problem problem;
     struct error err = {0};
-    if (problem_build(step, &problem, &err) || err.code != code || !strstr(err.detail, mention))
+    if (step_lower_alone(step, &problem, &err) || err.code != code || !strstr(err.detail, mention))
         fail_msg("wanted '%s', got %s '%s'", mention, error_code_name(err.code), err.detail);
 }
 
@@ -148,11 +149,11 @@ TEST(transposes_and_broadcasts_become_strides)
     expect_axes(&problem.inner, "7:3,5,0,0");
     assert_int_equal(problem.operands[OPERAND_B].offset, 9);
     assert_false(problem.operands[OPERAND_A].conj);
-    assert_true(problem_flops(&problem) == 2 * 2 * 3 * 5 * 7);
+    assert_true(problem_count_operations(&problem, 1) == 2 * 2 * 3 * 5 * 7);
     step.dtype = step.out_dtype = DTYPE_C64;
     problem = build(&step);
     assert_true(problem.operands[OPERAND_A].conj && !problem.operands[OPERAND_B].conj);
-    assert_true(problem_flops(&problem) == 8 * 2 * 3 * 5 * 7);
+    assert_true(problem_count_operations(&problem, 1) == 8 * 2 * 3 * 5 * 7);
 }
 
 TEST(diagonals_and_lone_letters_get_their_own_loops)
@@ -178,8 +179,9 @@ TEST(unread_operands_are_dropped)
     step = step_of("+", "2", "2");
     step.alpha = scalar_from_integer(0);
     problem = build(&step);
-    assert_true(!problem.operands[OPERAND_A].is_read && problem.operands[OPERAND_B].is_read &&
-                !problem.operands[OPERAND_C].is_read);
+    assert_true(!problem.operands[OPERAND_A].is_read && !problem.operands[OPERAND_B].is_read &&
+                problem.operands[OPERAND_C].is_read);
+    assert_int_equal(problem.operands[OPERAND_C].value, OPERAND_B);
 }
 
 TEST(huge_extents_saturate)
@@ -187,18 +189,17 @@ TEST(huge_extents_saturate)
     struct step step = step_of("i,j", "4611686018427387904", "4611686018427387904");
     struct problem problem = build(&step);
     assert_int_equal(axes_size(&problem.outer), INT64_MAX);
-    assert_true(problem_flops(&problem) == 0x1p124);
+    assert_true(problem_count_operations(&problem, 1) == 0x1p124);
     step = step_of("iij,j->ij", "2 2 0", "0");
     step.operands[OPERAND_A].strides[0] = step.operands[OPERAND_A].strides[1] = INT64_MAX;
     problem = build(&step);
     assert_int_equal(axes_size(&problem.outer), 0);
 }
 
-TEST(c_and_finishing_options_are_checked)
+TEST(c_and_top_k_are_checked)
 {
     struct step step = step_of("@", "3 7", "7 5");
     step.beta = scalar_from_integer(1);
-    expect_refusal(&step, ERROR_BAD_REQUEST, "no c");
     step.operands[OPERAND_C] = operand("3");
     expect_refusal(&step, ERROR_SHAPE_MISMATCH, "c (3,) does not broadcast to the result (3, 5)");
     step.operands[OPERAND_C] = operand("2 3 5");
@@ -210,15 +211,9 @@ TEST(c_and_finishing_options_are_checked)
     build(&step);
     step.top_k = 2;
     struct problem problem = build(&step);
-    struct view reply = problem_reply_view(&problem);
+    struct view reply = problem.outputs[OUTPUT_RESULT].view;
     assert_string_equal(view_shape_text(&reply).text, "(3, 2)");
     assert_true(view_is_contiguous(&reply));
-    step.dtype = step.out_dtype = DTYPE_C64;
-    expect_refusal(&step, ERROR_BAD_REQUEST, "top_k needs values that have an order");
-    step.store[0] = 'w';
-    expect_refusal(&step, ERROR_BAD_REQUEST, "store");
-    step.activation = ACTIVATION_RELU;
-    expect_refusal(&step, ERROR_BAD_REQUEST, "activation");
 }
 
 int main(void)
@@ -230,7 +225,7 @@ int main(void)
         cmocka_unit_test(diagonals_and_lone_letters_get_their_own_loops),
         cmocka_unit_test(unread_operands_are_dropped),
         cmocka_unit_test(huge_extents_saturate),
-        cmocka_unit_test(c_and_finishing_options_are_checked),
+        cmocka_unit_test(c_and_top_k_are_checked),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -33,12 +33,12 @@ int main(void)
     for (int i = 0; i < recipe_count(); i++)
         for (enum dtype dtype = DTYPE_F16; dtype < DTYPE_COMPUTABLE_END; dtype++) {
             const struct recipe *recipe = recipe_at(i);
-            if (!recipe_runs_on(recipe, device_caps(device), dtype) || !is_chosen(recipes, recipe->name) ||
+            if (!recipe_runs_on(recipe, device_caps(device), dtype) || !is_chosen(recipes, recipe->kernel.name) ||
                 !dtype_is_chosen(dtype))
                 continue;
             struct subject *subject = &subjects[count];
             *subject = (struct subject){.device = device, .recipe = recipe, .dtype = dtype};
-            snprintf(subject->name, sizeof subject->name, "%s %s", recipe->name, dtype_name(dtype));
+            snprintf(subject->name, sizeof subject->name, "%s %s", recipe->kernel.name, dtype_name(dtype));
             tests[count++] =
                 (struct CMUnitTest){.name = subject->name, .test_func = test_recipe, .initial_state = subject};
         }

@@ -8,25 +8,28 @@
 #include <string.h>
 
 #include "base/arith.h"
-#include "check/verify_search.h"
 #include "device/direct.h"
-#include "graph/search.h"
+#include "ops/search/plan.h"
+#include "ops/search/verify.h"
+#include "ops/selection/selection.h"
+#include "ops/table.h"
 #include "plan/planner.h"
 #include "unit/chosen.h"
 #include "unit/imaginary.h"
 
 static struct problem search_of(int64_t queries, int64_t rows, int64_t width, enum dtype dtype, int64_t top_k)
 {
-    struct step step = {.operands = {view_contiguous(DTYPE_F32, 2, (int64_t[]){queries, width}),
+    struct step step = {.operation = &search_operation,
+                        .operands = {view_contiguous(DTYPE_F32, 2, (int64_t[]){queries, width}),
                                      view_contiguous(dtype, 2, (int64_t[]){rows, width})},
+                        .dtype = dtype,
+                        .out_dtype = DTYPE_F32,
+                        .used_as = {DTYPE_F32},
                         .top_k = top_k};
     struct problem problem;
     struct error err;
-    assert_true(search_settle_types(&step, DTYPE_F32, dtype, DTYPE_NONE, &err) && search_build(&step, &problem, &err));
-    problem.operands[OPERAND_B].value = 1;
+    assert_true(step_lower_alone(&step, &problem, &err));
     problem.operands[OPERAND_B].is_stored = problem.is_output = true;
-    problem.result_value = 2;
-    problem.indices_value = 3;
     return problem;
 }
 
@@ -50,7 +53,7 @@ static void test_the_workspace_is_fixed_and_no_copy_of_the_rows_is_made(void **s
         bool is_cpu = i % 2, has_many = i / 6;
         target_init(&target, is_cpu ? &cpu : &hopper);
         struct problem problem = search_of(has_many ? 3000 : 9, ROWS, 768, dtypes[i / 2 % 3], has_many ? 4096 : 10);
-        problem.metric = METRIC_L2;
+        problem.own[SEARCH_METRIC] = scalar_from_integer(METRIC_L2);
         struct solution *solution = solve(&target, problem);
         assert_in_range(plan_bytes(&solution->plan, 1 << BUFFER_SCRATCH), 1, is_cpu ? 64 << 20 : 2000 << 20);
         assert_int_equal(plan_bytes(&solution->plan, 1 << BUFFER_DERIVED), ROWS * sizeof(float));
@@ -64,10 +67,10 @@ static void test_a_plain_product_stands_in_for_sifting(void **state)
     static struct target target;
     target_init(&target, &hopper);
     for (int is_withdrawn = 0; is_withdrawn <= 1; is_withdrawn++) {
-        target.are_shortcuts_withdrawn = is_withdrawn;
+        target_record(&target, &sift_kernel)->withdrawn = is_withdrawn ? DTYPE_BIT(DTYPE_BF16) : 0;
         struct solution *solution = solve(&target, search_of(1000, 1000000, 768, DTYPE_BF16, 10));
-        assert_int_equal(solution->last_recipe->family, FAMILY_TENSOR);
-        assert_int_equal(strcmp(solution->last_recipe->name, "wgmma-sift") != 0, is_withdrawn);
+        assert_int_equal(solution->reported->family, FAMILY_TENSOR);
+        assert_int_equal(strcmp(solution->reported->name, "wgmma-sift") != 0, is_withdrawn);
         solution_release(solution);
     }
 }
@@ -89,9 +92,9 @@ static void test_a_cpu_screens_where_that_pays(void **state)
         target_init(&target, &cpu);
         target.caps.vector_floats = cases[i].vector_floats;
         target.caps.cpu_features = cases[i].features;
-        target.are_shortcuts_withdrawn = cases[i].is_withdrawn;
+        target_record(&target, &screen_kernel)->withdrawn = cases[i].is_withdrawn ? DTYPE_BIT(DTYPE_F32) : 0;
         struct solution *solution = solve(&target, search_of(100, 200000, cases[i].width, DTYPE_F32, cases[i].top_k));
-        assert_int_equal(strcmp(solution->last_recipe->name, "search-screened") == 0, cases[i].screens);
+        assert_int_equal(strcmp(solution->reported->name, "search-screened") == 0, cases[i].screens);
         solution_release(solution);
     }
 }
@@ -112,9 +115,12 @@ static void test_verification_refuses_each_kind_of_wrong_reply(void **state)
     assert_in_range(verify_search_workspace_bytes(&problem), 1, sizeof workspace);
     for (size_t i = 0; i < COUNT_OF(replies); i++) {
         struct error err;
-        const struct verification verification = {
-            .problem = &problem, .operands = {query, rows}, .result = replies[i].scores, .workspace = workspace};
-        assert_int_equal(verify_search(&verification, replies[i].indices, &err), !replies[i].fault);
+        const struct verification verification = {.problem = &problem,
+                                                  .operands = {query, rows},
+                                                  .result = replies[i].scores,
+                                                  .indices = replies[i].indices,
+                                                  .workspace = workspace};
+        assert_int_equal(verify_search(&verification, &err), !replies[i].fault);
         assert_true(!replies[i].fault || strstr(err.detail, replies[i].fault));
     }
 }
@@ -127,9 +133,10 @@ static void test_the_kernels_pass_their_self_tests(void **state)
     assert_non_null(device);
     struct plan_runner runner = direct_runner(device);
     target_init(&target, runner.caps);
+    runner.target = &target;
     struct error err;
-    if (!self_test_routine(runner, &target, ROUTINE_TOP_K, DTYPE_F32, &err) ||
-        !self_test_routine(runner, &target, ROUTINE_SEARCH, DTYPE_F16, &err))
+    if (!top_k_kernel.self_test(runner, &(struct kernel_use){.dtype = DTYPE_F32}, &err) ||
+        !search_kernel.self_test(runner, &(struct kernel_use){.dtype = DTYPE_F16}, &err))
         fail_msg("%s", err.detail);
     device_close(device);
 }
@@ -143,10 +150,11 @@ static void test_screening_passes_its_self_test(void **state)
     assert_non_null(device);
     struct plan_runner runner = direct_runner(device);
     target_init(&target, runner.caps);
+    runner.target = &target;
     bool can_screen = target.caps.cpu_features & CPU_I16_PAIRS;
     struct error err;
     for (; can_screen && target.caps.vector_floats <= 16; target.caps.vector_floats *= 2)
-        if (!self_test_routine(runner, &target, ROUTINE_SCREEN, DTYPE_F32, &err))
+        if (!screen_kernel.self_test(runner, &(struct kernel_use){.dtype = DTYPE_F32}, &err))
             fail_msg("%s", err.detail);
     device_close(device);
     if (!can_screen)

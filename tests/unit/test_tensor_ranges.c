@@ -209,13 +209,14 @@ static void check_bound(const struct pattern *pattern, const struct direct_run *
                         : isnan(want)  ? isnan(out[i])
                                        : out[i] == want;
         if (!is_right)
-            fail_msg("%s on %s: element %d is %.9g, not %.9g", direct->recipe->name, pattern->name, i, out[i], want);
+            fail_msg("%s on %s: element %d is %.9g, not %.9g", direct->recipe->kernel.name, pattern->name, i, out[i],
+                     want);
         squared_error += pow(out[i] - want, 2);
         plain_squared_error += pow(plain - want, 2);
     }
     if (pattern->demand == AS_CLOSE_AS_F32 && direct->gemm->method.precision == PRECISION_FULL &&
         squared_error > plain_squared_error)
-        fail_msg("%s on %s: %.2f times the error of an f32 sum", direct->recipe->name, pattern->name,
+        fail_msg("%s on %s: %.2f times the error of an f32 sum", direct->recipe->kernel.name, pattern->name,
                  sqrt(squared_error / plain_squared_error));
 }
 
@@ -229,11 +230,11 @@ static void run_pattern(struct device *device, const struct recipe *recipe, cons
     memset(direct.blobs[DENSE_OUT]->data, 0x7F, direct.blobs[DENSE_OUT]->size_bytes);
     struct error err;
     if (!direct_run(device, &direct, &err))
-        fail_msg("%s: %s", recipe->name, err.detail);
+        fail_msg("%s: %s", recipe->kernel.name, err.detail);
     if (direct.status == PLAN_STATUS_OK)
         check_bound(pattern, &direct);
     else if (pattern->demand >= WITHOUT_IEEE_PATH || direct.status != PLAN_STATUS_NEEDS_IEEE)
-        fail_msg("%s on %s: status %d", recipe->name, pattern->name, direct.status);
+        fail_msg("%s on %s: status %d", recipe->kernel.name, pattern->name, direct.status);
     for (int id = DENSE_A; id <= DENSE_OUT; id++)
         blob_release(direct.blobs[id]);
 }
@@ -245,7 +246,7 @@ static void run_recipes(struct device *device, enum precision precision)
     int served = 0;
     for (int i = 0; device && i < recipe_count(); i++) {
         const struct recipe *recipe = recipe_at(i);
-        if (recipe->family != FAMILY_TENSOR || !recipe_runs_on(recipe, device_caps(device), DTYPE_F32) ||
+        if (recipe->kernel.family != FAMILY_TENSOR || !recipe_runs_on(recipe, device_caps(device), DTYPE_F32) ||
             !isfinite(recipe->estimate_s(recipe, &gemm, device_caps(device))))
             continue;
         for (size_t j = 0; j < COUNT_OF(patterns); j++)

@@ -36,7 +36,7 @@ static struct gemm product(enum dtype dtype, int64_t batch, int64_t m, int64_t n
 
 static bool is_named(const struct recipe *recipe, const char *prefix)
 {
-    return strncmp(recipe->name, prefix, strlen(prefix)) == 0;
+    return strncmp(recipe->kernel.name, prefix, strlen(prefix)) == 0;
 }
 
 /* Among those whose names begin so; NULL if none serves. */
@@ -133,7 +133,7 @@ static void small_products_can_share_a_launch(void **state)
             struct gemm gemm = product(dtype, 1, side, side, side);
             const struct recipe *recipe = quickest("", &gemm, &caps);
             if (!recipe->batchable)
-                fail_msg("%s takes %d cubed in %s", recipe->name, (int)side, dtype_name(dtype));
+                fail_msg("%s takes %d cubed in %s", recipe->kernel.name, (int)side, dtype_name(dtype));
         }
 }
 
@@ -148,13 +148,13 @@ static void check_self_tests(const struct recipe *recipe, enum dtype dtype, cons
         cuts += cuts_of_k(recipe, &gemm, caps);
         /* Parts for add_parts are written in f32, so only an uncut self-test reaches the kernel that writes halves. */
         if (i == 0 && dtype == DTYPE_BF16 && launches_of("add_parts", recipe, &gemm, caps))
-            fail_msg("the first self-test of %s cuts k", recipe->name);
+            fail_msg("the first self-test of %s cuts k", recipe->kernel.name);
     }
     struct gemm deep = product(dtype, 1, 2, 8, 1000000);
     if (recipe->batchable)
         assert_int_equal(cuts_of_k(recipe, &deep, caps), 0);
     else if (cuts == 0)
-        fail_msg("no self-test of %s cuts k in %s", recipe->name, dtype_name(dtype));
+        fail_msg("no self-test of %s cuts k in %s", recipe->kernel.name, dtype_name(dtype));
 }
 
 static void self_tests_reach_the_cut_along_k(void **state)
@@ -198,8 +198,8 @@ static void single_precision_is_split_for_the_matrix_units_where_that_is_faster(
     for (enum dtype dtype = DTYPE_F32; dtype <= DTYPE_C64; dtype += DTYPE_C64 - DTYPE_F32) {
         struct gemm gemm = product(dtype, 1, 4000, 4000, 4000);
         server.rates.of[RATE_F32] = 64;
-        assert_int_equal(quickest("", &gemm, &server)->family, FAMILY_TENSOR);
-        assert_int_equal(quickest("", &gemm, &consumer)->family, FAMILY_TILED);
+        assert_int_equal(quickest("", &gemm, &server)->kernel.family, FAMILY_TENSOR);
+        assert_int_equal(quickest("", &gemm, &consumer)->kernel.family, FAMILY_TILED);
         gemm.method.precision = PRECISION_IEEE;
         assert_null(quickest("mma", &gemm, &server));
     }
@@ -223,7 +223,7 @@ static void slow_f64_is_expected_of_consumer_cards(void **state)
     struct device_caps consumer = nvidia(89), server = nvidia(80);
     struct gemm gemm = product(DTYPE_F64, 1, 4000, 4000, 4000);
     const struct recipe *slow = quickest("", &gemm, &consumer), *fast = quickest("", &gemm, &server);
-    assert_int_equal(fast->family, FAMILY_TENSOR);
+    assert_int_equal(fast->kernel.family, FAMILY_TENSOR);
     assert_true(slow->estimate_s(slow, &gemm, &consumer) > 10 * fast->estimate_s(fast, &gemm, &server));
 }
 

@@ -19,7 +19,7 @@ static const struct device_caps card = {
 static int recipe_named(const char *name, size_t length)
 {
     for (int i = 0; i < recipe_count(); i++) {
-        if (strlen(recipe_at(i)->name) == length && strncmp(recipe_at(i)->name, name, length) == 0)
+        if (strlen(recipe_at(i)->kernel.name) == length && strncmp(recipe_at(i)->kernel.name, name, length) == 0)
             return i;
     }
     return -1;

@@ -187,7 +187,8 @@ static void add_test(struct suite *suite, struct subject subject, const char *pr
 {
     struct subject *kept = &suite->subjects[suite->count];
     *kept = subject;
-    (void)snprintf(kept->name, sizeof kept->name, "%s %s %s%s", prefix, subject.recipe->name, dtype_name(subject.dtype),
+    (void)snprintf(kept->name, sizeof kept->name, "%s %s %s%s", prefix, subject.recipe->kernel.name,
+                   dtype_name(subject.dtype),
                    function == test_batch_keeps_bits     ? " in a batch"
                    : function == test_pausing_keeps_bits ? " paused"
                                                          : "");
@@ -204,7 +205,8 @@ static void add_tests(struct suite *suite, const struct processor *processor, st
             struct subject subject = {.device = device, .recipe = recipe_at(i), .dtype = dtype, .skips_halves = true};
             unsigned dtypes =
                 recipe_runs_on(subject.recipe, &featureless, dtype) ? processor->dtypes : processor->feature_dtypes;
-            if (subject.recipe->family != FAMILY_VECTOR || !(dtypes & DTYPE_BIT(dtype) || getenv("EVERY_DTYPE")) ||
+            if (subject.recipe->kernel.family != FAMILY_VECTOR ||
+                !(dtypes & DTYPE_BIT(dtype) || getenv("EVERY_DTYPE")) ||
                 !recipe_runs_on(subject.recipe, device_caps(device), dtype))
                 continue;
             add_test(suite, subject, processor->name, test_recipe);

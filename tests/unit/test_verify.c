@@ -11,6 +11,7 @@
 #include "base/arith.h"
 #include "base/random.h"
 #include "check/verify.h"
+#include "ops/table.h"
 
 #define TEST(name) static void name(void **state __attribute__((unused)))
 
@@ -46,8 +47,8 @@ static void sample_init(struct sample *sample, enum dtype dtype, int64_t m, int6
     enum dtype out_dtype = dtype == DTYPE_I8 ? DTYPE_I32 : dtype;
     *sample = (struct sample){m, n, k, terms, .seed = (uint64_t)(dtype * m * k)};
     sample->step = (struct step){
-        .operation = OPERATION_EINSUM,
-        .equation = "bikt,bkj->bij",
+        .operation = &einsum_operation,
+        .own_text = "bikt,bkj->bij",
         .operands = {random_view(dtype, 4, (int64_t[]){BATCH, m, k, terms}, &sample->seed),
                      random_view(dtype, 3, (int64_t[]){BATCH, k, n}, &sample->seed),
                      random_view(out_dtype, 3, (int64_t[]){BATCH, m, n}, &sample->seed)},
@@ -113,7 +114,7 @@ static void expect_verdict(struct sample *sample, bool is_right)
 {
     struct problem problem;
     struct error err = {0};
-    assert_true(problem_build(&sample->step, &problem, &err));
+    assert_true(step_lower_alone(&sample->step, &problem, &err));
     struct blob *workspace = blob_allocate(&heap_allocator, (size_t)verify_workspace_bytes(&problem), &err);
     struct verification verification = {.problem = &problem,
                                         .result = sample->result.blob->data,
@@ -121,7 +122,7 @@ static void expect_verdict(struct sample *sample, bool is_right)
                                         .seed = random_next(&sample->seed)};
     for (enum operand operand = OPERAND_A; operand < OPERAND_COUNT; operand++)
         if (problem.operands[operand].is_read)
-            verification.operands[operand] = sample->step.operands[operand].blob->data;
+            verification.operands[operand] = sample->step.operands[problem.operands[operand].value].blob->data;
     bool passed = verify_result(&verification, &err);
     blob_release(workspace);
     if (passed != is_right)
@@ -297,7 +298,7 @@ TEST(sums_are_checked_in_full)
         view_release(&operands[OPERAND_C]);
         view_release(&operands[OPERAND_A]);
         operands[OPERAND_A] = random_view(dtype, 1, &sample.n, &sample.seed);
-        sample.step.operation = OPERATION_ADD;
+        sample.step.operation = &add_operation;
         sample.step.trans_a = TRANSPOSE_CONJUGATE;
         for (int64_t i = 0; i < view_element_count(&sample.result); i++) {
             struct scalar a = get(&operands[OPERAND_A], i % sample.n);

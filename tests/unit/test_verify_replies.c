@@ -11,8 +11,8 @@
 #include "base/arith.h"
 #include "base/random.h"
 #include "check/activation.h"
-#include "check/gemm_problem.h"
 #include "check/verify.h"
+#include "recipes/gemm_problem.h"
 
 #define TEST(name) static void name(void **state __attribute__((unused)))
 
@@ -20,20 +20,20 @@ enum { TOP_K = 5, MAX_ELEMENTS = 300 * 300 };
 
 static float a[MAX_ELEMENTS], b[MAX_ELEMENTS], product[MAX_ELEMENTS], values[MAX_ELEMENTS];
 static int64_t indices[MAX_ELEMENTS];
-static struct problem twin, finished;
+static struct problem finished;
 static uint64_t seed = 1;
 
-/* The reply is made from the unrounded sums, and so differs from the twin in its last places. */
+/* The reply is made from the unrounded sums, and so differs from the linear output in its last places. */
 static void compute(struct gemm gemm, enum activation activation, int64_t top_k)
 {
     for (int i = 0; i < MAX_ELEMENTS; i++) {
         a[i] = (float)random_signed_unit(&seed);
         b[i] = (float)random_signed_unit(&seed);
     }
-    twin = finished = problem_of_gemm(&gemm);
-    twin.is_twin = activation != ACTIVATION_NONE || top_k;
+    finished = problem_of_gemm(&gemm);
     finished.activation = activation;
     finished.top_k = top_k;
+    problem_set_outputs(&finished);
     for (int64_t i = 0; i < gemm.m * gemm.n; i++) {
         double exact = 0;
         product[i] = 0;
@@ -64,10 +64,11 @@ static struct gemm plain(int64_t m, int64_t n, int64_t k)
 
 static bool passes(const atomic_bool *is_stopped, struct error *err)
 {
-    struct blob *workspace = blob_allocate(&heap_allocator, (size_t)verify_workspace_bytes(&twin), err);
+    struct blob *workspace = blob_allocate(&heap_allocator, (size_t)verify_workspace_bytes(&finished), err);
+    bool is_linear = problem_is_linear(&finished);
     struct verification verification = {
-        &twin,  {a, b}, product, workspace->data, random_next(&seed), is_stopped, twin.is_twin ? &finished : NULL,
-        values, indices};
+        &finished, {a, b},          is_linear ? product : values, is_linear ? NULL : product,
+        indices,   workspace->data, random_next(&seed),           is_stopped};
     bool passed = verify_result(&verification, err);
     blob_release(workspace);
     return passed;
@@ -163,7 +164,7 @@ TEST(a_stopped_check_ends_at_once)
         struct gemm gemm = gemm_dense(DTYPE_F32, DTYPE_F32, shapes[i], false, false);
         gemm.a = gemm.b = (struct matrix){.dtype = DTYPE_F32};
         gemm.a.batch_stride = gemm.b.batch_stride = 1;
-        twin = problem_of_gemm(&gemm);
+        finished = problem_of_gemm(&gemm);
         struct error err;
         atomic_bool is_stopped = true;
         assert_true(passes(&is_stopped, &err));

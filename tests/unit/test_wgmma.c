@@ -25,7 +25,7 @@ static const struct device_caps hopper = {.max_work_group_size = 1024,
 static const struct recipe *recipe_named(const char *name)
 {
     int index = 0;
-    while (strcmp(recipe_at(index)->name, name) != 0)
+    while (strcmp(recipe_at(index)->kernel.name, name) != 0)
         assert_true(++index < recipe_count());
     return recipe_at(index);
 }
@@ -118,10 +118,10 @@ static void every_recipe_that_cuts_k_does_so_in_a_self_test(void **state)
     (void)state;
     for (int i = 0; i < recipe_count(); i++) {
         const struct recipe *recipe = recipe_at(i);
-        if (strncmp(recipe->name, "wgmma", strlen("wgmma")) != 0 ||
+        if (strncmp(recipe->kernel.name, "wgmma", strlen("wgmma")) != 0 ||
             ((const struct wgmma_tile *)recipe->params)->cols > 128)
             continue;
-        enum dtype dtype = recipe->dtypes & DTYPE_BIT(DTYPE_F16) ? DTYPE_F16 : DTYPE_F32;
+        enum dtype dtype = recipe->kernel.dtypes & DTYPE_BIT(DTYPE_F16) ? DTYPE_F16 : DTYPE_F32;
         int cuts = 0;
         for (int test = 0; test < RECIPE_MAX_SELF_TESTS; test++) {
             struct gemm gemm = gemm_dense(dtype, dtype, recipe->self_tests[test], false, false);

@@ -92,7 +92,7 @@ static void names_the_fault_in_an_operand(void **state)
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         char body[256];
         snprintf(body, sizeof body, "{`b`: [1], `a`: %s}", cases[i][0]);
-        assert_refused(json_call(DECODE_MATMUL, body), ERROR_BAD_REQUEST, cases[i][1]);
+        assert_refused(json_call(DECODE_STEP, body), ERROR_BAD_REQUEST, cases[i][1]);
     }
 }
 
@@ -123,8 +123,8 @@ static void names_the_fault_in_a_document(void **state)
         {"{`a`: [1], `b`: [1], `alpha`: [0, 1]}", "which f64 cannot hold"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++)
-        assert_refused(json_call(DECODE_MATMUL, cases[i][0]), ERROR_BAD_REQUEST, cases[i][1]);
-    assert_refused(json_call(DECODE_MATMUL, "{`a`: [1], `b`: `v`}"), ERROR_NOT_FOUND, "b: no matrix");
+        assert_refused(json_call(DECODE_STEP, cases[i][0]), ERROR_BAD_REQUEST, cases[i][1]);
+    assert_refused(json_call(DECODE_STEP, "{`a`: [1], `b`: `v`}"), ERROR_NOT_FOUND, "b: no matrix");
     assert_refused((struct call){.body = BYTES("{\"a\": [1], \"b\": [1]}\0")}, ERROR_BAD_REQUEST, "not valid JSON");
 }
 
@@ -145,7 +145,7 @@ static void plain_numbers_take_the_other_type(void **state)
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         char body[256];
         snprintf(body, sizeof body, "{%s}", cases[i][0]);
-        struct request request = assert_accepted(json_call(DECODE_MATMUL, body));
+        struct request request = assert_accepted(json_call(DECODE_STEP, body));
         assert_view(operand_of(&request, OPERAND_A), cases[i][1]);
         assert_string_equal(dtype_name(dtype_of(&request)), cases[i][2]);
         request_release(&request);
@@ -160,7 +160,7 @@ static void says_what_other_files_are(void **state)
         {"\x89HDF\r\n", "h5py"},        {"PAR1\x15\x04", "Parquet"}, {"\xD0\xCF\x11\xE0", ".xls"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        assert_refused(json_call(DECODE_MATMUL, cases[i][0]), ERROR_UNSUPPORTED_MEDIA, cases[i][1]);
+        assert_refused(json_call(DECODE_STEP, cases[i][0]), ERROR_UNSUPPORTED_MEDIA, cases[i][1]);
         assert_refused(json_call(DECODE_MATRIX, cases[i][0]), ERROR_UNSUPPORTED_MEDIA, cases[i][1]);
     }
     assert_refused((struct call){.body = BYTES("\0\0\x80?")}, ERROR_BAD_REQUEST, "m, n, k");

@@ -1,9 +1,11 @@
 /* Options, their defaults and conflicts, and the choice of a reply's format. */
+#include "ops/table.h"
 #include "unit/wire_checks.h"
 
-static struct call call_with(enum decoder_goal goal, const char *query)
+static struct call call_with(const struct operation *operation, const char *query)
 {
-    return (struct call){.goal = goal, .query = text_of(query), .body = BYTES("{\"a\": [[1]], \"b\": [[2]]}")};
+    return (struct call){
+        .operation = operation, .query = text_of(query), .body = BYTES("{\"a\": [[1]], \"b\": [[2]]}")};
 }
 
 /* With no operands, and nothing to release. */
@@ -27,12 +29,12 @@ static void reads_every_option(void **state)
 {
     (void)state;
     struct asked asked = options_of(
-        call_with(DECODE_EINSUM,
+        call_with(&einsum_operation,
                   "equation=ij, jk&alpha=1e 16&trans_a=1&trans_b=CONJ&dtype=BFloat16&out_dtype=f32&activation=gelu&"
                   "precision=tf32&device=3&kernel=naive&work_group=16x4&launch=device&verify&async=True&"
                   "format=base64&store=out.v2&ttl_s=1.5&timeout_ms=250&&"));
-    assert_int_equal(asked.step.operation, OPERATION_EINSUM);
-    assert_string_equal(asked.step.equation, "ij, jk");
+    assert_ptr_equal(asked.step.operation, &einsum_operation);
+    assert_string_equal(asked.step.own_text, "ij, jk");
     assert_true(asked.step.alpha.re == 1e16 && scalar_is_zero(asked.step.beta));
     assert_true(asked.step.trans_a == TRANSPOSE_SWAP && asked.step.trans_b == TRANSPOSE_CONJUGATE);
     assert_true(asked.step.dtype == DTYPE_BF16 && asked.step.out_dtype == DTYPE_F32);
@@ -44,11 +46,11 @@ static void reads_every_option(void **state)
     assert_string_equal(asked.step.store, "out.v2");
     assert_true(asked.step.ttl_s == 1.5 && asked.request.timeout_ms == 250);
 
-    asked = options_of(call_with(DECODE_ADD, "dtype=i8&top_k=5&device=GPU"));
+    asked = options_of(call_with(&add_operation, "dtype=i8&top_k=5&device=GPU"));
     assert_true(asked.step.alpha.integer == 1 && asked.step.beta.integer == 1 && asked.step.out_dtype == DTYPE_I32);
     assert_true(asked.step.top_k == 5 && asked.request.device_choice == DEVICE_CHOICE_GPU);
 
-    asked = options_of(call_with(DECODE_ADD, "dtype=c64&alpha=1,-2&beta=[ 0.5, 1e 1 ]"));
+    asked = options_of(call_with(&add_operation, "dtype=c64&alpha=1,-2&beta=[ 0.5, 1e 1 ]"));
     assert_true(asked.step.alpha.re == 1 && asked.step.alpha.im == -2 && asked.step.beta.re == 0.5 &&
                 asked.step.beta.im == 10);
 }
@@ -80,6 +82,8 @@ static void names_a_bad_option(void **state)
         {"out_dtype=f32", "out_dtype cannot be f32"},
         {"top_k=0", "top_k must be"},
         {"top_k=1&dtype=c64", "no order"},
+        {"beta=1", "no c to multiply"},
+        {"activation=relu&dtype=c64", "activation needs a real"},
         {"top_k=1&store=x", "top_k cannot be used with store"},
         {"activation=relu&dtype=i32", "real floating-point"},
         {"device=-1", "device must be"},
@@ -92,9 +96,9 @@ static void names_a_bad_option(void **state)
         {"dtype=i8&alpha=2147483648", "which i32 cannot hold"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++)
-        assert_refused(call_with(DECODE_MATMUL, cases[i][0]), ERROR_BAD_REQUEST, cases[i][1]);
-    assert_refused(call_with(DECODE_EINSUM, ""), ERROR_BAD_REQUEST, "equation is missing");
-    assert_refused(call_with(DECODE_ADD, "c=w"), ERROR_BAD_REQUEST, "no 'c'");
+        assert_refused(call_with(&matmul_operation, cases[i][0]), ERROR_BAD_REQUEST, cases[i][1]);
+    assert_refused(call_with(&einsum_operation, ""), ERROR_BAD_REQUEST, "equation is missing");
+    assert_refused(call_with(&add_operation, "c=w"), ERROR_BAD_REQUEST, "no 'c'");
     assert_refused((struct call){.query = BYTES("store=x\0y")}, ERROR_BAD_REQUEST, "store must be");
 }
 
@@ -115,7 +119,7 @@ static void chooses_the_format(void **state)
         {"store=x", "application/json", FORMAT_NONE},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        struct call call = call_with(DECODE_MATMUL, cases[i].query);
+        struct call call = call_with(&matmul_operation, cases[i].query);
         call.accept = cases[i].accept;
         assert_int_equal(options_of(call).request.format, cases[i].format);
     }

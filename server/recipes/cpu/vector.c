@@ -39,9 +39,9 @@ static struct vector_build build_of(const struct variant *variant, const struct 
     return vector_build(variant->kernel, multiplier_of(variant, caps, dtype), dtype, caps);
 }
 
-static bool supports(const struct recipe *recipe, const struct device_caps *caps, enum dtype dtype)
+static bool supports(const struct kernel *kernel, const struct device_caps *caps, enum dtype dtype)
 {
-    const struct variant *variant = recipe->params;
+    const struct variant *variant = recipe_of(kernel)->params;
     return caps->type == DEVICE_TYPE_CPU && caps->local_mem_bytes >= VECTOR_MIN_WORKSPACE_BYTES &&
            (variant->instructions == PLAIN || multiplier_of(variant, caps, dtype) != BY_LANES);
 }
@@ -188,10 +188,11 @@ enum {
     PANEL_DTYPES = DTYPE_BIT(DTYPE_F16) | DTYPE_BIT(DTYPE_BF16) | DTYPE_BIT(DTYPE_F32) | DTYPE_BIT(DTYPE_F64),
 };
 
-#define VECTOR_RECIPE(recipe_name, types, kernel, instructions, file, splits)                                          \
-    .name = (recipe_name), .family = FAMILY_VECTOR, .dtypes = (types), .fuses_activation = true,                       \
-    .params = &(const struct variant){kernel, instructions, "kernels/cpu/" file ".cl", file, splits},                  \
-    .supports = supports, .estimate_s = estimate_s, .emit = emit
+#define VECTOR_RECIPE(recipe_name, types, kind, instructions, file, splits)                                            \
+    .kernel.name = (recipe_name), RECIPE_KERNEL(FAMILY_VECTOR, supports), .kernel.dtypes = (types),                    \
+    .fuses_activation = true,                                                                                          \
+    .params = &(const struct variant){kind, instructions, "kernels/cpu/" file ".cl", file, splits},                    \
+    .estimate_s = estimate_s, .emit = emit
 
 /* The first test has a whole tile of every build and ragged ones; the second has several blocks along k. */
 #define PACKED_RECIPE(name, types, instructions)                                                                       \

@@ -105,10 +105,10 @@ static struct tiling tiling_of(const struct mma_geometry *geometry, const struct
     };
 }
 
-static bool supports(const struct recipe *recipe, const struct device_caps *caps, enum dtype dtype)
+static bool supports(const struct kernel *kernel, const struct device_caps *caps, enum dtype dtype)
 {
     (void)dtype;
-    const struct mma_geometry *geometry = recipe->params;
+    const struct mma_geometry *geometry = recipe_of(kernel)->params;
     return split_k_can_gather(caps) &&
            (geometry->needs_hopper ? caps->nvidia_capability == 90 : caps->nvidia_capability >= 80);
 }
@@ -152,10 +152,10 @@ static void emit(const struct recipe *recipe, const struct gemm *original, const
    k. The tuning shape has a tile for each unit of a large GPU, twice over. */
 #define MMA(suffix, types, rows, cols, k_bytes, ...)                                                                   \
     {                                                                                                                  \
-        .name = "mma-" #rows "x" #cols suffix, .family = FAMILY_TENSOR, .fuses_activation = true,                      \
-        .reads_halves = true, .dtypes = (types),                                                                       \
-        .params = &(const struct mma_geometry){rows, cols, k_bytes, __VA_ARGS__}, .supports = supports,                \
-        .estimate_s = estimate_s, .emit = emit,                                                                        \
+        .kernel.name = "mma-" #rows "x" #cols suffix, RECIPE_KERNEL(FAMILY_TENSOR, supports),                          \
+        .fuses_activation = true, .reads_halves = true, .kernel.dtypes = (types),                                      \
+        .params = &(const struct mma_geometry){rows, cols, k_bytes, __VA_ARGS__}, .estimate_s = estimate_s,            \
+        .emit = emit,                                                                                                  \
         .self_tests = {{2, (rows) + 16, (cols) + 16, 8 * (k_bytes) + 16},                                              \
                        {2, 35, 67, 75},                                                                                \
                        {1, 16, 16, 256 * (k_bytes)}},                                                                  \

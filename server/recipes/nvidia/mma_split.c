@@ -21,9 +21,9 @@ static struct tiling tiling_of(const struct device_caps *caps)
                            .keeps_k_whole = true};
 }
 
-static bool supports(const struct recipe *recipe, const struct device_caps *caps, enum dtype dtype)
+static bool supports(const struct kernel *kernel, const struct device_caps *caps, enum dtype dtype)
 {
-    (void)recipe, (void)dtype;
+    (void)kernel, (void)dtype;
     return caps->nvidia_capability >= 80;
 }
 
@@ -59,11 +59,10 @@ static void emit(const struct recipe *recipe, const struct gemm *gemm, const str
 
 /* The self-tests: several tiles with edges, over several blocks; unaligned operands and result. */
 static const struct recipe recipes[] = {
-    {.name = "mma-split-128x64",
-     .family = FAMILY_TENSOR,
-     .dtypes = DTYPE_BIT(DTYPE_F32),
+    {.kernel.name = "mma-split-128x64",
+     RECIPE_KERNEL(FAMILY_TENSOR, supports),
+     .kernel.dtypes = DTYPE_BIT(DTYPE_F32),
      .fuses_activation = true,
-     .supports = supports,
      .estimate_s = estimate_s,
      .emit = emit,
      .self_tests = {{2, 136, 72, 424}, {2, 131, 67, 139}},

@@ -21,9 +21,9 @@ static const double LINE_S = 0.95e-9, SPLIT_SECTOR_LINE_S = 2.7e-9;
 /* ...and L2 serves this many to all units, fewer when the operands do not stay in it. */
 static const double CACHED_LINES_PER_S = 120e9, STREAMED_LINES_PER_S = 78e9, CACHED_BYTES_MAX = 36e6;
 
-bool wgmma_supports(const struct recipe *recipe, const struct device_caps *caps, enum dtype dtype)
+bool wgmma_supports(const struct kernel *kernel, const struct device_caps *caps, enum dtype dtype)
 {
-    (void)recipe, (void)dtype;
+    (void)kernel, (void)dtype;
     return caps->nvidia_capability == 90 && strtol(caps->driver, NULL, 10) >= FIRST_DRIVER && split_k_can_gather(caps);
 }
 

@@ -23,7 +23,7 @@ struct wgmma_grid {
     double estimate_s;
 };
 
-bool wgmma_supports(const struct recipe *recipe, const struct device_caps *caps, enum dtype dtype);
+bool wgmma_supports(const struct kernel *kernel, const struct device_caps *caps, enum dtype dtype);
 
 /* Cuts k where that fills the device sooner. The estimate covers the product and the adding of its parts. */
 struct wgmma_grid wgmma_choose_grid(const struct gemm *gemm, const struct wgmma_tile *tile,

@@ -4,15 +4,19 @@
 #include "recipes/recipe.h"
 
 /* The bits of a variant, each of which is a program. */
-enum { WGMMA_SIFT_TALL = 1, WGMMA_SIFT_B_ACROSS = 2, WGMMA_SIFT_VARIANTS = 4 };
+enum { WGMMA_SIFT_TALL = 1, WGMMA_SIFT_B_ACROSS = 2 };
 
-/* The buffers of plan/selection.h, and a search's terms. Where there are none, that is the plan's first, empty buffer.
- */
+/* How a search turns products into scores. Zeroed, they are the scores: buffer 0 is a plan's empty one. */
+struct sift_terms {
+    int metric; /* as in the kernels */
+    int row_terms, query_terms;
+};
+
+/* The buffers of ops/selection/selection.h. */
 struct sieve {
     int64_t first_col;
     int maxima, bars;
-    enum metric metric;
-    int row_terms, query_terms;
+    struct sift_terms terms;
 };
 
 /* Whatever its type, gemm->out is written as f32, rounded to that type. Its rows must be whole spans. */

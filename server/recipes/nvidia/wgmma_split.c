@@ -65,9 +65,9 @@ static void emit(const struct recipe *recipe, const struct gemm *gemm, const str
    k; and more tiles than groups. */
 #define RECIPE(rows, cols, tuning_m, tuning_n)                                                                         \
     {                                                                                                                  \
-        .name = "wgmma-split-" #rows "x" #cols, .family = FAMILY_TENSOR, .fuses_activation = true,                     \
-        .dtypes = DTYPE_BIT(DTYPE_F32) | DTYPE_BIT(DTYPE_C64), .params = &(const struct wgmma_tile){rows, cols},       \
-        .supports = wgmma_supports, .estimate_s = estimate_s, .emit = emit,                                            \
+        .kernel.name = "wgmma-split-" #rows "x" #cols, RECIPE_KERNEL(FAMILY_TENSOR, wgmma_supports),                   \
+        .fuses_activation = true, .kernel.dtypes = DTYPE_BIT(DTYPE_F32) | DTYPE_BIT(DTYPE_C64),                        \
+        .params = &(const struct wgmma_tile){rows, cols}, .estimate_s = estimate_s, .emit = emit,                      \
         .self_tests = {{2, (rows) + 8, (cols) + 8, 424},                                                               \
                        {2, 131, 67, 139},                                                                              \
                        {1, 72, 72, 8200},                                                                              \

@@ -18,9 +18,9 @@ static struct group choose_group(const struct gemm *gemm, const struct device_ca
     return (struct group){cols, min_i64(min_i64(items / cols, gemm->m), caps->max_work_item_sizes[1])};
 }
 
-static bool supports(const struct recipe *recipe, const struct device_caps *caps, enum dtype dtype)
+static bool supports(const struct kernel *kernel, const struct device_caps *caps, enum dtype dtype)
 {
-    (void)recipe, (void)caps, (void)dtype;
+    (void)kernel, (void)caps, (void)dtype;
     return true;
 }
 
@@ -94,22 +94,20 @@ static void emit_parent(const struct recipe *recipe, const struct gemm *gemm, co
 
 static const struct recipe recipes[] = {
     {
-        .name = "naive",
-        .family = FAMILY_NAIVE,
-        .dtypes = DTYPES_ALL,
+        .kernel.name = "naive",
+        RECIPE_KERNEL(FAMILY_NAIVE, supports),
+        .kernel.dtypes = DTYPES_ALL,
         .batchable = true,
-        .supports = supports,
         .estimate_s = estimate_s,
         .emit = emit,
         .self_tests = {{2, 19, 21, 23}},
         .tuning_shape = {1, 384, 384, 384},
     },
     {
-        .name = "naive-device",
-        .family = FAMILY_NAIVE,
-        .dtypes = DTYPES_ALL,
+        .kernel.name = "naive-device",
+        RECIPE_KERNEL(FAMILY_NAIVE, supports),
+        .kernel.dtypes = DTYPES_ALL,
         .device_launch = true,
-        .supports = supports,
         .estimate_s = estimate_s,
         .emit = emit_parent,
         .self_tests = {{2, 19, 21, 23}},

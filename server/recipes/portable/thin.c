@@ -110,9 +110,9 @@ static struct arrangement arrange(const struct recipe *recipe, const struct gemm
     return best;
 }
 
-static bool supports(const struct recipe *recipe, const struct device_caps *caps, enum dtype dtype)
+static bool supports(const struct kernel *kernel, const struct device_caps *caps, enum dtype dtype)
 {
-    (void)recipe, (void)dtype;
+    (void)kernel, (void)dtype;
     return tiling_fits_device(group_items(caps), LOCAL_BYTES, caps);
 }
 
@@ -140,26 +140,26 @@ static void emit(const struct recipe *recipe, const struct gemm *gemm, const str
 }
 
 #define THIN(...)                                                                                                      \
-    .family = FAMILY_TILED, .fuses_activation = true, .reads_halves = true, .supports = supports,                      \
-    .estimate_s = estimate_s, .emit = emit, .params = &(const struct thin_geometry)                                    \
+    RECIPE_KERNEL(FAMILY_TILED, supports), .fuses_activation = true, .reads_halves = true, .estimate_s = estimate_s,   \
+                                           .emit = emit, .params = &(const struct thin_geometry)                       \
     {                                                                                                                  \
         __VA_ARGS__                                                                                                    \
     }
 
 /* The self-tests: aligned, unaligned with few columns, and long enough for k to be cut. */
 static const struct recipe recipes[] = {
-    {.name = "tiled-thin-1",
-     .dtypes = DTYPES_ALL,
+    {.kernel.name = "tiled-thin-1",
+     .kernel.dtypes = DTYPES_ALL,
      THIN(1, 0.2),
      .self_tests = {{2, 1, 72, 136}, {1, 67, 2, 75}, {1, 1, 8, 32768}},
      .tuning_shape = {1, 1, 8192, 8192}},
-    {.name = "tiled-thin-4",
-     .dtypes = DTYPES_ALL,
+    {.kernel.name = "tiled-thin-4",
+     .kernel.dtypes = DTYPES_ALL,
      THIN(4, 0.35),
      .self_tests = {{2, 4, 72, 136}, {1, 67, 5, 75}, {1, 3, 8, 32768}},
      .tuning_shape = {1, 4, 8192, 8192}},
-    {.name = "tiled-thin-8",
-     .dtypes = DTYPES_ALL,
+    {.kernel.name = "tiled-thin-8",
+     .kernel.dtypes = DTYPES_ALL,
      THIN(8, 0.2),
      .self_tests = {{2, 8, 72, 136}, {1, 67, 9, 75}, {1, 7, 8, 32768}},
      .tuning_shape = {1, 8, 8192, 8192}},

@@ -47,9 +47,9 @@ static struct tiling tiling_of(const struct recipe *recipe, const struct gemm *g
     };
 }
 
-static bool supports(const struct recipe *recipe, const struct device_caps *caps, enum dtype dtype)
+static bool supports(const struct kernel *kernel, const struct device_caps *caps, enum dtype dtype)
 {
-    const struct tiled_geometry *geometry = recipe->params;
+    const struct tiled_geometry *geometry = recipe_of(kernel)->params;
     int64_t gaps_bytes = 2 * 32 * max_i64(4, geometry->tile_k_runs);
     int64_t stage_bytes = 16 * geometry->tile_k_runs * (geometry->tile_m + geometry->tile_n) + gaps_bytes;
     int64_t handover_bytes =
@@ -89,51 +89,51 @@ static void emit(const struct recipe *recipe, const struct gemm *gemm, const str
 }
 
 #define TILED(...)                                                                                                     \
-    .family = FAMILY_TILED, .fuses_activation = true, .supports = supports, .estimate_s = estimate_s, .emit = emit,    \
-    .params = &(const struct tiled_geometry)                                                                           \
+    RECIPE_KERNEL(FAMILY_TILED, supports), .fuses_activation = true, .estimate_s = estimate_s, .emit = emit,           \
+                                           .params = &(const struct tiled_geometry)                                    \
     {                                                                                                                  \
         __VA_ARGS__                                                                                                    \
     }
 
 /* Each has self-tests that are aligned, that are not, and, where k may be cut, that are long enough for it. */
 static const struct recipe recipes[] = {
-    {.name = "tiled-128x256",
-     .dtypes = DTYPES_4_BYTE_SUMS,
+    {.kernel.name = "tiled-128x256",
+     .kernel.dtypes = DTYPES_4_BYTE_SUMS,
      TILED(128, 256, 2, 8, 16, 1, 256, 0.80),
      .self_tests = {{1, 132, 256, 20}, {2, 35, 67, 19}, {1, 8, 12, 256}},
      .tuning_shape = {1, 2048, 2048, 2048}},
-    {.name = "tiled-128x128",
-     .dtypes = DTYPES_4_BYTE_SUMS,
+    {.kernel.name = "tiled-128x128",
+     .kernel.dtypes = DTYPES_4_BYTE_SUMS,
      TILED(128, 128, 2, 8, 8, 1, 128, 0.76),
      .self_tests = {{1, 132, 128, 20}, {2, 35, 67, 19}, {1, 8, 12, 256}},
      .tuning_shape = {1, 2048, 2048, 2048}},
-    {.name = "tiled-128x64",
-     .dtypes = DTYPES_4_BYTE_SUMS,
+    {.kernel.name = "tiled-128x64",
+     .kernel.dtypes = DTYPES_4_BYTE_SUMS,
      TILED(128, 64, 4, 8, 8, 2, 128, 0.70),
      .self_tests = {{1, 132, 64, 36}, {2, 35, 67, 35}, {1, 8, 12, 512}},
      .tuning_shape = {1, 1024, 1024, 1024}},
-    {.name = "tiled-64x64",
-     .dtypes = DTYPES_ALL,
+    {.kernel.name = "tiled-64x64",
+     .kernel.dtypes = DTYPES_ALL,
      TILED(64, 64, 4, 4, 4, 1, 64, 0.58),
      .self_tests = {{1, 68, 72, 52}, {2, 67, 35, 51}, {1, 8, 12, 1024}},
      .tuning_shape = {1, 768, 704, 768}},
-    {.name = "tiled-32x32",
-     .dtypes = DTYPES_4_BYTE_SUMS,
+    {.kernel.name = "tiled-32x32",
+     .kernel.dtypes = DTYPES_4_BYTE_SUMS,
      TILED(32, 32, 16, 4, 4, 4, 128, 0.52),
      .self_tests = {{1, 36, 40, 132}, {2, 35, 19, 131}, {1, 8, 12, 4096}},
      .tuning_shape = {1, 352, 384, 1024}},
-    {.name = "tiled-16x128",
-     .dtypes = DTYPES_4_BYTE_SUMS,
+    {.kernel.name = "tiled-16x128",
+     .kernel.dtypes = DTYPES_4_BYTE_SUMS,
      TILED(16, 128, 8, 4, 4, 1, 128, 0.45),
      .self_tests = {{1, 20, 132, 68}, {2, 19, 67, 67}, {1, 8, 12, 2048}},
      .tuning_shape = {1, 16, 65536, 512}},
-    {.name = "tiled-128x16",
-     .dtypes = DTYPES_4_BYTE_SUMS,
+    {.kernel.name = "tiled-128x16",
+     .kernel.dtypes = DTYPES_4_BYTE_SUMS,
      TILED(128, 16, 8, 4, 4, 1, 128, 0.45),
      .self_tests = {{1, 132, 20, 68}, {2, 67, 19, 67}, {1, 8, 12, 2048}},
      .tuning_shape = {1, 65536, 16, 512}},
-    {.name = "tiled-16x16",
-     .dtypes = DTYPES_ALL,
+    {.kernel.name = "tiled-16x16",
+     .kernel.dtypes = DTYPES_ALL,
      .batchable = true,
      TILED(16, 16, 4, 4, 4, 2, 64, 0.34),
      .self_tests = {{2, 20, 24, 52}, {2, 19, 21, 51}},

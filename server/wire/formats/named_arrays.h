@@ -1,7 +1,7 @@
 /* The arrays that a file holds, by key. */
 #pragma once
 
-#include "graph/request.h"
+#include "request/request.h"
 #include "wire/text.h"
 
 enum { NAMED_ARRAYS_MAX = 4096 };

@@ -1,0 +1,73 @@
+/* What an operation must provide. Each has a folder in ops/ and a row in ops/table.h; no other file knows it by name.
+ */
+#pragma once
+
+#include "graph/problem.h"
+
+struct builder;      /* plan/builder.h */
+struct place;        /* the same */
+struct verification; /* check/verify.h */
+
+/* A request's operands before their types are settled. Plain numbers, in JSON or a table, have no type of their own. */
+struct operand_reader {
+    uint64_t given, plain; /* 1 << operand */
+    /* Looks an operand up or parses it, and gives its type. Plain numbers take `plain_dtype`; if they do not fit it
+       they become f64 or, with `must_fit`, an error. An absent factor is an error, and an absent c has DTYPE_NONE. */
+    bool (*read)(void *context, enum operand operand, enum dtype plain_dtype, bool must_fit, enum dtype *dtype,
+                 struct error *err);
+    void *context;
+};
+
+/* While a step is being lowered, an access's `value` is an operand's slot, or this plus the index of one of the step's
+   earlier problems, to read that problem's result. */
+enum { EARLIER_PROBLEM = OPERAND_SLOTS, STEP_MAX_PROBLEMS = MAX_FACTORS - 1 };
+
+struct operation {
+    const char *name;   /* of its route under /v1/, and its "op" in a list of steps */
+    const char *c_name; /* what callers name the third operand; NULL if there is none */
+    unsigned options;   /* the OPTION_BITs of the common options that it takes */
+    struct option_rule own_options[OWN_OPTION_MAX];
+
+    /* Only if callers may list any number of factors: how many its first own option, a text, calls for. That
+       is NULL if it was not given. */
+    bool (*count_factors)(const char *own_text, int *count, struct error *err);
+
+    /* Reads every operand, and fills in the step's types and the defaults that depend on them. */
+    bool (*settle)(struct step *step, const struct operand_reader *operands, struct error *err);
+
+    /* Checks shapes, writes the step's problems in the order in which they must run, and returns how many; zero on
+       failure. A step of two factors has one. Must be safe for any extents. */
+    int (*lower)(const struct step *step, struct problem *problems, struct error *err);
+
+    /* The arithmetic that the caller asked for, in real operations if each number has this many real parts. */
+    double (*count_operations)(const struct problem *problem, double parts);
+
+    /* Appends the launches for a problem whose result is not empty. `places` are indexed by enum place_index. */
+    bool (*plan)(struct builder *builder, const struct problem *problem, const struct place *places, struct error *err);
+
+    /* For verify=true: checks a problem's outputs on the host, in a workspace of that many bytes. */
+    int64_t (*verify_workspace_bytes)(const struct problem *problem);
+    bool (*verify)(const struct verification *verification, struct error *err);
+};
+
+/* No operand from this one on is present. */
+static inline enum operand step_operand_end(const struct step *step)
+{
+    return step->operation->count_factors ? OPERAND_SLOTS : OPERAND_COUNT;
+}
+
+static inline void step_release_operands(struct step *step)
+{
+    for (enum operand operand = OPERAND_A; operand < step_operand_end(step); operand++)
+        view_release(&step->operands[operand]);
+}
+
+/* Lowers a step of two factors outside any graph. Operands are the values from 0 up, and the outputs follow them. */
+static inline bool step_lower_alone(const struct step *step, struct problem *problem, struct error *err)
+{
+    if (step->operation->lower(step, problem, err) == 0)
+        return false;
+    for (enum output output = OUTPUT_RESULT; output < OUTPUT_COUNT; output++)
+        problem->outputs[output].value = OPERAND_COUNT + (int)output;
+    return true;
+}

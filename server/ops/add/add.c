@@ -1,0 +1,55 @@
+/* add: alpha * a + beta * b, with NumPy's broadcasting. */
+#include "base/arith.h"
+#include "check/verify.h"
+#include "ops/product/pairs.h"
+#include "ops/product/product.h"
+
+static bool settle(struct step *step, const struct operand_reader *operands, struct error *err)
+{
+    return product_settle(step, operands, 2, true, err);
+}
+
+/* Moves an operand to another of the problem's slots, or drops it if its scale is zero, since it must not be read. */
+static void place_term(struct problem *problem, enum operand from, enum operand to, struct scalar scale)
+{
+    struct access access = problem->operands[from];
+    problem->operands[from] = (struct access){0};
+    problem->operands[to] = scalar_is_zero(scale) ? (struct access){0} : access;
+    for (struct axis *axis = problem->outer.at; axis < problem->outer.at + problem->outer.count; axis++) {
+        int64_t stride = axis->strides[from];
+        axis->strides[from] = 0;
+        axis->strides[to] = scalar_is_zero(scale) ? 0 : stride;
+    }
+}
+
+/* The elementwise product of a and b has the right loops. With b moved to c's place, it is the sum. */
+static int lower(const struct step *step, struct problem *problem, struct error *err)
+{
+    int a_rank = step->operands[OPERAND_A].rank, b_rank = step->operands[OPERAND_B].rank;
+    struct labelling labelling = {.factor_count = 2};
+    term_append_broadcast(&labelling.inputs[OPERAND_A], a_rank);
+    term_append_broadcast(&labelling.inputs[OPERAND_B], b_rank);
+    term_append_broadcast(&labelling.output, (int)max_i64(a_rank, b_rank));
+    struct step product = *step;
+    product.alpha = scalar_from_integer(1);
+    product.beta = scalar_from_integer(0);
+    if (pairs_lower(&product, &labelling, problem, err) == 0)
+        return 0;
+    problem->alpha = step->alpha;
+    problem->beta = step->beta;
+    problem->used_as[OPERAND_C] = step->dtype;
+    place_term(problem, OPERAND_A, OPERAND_A, step->alpha);
+    place_term(problem, OPERAND_B, OPERAND_C, step->beta);
+    return 1;
+}
+
+const struct operation add_operation = {
+    .name = "add",
+    .options = PRODUCT_OPTIONS,
+    .settle = settle,
+    .lower = lower,
+    .count_operations = problem_count_operations,
+    .plan = product_plan,
+    .verify_workspace_bytes = verify_workspace_bytes,
+    .verify = verify_result,
+};

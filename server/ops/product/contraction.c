@@ -1,0 +1,177 @@
+#include "ops/product/contraction.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/arith.h"
+
+/* Below this many multiply-adds, launching is most of the time. One recipe's plain plan is then the best, since such
+   jobs can run as a batch. */
+enum { LEAST_WORK_TO_COMPARE = 1 << 16 };
+
+static int compare_by_strides(const void *left, const void *right)
+{
+    const int64_t *a = ((const struct axis *)left)->strides, *b = ((const struct axis *)right)->strides;
+    int tensor = llabs(a[TENSOR_A]) != llabs(b[TENSOR_A]) ? TENSOR_A : TENSOR_B;
+    return (llabs(a[tensor]) < llabs(b[tensor])) - (llabs(a[tensor]) > llabs(b[tensor]));
+}
+
+struct loops summed_loops(const struct loops *inner)
+{
+    struct loops sorted = *inner;
+    qsort(sorted.at, (size_t)sorted.count, sizeof sorted.at[0], compare_by_strides);
+    return loops_merged(&sorted, 1 << TENSOR_A | 1 << TENSOR_B);
+}
+
+static struct elementwise finish_of(const struct contraction *contraction)
+{
+    return (struct elementwise){.loops = contraction->outer,
+                                .y = contraction->places[TENSOR_C],
+                                .out = contraction->places[TENSOR_OUT],
+                                .x_strides = TENSOR_A,
+                                .y_strides = TENSOR_C,
+                                .alpha = contraction->alpha,
+                                .beta = contraction->beta,
+                                .activation = contraction->activation};
+}
+
+static void build_as_elementwise(struct builder *builder, const struct contraction *contraction)
+{
+    struct elementwise product = finish_of(contraction);
+    product.x = contraction->places[TENSOR_A];
+    product.z = contraction->places[TENSOR_B];
+    product.z_strides = TENSOR_B;
+    product.multiplies = true;
+    if (contraction->inner.count)
+        product.terms = contraction->inner.at[0];
+    build_elementwise(builder, &product);
+}
+
+/* Bare sums of the contraction's operands over these loops, which go to dense scratch. */
+static struct contraction first_stage(struct builder *builder, const struct contraction *contraction,
+                                      const struct loops *outer, const struct loops *inner)
+{
+    const struct place *places = contraction->places;
+    struct contraction sums = {
+        .places = {places[TENSOR_A],
+                   places[TENSOR_B],
+                   {.dtype = dtype_accumulator(places[TENSOR_OUT].dtype)},
+                   builder_scratch(builder, dtype_accumulator(places[TENSOR_OUT].dtype), loops_size(outer))},
+        .outer = *outer,
+        .inner = *inner,
+        .alpha = scalar_from_integer(1)};
+    for (int i = 0; i < outer->count; i++)
+        sums.outer.at[i].strides[TENSOR_C] = 0;
+    loops_make_dense(&sums.outer, TENSOR_OUT, 1);
+    return sums;
+}
+
+/* Summed axes that do not merge need no copy of the operands: one is summed first, while the others count as axes of
+   the result. They stay on the side of the result's own axes where they are likeliest to be in memory. */
+static bool build_axis_by_axis(struct builder *builder, const struct contraction *contraction, bool innermost_first,
+                               struct error *err)
+{
+    const struct loops *all = &contraction->inner;
+    int first = innermost_first ? all->count - 1 : 0;
+    struct loops outer = innermost_first ? (struct loops){0} : contraction->outer;
+    for (int i = 0; i < all->count; i++)
+        if (i != first)
+            loops_add(&outer, all->at[i]);
+    if (innermost_first)
+        loops_add_all(&outer, &contraction->outer);
+    struct contraction sums = first_stage(builder, contraction, &outer, &(struct loops){1, {all->at[first]}});
+    if (!build_contraction(builder, &sums, err))
+        return false;
+    struct elementwise finish = finish_of(contraction);
+    finish.x = sums.places[TENSOR_OUT];
+    finish.terms.extent = loops_size(all) / all->at[first].extent;
+    int64_t size = loops_make_dense(&finish.loops, TENSOR_A, innermost_first ? 1 : finish.terms.extent);
+    finish.terms.strides[TENSOR_A] = innermost_first ? size : 1;
+    build_elementwise(builder, &finish);
+    return true;
+}
+
+/* The axes of the result along which a or b changes. */
+static struct loops varying_loops(const struct contraction *contraction)
+{
+    struct loops varying = {0};
+    for (int i = 0; i < contraction->outer.count; i++)
+        if (!axis_is_broadcast(&contraction->outer.at[i]))
+            loops_add(&varying, contraction->outer.at[i]);
+    return varying;
+}
+
+/* Computes once what the result repeats, where the repeats would otherwise be copied into an operand. */
+static bool build_repeated(struct builder *builder, const struct contraction *contraction, struct error *err)
+{
+    struct loops varying = varying_loops(contraction);
+    struct contraction sums = first_stage(builder, contraction, &varying, &contraction->inner);
+    if (!build_contraction(builder, &sums, err))
+        return false;
+    struct elementwise finish = finish_of(contraction);
+    finish.x = sums.places[TENSOR_OUT];
+    const struct axis *next = sums.outer.at;
+    for (struct axis *axis = finish.loops.at; axis < finish.loops.at + finish.loops.count; axis++)
+        axis->strides[TENSOR_A] = axis_is_broadcast(axis) ? 0 : next++->strides[TENSOR_OUT];
+    build_elementwise(builder, &finish);
+    return true;
+}
+
+static bool build_way(struct builder *builder, const struct contraction *contraction, enum way way, struct error *err)
+{
+    if (way == WAY_INNERMOST_FIRST || way == WAY_OUTERMOST_FIRST)
+        return build_axis_by_axis(builder, contraction, way == WAY_INNERMOST_FIRST, err);
+    if (way == WAY_REPEATED)
+        return build_repeated(builder, contraction, err);
+    if (way != WAY_ELEMENTWISE)
+        return build_as_matrices(builder, contraction, way == WAY_GEMM_OF_BATCHES, way == WAY_GEMM_OF_COPIES, err);
+    build_as_elementwise(builder, contraction);
+    return true;
+}
+
+/* A bit for each. */
+static unsigned possible_ways(const struct builder *builder, const struct contraction *contraction)
+{
+    struct matrix_fit fit = matrix_fit_of(contraction);
+    if (saturating_mul(loops_size(&contraction->outer), loops_size(&contraction->inner)) < LEAST_WORK_TO_COMPARE)
+        return 1U << (fit.fits_as_batches ? WAY_GEMM_OF_BATCHES : WAY_GEMM);
+    bool may_skip_recipes = method_is_free(&builder->method);
+    if (may_skip_recipes && contraction->inner.count == 0)
+        return 1U << WAY_ELEMENTWISE;
+    int summed = contraction->inner.count, kept = contraction->outer.count;
+    bool has_stages = summed > 1 && summed + kept <= PROBLEM_MAX_AXES;
+    return (unsigned)!fit.is_interleaved << WAY_GEMM | (unsigned)fit.fits_as_batches << WAY_GEMM_OF_BATCHES |
+           (unsigned)fit.is_scattered << WAY_GEMM_OF_COPIES |
+           (unsigned)(may_skip_recipes && summed == 1 && kept < PROBLEM_MAX_AXES && fit.is_narrow) << WAY_ELEMENTWISE |
+           (unsigned)has_stages << WAY_INNERMOST_FIRST | (unsigned)has_stages << WAY_OUTERMOST_FIRST |
+           (unsigned)(!fit.fits && varying_loops(contraction).count < kept) << WAY_REPEATED;
+}
+
+/* Not quite a time. The elementwise routine's estimates are not tuned, so it must win clearly, and the naive recipe's
+   take no account of strides. A copy of a stored matrix is made only once, but takes memory for good. */
+static double cost_of(const struct builder *builder, const struct contraction *contraction, enum way way)
+{
+    struct builder trial = builder_begin_trial(builder);
+    struct error ignored;
+    bool was_built = trial.solution && build_way(&trial, contraction, way, &ignored);
+    bool is_naive = was_built && trial.solution->family == FAMILY_NAIVE;
+    return (builder_end_trial(&trial, was_built) + trial.filling_s) * (is_naive ? 4 : way == WAY_ELEMENTWISE ? 1.3 : 1);
+}
+
+bool build_contraction(struct builder *builder, const struct contraction *given, struct error *err)
+{
+    struct contraction contraction = *given;
+    contraction.inner = summed_loops(&given->inner);
+    unsigned ways = possible_ways(builder, &contraction);
+    enum way best = (enum way)__builtin_ctz(ways);
+    double least = INFINITY;
+    for (enum way way = best; way < CONTRACTION_WAY_COUNT && (ways & (ways - 1)); way++) {
+        double cost = ways >> way & 1 ? cost_of(builder, &contraction, way) : INFINITY;
+        if (cost < least) {
+            best = way;
+            least = cost;
+        }
+    }
+    builder->solution->plan.ways |= 1U << best;
+    return build_way(builder, &contraction, best, err);
+}

@@ -1,0 +1,270 @@
+#include "ops/product/matrices.h"
+
+#include <stdlib.h>
+
+#include "base/arith.h"
+
+enum { ALL_TENSORS = (1 << TENSOR_COUNT) - 1, RESULT_TENSORS = 1 << TENSOR_C | 1 << TENSOR_OUT };
+
+enum { NARROW_EXTENT = 8, LINE_BYTES = 64, LINES_IN_L1 = 256, LARGEST_BROADCAST_COPY = 1 << 24 };
+
+struct groups {
+    struct loops batch, m, n, k;
+};
+
+/* A batch axis along which b does not change is more rows of a, and likewise for columns: a broadcast copies nothing.
+   Where neither changes, axes after a's last are columns; if a has none, only the last axis is. */
+static struct groups classify(const struct contraction *contraction)
+{
+    const struct loops *outer = &contraction->outer;
+    int first_column = outer->count - 1;
+    for (int i = 0; i < outer->count; i++)
+        if (outer->at[i].strides[TENSOR_A] != 0 && outer->at[i].strides[TENSOR_B] == 0)
+            first_column = i + 1;
+    struct groups groups = {.k = contraction->inner};
+    for (int i = 0; i < outer->count; i++) {
+        bool in_a = outer->at[i].strides[TENSOR_A] != 0, in_b = outer->at[i].strides[TENSOR_B] != 0;
+        loops_add(in_a && in_b                           ? &groups.batch
+                  : in_b || (!in_a && i >= first_column) ? &groups.n
+                                                         : &groups.m,
+                  outer->at[i]);
+    }
+    return groups;
+}
+
+static bool is_matrices(const struct groups *groups, unsigned tensors)
+{
+    return loops_merged(&groups->batch, tensors).count <= 1 && loops_merged(&groups->m, tensors).count <= 1 &&
+           loops_merged(&groups->n, tensors).count <= 1 && loops_merged(&groups->k, tensors).count <= 1;
+}
+
+static void keep_innermost(struct loops *loops, struct loops *batch)
+{
+    struct loops all = loops_merged(loops, ALL_TENSORS);
+    loops->count = 0;
+    for (int i = 0; i < all.count; i++)
+        loops_add(i == all.count - 1 ? loops : batch, all.at[i]);
+}
+
+/* Rows or columns that do not merge can still be a batch, in which the other operand has stride 0. */
+static struct groups as_batch(struct groups groups)
+{
+    keep_innermost(&groups.m, &groups.batch);
+    keep_innermost(&groups.n, &groups.batch);
+    return groups;
+}
+
+/* The least other than zero, or INT64_MAX. */
+static int64_t finest_stride(const struct loops *loops, enum tensor tensor)
+{
+    int64_t finest = INT64_MAX;
+    for (int i = 0; i < loops->count; i++)
+        if (loops->at[i].strides[tensor] != 0)
+            finest = min_i64(finest, llabs(loops->at[i].strides[tensor]));
+    return finest;
+}
+
+static bool is_unit(const struct loops *loops, enum tensor tensor)
+{
+    return loops->count > 0 && loops->at[loops->count - 1].strides[tensor] == 1;
+}
+
+static const struct loops *lines_of(const struct groups *groups, enum tensor tensor)
+{
+    return tensor == TENSOR_A ? &groups->m : &groups->n;
+}
+
+/* A large broadcast is never worth the memory of its copy. */
+static bool is_scattered(const struct groups *groups, enum tensor tensor)
+{
+    const struct loops *lines = lines_of(groups, tensor);
+    int64_t size = saturating_mul(loops_size(lines), loops_size(&groups->k));
+    bool is_broadcast =
+        (lines->count && finest_stride(lines, tensor) == INT64_MAX) || finest_stride(&groups->k, tensor) == INT64_MAX;
+    return size > 1 && !is_unit(lines, tensor) && !is_unit(&groups->k, tensor) &&
+           !(is_broadcast && size > LARGEST_BROADCAST_COPY);
+}
+
+/* Recipes take one matrix at a time, so they would fetch each cache line once for every matrix that has a part of it.
+ */
+static bool is_interleaved(const struct groups *groups, const struct place *place, enum tensor tensor)
+{
+    const struct loops *lines = lines_of(groups, tensor);
+    int64_t finest = min_i64(finest_stride(lines, tensor), finest_stride(&groups->k, tensor));
+    return is_scattered(groups, tensor) && finest_stride(&groups->batch, tensor) < finest &&
+           saturating_mul(finest, (int64_t)dtype_size(place->dtype)) >= LINE_BYTES / 2 &&
+           saturating_mul(loops_size(lines), loops_size(&groups->k)) > LINES_IN_L1;
+}
+
+struct matrix_fit matrix_fit_of(const struct contraction *contraction)
+{
+    struct groups groups = classify(contraction), batched = as_batch(groups);
+    struct matrix_fit fit = {.fits = is_matrices(&groups, ALL_TENSORS)};
+    fit.fits_as_batches = !fit.fits && is_matrices(&batched, ALL_TENSORS);
+    fit.is_narrow =
+        min_i64(min_i64(loops_size(&groups.m), loops_size(&groups.n)), loops_size(&groups.k)) < NARROW_EXTENT;
+    for (enum tensor tensor = TENSOR_A; tensor <= TENSOR_B; tensor++) {
+        fit.is_scattered |= is_scattered(&groups, tensor);
+        fit.is_interleaved |= is_interleaved(&groups, &contraction->places[tensor], tensor);
+    }
+    return fit;
+}
+
+/* The copy runs along whichever of its lines and k the operand does, unless that is too short for a recipe's vectors.
+ */
+static void copy_to_dense(struct builder *builder, struct place *place, enum tensor tensor, struct groups *groups)
+{
+    struct loops *lines = tensor == TENSOR_A ? &groups->m : &groups->n, *depth = &groups->k;
+    bool along_depth = min_i64(loops_size(lines), loops_size(depth)) < NARROW_EXTENT
+                           ? loops_size(depth) >= loops_size(lines)
+                           : finest_stride(depth, tensor) < finest_stride(lines, tensor);
+    struct loops *rows = along_depth ? lines : depth, *cols = along_depth ? depth : lines, loops = groups->batch;
+    loops_add_all(&loops, rows);
+    loops_add_all(&loops, cols);
+    builder->solution->plan.ways |= 1U << WAY_DENSE_COPY;
+    *place = build_copy(builder, *place, &loops, tensor, place->dtype);
+    loops_make_dense(&groups->batch, tensor, loops_make_dense(rows, tensor, loops_make_dense(cols, tensor, 1)));
+}
+
+/* The one axis that a group has become. */
+static struct axis axis_of(const struct loops *group)
+{
+    struct axis axis = group->count ? group->at[group->count - 1] : (struct axis){0};
+    axis.extent = loops_size(group);
+    return axis;
+}
+
+/* An extent of 1 has no stride of its own; it gets the one that a dense matrix would have. */
+static struct matrix matrix_of(const struct place *place, enum tensor tensor, struct axis batch, struct axis rows,
+                               struct axis cols)
+{
+    struct matrix matrix = {.buffer = place->buffer,
+                            .dtype = place->dtype,
+                            .offset = place->offset,
+                            .batch_stride = batch.strides[tensor],
+                            .row_stride = rows.strides[tensor],
+                            .col_stride = cols.strides[tensor],
+                            .conj = place->conj,
+                            .is_stored = place->is_stored};
+    if (cols.extent == 1)
+        matrix.col_stride = 1;
+    if (rows.extent == 1)
+        matrix.row_stride = llabs(matrix.col_stride) == 1 ? cols.extent : 1;
+    return matrix;
+}
+
+/* Recipes write along rows, so a result that runs down columns is computed as its transpose. */
+static struct gemm gemm_of(const struct builder *builder, const struct contraction *contraction,
+                           const struct groups *groups)
+{
+    struct axis batch = axis_of(&groups->batch), m = axis_of(&groups->m), n = axis_of(&groups->n),
+                k = axis_of(&groups->k);
+    bool swaps = n.extent > 1 && n.strides[TENSOR_OUT] != 1;
+    struct axis rows = swaps ? n : m, cols = swaps ? m : n;
+    enum tensor left = swaps ? TENSOR_B : TENSOR_A, right = swaps ? TENSOR_A : TENSOR_B;
+    const struct place *places = contraction->places;
+    return (struct gemm){.dtype = places[TENSOR_A].dtype == places[TENSOR_B].dtype ? places[TENSOR_A].dtype : DTYPE_F32,
+                         .batch = batch.extent,
+                         .m = rows.extent,
+                         .n = cols.extent,
+                         .k = k.extent,
+                         .a = matrix_of(&places[left], left, batch, rows, k),
+                         .b = matrix_of(&places[right], right, batch, k, cols),
+                         .c = matrix_of(&places[TENSOR_C], TENSOR_C, batch, rows, cols),
+                         .out = matrix_of(&places[TENSOR_OUT], TENSOR_OUT, batch, rows, cols),
+                         .alpha = contraction->alpha,
+                         .beta = contraction->beta,
+                         .method = builder->method};
+}
+
+static bool recipes_can_write(const struct gemm *gemm)
+{
+    return gemm->out.col_stride == 1 &&
+           (gemm->out.dtype == dtype_accumulator(gemm->dtype) || gemm->out.dtype == gemm->dtype);
+}
+
+/* Whether a 16-bit out, written by the recipe and then activated, is as if rounded at the end. */
+static bool rounds_once(const struct builder *builder, const struct contraction *contraction, const struct gemm *gemm)
+{
+    return gemm->out.dtype == dtype_accumulator(gemm->dtype) ||
+           (contraction->activation <= ACTIVATION_RELU && !gemm_cuts_sum(builder, gemm));
+}
+
+static void activate_in_place(struct builder *builder, const struct contraction *contraction)
+{
+    const struct place out = contraction->places[TENSOR_OUT];
+    if (contraction->activation != ACTIVATION_NONE)
+        build_elementwise(builder, &(struct elementwise){.loops = contraction->outer,
+                                                         .x = out,
+                                                         .x_strides = TENSOR_OUT,
+                                                         .out = out,
+                                                         .alpha = scalar_from_integer(1),
+                                                         .activation = contraction->activation});
+}
+
+/* Adds a group's axes, with the sums' strides as a's, and keeps the loops in the result's order. */
+static void add_axes_of_sums(struct loops *loops, const struct loops *in_result, const struct loops *in_sums)
+{
+    for (int i = 0; i < in_result->count; i++) {
+        int at = loops->count++;
+        for (; at > 0 && loops->at[at - 1].strides[TENSOR_OUT] < in_result->at[i].strides[TENSOR_OUT]; at--)
+            loops->at[at] = loops->at[at - 1];
+        loops->at[at] = in_result->at[i];
+        loops->at[at].strides[TENSOR_A] = in_sums->at[i].strides[TENSOR_OUT];
+    }
+}
+
+/* Sums into dense scratch of the accumulator's type; an elementwise step then reorders, adds c and rounds once. */
+static bool build_through_scratch(struct builder *builder, const struct contraction *contraction, struct groups groups,
+                                  struct error *err)
+{
+    builder->solution->plan.ways |= 1U << WAY_THROUGH_SCRATCH;
+    struct groups before = groups;
+    loops_make_dense(&groups.batch, TENSOR_OUT,
+                     loops_make_dense(&groups.m, TENSOR_OUT, loops_make_dense(&groups.n, TENSOR_OUT, 1)));
+    struct contraction sums = *contraction;
+    sums.beta = scalar_from_integer(0);
+    sums.places[TENSOR_OUT] =
+        builder_scratch(builder, dtype_accumulator(sums.places[TENSOR_A].dtype), loops_size(&contraction->outer));
+    struct gemm gemm = gemm_of(builder, &sums, &groups);
+    if (!build_gemm(builder, &gemm, err))
+        return false;
+
+    struct elementwise finish = {.x = sums.places[TENSOR_OUT],
+                                 .y = contraction->places[TENSOR_C],
+                                 .out = contraction->places[TENSOR_OUT],
+                                 .x_strides = TENSOR_A,
+                                 .y_strides = TENSOR_C,
+                                 .alpha = scalar_from_integer(1),
+                                 .beta = contraction->beta,
+                                 .activation = contraction->activation};
+    add_axes_of_sums(&finish.loops, &before.batch, &groups.batch);
+    add_axes_of_sums(&finish.loops, &before.m, &groups.m);
+    add_axes_of_sums(&finish.loops, &before.n, &groups.n);
+    build_elementwise(builder, &finish);
+    return true;
+}
+
+bool build_as_matrices(struct builder *builder, const struct contraction *given, bool as_batches, bool copies_scattered,
+                       struct error *err)
+{
+    struct contraction contraction = *given;
+    struct groups groups = as_batches ? as_batch(classify(given)) : classify(given);
+    for (enum tensor tensor = TENSOR_A; tensor <= TENSOR_B; tensor++)
+        if (!is_matrices(&groups, 1U << tensor) || (copies_scattered && is_scattered(&groups, tensor)))
+            copy_to_dense(builder, &contraction.places[tensor], tensor, &groups);
+
+    struct gemm gemm = gemm_of(builder, &contraction, &groups);
+    if (!is_matrices(&groups, RESULT_TENSORS) || !recipes_can_write(&gemm))
+        return build_through_scratch(builder, &contraction, groups, err);
+    struct gemm fused = gemm;
+    fused.activation = contraction.activation;
+    if (fused.activation != ACTIVATION_NONE && gemm_fuses_activation(builder, &fused))
+        return build_gemm(builder, &fused, err);
+    if (!rounds_once(builder, &contraction, &gemm))
+        return build_through_scratch(builder, &contraction, groups, err);
+    if (!build_gemm(builder, &gemm, err))
+        return false;
+    activate_in_place(builder, &contraction);
+    return true;
+}

@@ -1,0 +1,17 @@
+/* What matmul shares with the operations that are products too: einsum, and add, whose b counts as 1. */
+#pragma once
+
+#include "graph/operation.h"
+
+#define PRODUCT_OPTIONS                                                                                                \
+    (OPTION_BIT(OPTION_ALPHA) | OPTION_BIT(OPTION_BETA) | OPTION_BIT(OPTION_TRANS_A) | OPTION_BIT(OPTION_TRANS_B) |    \
+     OPTION_BIT(OPTION_DTYPE) | OPTION_BIT(OPTION_OUT_DTYPE) | OPTION_BIT(OPTION_ACTIVATION) |                         \
+     OPTION_BIT(OPTION_TOP_K) | OPTION_BIT(OPTION_STORE) | OPTION_BIT(OPTION_TTL_S) | METHOD_OPTIONS)
+
+/* An operation's `settle`, by NumPy's rules of promotion. `has_addend` says whether beta has anything to scale. */
+bool product_settle(struct step *step, const struct operand_reader *operands, int factor_count, bool has_addend,
+                    struct error *err);
+
+/* An operation's `plan`. */
+bool product_plan(struct builder *builder, const struct problem *problem, const struct place *places,
+                  struct error *err);

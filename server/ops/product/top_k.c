@@ -1,0 +1,130 @@
+#include "ops/product/top_k.h"
+
+#include "base/arith.h"
+#include "ops/selection/selection.h"
+
+struct tiler {
+    const struct problem *problem;
+    const struct place *places;
+    values_builder *build_values;
+    int line_axes;        /* the outer axes before the one that top_k runs along, which is absent if its extent is 1 */
+    struct problem block; /* the present block of lines */
+    struct place block_places[TENSOR_COUNT];
+};
+
+/* Narrows an outer axis to a stretch of it. */
+static void narrow(struct problem *problem, struct place places[TENSOR_COUNT], int index, int64_t first, int64_t count)
+{
+    struct axis *axis = &problem->outer.at[index];
+    for (enum tensor tensor = TENSOR_A; tensor < TENSOR_OUT; tensor++)
+        places[tensor].offset += first * axis->strides[tensor];
+    axis->extent = count;
+}
+
+/* A block has whole inner axes, a stretch of one axis, and one position along each outside that. */
+static int64_t begin_block(struct builder *builder, void *context, int64_t first_line, int64_t most)
+{
+    (void)builder;
+    struct tiler *tiler = context;
+    tiler->block = *tiler->problem;
+    for (enum tensor tensor = TENSOR_A; tensor < TENSOR_OUT; tensor++)
+        tiler->block_places[tensor] = tiler->places[tensor];
+    int64_t lines = 1;
+    for (int i = tiler->line_axes - 1; i >= 0; i--) {
+        int64_t extent = tiler->problem->outer.at[i].extent, first = first_line % extent;
+        int64_t count = min_i64(extent - first, most / lines);
+        narrow(&tiler->block, tiler->block_places, i, first, count);
+        first_line /= extent;
+        lines *= count;
+        most = count < extent ? lines : most;
+    }
+    return lines;
+}
+
+/* The problem of one tile, with a dense result. */
+static struct problem cut_tile(const struct tiler *tiler, const struct tile *tile, struct place places[TENSOR_COUNT])
+{
+    struct problem cut = tiler->block;
+    for (enum tensor tensor = TENSOR_A; tensor < TENSOR_OUT; tensor++)
+        places[tensor] = tiler->block_places[tensor];
+    places[TENSOR_OUT] = tile->scores;
+    if (cut.outer.count > tiler->line_axes)
+        narrow(&cut, places, tiler->line_axes, tile->first_col, tile->cols);
+    struct loops loops = loops_from_axes(&cut.outer);
+    loops_make_dense(&loops, TENSOR_OUT, 1);
+    for (cut.outer.count = 0; cut.outer.count < loops.count; cut.outer.count++)
+        cut.outer.at[cut.outer.count] = loops.at[cut.outer.count];
+    return cut;
+}
+
+static bool score_tile(struct builder *builder, const struct selection *selection, const struct tile *tile,
+                       struct error *err)
+{
+    const struct tiler *tiler = selection->context;
+    struct place places[TENSOR_COUNT];
+    struct problem cut = cut_tile(tiler, tile, places);
+    /* Copies of pieces would serve only jobs that are cut in the same places. */
+    if (tile->queries < selection->queries || tile->cols < selection->length)
+        for (enum tensor tensor = TENSOR_A; tensor < TENSOR_OUT; tensor++)
+            places[tensor].is_stored = false;
+    return tiler->build_values(builder, &cut, places, err);
+}
+
+/* The problem as one product of two matrices, or with no batch if it is anything else. */
+static struct gemm plain_gemm(const struct tiler *tiler)
+{
+    const struct problem *problem = tiler->problem;
+    const struct place *a = &tiler->places[TENSOR_A], *b = &tiler->places[TENSOR_B];
+    struct loops lines = loops_from_axes(&problem->outer);
+    if (problem->a_only.count || problem->b_only.count || problem->inner.count != 1 ||
+        lines.count == tiler->line_axes || a->dtype != problem->dtype || b->dtype != problem->dtype)
+        return (struct gemm){0};
+    struct axis n = lines.at[--lines.count], k = problem->inner.at[0];
+    lines = loops_merged(&lines, 1U << TENSOR_A | 1U << TENSOR_B);
+    struct axis m = lines.count ? lines.at[0] : (struct axis){1, {[TENSOR_A] = k.extent}};
+    return (struct gemm){
+        .dtype = problem->dtype,
+        .batch = lines.count <= 1 && m.strides[TENSOR_B] == 0 && n.strides[TENSOR_A] == 0,
+        .m = m.extent,
+        .n = n.extent,
+        .k = k.extent,
+        .a = {a->buffer, a->dtype, a->offset, .row_stride = m.strides[TENSOR_A], .col_stride = k.strides[TENSOR_A]},
+        .b = {b->buffer, b->dtype, b->offset, .row_stride = k.strides[TENSOR_B], .col_stride = n.strides[TENSOR_B]},
+        .alpha = problem->alpha,
+        .beta = problem->beta,
+        .activation = problem->activation,
+    };
+}
+
+static bool sift_tile(struct builder *builder, const struct selection *selection, const struct tile *tile,
+                      struct error *err)
+{
+    (void)err;
+    struct gemm gemm = plain_gemm(selection->context);
+    gemm.a.offset += tile->first_query * gemm.a.row_stride;
+    gemm.b.offset += tile->first_col * gemm.b.col_stride;
+    selection_sift(builder, selection, tile, &gemm, (struct sift_terms){0});
+    return true;
+}
+
+bool build_top_k(struct builder *builder, const struct problem *problem, const struct place places[PLACE_COUNT],
+                 values_builder *build_values, struct error *err)
+{
+    int64_t length = problem->result.shape[problem->result.rank - 1];
+    struct tiler tiler = {problem, places, build_values, .line_axes = problem->outer.count - (length > 1)};
+    struct gemm gemm = plain_gemm(&tiler);
+    builder->method = problem->method;
+    bool is_sifted = selection_can_sift(builder, &gemm);
+    struct selection selection = {
+        .queries = view_element_count(&problem->result) / length,
+        .length = length,
+        .top_k = problem->top_k,
+        .best = places[PLACE_RESULT],
+        .indices = places[PLACE_INDICES],
+        .is_sifted = is_sifted,
+        .begin_block = begin_block,
+        .score = is_sifted ? sift_tile : score_tile,
+        .context = &tiler,
+    };
+    return build_selection(builder, &selection, err);
+}

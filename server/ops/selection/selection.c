@@ -1,0 +1,312 @@
+#include "ops/selection/selection.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+#include "base/arith.h"
+
+/* As in kernels/search/. */
+enum { SPAN = 64, GPU_BATCH_SPANS = 16, ENTRY_BYTES = 16, GROUP_LOCAL_BYTES = 4096, LEAST_GROUP_ITEMS = 8 };
+
+enum {
+    BLOCK_QUERIES = 1024, /* enough for a product to run at full speed */
+    MAX_TOP_K = 1 << 30,  /* pools are counted in 32 bits */
+    MAX_TILES = 100000,   /* bounds the plan's own memory */
+    TILE_GROWTH = 8
+};
+
+static bool is_cpu(const struct device_caps *caps)
+{
+    return caps->type == DEVICE_TYPE_CPU;
+}
+
+/* Wide vectors mark a processor, whatever it calls itself, and PoCL takes minutes to compile so many barriers. */
+int selection_group_items(const struct device_caps *caps)
+{
+    int items = is_cpu(caps) || caps->vector_floats >= 8 || caps->local_mem_bytes < GROUP_LOCAL_BYTES ? 1 : 256;
+    while (items > min_i64(caps->max_work_group_size, caps->max_work_item_sizes[0]))
+        items /= 2;
+    return items < LEAST_GROUP_ITEMS ? 1 : items;
+}
+
+/* A CPU's tile should stay in its last cache, unless that takes too many tiles. A GPU's must repay its launches. */
+static int64_t tile_bytes(const struct device_caps *caps, const struct selection *selection)
+{
+    if (!is_cpu(caps))
+        return min_i64(512 << 20, min_i64(caps->global_mem_bytes / 32, caps->max_alloc_bytes / 2));
+    int64_t cached_bytes = ((int64_t)4 << 20) * max_i64(2, caps->compute_units);
+    return min_i64(max_i64(cached_bytes, saturating_mul(selection->queries, selection->length) / 1024), 64 << 20);
+}
+
+static enum dtype tile_dtype(const struct selection *selection)
+{
+    return selection->is_sifted ? DTYPE_F32 : selection->best.dtype;
+}
+
+static int64_t rounded_down(int64_t value, int64_t multiple)
+{
+    return max_i64(value / multiple, 1) * multiple;
+}
+
+static void choose_sizes(const struct device_caps *caps, struct selection *selection)
+{
+    int64_t top_k = selection->top_k, length = max_i64(selection->length, 1), room_bytes = tile_bytes(caps, selection);
+    selection->heap_count = length > 2 * top_k * SPAN ? round_up(2 * top_k, selection_group_items(caps)) : 0;
+    int64_t batch = is_cpu(caps) ? SPAN : GPU_BATCH_SPANS * SPAN;
+    selection->capacity = max_i64(top_k, min_i64(2 * top_k + batch, length)) + selection->heap_count;
+
+    int64_t room = room_bytes / (int64_t)dtype_size(tile_dtype(selection));
+    int64_t query_bytes = (selection->capacity + top_k + 2) * ENTRY_BYTES + selection->query_bytes;
+    int64_t most_queries = min_i64(max_i64(BLOCK_QUERIES, room / length), room / SPAN);
+    most_queries = max_i64(1, min_i64(most_queries, (is_cpu(caps) ? 2 * room_bytes : room_bytes / 2) / query_bytes));
+    selection->block_queries = min_i64(selection->queries, most_queries);
+
+    double cols = (double)min_i64(room / selection->block_queries, room_bytes / max_i64(selection->col_bytes, 1));
+    /* At worst one work-group computes all of a query's scores again, in one launch. */
+    if (selection->rescoring_ns > 0)
+        cols = fmin(cols, 1e9 * PLAN_MAX_SLICE_S / selection->rescoring_ns);
+    if (selection->most_tile_cols)
+        cols = fmin(cols, (double)selection->most_tile_cols);
+    int64_t round_cols = selection->is_sifted ? wgmma_sift_cols_per_round(selection->block_queries, caps) : SPAN;
+    selection->tile_cols =
+        cols >= (double)length ? length : rounded_down((int64_t)cols, cols >= (double)round_cols ? round_cols : SPAN);
+
+    /* The first tile has no bars to sift by, so it is small. */
+    bool grows = selection->is_sifted && saturating_mul(selection->block_queries, length) > room / 2;
+    selection->first_tile_cols = min_i64(grows ? round_up(16 * top_k, round_cols) : length, selection->tile_cols);
+}
+
+static void take_workspace(struct builder *builder, struct selection *selection)
+{
+    struct plan *plan = &builder->solution->plan;
+    enum dtype dtype = tile_dtype(selection);
+    int64_t queries = selection->block_queries, spans = queries * divide_up(selection->tile_cols, SPAN);
+    selection->scores = builder_scratch(builder, dtype, spans * SPAN).buffer;
+    selection->maxima = builder_scratch(builder, dtype_accumulator(dtype), spans).buffer;
+    selection->lists = builder_scratch(builder, DTYPE_I32, spans).buffer;
+    selection->pools = plan_scratch(plan, queries * selection->capacity * ENTRY_BYTES);
+    selection->spare_pools = plan_scratch(plan, queries * selection->top_k * ENTRY_BYTES);
+    selection->bars = plan_scratch(plan, queries * ENTRY_BYTES);
+    selection->counts = builder_scratch(builder, DTYPE_I32, queries).buffer;
+    selection->program = plan_program(plan, "kernels/search/select.cl", "-DDTYPE=%d -DROWS_DTYPE=%d -DITEMS=%d", dtype,
+                                      selection->rows_dtype, selection_group_items(&builder->target->caps));
+    if (!selection->rows_dtype) {
+        builder_use(builder, &top_k_kernel, dtype, 0);
+        builder_use(builder, &top_k_kernel, selection->best.dtype, 0);
+    }
+}
+
+bool selection_can_sift(const struct builder *builder, const struct gemm *gemm)
+{
+    const struct method *method = &builder->method;
+    return (method->family == FAMILY_AUTO || method->family == FAMILY_TENSOR) && !method->work_group[0] &&
+           !method->device_launch && method->precision != PRECISION_IEEE && gemm->n >= 1024 && gemm->k <= 16384 &&
+           wgmma_can_sift(gemm, &builder->target->caps) && target_serves(builder->target, FAMILY_TENSOR, gemm->dtype) &&
+           target_has_kernel(builder->target, &sift_kernel, gemm->dtype);
+}
+
+void selection_sift(struct builder *builder, const struct selection *selection, const struct tile *tile,
+                    const struct gemm *gemm, struct sift_terms terms)
+{
+    struct gemm sized = *gemm;
+    sized.m = tile->queries;
+    sized.n = tile->cols;
+    sized.out = (struct matrix){.buffer = selection->scores, .dtype = selection->best.dtype, .row_stride = tile->pitch};
+    builder_use(builder, &sift_kernel, gemm->dtype, (uint32_t)wgmma_sift_variant(&sized));
+    solution_report(builder->solution, &sift_kernel);
+    builder_spend(builder, wgmma_sift_estimate_s(&sized, &builder->target->caps));
+    wgmma_sift(&sized, &(struct sieve){tile->first_col, selection->maxima, selection->bars, terms},
+               &builder->target->caps, &builder->solution->plan);
+}
+
+/* TILE_PARAMS and SEARCH_PARAMS in the kernels. */
+static void launch_tile(struct launch *launch, const struct selection *selection, const struct tile *tile)
+{
+    launch_buffer(launch, selection->scores);
+    launch_long(launch, tile->pitch);
+    launch_long(launch, tile->first_col);
+    launch_int(launch, (int32_t)tile->cols);
+    launch_buffer(launch, selection->maxima);
+    if (selection->add_search_arguments)
+        selection->add_search_arguments(launch, selection->context);
+}
+
+struct maxima_sweep {
+    const struct selection *selection;
+    const struct tile *tile;
+    int stretch;
+};
+
+static void add_maxima_arguments(struct launch *launch, const void *context)
+{
+    const struct maxima_sweep *sweep = context;
+    launch_int(launch, sweep->stretch);
+    launch_tile(launch, sweep->selection, sweep->tile);
+}
+
+static void find_maxima(struct builder *builder, const struct selection *selection, const struct tile *tile)
+{
+    struct maxima_sweep sweep = {selection, tile, is_cpu(&builder->target->caps) ? 256 : 1};
+    int64_t item_cols = min_i64((int64_t)SPAN * sweep.stretch, tile->cols);
+    builder_sweep(builder,
+                  &(struct sweep){selection->program, "find_maxima", tile->queries * divide_up(tile->cols, item_cols),
+                                  20 + 0.3 * (double)item_cols, add_maxima_arguments, &sweep});
+}
+
+static void keep_best(struct builder *builder, const struct selection *selection, const struct tile *tile, bool is_last)
+{
+    const struct device_caps *caps = &builder->target->caps;
+    double rounds = (double)divide_up(tile->queries, (int64_t)caps->compute_units * (is_cpu(caps) ? 1 : 4));
+    double entries = (double)min_i64(tile->cols, selection->top_k * (tile->first_col ? 1 : 4));
+    double group_ns = is_cpu(caps) ? 100 + (double)tile->cols / SPAN + 30 * entries : 5000 + 30 * entries;
+    builder_spend(builder, 1e-9 * (20000 + rounds * group_ns));
+    /* Slices allow for the worst data, which estimates should not. */
+    builder->slice_s += 1e-9 * rounds * (double)tile->cols * selection->rescoring_ns;
+
+    struct launch *launch = plan_launch(&builder->solution->plan, selection->program, "keep_best");
+    launch_groups(launch, tile->queries, 1, 1);
+    launch_group_size(launch, selection_group_items(caps), 1, 1);
+    launch_buffer(launch, selection->pools);
+    launch_long(launch, selection->capacity);
+    launch_buffer(launch, selection->bars);
+    launch_buffer(launch, selection->counts);
+    launch_buffer(launch, selection->lists);
+    launch_int(launch, (int32_t)selection->top_k);
+    launch_int(launch, (int32_t)selection->heap_count);
+    launch_int(launch, (int32_t)round_up(64 - __builtin_clzll((uint64_t)selection->length | 1), 8));
+    launch_int(launch, is_last);
+    launch_tile(launch, selection, tile);
+}
+
+static bool add_tile(struct builder *builder, const struct selection *selection, struct tile *tile, bool is_last,
+                     struct error *err)
+{
+    struct plan *plan = &builder->solution->plan;
+    tile->scores = (struct place){.buffer = selection->scores, .dtype = tile_dtype(selection)};
+    plan->ways |= (unsigned)!is_last << WAY_TILES;
+    tile->pitch = selection->is_sifted ? round_up(tile->cols, SPAN) : tile->cols;
+    int mark = plan->scratch_taken;
+    if (tile->cols > 0 && !selection->score(builder, selection, tile, err))
+        return false;
+    plan_free_scratch_since(plan, mark);
+    if (tile->cols > 0 && !selection->is_sifted)
+        find_maxima(builder, selection, tile);
+    keep_best(builder, selection, tile, is_last);
+    return true;
+}
+
+/* Tiles of a like size get the same recipe, and so duplicates in them get the same bits. Sifted ones always do. */
+static int64_t spans_of_next_tile(const struct selection *selection, int64_t spans_left, int64_t most_cols,
+                                  bool is_in_front)
+{
+    int64_t most = max_i64(1, divide_up(most_cols, SPAN));
+    if (selection->is_sifted)
+        return is_in_front ? min_i64(most, spans_left) : (spans_left - 1) % most + 1;
+    return divide_up(spans_left, max_i64(1, divide_up(spans_left, most)));
+}
+
+/* Tiles grow from the front, and at full size are taken from the back. So whichever way the scores are sorted, the
+   bars are soon as high as they will get. */
+static bool add_tiles(struct builder *builder, const struct selection *selection, struct tile tile, struct error *err)
+{
+    int64_t front = 0, back = divide_up(selection->length, SPAN), most_cols = selection->first_tile_cols;
+    do {
+        bool is_in_front = front == 0 || most_cols < selection->tile_cols;
+        int64_t spans = spans_of_next_tile(selection, back - front, most_cols, is_in_front);
+        tile.first_col = SPAN * (is_in_front ? front : back - spans);
+        tile.cols = min_i64(SPAN * spans, selection->length - tile.first_col);
+        front += is_in_front ? spans : 0;
+        back -= is_in_front ? 0 : spans;
+        if (!add_tile(builder, selection, &tile, front == back, err))
+            return false;
+        most_cols = min_i64(most_cols * TILE_GROWTH, selection->tile_cols);
+    } while (front < back);
+    return true;
+}
+
+/* For an estimate, one tile stands for all. */
+static bool estimate_tiles(struct builder *builder, const struct selection *selection, struct tile tile,
+                           struct error *err)
+{
+    double *estimate_s = &builder->solution->estimate_s, before_s = *estimate_s;
+    tile.cols = min_i64(selection->tile_cols, selection->length);
+    tile.first_col = tile.cols < selection->length ? tile.cols : 0;
+    bool is_added = add_tile(builder, selection, &tile, true, err);
+    *estimate_s += (*estimate_s - before_s) * fmax(0, (double)selection->length / (double)selection->tile_cols - 1);
+    return is_added;
+}
+
+struct sorting_pass {
+    const struct selection *selection;
+    int64_t first_query, run, stretch;
+    bool is_from_spare, is_last;
+};
+
+static void add_pass_arguments(struct launch *launch, const void *context)
+{
+    const struct sorting_pass *pass = context;
+    const struct selection *selection = pass->selection;
+    launch_long(launch, selection->top_k);
+    launch_long(launch, pass->run);
+    launch_long(launch, pass->stretch);
+    for (int side = 0; side < 2; side++) {
+        bool is_spare = pass->is_from_spare == (side == 0);
+        launch_buffer(launch, is_spare ? selection->spare_pools : selection->pools);
+        launch_long(launch, is_spare ? selection->top_k : selection->capacity);
+    }
+    launch_int(launch, pass->is_last);
+    launch_buffer(launch, selection->best.buffer);
+    launch_long(launch, selection->best.offset + pass->first_query * selection->top_k);
+    launch_buffer(launch, selection->indices.buffer);
+    launch_long(launch, selection->indices.offset + pass->first_query * selection->top_k);
+    launch_int(launch, selection->negates);
+}
+
+static void sort_block(struct builder *builder, const struct selection *selection, const struct tile *block)
+{
+    bool on_cpu = is_cpu(&builder->target->caps);
+    int64_t top_k = selection->top_k;
+    int program = plan_program(&builder->solution->plan, "kernels/search/sort.cl", "-DDTYPE=%d", selection->best.dtype);
+    struct sorting_pass pass = {selection, block->first_query, .run = on_cpu ? 16 : 128, .stretch = on_cpu ? 4096 : 1};
+    pass.is_last = pass.run >= top_k;
+    builder_sweep(builder, &(struct sweep){program, "sort_runs", block->queries * divide_up(top_k, pass.stretch),
+                                           (double)(min_i64(pass.stretch, top_k) * min_i64(pass.run, top_k)),
+                                           add_pass_arguments, &pass});
+    for (pass.stretch = on_cpu ? 4096 : 8; !pass.is_last; pass.run *= 2) {
+        pass.is_from_spare = !pass.is_from_spare;
+        pass.is_last = 2 * pass.run >= top_k;
+        builder_sweep(builder,
+                      &(struct sweep){program, "merge_runs", block->queries * divide_up(top_k, pass.stretch),
+                                      50 + 6 * (double)min_i64(pass.stretch, top_k), add_pass_arguments, &pass});
+    }
+}
+
+bool build_selection(struct builder *builder, struct selection *selection, struct error *err)
+{
+    if (selection->top_k > MAX_TOP_K)
+        return error_set(err, ERROR_TOO_LARGE, "top_k is %" PRId64 " but the limit is %d", selection->top_k, MAX_TOP_K);
+    choose_sizes(&builder->target->caps, selection);
+    take_workspace(builder, selection);
+    struct plan *plan = &builder->solution->plan;
+    for (struct tile block = {0}; block.first_query < selection->queries; block.first_query += block.queries) {
+        double *estimate_s = &builder->solution->estimate_s, before_s = *estimate_s;
+        int mark = plan->scratch_taken;
+        block.queries =
+            selection->begin_block(builder, selection->context, block.first_query,
+                                   min_i64(selection->block_queries, selection->queries - block.first_query));
+        double blocks = (double)selection->queries / (double)block.queries;
+        double tiles = blocks * ceil((double)selection->length / (double)selection->tile_cols);
+        if (!builder->is_dry && block.first_query == 0 && fmax(blocks, tiles) > MAX_TILES)
+            return error_set(err, ERROR_TOO_LARGE, "the scores would take %.3g tiles; the limit is %d",
+                             fmax(blocks, tiles), MAX_TILES);
+        if (!(builder->is_dry ? estimate_tiles : add_tiles)(builder, selection, block, err))
+            return false;
+        sort_block(builder, selection, &block);
+        plan_free_scratch_since(plan, mark);
+        if (builder->is_dry) {
+            *estimate_s += (*estimate_s - before_s) * (blocks - 1);
+            break;
+        }
+    }
+    return true;
+}

@@ -1,0 +1,56 @@
+/* Selects each query's best scores in a fixed workspace: queries go in blocks, and a block's scores in tiles.
+   docs/search.md explains the method. For top_k, each line along the result's last axis counts as a query. */
+#pragma once
+
+#include "plan/builder.h"
+#include "recipes/nvidia/wgmma_sift.h"
+
+/* The second multiplies and selects in one pass, on Hopper. Its self-test is a search, so ops/search/ defines it. */
+extern const struct kernel top_k_kernel, sift_kernel;
+
+/* Dense, but for the pitch of a sifted one. */
+struct tile {
+    int64_t first_query, queries, first_col, cols;
+    struct place scores;
+    int64_t pitch;
+};
+
+struct selection;
+typedef bool tile_scorer(struct builder *builder, const struct selection *selection, const struct tile *tile,
+                         struct error *err);
+
+struct selection {
+    int64_t queries, length, top_k;
+    struct place best, indices; /* dense, with top_k for each query. Scores have the type of `best` */
+    bool negates;               /* the reply has the scores with their signs changed */
+    bool is_sifted;             /* `score` calls selection_sift() */
+
+    /* What `score` keeps for each query of a block and each column of a tile, which counts as workspace. */
+    int64_t query_bytes, col_bytes;
+    int64_t most_tile_cols; /* for tests, which need several tiles of little data; otherwise zero */
+    /* For a search: the rows' type, and the time that one score takes if it has to be computed again. */
+    enum dtype rows_dtype;
+    double rescoring_ns;
+
+    /* Returns how many queries the block takes, from 1 to `most`. */
+    int64_t (*begin_block)(struct builder *builder, void *context, int64_t first_query, int64_t most);
+    tile_scorer *score;
+    void (*add_search_arguments)(struct launch *launch, const void *context); /* SEARCH_PARAMS, for a search */
+    void *context;
+
+    /* Set by build_selection(). */
+    int64_t block_queries, tile_cols, first_tile_cols, capacity, heap_count;
+    int program, scores, maxima, lists, pools, spare_pools, bars, counts;
+};
+
+bool build_selection(struct builder *builder, struct selection *selection, struct error *err);
+
+/* Whether the product of all queries with all columns can be sifted, and is large enough to gain by it. */
+bool selection_can_sift(const struct builder *builder, const struct gemm *gemm);
+
+/* Makes a tile of a sifted selection from gemm->a and gemm->b. */
+void selection_sift(struct builder *builder, const struct selection *selection, const struct tile *tile,
+                    const struct gemm *gemm, struct sift_terms terms);
+
+/* The size of the work-groups in kernels/search/. */
+int selection_group_items(const struct device_caps *caps);

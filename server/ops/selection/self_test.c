@@ -1,0 +1,78 @@
+/* The kernels that select the best values of each row, and their self-test. */
+#include <math.h>
+
+#include "ops/selection/selection.h"
+#include "plan/kernel_test.h"
+
+/* A row takes two tiles. With FEW, the spans' maxima set the threshold; with MANY, pools are trimmed and runs merged.
+ */
+enum { ROWS = 3, LENGTH = 2500, COUNT = ROWS * LENGTH, LARGEST = 20, FEW = 7, MANY = 150 };
+
+static int64_t take_all_rows(struct builder *builder, void *context, int64_t first_row, int64_t most)
+{
+    (void)builder, (void)context, (void)first_row;
+    return most;
+}
+
+static bool copy_tile(struct builder *builder, const struct selection *selection, const struct tile *tile,
+                      struct error *err)
+{
+    (void)err;
+    struct place from = *(const struct place *)selection->context;
+    from.offset = tile->first_query * LENGTH + tile->first_col;
+    build_elementwise(
+        builder,
+        &(struct elementwise){.loops = {2, {{tile->queries, {[TENSOR_A] = LENGTH}}, {tile->cols, {[TENSOR_A] = 1}}}},
+                              .x = from,
+                              .out = tile->scores,
+                              .alpha = scalar_from_integer(1)});
+    return true;
+}
+
+static bool select_best(struct kernel_test *test, struct selection selection, int64_t top_k, struct error *err)
+{
+    selection.top_k = top_k;
+    if (!build_selection(&test->builder, &selection, err) || !kernel_test_run(test, err))
+        return false;
+    const struct place *values = selection.context;
+    float rest[COUNT];
+    for (int64_t i = 0; i < COUNT; i++)
+        rest[i] = (float)dtype_load(values->dtype, kernel_test_data(test, *values), i).re;
+    for (int64_t i = 0; i < ROWS * top_k; i++) {
+        float *row = rest + i / top_k * LENGTH;
+        int best = 0;
+        for (int index = 1; index < LENGTH; index++)
+            best = row[index] > row[best] ? index : best;
+        if (!kernel_test_expect(test, selection.best, i, row[best], err) ||
+            !kernel_test_expect(test, selection.indices, i, best, err))
+            return false;
+        row[best] = -INFINITY;
+    }
+    return true;
+}
+
+static bool select_few_and_many(struct kernel_test *test, const struct kernel_use *use, struct error *err)
+{
+    struct place values;
+    struct selection selection = {.queries = ROWS,
+                                  .length = LENGTH,
+                                  .most_tile_cols = LENGTH * 2 / 3,
+                                  .begin_block = take_all_rows,
+                                  .score = copy_tile,
+                                  .context = &values};
+    if (!kernel_test_add_array(test, use->dtype, COUNT, LARGEST, &values, err) ||
+        !kernel_test_add_array(test, use->dtype, (int64_t)ROWS * MANY, 0, &selection.best, err) ||
+        !kernel_test_add_array(test, DTYPE_I64, (int64_t)ROWS * MANY, 0, &selection.indices, err))
+        return false;
+    /* Winners all along a row, so that each tile has some. */
+    for (int64_t i = LENGTH / 5 - 1; i < COUNT; i += LENGTH / 5)
+        dtype_store(use->dtype, kernel_test_data(test, values), i, scalar_from_integer(2LL * LARGEST + i % 7));
+    return select_best(test, selection, FEW, err) && select_best(test, selection, MANY, err);
+}
+
+static bool test_top_k(struct plan_runner runner, const struct kernel_use *use, struct error *err)
+{
+    return kernel_test_perform(runner, use, select_few_and_many, err);
+}
+
+const struct kernel top_k_kernel = {"top_k", .dtypes = DTYPES_ALL, .is_essential = true, .self_test = test_top_k};

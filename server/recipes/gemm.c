@@ -1,0 +1,60 @@
+#include "recipes/gemm.h"
+
+uint32_t gemm_variant(const struct gemm *gemm)
+{
+    unsigned traits = (gemm->a.col_stride == 1) | (gemm->b.col_stride == 1) << 1 | scalar_is_zero(gemm->beta) << 2 |
+                      gemm->a.is_stored << 3 | gemm->b.is_stored << 4;
+    return gemm->dtype | gemm->a.dtype << 4 | gemm->b.dtype << 8 | gemm->out.dtype << 12 | gemm->activation << 16 |
+           traits << 20;
+}
+
+struct matrix matrix_transposed(struct matrix matrix)
+{
+    struct matrix result = matrix;
+    result.row_stride = matrix.col_stride;
+    result.col_stride = matrix.row_stride;
+    return result;
+}
+
+struct gemm gemm_transposed(const struct gemm *gemm)
+{
+    struct gemm turned = *gemm;
+    turned.m = gemm->n;
+    turned.n = gemm->m;
+    turned.a = matrix_transposed(gemm->b);
+    turned.b = matrix_transposed(gemm->a);
+    turned.c = matrix_transposed(gemm->c);
+    turned.out = matrix_transposed(gemm->out);
+    return turned;
+}
+
+double gemm_flops(const struct gemm *gemm)
+{
+    return (dtype_is_complex(gemm->dtype) ? 8 : 2) * (double)gemm->batch * (double)gemm->m * (double)gemm->n *
+           (double)gemm->k;
+}
+
+static struct matrix dense_matrix(int buffer, enum dtype dtype, int64_t batch, int64_t rows, int64_t cols,
+                                  bool transposed)
+{
+    return (struct matrix){.buffer = buffer,
+                           .dtype = dtype,
+                           .batch_stride = batch > 1 ? rows * cols : 0,
+                           .row_stride = transposed ? 1 : cols,
+                           .col_stride = transposed ? rows : 1};
+}
+
+struct gemm gemm_dense(enum dtype dtype, enum dtype out_dtype, struct gemm_shape shape, bool trans_a, bool trans_b)
+{
+    return (struct gemm){.dtype = dtype,
+                         .batch = shape.batch,
+                         .m = shape.m,
+                         .n = shape.n,
+                         .k = shape.k,
+                         .a = dense_matrix(DENSE_A, dtype, shape.batch, shape.m, shape.k, trans_a),
+                         .b = dense_matrix(DENSE_B, dtype, shape.batch, shape.k, shape.n, trans_b),
+                         .c = dense_matrix(DENSE_C, out_dtype, shape.batch, shape.m, shape.n, false),
+                         .out = dense_matrix(DENSE_OUT, out_dtype, shape.batch, shape.m, shape.n, false),
+                         .alpha = scalar_from_integer(1),
+                         .beta = scalar_from_integer(0)};
+}

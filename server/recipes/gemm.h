@@ -1,0 +1,42 @@
+/* A strided batch of matrix products, which is what a recipe runs. */
+#pragma once
+
+#include "graph/method.h"
+#include "launch/launch.h"
+
+struct gemm_shape {
+    int64_t batch, m, n, k;
+};
+
+/*
+ * out = activation(alpha * a @ b + beta * c), for each of `batch` products; a is m x k and b is k x n.
+ * Every size is at least 1, and m, n, k and batch are each under 2^31. alpha is not zero.
+ * a, b and c may have any strides, zero and negative ones too. c is read only when beta is not zero, and may be out
+ * itself. out has column stride 1. c and out hold the accumulator's type, or a half dtype itself.
+ */
+struct gemm {
+    enum dtype dtype; /* in which a and b are multiplied; they hold it too, unless the recipe `reads_halves` */
+    int64_t batch, m, n, k;
+    struct matrix a, b, c, out;
+    struct scalar alpha, beta;
+    enum activation activation; /* none, unless the recipe `fuses_activation` */
+    struct method method;
+};
+
+/* The same number for gemms that agree in all that may choose a kernel, but their sizes: types, transposes, whether c
+   is read or an operand is stored, and the activation. */
+uint32_t gemm_variant(const struct gemm *gemm);
+
+struct matrix matrix_transposed(struct matrix matrix);
+
+/* The same elements, as b' @ a'. */
+struct gemm gemm_transposed(const struct gemm *gemm);
+
+/* Real operations: a complex multiply-add counts as eight. */
+double gemm_flops(const struct gemm *gemm);
+
+enum dense_buffer { DENSE_A, DENSE_B, DENSE_C, DENSE_OUT, DENSE_BUFFER_COUNT };
+
+/* A dense gemm on DENSE_A, DENSE_B and DENSE_OUT with alpha 1 and beta 0; c is laid out as out is, in DENSE_C.
+   A transposed operand is stored k x m, or n x k. */
+struct gemm gemm_dense(enum dtype dtype, enum dtype out_dtype, struct gemm_shape shape, bool trans_a, bool trans_b);
