@@ -14,7 +14,7 @@ promtool:
 # Debian 12 has libmicrohttpd 0.9.75 and conda-forge 1.0. They share a soname, so a binary may meet either.
 NEWER_MHD = $(abspath $(DEPS_DIR))/libmicrohttpd
 MHD_BUILD = $(BUILD)/libmicrohttpd
-MHD_OBJECTS = $(patsubst server/http/%.c,$(MHD_BUILD)/%.o,$(wildcard server/http/*.c))
+MHD_OBJECTS = $(patsubst server/http/%.c,$(MHD_BUILD)/%.o,$(wildcard server/http/*.c server/http/*/*.c))
 MHD_TESTS = $(addprefix $(BUILD)/tests/api/,test_protocol test_routing)
 
 .PHONY: newer-libmicrohttpd test-libmicrohttpd
@@ -27,7 +27,7 @@ $(MHD_BUILD)/%.o: server/http/%.c
 	@mkdir -p $(@D)
 	$(COMPILE.c) -O0 -include $(NEWER_MHD)/include/microhttpd.h -o $@ $<
 
--include $(wildcard $(MHD_BUILD)/*.d)
+-include $(wildcard $(MHD_BUILD)/*.d $(MHD_BUILD)/*/*.d)
 
 $(MHD_BUILD)/built-on-newer: $(BUILD)/obj/server/main.o $(MHD_OBJECTS) $(SERVER_ARCHIVE)
 	$(LINK) -o $@ $^ $(SERVER_LIBS)

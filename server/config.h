@@ -5,7 +5,7 @@
 
 #include "base/log.h"
 #include "engine/engine.h"
-#include "http/settings.h"
+#include "http/net/settings.h"
 
 enum config_action { CONFIG_SERVE, CONFIG_TUNE, CONFIG_HELP, CONFIG_VERSION };
 

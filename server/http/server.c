@@ -9,8 +9,9 @@
 #include "base/log.h"
 #include "base/resources.h"
 #include "base/text_file.h"
-#include "http/access.h"
-#include "http/loop.h"
+#include "http/net/access.h"
+#include "http/net/network.h"
+#include "http/routes/table.h"
 
 enum { OTHER_DESCRIPTORS = 256, CORES_PER_THREAD = 4, MOST_DEFAULT_THREADS = 8 };
 
@@ -61,6 +62,7 @@ struct http_server *http_server_create(const struct http_settings *settings, con
     struct service *service = &server->service;
     service->settings = *settings;
     service->limits = limits;
+    service->routes = route_table;
     service->listener.fd = -1;
     service->started_ms = clock_now_ms();
     make_room_for_connections(service);
@@ -81,12 +83,12 @@ bool http_server_start(struct http_server *server, struct engine *engine, struct
         settings->thread_count = min_i64(divide_up(core_count, CORES_PER_THREAD), MOST_DEFAULT_THREADS);
     service->has_spare_cores = core_count >= CORES_PER_THREAD * settings->thread_count;
     for (int i = 0; i < settings->thread_count; i++) {
-        if (!(service->loops[i] = loop_create(service, err)))
+        if (!(service->loops[i] = network_create(service, err)))
             return false;
     }
     /* The first accepts connections for all, so it starts last and stops first. */
     for (int64_t i = settings->thread_count - 1; i >= 0; i--) {
-        if (!loop_start(service->loops[i], err))
+        if (!network_start(service->loops[i], err))
             return false;
     }
     const char *scheme = service->tls_cert ? "https://" : "http://";
@@ -121,7 +123,7 @@ void http_server_stop(struct http_server *server)
     if (!server)
         return;
     for (int i = 0; i < HTTP_MAX_THREADS; i++)
-        loop_stop(server->service.loops[i]);
+        network_stop(server->service.loops[i]);
     listener_close(&server->service.listener);
 }
 
@@ -131,7 +133,7 @@ void http_server_destroy(struct http_server *server)
         return;
     struct service *service = &server->service;
     for (int i = 0; i < HTTP_MAX_THREADS; i++)
-        loop_destroy(service->loops[i]);
+        network_destroy(service->loops[i]);
     listener_close(&service->listener);
     tokens_destroy(service->tokens);
     free(service->tls_cert);

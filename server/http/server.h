@@ -2,7 +2,7 @@
 #pragma once
 
 #include "engine/engine.h"
-#include "http/settings.h"
+#include "http/net/settings.h"
 
 struct http_server;
 

@@ -71,7 +71,7 @@ def test_it_is_valid_openapi(document):
 
 
 def test_its_routes_are_the_daemons(document):
-    table = (SERVER / "http/routes.c").read_text()
+    table = (SERVER / "http/routes/table.c").read_text()
     prefixes = {"": "", "MODEL": "/v2/models/matmul", "MODEL_VERSION": "/v2/models/matmul/versions/1"}
     rows = re.findall(r'^    \{"(\w+)", (\w*) ?(?:"(.*?)")?,', table, re.MULTILINE)
     routes = {(method, prefixes[prefix] + path) for method, prefix, path in rows}
@@ -106,7 +106,7 @@ def test_its_words_are_the_daemons(document, daemon):
 
 
 def test_its_error_codes_are_the_daemons(document):
-    statuses = re.findall(r"\[ERROR_(?!NONE)(\w+)\] = (\d+)", (SERVER / "http/respond.c").read_text())
+    statuses = re.findall(r"\[ERROR_(?!NONE)(\w+)\] = (\d+)", (SERVER / "http/net/respond.c").read_text())
     codes = {code.lower(): status for code, status in statuses}
     assert set(document["components"]["schemas"]["Problem"]["properties"]["code"]["enum"]) == set(codes)
     del codes["method_not_allowed"]

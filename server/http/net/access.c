@@ -1,0 +1,125 @@
+#include "http/net/access.h"
+
+#include <arpa/inet.h>
+#include <stdio.h>
+
+#include "wire/text.h"
+
+/* Entries are separated by commas or spaces. A final '/', as copied from an address bar, is dropped. */
+static bool next_origin(const char **list, struct text *origin)
+{
+    if (!*list || !*(*list += strspn(*list, ", \t")))
+        return false;
+    *origin = (struct text){*list, *list + strcspn(*list, ", \t")};
+    *list = origin->end;
+    origin->end -= origin->end[-1] == '/';
+    return true;
+}
+
+bool access_check_origins(const char *allow_origins, struct error *err)
+{
+    for (struct text origin; next_origin(&allow_origins, &origin);) {
+        struct text host = origin;
+        text_take_until(&host, ':');
+        bool is_origin = text_take(&host, "//") && !text_is_empty(host) && host.at + strcspn(host.at, "/*") >= host.end;
+        if (!is_origin && !text_is(origin, "*"))
+            return error_set(err, ERROR_BAD_REQUEST,
+                             "allow_origins holds '%.*s'; write * or origins such as https://example.com:8443",
+                             TEXT_QUOTED(origin));
+    }
+    return true;
+}
+
+static bool is_listed(const char *allow_origins, const char *origin)
+{
+    for (struct text listed; next_origin(&allow_origins, &listed);) {
+        if (text_is(listed, "*") || text_is_word(listed, origin))
+            return true;
+    }
+    return false;
+}
+
+/* A plain listener may stand behind a proxy that serves HTTPS under the same Host. */
+static bool is_own_origin(const struct service *service, const char *origin, const char *host)
+{
+    struct text authority = text_of(origin);
+    return host && (text_take(&authority, "https://") || (!service->tls_cert && text_take(&authority, "http://"))) &&
+           text_is_word(authority, host);
+}
+
+enum host_kind { HOST_LOOPBACK, HOST_LOCAL_OR_NUMERIC, HOST_DOMAIN };
+
+static enum host_kind kind_of_host(const char *header)
+{
+    struct text rest = text_of(header);
+    bool is_ipv6 = text_take(&rest, "[");
+    struct text name = text_take_until(&rest, is_ipv6 ? ']' : ':');
+    char host[256];
+    if (!text_to_string(name, host, sizeof host))
+        return HOST_DOMAIN;
+    struct sockaddr_in ipv4 = {.sin_family = AF_INET};
+    struct sockaddr_in6 ipv6 = {.sin6_family = AF_INET6};
+    if (is_ipv6 ? inet_pton(AF_INET6, host, &ipv6.sin6_addr) == 1 : inet_pton(AF_INET, host, &ipv4.sin_addr) == 1)
+        return address_is_loopback(is_ipv6 ? (struct sockaddr *)&ipv6 : (struct sockaddr *)&ipv4)
+                   ? HOST_LOOPBACK
+                   : HOST_LOCAL_OR_NUMERIC;
+    if (strcasecmp(host, "localhost") == 0 || strcasecmp(host, "localhost.") == 0)
+        return HOST_LOOPBACK;
+    return strchr(host, '.') ? HOST_DOMAIN : HOST_LOCAL_OR_NUMERIC;
+}
+
+/* A page's GET has no Origin, and its script may set User-Agent, but it cannot drop Accept-Language. Node's fetch()
+   sends that too, but with Sec-Fetch-Mode, which a browser sends to a domain only over HTTPS and no script may set. */
+static bool is_from_http_page(const struct exchange *exchange, const char *origin)
+{
+    if (origin)
+        return text_starts_with(text_of(origin), "http://");
+    return exchange_header(exchange, MHD_HTTP_HEADER_ACCEPT_LANGUAGE) && !exchange_header(exchange, "Sec-Fetch-Mode");
+}
+
+/* A domain's owner can point it at the daemon, which makes the owner's pages the daemon's own. Over HTTPS the
+   certificate stops that. Programs on other hosts use domains too, so beyond loopback only browsers are refused. */
+static bool check_host(const struct exchange *exchange, const char *host, const char *origin, struct error *err)
+{
+    const struct service *service = exchange->service;
+    if (service->listener.is_loopback)
+        return kind_of_host(host) == HOST_LOOPBACK ||
+               error_set(err, ERROR_FORBIDDEN,
+                         "Host is '%.200s', but without a token_file this listener serves only localhost", host);
+    if (service->listener.unix_path || !is_from_http_page(exchange, origin) || kind_of_host(host) != HOST_DOMAIN)
+        return true;
+    char page[ORIGIN_MAX + 1];
+    snprintf(page, sizeof page, "http://%s", host);
+    return is_listed(service->settings.allow_origins, origin ? origin : page) ||
+           error_set(err, ERROR_FORBIDDEN,
+                     "without a token_file, a browser must call the daemon by its address, or from a page in "
+                     "allow_origins, which '%.200s' is not",
+                     origin ? origin : page);
+}
+
+bool access_check_site(struct exchange *exchange, const char *host, struct error *err)
+{
+    const struct service *service = exchange->service;
+    const char *origin = exchange_header(exchange, MHD_HTTP_HEADER_ORIGIN);
+    if (host && !service->tokens && !check_host(exchange, host, origin, err))
+        return false;
+    if (!origin || is_own_origin(service, origin, host))
+        return true;
+    if (!*origin || strchr(origin, '\r') || !is_listed(service->settings.allow_origins, origin) ||
+        !text_to_string(text_of(origin), exchange->shared_origin, sizeof exchange->shared_origin))
+        return error_set(err, ERROR_FORBIDDEN, "Origin '%.200s' is not in allow_origins", origin);
+    return true;
+}
+
+bool access_check_token(const struct exchange *exchange, struct error *err)
+{
+    static const char scheme[] = "Bearer ";
+    if (!exchange->service->tokens)
+        return true;
+    const char *header = exchange_header(exchange, MHD_HTTP_HEADER_AUTHORIZATION);
+    if (!header || strncasecmp(header, scheme, strlen(scheme)) != 0)
+        return error_set(err, ERROR_UNAUTHORIZED, "this route needs the header 'Authorization: Bearer TOKEN'");
+    struct text token = text_trimmed(text_of(header + strlen(scheme)));
+    return tokens_contain(exchange->service->tokens, token.at, text_length(token)) ||
+           error_set(err, ERROR_UNAUTHORIZED, "the bearer token is not in token_file");
+}

@@ -1,0 +1,406 @@
+#include "http/net/connection.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <math.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "http/net/intake.h"
+
+enum {
+    HANG_UP_GRACE_MS = 50,       /* a peer that only half-closes still gets a quick reply */
+    STALL_TIMER_BYTES = 1 << 16, /* a smaller reply fits the socket's buffer */
+    LINGER_READS_PER_TURN = 16,
+    BUSY_LARGE_BUFFERS = 2,
+    BUSY_WITHIN_MS = 100,
+    POLLS_BEFORE_SUSPENDING = 2
+};
+
+/* With a core to spare, polling for a short job's end is quicker than being woken for it; so is polling for its
+   caller's next request. A CPU device wants its cores back sooner. */
+#define SPIN_MS 0.3
+#define GPU_SPIN_MS 5.0
+
+static const struct http_settings *settings_of(const struct connection *connection)
+{
+    return &connection->loop->service->settings;
+}
+
+static void enter(struct connection *connection, enum connection_phase phase, double limit_s)
+{
+    connection->phase = phase;
+    connection->deadline_ms = clock_now_ms() + limit_s * 1e3;
+}
+
+static double allowance_s(const struct connection *connection, int64_t size_bytes)
+{
+    return (double)size_bytes / (double)settings_of(connection)->min_rate_bytes_per_s;
+}
+
+/* Bytes buy time at the minimum rate, but none can be saved up beyond the stall timeout. */
+static void credit_bytes(struct connection *connection, int64_t size_bytes)
+{
+    connection->deadline_ms = fmin(connection->deadline_ms + allowance_s(connection, size_bytes) * 1e3,
+                                   clock_now_ms() + settings_of(connection)->stall_timeout_s * 1e3);
+}
+
+static void give_up_slot(struct connection *connection)
+{
+    if (connection->slot == SLOT_REGULAR)
+        connection->loop->service->connections--;
+    else if (connection->slot == SLOT_SURPLUS)
+        connection->loop->surplus_count--;
+    connection->slot = SLOT_NONE;
+}
+
+/* Whether the connection is within max_connections, or can now be. */
+static bool claim_slot(struct connection *connection)
+{
+    struct service *service = connection->loop->service;
+    if (connection->slot == SLOT_SURPLUS && service->connections < service->settings.max_connections) {
+        give_up_slot(connection);
+        connection->slot = SLOT_REGULAR;
+        service->connections++;
+    }
+    return connection->slot == SLOT_REGULAR;
+}
+
+static bool watch(struct connection *connection, int operation, uint32_t events)
+{
+    struct epoll_event event = {.events = events, .data.ptr = connection};
+    return epoll_ctl(connection->loop->epoll_fd, operation, connection->fd, &event) == 0;
+}
+
+static void destroy(struct connection *connection)
+{
+    struct loop *loop = connection->loop;
+    if (connection->phase == CONNECTION_LINGERING) {
+        watch(connection, EPOLL_CTL_DEL, 0);
+        close(connection->fd);
+    }
+    *(connection->previous ? &connection->previous->next : &loop->connections) = connection->next;
+    if (connection->next)
+        connection->next->previous = connection->previous;
+    if (connection->large_place)
+        *connection->large_place = NULL;
+    give_up_slot(connection);
+    loop->load--;
+    free(connection);
+}
+
+/* Idle connections do not make a crowd. */
+static void choose_buffer(struct connection *connection)
+{
+    struct loop *loop = connection->loop;
+    struct connection **free_place = NULL;
+    int busy_count = 0;
+    for (int i = 0; i < MAX_LARGE_BUFFERS; i++) {
+        const struct connection *other = loop->large[i];
+        if (!other)
+            free_place = &loop->large[i];
+        else
+            busy_count +=
+                other->phase != CONNECTION_IDLE || other->idle_since_ms > connection->opened_ms - BUSY_WITHIN_MS;
+    }
+    connection->large_place = busy_count < BUSY_LARGE_BUFFERS ? free_place : NULL;
+    if (connection->large_place)
+        *connection->large_place = connection;
+    connection->daemon = &loop->daemons[connection->large_place ? BUFFER_LARGE : BUFFER_SMALL];
+}
+
+static void adopt(void *context)
+{
+    struct connection *connection = context;
+    struct loop *loop = connection->loop;
+    connection->next = loop->connections;
+    if (connection->next)
+        connection->next->previous = connection;
+    loop->connections = loop->adopting = connection;
+    choose_buffer(connection);
+    /* It closes the descriptor if it fails. */
+    MHD_add_connection(connection->daemon->library, connection->fd, (struct sockaddr *)&connection->peer,
+                       connection->peer_length);
+    if (loop->adopting)
+        destroy(connection);
+    loop->adopting = NULL;
+}
+
+void connection_open(struct loop *loop, int fd, const struct sockaddr_storage *peer, socklen_t peer_length,
+                     bool is_surplus)
+{
+    struct connection *connection = calloc(1, sizeof *connection);
+    if (!connection) {
+        close(fd);
+        return;
+    }
+    connection->loop = loop;
+    connection->fd = fd;
+    connection->peer = *peer;
+    connection->peer_length = peer_length;
+    address_format((const struct sockaddr *)peer, peer_length, connection->peer_name);
+    connection->opened_ms = clock_now_ms();
+    enter(connection, CONNECTION_HEADERS, settings_of(connection)->header_timeout_s);
+    connection->slot = is_surplus ? SLOT_SURPLUS : SLOT_REGULAR;
+    if (is_surplus)
+        loop->surplus_count++;
+    else
+        loop->service->connections++;
+    loop->load++;
+    loop_post(loop, &connection->adopt_errand, adopt, connection);
+}
+
+/* libmicrohttpd sees the socket fail, and closes it in the usual way. */
+static void cut(struct connection *connection, const char *reason)
+{
+    if (connection->phase == CONNECTION_LINGERING) {
+        destroy(connection);
+    } else if (!connection->cut_reason) {
+        connection->cut_reason = reason;
+        shutdown(connection->fd, SHUT_RDWR);
+    }
+}
+
+void connection_evict(struct connection *connection)
+{
+    give_up_slot(connection);
+    cut(connection, "too many connections");
+}
+
+/* Closing a socket that has unread bytes resets it, and the peer would lose the reply. */
+static bool begin_to_linger(struct connection *connection)
+{
+    if (!connection->must_linger || connection->cut_reason ||
+        (connection->fd = fcntl(connection->fd, F_DUPFD_CLOEXEC, 0)) < 0)
+        return false;
+    enter(connection, CONNECTION_LINGERING, settings_of(connection)->stall_timeout_s);
+    return watch(connection, EPOLL_CTL_ADD, EPOLLIN);
+}
+
+static void linger(struct connection *connection)
+{
+    char bytes[1 << 16];
+    for (int i = 0; i < LINGER_READS_PER_TURN; i++) {
+        ssize_t count = recv(connection->fd, bytes, sizeof bytes, 0);
+        if (count < 0 && errno == EAGAIN)
+            return;
+        if (count <= 0 || (connection->lingered_bytes += count) > DISCARD_MAX_BYTES) {
+            destroy(connection);
+            return;
+        }
+        credit_bytes(connection, count);
+    }
+}
+
+/* A connection that broke while it was working goes only now, when nothing else refers to it. */
+static void resume(struct exchange *exchange)
+{
+    struct connection *connection = (void *)((char *)exchange - offsetof(struct connection, exchange));
+    connection->daemon->is_due = true;
+    if (!connection->library) {
+        exchange_end(&connection->exchange, connection->cut_reason);
+        destroy(connection);
+    } else if (connection->is_suspended) {
+        connection->is_suspended = false;
+        MHD_resume_connection(connection->library);
+    }
+}
+
+void connection_on_change(void *context, struct MHD_Connection *library, void **socket_context,
+                          enum MHD_ConnectionNotificationCode change)
+{
+    struct loop *loop = context;
+    struct connection *connection = change == MHD_CONNECTION_NOTIFY_STARTED ? loop->adopting : *socket_context;
+    if (change == MHD_CONNECTION_NOTIFY_STARTED) {
+        *socket_context = connection;
+        loop->adopting = NULL;
+        connection->library = library;
+        /* libmicrohttpd misses a hang-up while suspended, and one that arrives together with data. */
+        watch(connection, EPOLL_CTL_ADD, EPOLLRDHUP | EPOLLONESHOT);
+        return;
+    }
+    watch(connection, EPOLL_CTL_DEL, 0);
+    connection->library = NULL;
+    if (connection->phase != CONNECTION_WORKING) {
+        if (!begin_to_linger(connection))
+            destroy(connection);
+    } else if (!connection->exchange.is_waiting) {
+        resume(&connection->exchange);
+    }
+}
+
+void connection_take_event(struct connection *connection)
+{
+    if (connection->phase == CONNECTION_LINGERING)
+        linger(connection);
+    else
+        connection->hung_up_ms = clock_now_ms();
+}
+
+static bool has_unread_bytes(const struct connection *connection)
+{
+    int count = 0;
+    return ioctl(connection->fd, FIONREAD, &count) == 0 && count > 0;
+}
+
+static void cut_as_late(struct connection *connection)
+{
+    static const char *const reasons[CONNECTION_LINGERING + 1] = {
+        [CONNECTION_HEADERS] = "the headers took longer than header_timeout_s",
+        [CONNECTION_BODY] = "the body stalled or came slower than min_rate",
+        [CONNECTION_REPLYING] = "the reply was read slower than min_rate",
+        [CONNECTION_IDLE] = "idle"};
+    if (connection->phase != CONNECTION_IDLE && !connection->cut_reason)
+        connection->loop->service->metrics.slow_peers++;
+    cut(connection, reasons[connection->phase]);
+}
+
+void connection_sweep(struct connection *connection, double now_ms)
+{
+    bool is_stopping = connection->loop->stopping;
+    bool has_gone = connection->hung_up_ms > 0 && now_ms > connection->hung_up_ms + HANG_UP_GRACE_MS;
+    bool is_reading = connection->phase != CONNECTION_REPLYING && connection->phase != CONNECTION_LINGERING;
+    if (connection->phase == CONNECTION_WORKING) {
+        if (is_stopping || has_gone)
+            cut(connection, is_stopping ? "the daemon stopped" : "the caller went away");
+        exchange_sweep(&connection->exchange, now_ms, connection->cut_reason != NULL);
+    } else if (is_stopping) {
+        cut(connection, "the daemon stopped");
+    } else if (has_gone && is_reading && !has_unread_bytes(connection)) {
+        cut(connection, "the caller went away");
+    } else if (now_ms > connection->deadline_ms) {
+        cut_as_late(connection);
+    }
+}
+
+static struct connection *connection_of(struct MHD_Connection *library)
+{
+    return MHD_get_connection_info(library, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
+}
+
+void *connection_on_request_line(void *context, const char *uri, struct MHD_Connection *library)
+{
+    (void)context;
+    struct connection *connection = connection_of(library);
+    if (connection->phase == CONNECTION_IDLE)
+        enter(connection, CONNECTION_HEADERS, settings_of(connection)->header_timeout_s);
+    if (connection->has_stall_timer)
+        MHD_set_connection_option(library, MHD_CONNECTION_OPTION_TIMEOUT, 0U);
+    connection->has_stall_timer = false;
+    /* The decoded path would silently end there. */
+    connection->path_has_nul = uri && memmem(uri, strcspn(uri, "?"), "%00", 3);
+    return NULL;
+}
+
+/* Only libmicrohttpd sees a reply's progress, so its timer catches a stall and the deadline a low rate. */
+static enum MHD_Result send_reply(struct connection *connection)
+{
+    struct exchange *exchange = &connection->exchange;
+    double stall_s = settings_of(connection)->stall_timeout_s;
+    enter(connection, CONNECTION_REPLYING, stall_s + allowance_s(connection, exchange->reply_bytes));
+    connection->has_stall_timer = exchange->reply_bytes > STALL_TIMER_BYTES;
+    if (connection->has_stall_timer)
+        MHD_set_connection_option(connection->library, MHD_CONNECTION_OPTION_TIMEOUT, (unsigned)ceil(stall_s));
+    if (!exchange->response || connection->cut_reason)
+        return MHD_NO;
+    return MHD_queue_response(connection->library, exchange->status, exchange->response);
+}
+
+static enum MHD_Result take_headers(struct connection *connection, const char *method, const char *path)
+{
+    enter(connection, CONNECTION_BODY, settings_of(connection)->stall_timeout_s);
+    connection->exchange = (struct exchange){
+        .loop = connection->loop,
+        .service = connection->loop->service,
+        .library = connection->library,
+        .peer_name = connection->peer_name,
+        .resume = resume,
+        .is_surplus = !claim_slot(connection),
+        .path_has_nul = connection->path_has_nul,
+    };
+    connection->must_linger = !intake_headers(&connection->exchange, method, path);
+    return connection->must_linger ? send_reply(connection) : MHD_YES;
+}
+
+static void act(struct connection *connection)
+{
+    connection->phase = CONNECTION_WORKING;
+    connection->polls = 0;
+    if (!connection->exchange.status)
+        connection->exchange.route->act(&connection->exchange);
+    connection->working_since_ms = clock_now_ms();
+}
+
+static bool has_gpu_job(const struct connection *connection)
+{
+    const struct exchange *exchange = &connection->exchange;
+    return exchange->is_watching && job_leaves_cores_free(exchange->job);
+}
+
+/* Until it is suspended, libmicrohttpd asks again at every turn. Suspending and resuming take five system calls, and
+   under load a short job is back within a turn or two. */
+static void keep_waiting(struct connection *connection)
+{
+    bool spins = connection->loop->service->has_spare_cores &&
+                 clock_now_ms() < connection->working_since_ms + (has_gpu_job(connection) ? GPU_SPIN_MS : SPIN_MS);
+    connection->polls++;
+    if (spins) {
+        /* One of a CPU device's workers is pinned to this core, and its job cannot end without it. */
+        sched_yield();
+    } else if (connection->polls > POLLS_BEFORE_SUSPENDING) {
+        connection->is_suspended = true;
+        MHD_suspend_connection(connection->library);
+    }
+}
+
+enum MHD_Result connection_on_request(void *context, struct MHD_Connection *library, const char *path,
+                                      const char *method, const char *version, const char *data, size_t *data_bytes,
+                                      void **request_context)
+{
+    (void)context;
+    (void)version;
+    struct connection *connection = *request_context;
+    if (!connection)
+        return take_headers(*request_context = connection_of(library), method, path);
+    if (*data_bytes > 0) {
+        credit_bytes(connection, (int64_t)*data_bytes);
+        bool wants_more = intake_body(&connection->exchange, data, *data_bytes);
+        *data_bytes = 0;
+        return wants_more ? MHD_YES : MHD_NO;
+    }
+    if (connection->phase == CONNECTION_BODY)
+        act(connection);
+    if (!connection->exchange.is_waiting)
+        return send_reply(connection);
+    keep_waiting(connection);
+    return MHD_YES;
+}
+
+void connection_on_request_end(void *context, struct MHD_Connection *library, void **request_context,
+                               enum MHD_RequestTerminationCode ending)
+{
+    struct loop *loop = context;
+    struct connection *connection = connection_of(library);
+    if (ending == MHD_REQUEST_TERMINATED_TIMEOUT_REACHED) {
+        loop->service->metrics.slow_peers++;
+        connection->cut_reason = "the reply was not read for stall_timeout_s";
+    }
+    const char *loss = connection->cut_reason ? connection->cut_reason : "the connection broke";
+    if (connection->exchange.is_waiting) {
+        connection->cut_reason = loss;
+        return;
+    }
+    if (*request_context && loop->service->has_spare_cores && connection->exchange.job &&
+        job_leaves_cores_free(connection->exchange.job))
+        loop->awake_until_ms = clock_now_ms() + SPIN_MS;
+    if (*request_context)
+        exchange_end(&connection->exchange, ending == MHD_REQUEST_TERMINATED_COMPLETED_OK ? NULL : loss);
+    *request_context = NULL;
+    enter(connection, CONNECTION_IDLE, settings_of(connection)->idle_timeout_s);
+    connection->idle_since_ms = clock_now_ms();
+}

@@ -1,0 +1,59 @@
+/* A peer's connection and its deadlines, so that a slow or vanished peer holds nothing for long. On its loop's thread.
+ */
+#pragma once
+
+#include "http/net/exchange.h"
+#include "http/net/loop.h"
+
+enum connection_phase {
+    CONNECTION_HEADERS,
+    CONNECTION_BODY,
+    CONNECTION_WORKING, /* a worker or a job has the request */
+    CONNECTION_REPLYING,
+    CONNECTION_IDLE,
+    CONNECTION_LINGERING /* answered early and closed; the body that is still coming is thrown away */
+};
+
+enum connection_slot { SLOT_REGULAR, SLOT_SURPLUS, SLOT_NONE };
+
+struct connection {
+    struct loop *loop;
+    struct connection *previous, *next;
+    struct daemon *daemon;
+    struct connection **large_place; /* in loop->large; NULL with a small buffer */
+    struct MHD_Connection *library;  /* NULL once it has closed the socket */
+    int fd;
+    struct sockaddr_storage peer;
+    socklen_t peer_length;
+    char peer_name[ADDRESS_TEXT_BYTES];
+    enum connection_slot slot;
+    enum connection_phase phase;
+    double opened_ms, deadline_ms;
+    double hung_up_ms;      /* when the peer stopped sending for good; zero until then */
+    const char *cut_reason; /* why the daemon closed it; NULL until then */
+    double idle_since_ms, working_since_ms;
+    int polls; /* of the exchange, while working */
+    bool is_suspended, path_has_nul, has_stall_timer, must_linger;
+    int64_t lingered_bytes;
+    struct errand adopt_errand;
+    struct exchange exchange;
+};
+
+/* On the first loop's thread. Hands the descriptor to `loop`, or closes it for want of memory. */
+void connection_open(struct loop *loop, int fd, const struct sockaddr_storage *peer, socklen_t peer_length,
+                     bool is_surplus);
+
+/* These three may free the connection. */
+void connection_take_event(struct connection *connection);
+void connection_sweep(struct connection *connection, double now_ms);
+void connection_evict(struct connection *connection);
+
+/* libmicrohttpd's callbacks; each takes the loop as its context. */
+void connection_on_change(void *context, struct MHD_Connection *library, void **socket_context,
+                          enum MHD_ConnectionNotificationCode change);
+void *connection_on_request_line(void *context, const char *uri, struct MHD_Connection *library);
+enum MHD_Result connection_on_request(void *context, struct MHD_Connection *library, const char *path,
+                                      const char *method, const char *version, const char *data, size_t *data_bytes,
+                                      void **request_context);
+void connection_on_request_end(void *context, struct MHD_Connection *library, void **request_context,
+                               enum MHD_RequestTerminationCode ending);

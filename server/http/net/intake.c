@@ -1,0 +1,223 @@
+#include "http/net/intake.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/clock.h"
+#include "base/random.h"
+#include "http/net/access.h"
+#include "http/net/framing.h"
+#include "http/net/respond.h"
+#include "wire/text.h"
+
+/* A refused body up to this size is read and dropped, which keeps the connection open. */
+enum { KEEP_ALIVE_DISCARD_BYTES = 256 << 10 };
+
+struct query_reader {
+    const struct exchange *exchange;
+    struct error *err;
+    bool valid;
+};
+
+static bool check_option(const struct route *route, struct text key, struct error *err)
+{
+    return (route->option && text_is(key, route->option)) ||
+           error_set(err, ERROR_BAD_REQUEST, "unknown option '%.*s'; %s %s takes %s%s", TEXT_QUOTED(key), route->method,
+                     route->path, route->option ? "only " : "none", route->option ? route->option : "");
+}
+
+static enum MHD_Result take_parameter(void *context, enum MHD_ValueKind kind, const char *key, size_t key_length,
+                                      const char *value, size_t value_length)
+{
+    (void)kind;
+    struct query_reader *reader = context;
+    struct decoder *decoder = reader->exchange->decoder;
+    if (key_length > 0 || value_length > 0)
+        reader->valid = decoder
+                            ? decoder_query(decoder, key, key_length, value, value_length, reader->err)
+                            : check_option(reader->exchange->route, (struct text){key, key + key_length}, reader->err);
+    return reader->valid ? MHD_YES : MHD_NO;
+}
+
+/* Gives it to the decoder if there is one, and otherwise holds it against the table of routes. */
+static bool read_query(const struct exchange *exchange, struct error *err)
+{
+    struct query_reader reader = {exchange, err, true};
+    MHD_get_connection_values_n(exchange->library, MHD_GET_ARGUMENT_KIND, take_parameter, &reader);
+    return reader.valid;
+}
+
+static bool read_inference_length(const struct exchange *exchange, int64_t *length, struct error *err)
+{
+    const char *text = exchange_header(exchange, INFERENCE_LENGTH_HEADER);
+    if (!text)
+        return true;
+    if (!*text || text[strspn(text, "0123456789")])
+        return error_set(err, ERROR_BAD_REQUEST, INFERENCE_LENGTH_HEADER " is '%s', not a number of bytes", text);
+    *length = strtoll(text, NULL, 10);
+    return true;
+}
+
+static bool is_gzipped(const struct exchange *exchange)
+{
+    const char *encoding = exchange_header(exchange, MHD_HTTP_HEADER_CONTENT_ENCODING);
+    return encoding && (strcasecmp(encoding, "gzip") == 0 || strcasecmp(encoding, "x-gzip") == 0);
+}
+
+bool intake_decoder(struct exchange *exchange, enum decoder_goal goal, struct error *err)
+{
+    struct engine *engine = exchange->service->engine;
+    budget_init(&exchange->budget, exchange->service);
+    char accept[HEADER_LIST_MAX + 1];
+    struct decoder_setup setup = {
+        .goal = goal,
+        .operation = exchange->route->operation,
+        .content_type = exchange_header(exchange, MHD_HTTP_HEADER_CONTENT_TYPE),
+        .accept = exchange_header_list(exchange, MHD_HTTP_HEADER_ACCEPT, accept),
+        .content_length = goal == DECODE_DOWNLOAD ? 0 : exchange->content_length,
+        .inference_header_length = -1,
+        .max_body_bytes = exchange->service->settings.max_body_bytes,
+        .is_gzipped = is_gzipped(exchange),
+        .allocator = &exchange->budget.allocator,
+        .grow = budget_grow,
+        .matrices = engine_matrices(engine),
+    };
+    if ((goal == DECODE_INFERENCE && !read_inference_length(exchange, &setup.inference_header_length, err)) ||
+        !(exchange->decoder = decoder_create(&setup, err)))
+        return false;
+    return read_query(exchange, err) && decoder_begin(exchange->decoder, err);
+}
+
+/* Whether a chunked body is empty shows only when it arrives, so that is checked then. */
+static bool intake_allows_body(const struct route *route, struct error *err)
+{
+    return route->takes_body || error_set(err, ERROR_BAD_REQUEST, "%s %s takes no body", route->method, route->path);
+}
+
+static bool check_body_headers(const struct exchange *exchange, struct error *err)
+{
+    int64_t limit_bytes = exchange->service->settings.max_body_bytes;
+    if (exchange->content_length > limit_bytes)
+        return error_set(err, ERROR_TOO_LARGE, "the body has %s bytes; max_body is %lld",
+                         exchange_header(exchange, MHD_HTTP_HEADER_CONTENT_LENGTH), (long long)limit_bytes);
+    if (exchange->content_length > 0 && !intake_allows_body(exchange->route, err))
+        return false;
+    if (exchange_header(exchange, MHD_HTTP_HEADER_CONTENT_RANGE))
+        return error_set(
+            err, ERROR_BAD_REQUEST,
+            "Content-Range is not supported: send the whole body, or add to a matrix with POST /v1/matrices/NAME/rows");
+    const char *encoding = exchange_header(exchange, MHD_HTTP_HEADER_CONTENT_ENCODING);
+    if (encoding && strcasecmp(encoding, "identity") != 0 && !is_gzipped(exchange))
+        return error_set(err, ERROR_UNSUPPORTED_MEDIA,
+                         "Content-Encoding is '%s'; send the body uncompressed or in gzip", encoding);
+    return true;
+}
+
+/* Any other route that changes something refuses them, or a caller would trust a condition that nobody checks. */
+static bool read_conditions(struct exchange *exchange, struct error *err)
+{
+    char lists[2][HEADER_LIST_MAX + 1];
+    const char *if_match = exchange_header_list(exchange, MHD_HTTP_HEADER_IF_MATCH, lists[0]);
+    const char *if_none_match = exchange_header_list(exchange, MHD_HTTP_HEADER_IF_NONE_MATCH, lists[1]);
+    if (exchange->route->is_conditional)
+        return conditions_parse(&exchange->conditions, if_match, if_none_match, err);
+    return !(if_match || if_none_match) || strcmp(exchange->route->method, "GET") == 0 ||
+           error_set(err, ERROR_BAD_REQUEST, "%s applies only to /v1/matrices/NAME and its rows",
+                     if_match ? "If-Match" : "If-None-Match");
+}
+
+static bool intake_work(struct exchange *exchange, struct error *err)
+{
+    enum decoder_goal goal = exchange->route->goal;
+    if (exchange->service->draining)
+        return error_set(err, ERROR_UNAVAILABLE, "the daemon is shutting down");
+    int64_t memory_bytes = exchange->service->limits->memory_bytes;
+    if (exchange->content_length > memory_bytes)
+        return error_set(err, ERROR_TOO_LARGE, "the body has %lld bytes; memory is %lld",
+                         (long long)exchange->content_length, (long long)memory_bytes);
+    return (goal == DECODE_MATRIX ? matrix_name_check(exchange->argument, err)
+                                  : goal == DECODE_REGION || engine_has_room(exchange->service->engine, err)) &&
+           intake_decoder(exchange, goal, err);
+}
+
+static bool intake_request(struct exchange *exchange, const char *host, const char *path, struct error *err)
+{
+    const struct route *route = exchange->route =
+        route_find(exchange->service->routes, exchange->method, path, exchange->argument);
+    bool is_public = route && route->is_public;
+    if (!access_check_site(exchange, host, err))
+        return false;
+    if (exchange->is_surplus && !(route && route->is_health_check))
+        return error_set(err, ERROR_OVERLOADED, "the daemon has its max_connections of %lld",
+                         (long long)exchange->service->settings.max_connections);
+    if (!is_public && !access_check_token(exchange, err))
+        return false;
+    if (exchange->path_has_nul)
+        return error_set(err, ERROR_BAD_REQUEST, "the path holds %%00");
+    if (!route)
+        return route_explain_miss(exchange->service->routes, exchange->method, path, err);
+    return check_body_headers(exchange, err) && read_conditions(exchange, err) &&
+           (route->takes_any_query || read_query(exchange, err)) && (!route->takes_body || intake_work(exchange, err));
+}
+
+static bool is_fit_to_echo(const char *id)
+{
+    size_t length = 0;
+    while (id[length] >= ' ' && id[length] <= '~')
+        length++;
+    return length > 0 && length <= REQUEST_ID_MAX && !id[length];
+}
+
+static void choose_id(struct exchange *exchange)
+{
+    const char *given = exchange_header(exchange, "X-Request-Id");
+    if (given && is_fit_to_echo(given)) {
+        memcpy(exchange->id, given, strlen(given));
+        return;
+    }
+    uint64_t bits = random_next(&exchange->loop->request_id_state);
+    for (int i = 0; i < 16; i++, bits >>= 4)
+        exchange->id[i] = "0123456789abcdef"[bits % 16];
+}
+
+bool intake_headers(struct exchange *exchange, const char *method, const char *target)
+{
+    char authority[AUTHORITY_MAX + 1];
+    const char *path = framing_split_target(target, authority);
+    exchange->began_ms = clock_now_ms();
+    memcpy(exchange->method, method, strnlen(method, sizeof exchange->method - 1));
+    memcpy(exchange->path, path, strnlen(path, LOGGED_PATH_MAX));
+    choose_id(exchange);
+    if (!framing_read(exchange, &exchange->error)) {
+        exchange->closes_connection = true;
+        respond_error(exchange);
+        return false;
+    }
+    exchange->closes_connection = exchange->is_surplus || exchange->service->draining;
+    const char *host = *authority ? authority : exchange_header(exchange, MHD_HTTP_HEADER_HOST);
+    if (intake_request(exchange, host, path, &exchange->error)) {
+        exchange->delays_drain = !exchange->route->is_public;
+        if (exchange->delays_drain)
+            exchange->service->unanswered++;
+        return true;
+    }
+    exchange_drop_decoder(exchange);
+    respond_error(exchange);
+    return exchange->content_length == 0 ||
+           (exchange->content_length > 0 && exchange->content_length <= KEEP_ALIVE_DISCARD_BYTES &&
+            exchange->error.code != ERROR_TOO_LARGE && !exchange_header(exchange, MHD_HTTP_HEADER_EXPECT));
+}
+
+bool intake_body(struct exchange *exchange, const char *data, size_t size_bytes)
+{
+    exchange->received_bytes += (int64_t)size_bytes;
+    if (exchange->status)
+        return (exchange->discarded_bytes += (int64_t)size_bytes) <= DISCARD_MAX_BYTES;
+    if (!intake_allows_body(exchange->route, &exchange->error) ||
+        !decoder_feed(exchange->decoder, data, size_bytes, &exchange->error)) {
+        exchange_drop_decoder(exchange);
+        respond_error(exchange);
+    }
+    return true;
+}

@@ -1,0 +1,212 @@
+#include "http/net/network.h"
+
+#include <errno.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/text_file.h"
+#include "http/net/acceptor.h"
+#include "http/net/connection.h"
+
+enum { SWEEP_INTERVAL_MS = 100, EVENTS_PER_TURN = 64, LARGE_BUFFER_BYTES = 256 << 10, SMALL_BUFFER_BYTES = 32 << 10 };
+
+#define TLS_PRIORITIES "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2"
+
+static void sweep(struct loop *loop, double now_ms)
+{
+    loop->next_sweep_ms = now_ms + SWEEP_INTERVAL_MS;
+    for (struct connection *connection = loop->connections, *next; connection; connection = next) {
+        next = connection->next;
+        connection_sweep(connection, now_ms);
+    }
+    acceptor_listen(loop, loop == loop->service->loops[0] && !loop->stopping);
+}
+
+static int sleep_limit_ms(struct loop *loop)
+{
+    bool needs_sweep = loop->connections || (loop == loop->service->loops[0] && !loop->accepting);
+    if (!needs_sweep)
+        return -1;
+    double now_ms = clock_now_ms();
+    double limit_ms = now_ms < loop->awake_until_ms ? 0 : fmax(ceil(loop->next_sweep_ms - now_ms), 0);
+    for (struct daemon *daemon = loop->daemons; daemon < loop->daemons + BUFFER_CLASS_COUNT; daemon++) {
+        MHD_UNSIGNED_LONG_LONG timeout_ms;
+        daemon->is_due = MHD_get_timeout(daemon->library, &timeout_ms) == MHD_YES && timeout_ms == 0;
+        limit_ms = daemon->is_due ? 0 : limit_ms;
+    }
+    return (int)limit_ms;
+}
+
+/* The sleep is here rather than in MHD_run_wait(), which in 0.9.75 sleeps again after exactly 128 events. */
+static void await_events(struct loop *loop)
+{
+    int limit_ms = sleep_limit_ms(loop);
+    loop->asleep = limit_ms != 0;
+    struct epoll_event events[EVENTS_PER_TURN];
+    int count = epoll_wait(loop->epoll_fd, events, EVENTS_PER_TURN, loop->posted ? 0 : limit_ms);
+    loop->asleep = false;
+    bool has_caller = false;
+    for (int i = 0; i < count; i++) {
+        void *source = events[i].data.ptr;
+        if (source == &loop->service->listener)
+            has_caller = true;
+        else if (source == &loop->daemons[BUFFER_LARGE] || source == &loop->daemons[BUFFER_SMALL])
+            ((struct daemon *)source)->is_due = true;
+        else if (source)
+            connection_take_event(source);
+    }
+    if (has_caller)
+        acceptor_accept(loop);
+}
+
+static void *run(void *context)
+{
+    struct loop *loop = context;
+    while (!loop->stopping || loop->connections) {
+        await_events(loop);
+        loop_run_posted(loop);
+        double now_ms = clock_now_ms();
+        if (now_ms >= loop->next_sweep_ms)
+            sweep(loop, now_ms);
+        for (int i = 0; i < BUFFER_CLASS_COUNT; i++) {
+            if (loop->daemons[i].is_due)
+                MHD_run(loop->daemons[i].library);
+        }
+    }
+    return NULL;
+}
+
+__attribute__((format(printf, 2, 0))) static void keep_library_message(void *context, const char *format, va_list args)
+{
+    struct loop *loop = context;
+    /* The first message of a failed start gives its cause. Later ones repeat what the request log says. */
+    if (!loop->library_message[0])
+        vsnprintf(loop->library_message, sizeof loop->library_message, format, args);
+}
+
+/* After 0.9.77, libmicrohttpd takes up an added connection later rather than in the call, unless it is told that one
+   thread uses it. The soname stayed the same, so the header that this was built with says nothing of the library. */
+static unsigned single_thread_flag(void)
+{
+    enum { NO_THREAD_SAFETY = 1 << 19 };
+    return strverscmp(MHD_get_version(), "0.9.77") > 0 ? NO_THREAD_SAFETY : 0;
+}
+
+static bool start_daemon(struct loop *loop, struct daemon *daemon, int64_t default_bytes, struct error *err)
+{
+    const struct service *service = loop->service;
+    const struct http_settings *settings = &service->settings;
+    struct MHD_OptionItem tls_options[] = {{MHD_OPTION_HTTPS_MEM_CERT, 0, service->tls_cert},
+                                           {MHD_OPTION_HTTPS_MEM_KEY, 0, service->tls_key},
+                                           {MHD_OPTION_HTTPS_PRIORITIES, 0, TLS_PRIORITIES},
+                                           {MHD_OPTION_END, 0, NULL}};
+    int64_t buffer_bytes = settings->connection_buffer_bytes ? settings->connection_buffer_bytes : default_bytes;
+    unsigned flags = MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET | MHD_ALLOW_SUSPEND_RESUME | MHD_USE_ERROR_LOG;
+    flags |= single_thread_flag();
+    /* clang-format off */
+    daemon->library = MHD_start_daemon(flags | (service->tls_cert ? MHD_USE_TLS : 0), 0, NULL, NULL,
+        connection_on_request, loop,
+        MHD_OPTION_EXTERNAL_LOGGER, keep_library_message, loop,
+        MHD_OPTION_NOTIFY_CONNECTION, connection_on_change, loop,
+        MHD_OPTION_URI_LOG_CALLBACK, connection_on_request_line, loop,
+        MHD_OPTION_NOTIFY_COMPLETED, connection_on_request_end, loop,
+        MHD_OPTION_CONNECTION_LIMIT, (unsigned)(settings->max_connections + 2L * SURPLUS_CONNECTIONS),
+        MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)buffer_bytes,
+        MHD_OPTION_SIGPIPE_HANDLED_BY_APP, 1,
+        MHD_OPTION_ARRAY, service->tls_cert ? tls_options : &tls_options[3],
+        MHD_OPTION_END);
+    /* clang-format on */
+    if (!daemon->library && service->tls_cert)
+        return error_set(err, ERROR_BAD_REQUEST,
+                         "cannot serve TLS: tls_cert '%s' and tls_key '%s' must be a PEM certificate and its "
+                         "unencrypted key (%s)",
+                         settings->tls_cert, settings->tls_key, text_trim(loop->library_message));
+    return daemon->library ||
+           error_set(err, ERROR_INTERNAL, "cannot start libmicrohttpd: %s", text_trim(loop->library_message));
+}
+
+static bool watch(struct loop *loop, int fd, uint32_t events, void *source)
+{
+    return epoll_ctl(loop->epoll_fd, EPOLL_CTL_ADD, fd, &(struct epoll_event){events, {.ptr = source}}) == 0;
+}
+
+static bool watch_daemon(struct loop *loop, struct daemon *daemon)
+{
+    return watch(loop, MHD_get_daemon_info(daemon->library, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd, EPOLLIN, daemon);
+}
+
+static bool open_descriptors(struct loop *loop, struct error *err)
+{
+    /* Edge-triggered, the wake-up counter never needs to be read. */
+    if ((loop->epoll_fd = epoll_create1(EPOLL_CLOEXEC)) < 0 ||
+        (loop->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0 ||
+        !watch(loop, loop->wake_fd, EPOLLIN | EPOLLET, NULL) || !watch_daemon(loop, &loop->daemons[BUFFER_LARGE]) ||
+        !watch_daemon(loop, &loop->daemons[BUFFER_SMALL]) ||
+        getrandom(&loop->request_id_state, sizeof loop->request_id_state, 0) < 0)
+        return error_set(err, ERROR_INTERNAL, "cannot set up a network thread: %s", strerror(errno));
+    return true;
+}
+
+struct loop *network_create(struct service *service, struct error *err)
+{
+    struct loop *loop = calloc(1, sizeof *loop);
+    if (!loop) {
+        (void)error_out_of_memory(err);
+        return NULL;
+    }
+    loop->service = service;
+    loop->epoll_fd = loop->wake_fd = -1;
+    if (start_daemon(loop, &loop->daemons[BUFFER_LARGE], LARGE_BUFFER_BYTES, err) &&
+        start_daemon(loop, &loop->daemons[BUFFER_SMALL], SMALL_BUFFER_BYTES, err) && open_descriptors(loop, err))
+        return loop;
+    network_destroy(loop);
+    return NULL;
+}
+
+bool network_start(struct loop *loop, struct error *err)
+{
+    int status = pthread_create(&loop->thread, NULL, run, loop);
+    if (status != 0)
+        return error_set(err, ERROR_INTERNAL, "cannot start a network thread: %s", strerror(status));
+    pthread_setname_np(loop->thread, "network");
+    loop->has_thread = true;
+    return true;
+}
+
+static void begin_to_stop(void *context)
+{
+    struct loop *loop = context;
+    loop->stopping = true;
+    loop_sweep_by(loop, 0);
+}
+
+void network_stop(struct loop *loop)
+{
+    if (!loop || !loop->has_thread)
+        return;
+    loop_post(loop, &loop->stop_errand, begin_to_stop, loop);
+    pthread_join(loop->thread, NULL);
+    loop->has_thread = false;
+}
+
+void network_destroy(struct loop *loop)
+{
+    if (!loop)
+        return;
+    for (int i = 0; i < BUFFER_CLASS_COUNT; i++) {
+        if (loop->daemons[i].library)
+            MHD_stop_daemon(loop->daemons[i].library);
+    }
+    if (loop->epoll_fd >= 0)
+        close(loop->epoll_fd);
+    if (loop->wake_fd >= 0)
+        close(loop->wake_fd);
+    free(loop);
+}

@@ -1,0 +1,158 @@
+#include "http/net/respond.h"
+
+#include <string.h>
+
+#include "wire/describe.h"
+
+/* libmicrohttpd sends a single buffer in one call with the headers. Up to here, that is worth joining parts for. */
+enum { JOIN_MAX_BYTES = 16 << 10 };
+
+#define EXPOSED_HEADERS                                                                                                \
+    "X-Request-Id, Server-Timing, Matmul-Shape, Matmul-Dtype, Matmul-Device, Matmul-Kernel, Matmul-Recipe, Location, " \
+    "ETag, Retry-After, " INFERENCE_LENGTH_HEADER
+
+static unsigned status_of(enum error_code code)
+{
+    static const unsigned statuses[ERROR_CODE_COUNT] = {
+        [ERROR_NONE] = 500,
+        [ERROR_BAD_REQUEST] = 400,
+        [ERROR_SHAPE_MISMATCH] = 400,
+        [ERROR_UNAUTHORIZED] = 401,
+        [ERROR_FORBIDDEN] = 403,
+        [ERROR_NOT_FOUND] = 404,
+        [ERROR_METHOD_NOT_ALLOWED] = 405,
+        [ERROR_NOT_FINISHED] = 409,
+        [ERROR_CONFLICT] = 409,
+        [ERROR_PRECONDITION_FAILED] = 412,
+        [ERROR_TOO_LARGE] = 413,
+        [ERROR_UNSUPPORTED_MEDIA] = 415,
+        [ERROR_DEVICE_LIMIT] = 422,
+        [ERROR_UNSUPPORTED] = 422,
+        [ERROR_OVERLOADED] = 429,
+        [ERROR_DEVICE_ERROR] = 500,
+        [ERROR_VERIFICATION_FAILED] = 500,
+        [ERROR_INTERNAL] = 500,
+        [ERROR_UNAVAILABLE] = 503,
+        [ERROR_TIMEOUT] = 504,
+        [ERROR_STORE_FULL] = 507,
+    };
+    return statuses[code];
+}
+
+static struct MHD_Response *wrap_body(const struct reply_body *body, size_t size_bytes)
+{
+    if (body->part_count == 1)
+        return MHD_create_response_from_buffer(size_bytes, (void *)body->parts[0].data, MHD_RESPMEM_PERSISTENT);
+    if (size_bytes <= JOIN_MAX_BYTES) {
+        char joined[JOIN_MAX_BYTES], *end = joined;
+        for (int i = 0; i < body->part_count; i++)
+            end = mempcpy(end, body->parts[i].data, body->parts[i].size_bytes);
+        return MHD_create_response_from_buffer(size_bytes, size_bytes ? joined : NULL, MHD_RESPMEM_MUST_COPY);
+    }
+    struct MHD_IoVec pieces[REPLY_MAX_PARTS];
+    for (int i = 0; i < body->part_count; i++)
+        pieces[i] = (struct MHD_IoVec){body->parts[i].data, body->parts[i].size_bytes};
+    return MHD_create_response_from_iovec(pieces, (unsigned)body->part_count, NULL, NULL);
+}
+
+/* A NULL value adds nothing. */
+static bool add_header(struct exchange *exchange, const char *name, const char *value)
+{
+    return !value || MHD_add_response_header(exchange->response, name, value) == MHD_YES;
+}
+
+static bool make_response(struct exchange *exchange, unsigned status)
+{
+    exchange->status = status;
+    exchange->reply_bytes = 0;
+    for (int i = 0; i < exchange->body.part_count; i++)
+        exchange->reply_bytes += (int64_t)exchange->body.parts[i].size_bytes;
+    exchange->response = wrap_body(&exchange->body, (size_t)exchange->reply_bytes);
+    const char *origin = exchange->shared_origin[0] ? exchange->shared_origin : NULL;
+    return exchange->response && add_header(exchange, MHD_HTTP_HEADER_CONTENT_TYPE, exchange->body.content_type) &&
+           add_header(exchange, "X-Request-Id", exchange->id) &&
+           add_header(exchange, MHD_HTTP_HEADER_CONNECTION, exchange->closes_connection ? "close" : NULL) &&
+           add_header(exchange, MHD_HTTP_HEADER_VARY, exchange->service->settings.allow_origins ? "Origin" : NULL) &&
+           add_header(exchange, MHD_HTTP_HEADER_ACCESS_CONTROL_ALLOW_ORIGIN, origin) &&
+           add_header(exchange, "Access-Control-Expose-Headers", origin ? EXPOSED_HEADERS : NULL);
+}
+
+static void respond_out_of_memory(struct exchange *exchange)
+{
+    (void)error_out_of_memory(&exchange->error);
+    respond_error(exchange);
+}
+
+void respond(struct exchange *exchange, unsigned status)
+{
+    if (!make_response(exchange, status))
+        respond_out_of_memory(exchange);
+}
+
+void respond_header(struct exchange *exchange, const char *name, const char *value)
+{
+    if (exchange->status < MHD_HTTP_BAD_REQUEST && !add_header(exchange, name, value))
+        respond_out_of_memory(exchange);
+}
+
+void respond_json(struct exchange *exchange, unsigned status, struct writer *writer)
+{
+    if (writer_finish(writer, &exchange->body, &exchange->error))
+        respond(exchange, status);
+    else
+        respond_error(exchange);
+}
+
+void write_problem(struct writer *writer, const char *key, const struct error *error)
+{
+    unsigned status = status_of(error->code);
+    write_object_start(writer, key);
+    describe_error(writer, error, (int)status, MHD_get_reason_phrase_for(status));
+    write_object_end(writer);
+}
+
+static bool add_error_headers(struct exchange *exchange)
+{
+    char methods[ROUTE_METHODS_TEXT_BYTES];
+    switch (exchange->error.code) {
+    case ERROR_UNAUTHORIZED:
+        return add_header(exchange, MHD_HTTP_HEADER_WWW_AUTHENTICATE, "Bearer realm=\"matmuld\"");
+    case ERROR_METHOD_NOT_ALLOWED:
+        return !route_list_methods(exchange->service->routes, exchange->path, methods) ||
+               add_header(exchange, MHD_HTTP_HEADER_ALLOW, methods);
+    case ERROR_OVERLOADED:
+    case ERROR_UNAVAILABLE:
+        return add_header(exchange, MHD_HTTP_HEADER_RETRY_AFTER, "1");
+    default:
+        return true;
+    }
+}
+
+/* Outside the memory budget, since a spent budget is one of the things that it reports. */
+static bool make_error_response(struct exchange *exchange)
+{
+    exchange_drop_reply(exchange);
+    bool is_inference = strncmp(exchange->path, "/v2", 3) == 0 && strchr("/", exchange->path[3]);
+    struct writer writer = {.allocator = &heap_allocator};
+    if (is_inference)
+        inference_write_error(&writer, &exchange->error);
+    else
+        write_problem(&writer, NULL, &exchange->error);
+    struct error ignored;
+    if (!writer_finish(&writer, &exchange->body, &ignored))
+        return false;
+    if (!is_inference)
+        exchange->body.content_type = "application/problem+json";
+    return make_response(exchange, status_of(exchange->error.code)) && add_error_headers(exchange);
+}
+
+void respond_error(struct exchange *exchange)
+{
+    /* Memory that was missing may be there a moment later. If not, the connection closes with no reply. */
+    for (int attempt = 0; attempt < 2; attempt++) {
+        if (make_error_response(exchange))
+            return;
+    }
+    exchange->status = status_of(exchange->error.code);
+    exchange_drop_reply(exchange);
+}

@@ -1,0 +1,41 @@
+/* What a route is, and how a request finds its own in a table of them. */
+#pragma once
+
+#include "wire/decoder.h"
+
+#define INFERENCE_MODEL_PATH "/v2/models/" INFERENCE_MODEL_NAME
+#define INFERENCE_VERSION_PATH INFERENCE_MODEL_PATH "/versions/" INFERENCE_MODEL_VERSION
+
+/* A table starts with two rows that have no path of their own, and ends with a zeroed one. */
+enum { ROUTE_UNMATCHED, ROUTE_PREFLIGHT, ROUTE_FIRST_WITH_PATH };
+
+struct exchange;
+
+/* A step of a route. It replies, fails, or hands on with exchange_offload() or exchange_await_job(). */
+typedef void exchange_step(struct exchange *exchange);
+
+enum { ROUTE_METHODS_TEXT_BYTES = 48 };
+
+struct route {
+    const char *method;
+    const char *path;   /* may hold one {placeholder}, which stands for a segment */
+    exchange_step *act; /* once the whole body has arrived */
+    bool is_public;     /* needs no token */
+    bool is_health_check;
+    bool is_conditional; /* takes If-Match and If-None-Match */
+    bool takes_body;
+    enum decoder_goal goal;            /* with takes_body */
+    const struct operation *operation; /* if the goal has one */
+    bool takes_any_query; /* because a decoder checks it, or it belongs to the request that a preflight asks about */
+    const char *option;   /* otherwise, the one that the query may hold, or NULL */
+};
+
+/* NULL if there is none. HEAD finds GET's route. Copies what the placeholder matched to `argument`. */
+const struct route *route_find(const struct route *routes, const char *method, const char *path,
+                               char argument[MATRIX_NAME_MAX + 2]);
+
+/* Always false: not_found, method_not_allowed, or bad_request for a matrix's name. */
+bool route_explain_miss(const struct route *routes, const char *method, const char *path, struct error *err);
+
+/* "GET, HEAD, PUT"; false if no route has this path. */
+bool route_list_methods(const struct route *routes, const char *path, char text[ROUTE_METHODS_TEXT_BYTES]);

@@ -1,0 +1,27 @@
+/* What every network thread shares. Unchanging while they run, but for the atomics and the tokens. */
+#pragma once
+
+#include "engine/engine.h"
+#include "http/net/listener.h"
+#include "http/net/metrics.h"
+#include "http/net/router.h"
+#include "http/net/settings.h"
+#include "http/net/tokens.h"
+
+struct service {
+    struct http_settings settings;
+    const struct engine_settings *limits;
+    struct engine *engine;
+    const struct route *routes;
+    struct listener listener;
+    struct tokens *tokens;    /* NULL without a token file */
+    char *tls_cert, *tls_key; /* PEM text; NULL without TLS */
+    struct loop *loops[HTTP_MAX_THREADS];
+    double started_ms;
+    int region_limit;
+    bool has_spare_cores;
+    atomic_bool draining;
+    atomic_int_fast64_t connections; /* those within max_connections */
+    atomic_int_fast64_t unanswered;  /* requests that a drain waits for */
+    struct metrics metrics;
+};

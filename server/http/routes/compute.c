@@ -1,0 +1,71 @@
+/* Products, sums and einsums: from a decoded body to a job, and from a finished job to its reply. */
+#include <math.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "http/routes/handlers.h"
+#include "http/routes/replies.h"
+
+static void follow_job(struct exchange *exchange)
+{
+    if (!exchange->request.async) {
+        exchange->owns_job = true;
+        exchange_await_job(exchange, INFINITY, reply_with_result);
+        return;
+    }
+    char location[sizeof "/v1/jobs/" + JOB_ID_LENGTH];
+    stpcpy(stpcpy(location, "/v1/jobs/"), job_id(exchange->job));
+    respond_with_job(exchange, MHD_HTTP_ACCEPTED);
+    respond_header(exchange, MHD_HTTP_HEADER_LOCATION, location);
+}
+
+static void submit(struct exchange *exchange)
+{
+    struct submission submission = {.request = &exchange->request,
+                                    .began_ms = exchange->began_ms,
+                                    .receive_ms = clock_now_ms() - exchange->began_ms,
+                                    .reply_space_bytes = reply_space_bytes};
+    exchange->job = engine_submit(exchange->service->engine, &submission, &exchange->error);
+    if (!exchange->job)
+        respond_error(exchange);
+}
+
+static void lower(struct exchange *exchange)
+{
+    if (!request_lower(&exchange->request, &exchange->error))
+        respond_error(exchange);
+}
+
+static void describe_result(struct exchange *exchange)
+{
+    const struct graph *graph = &exchange->request.graph;
+    const struct view *result = &graph->values[graph_last_step(graph)->result].view;
+    struct writer writer = {.allocator = &heap_allocator};
+    write_object_start(&writer, NULL);
+    write_shape(&writer, "shape", result);
+    write_string(&writer, "dtype", dtype_name(result->dtype));
+    write_boolean(&writer, "has_indices", graph_last_step(graph)->indices != NO_VALUE);
+    write_object_end(&writer);
+    respond_json(exchange, MHD_HTTP_OK, &writer);
+    add_shape_headers(exchange, result);
+    /* The caller's next request may need its regions evicted. */
+    request_release(&exchange->request);
+}
+
+static void submit_where_fit(struct exchange *exchange)
+{
+    if (exchange->request.is_dry_run)
+        describe_result(exchange);
+    else
+        exchange_offload(exchange, engine_submit_is_quick(&exchange->request), submit, follow_job);
+}
+
+static void lower_where_fit(struct exchange *exchange)
+{
+    exchange_offload(exchange, graph_lower_is_quick(&exchange->request.graph), lower, submit_where_fit);
+}
+
+void route_compute(struct exchange *exchange)
+{
+    exchange_offload(exchange, decoder_finish_is_quick(exchange->decoder), finish_decoding, lower_where_fit);
+}

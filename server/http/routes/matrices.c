@@ -1,0 +1,286 @@
+/* Stored matrices. Whatever may wait for the disk or grows with the data runs on a worker. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "array/convert.h"
+#include "base/arith.h"
+#include "http/net/intake.h"
+#include "http/routes/handlers.h"
+#include "http/routes/replies.h"
+#include "wire/describe.h"
+
+static struct store *store_of(const struct exchange *exchange)
+{
+    return engine_store(exchange->service->engine);
+}
+
+static struct view *matrix_of(struct exchange *exchange)
+{
+    return &exchange->request.matrix;
+}
+
+static bool write_entry(void *writer, const char *name, const struct view *matrix)
+{
+    write_object_start(writer, NULL);
+    describe_matrix(writer, name, matrix);
+    write_object_end(writer);
+    return true;
+}
+
+/* A view with zero strides is small to send and may be huge to hold. */
+static bool check_stored_size(struct exchange *exchange, const struct view *matrix, enum dtype dtype, struct error *err)
+{
+    int64_t size_bytes = view_counted_bytes(matrix, dtype_size(dtype));
+    int64_t limit_bytes = exchange->service->limits->memory_bytes;
+    return size_bytes <= limit_bytes ||
+           error_set(err, ERROR_TOO_LARGE, "the matrix counts as %lld bytes; memory is %lld", (long long)size_bytes,
+                     (long long)limit_bytes);
+}
+
+/* By now the matrix is all that the request holds, but for other_bytes of a file's other arrays. */
+static struct allocator *allocator_for_copy(struct exchange *exchange, const struct view *matrix, int64_t other_bytes)
+{
+    exchange->budget.held_bytes = other_bytes + (matrix->blob->stored ? 0 : (int64_t)matrix->blob->size_bytes);
+    return &exchange->budget.allocator;
+}
+
+static bool make_storable(struct exchange *exchange, const char *name, struct view *matrix, int64_t other_bytes,
+                          struct error *err)
+{
+    enum dtype dtype =
+        exchange->request.matrix_dtype ? exchange->request.matrix_dtype : dtype_promote(matrix->dtype, matrix->dtype);
+    return check_stored_size(exchange, matrix, dtype, err) &&
+           view_convert_to_store(matrix, dtype, name, allocator_for_copy(exchange, matrix, other_bytes), err) &&
+           view_compact(matrix, allocator_for_copy(exchange, matrix, other_bytes), err);
+}
+
+static struct store_condition condition_of(const struct exchange *exchange)
+{
+    const struct conditions *conditions = &exchange->conditions;
+    bool is_given = conditions->if_match.is_given || conditions->if_none_match.is_given;
+    return (struct store_condition){is_given ? conditions_check : NULL, conditions};
+}
+
+static void respond_with_receipt(struct exchange *exchange, const struct store_write *write,
+                                 const struct store_receipt *receipt)
+{
+    struct writer writer = {.allocator = &heap_allocator};
+    write_object_start(&writer, NULL);
+    describe_matrix(&writer, write->name, &receipt->matrix);
+    if (write->appends)
+        write_integer(&writer, "first_row", receipt->first_row);
+    write_object_end(&writer);
+    respond_json(exchange, receipt->existed ? MHD_HTTP_OK : MHD_HTTP_CREATED, &writer);
+    char location[sizeof "/v1/matrices/" + sizeof exchange->argument];
+    stpcpy(stpcpy(location, "/v1/matrices/"), write->name);
+    respond_header(exchange, MHD_HTTP_HEADER_LOCATION, receipt->existed ? NULL : location);
+    respond_header(exchange, MHD_HTTP_HEADER_ETAG, tag_text(receipt->version).text);
+}
+
+static void write_matrix(struct exchange *exchange, struct view *matrix, bool appends)
+{
+    struct error *err = &exchange->error;
+    const struct store_write write = {exchange->argument, matrix, exchange->request.matrix_ttl_s, appends,
+                                      condition_of(exchange)};
+    struct store_receipt receipt;
+    if (make_storable(exchange, write.name, matrix, 0, err) && store_write(store_of(exchange), &write, &receipt, err))
+        respond_with_receipt(exchange, &write, &receipt);
+    else
+        respond_error(exchange);
+}
+
+/* Turns each key into the name that it is stored under, which keeps them in order. */
+static bool prepare_arrays(struct exchange *exchange, struct store_write *writes, struct error *err)
+{
+    struct named_arrays *arrays = &exchange->arrays;
+    for (int i = 0; i < arrays->count; i++) {
+        struct named_array *array = &arrays->items[i];
+        char name[sizeof exchange->argument + sizeof array->key];
+        snprintf(name, sizeof name, "%s.%s", exchange->argument, array->key);
+        if (!matrix_name_check(name, err))
+            return error_set(err, err->code, "%s; store '%s' by itself, with key", err->detail, array->key);
+        memcpy(array->key, name, sizeof array->key);
+        arrays->size_bytes -= view_size_bytes(&array->view);
+        if (!make_storable(exchange, name, &array->view, arrays->size_bytes, err))
+            return false;
+        arrays->size_bytes += view_size_bytes(&array->view);
+        writes[i] = (struct store_write){array->key, &array->view, exchange->request.matrix_ttl_s, false,
+                                         condition_of(exchange)};
+    }
+    return true;
+}
+
+static void write_arrays(struct exchange *exchange)
+{
+    const struct named_arrays *arrays = &exchange->arrays;
+    struct error *err = &exchange->error;
+    struct store_write *writes = calloc((size_t)arrays->count, sizeof *writes);
+    bool any_existed;
+    bool is_stored = (writes || error_out_of_memory(err)) && prepare_arrays(exchange, writes, err) &&
+                     store_write_all(store_of(exchange), writes, arrays->count, &any_existed, err);
+    free(writes);
+    if (!is_stored) {
+        respond_error(exchange);
+        return;
+    }
+    struct writer writer = {.allocator = &heap_allocator};
+    write_object_start(&writer, NULL);
+    write_array_start(&writer, "matrices");
+    for (int i = 0; i < arrays->count; i++)
+        write_entry(&writer, arrays->items[i].key, &arrays->items[i].view);
+    write_array_end(&writer);
+    write_object_end(&writer);
+    respond_json(exchange, any_existed ? MHD_HTTP_OK : MHD_HTTP_CREATED, &writer);
+}
+
+static void write_body(struct exchange *exchange, bool appends)
+{
+    finish_decoding(exchange);
+    struct named_arrays *arrays = &exchange->arrays;
+    if (exchange->status)
+        return;
+    if (arrays->count == 0) {
+        write_matrix(exchange, matrix_of(exchange), appends);
+    } else if (!appends) {
+        write_arrays(exchange);
+    } else if (arrays->count == 1) {
+        write_matrix(exchange, &arrays->items->view, appends);
+    } else {
+        error_format(&exchange->error, ERROR_BAD_REQUEST, "the body holds %d arrays; say with key which has the rows",
+                     arrays->count);
+        respond_error(exchange);
+    }
+    named_arrays_release(arrays);
+}
+
+static void put(struct exchange *exchange)
+{
+    write_body(exchange, false);
+}
+
+void route_put_matrix(struct exchange *exchange)
+{
+    exchange_offload(exchange, false, put, NULL);
+}
+
+static void append(struct exchange *exchange)
+{
+    struct view existing = {0};
+    if (store_get(store_of(exchange), exchange->argument, &existing, NULL, &exchange->error))
+        decoder_impose_dtype(exchange->decoder, existing.dtype);
+    view_release(&existing);
+    write_body(exchange, true);
+}
+
+void route_append_rows(struct exchange *exchange)
+{
+    exchange_offload(exchange, false, append, NULL);
+}
+
+/* One ETag serves every format, so a cache that kept one format could take it for another. */
+static void add_version_headers(struct exchange *exchange)
+{
+    respond_header(exchange, MHD_HTTP_HEADER_ETAG, tag_text(exchange->version).text);
+    respond_header(exchange, MHD_HTTP_HEADER_CACHE_CONTROL, "no-store");
+}
+
+static void render(struct exchange *exchange)
+{
+    /* A description leaves a temporary on its device, but must still tell of one that was lost. */
+    struct blob *blob = matrix_of(exchange)->blob;
+    bool needs_bytes = exchange->request.format != FORMAT_NONE || blob->keeper == &lost_keeper;
+    if ((needs_bytes && !blob_fetch(blob, &exchange->error)) ||
+        !reply_render_matrix(exchange->argument, matrix_of(exchange), exchange->request.format,
+                             reply_allocator(exchange, matrix_of(exchange), exchange->request.format), &exchange->body,
+                             &exchange->error)) {
+        respond_error(exchange);
+        return;
+    }
+    respond(exchange, MHD_HTTP_OK);
+    add_shape_headers(exchange, matrix_of(exchange));
+    add_version_headers(exchange);
+}
+
+/* A binary reply costs nothing to make, so only text has a limit. */
+static bool check_printed_size(struct exchange *exchange, struct error *err)
+{
+    int64_t size_bytes = view_counted_bytes(matrix_of(exchange), dtype_size(matrix_of(exchange)->dtype));
+    int64_t limit_bytes = exchange->service->limits->max_result_bytes / 4;
+    return !format_is_text(exchange->request.format) || size_bytes <= limit_bytes ||
+           error_set(
+               err, ERROR_TOO_LARGE,
+               "'%s' counts as %lld bytes, and JSON or CSV may take %lld (a quarter of max_result); try format=npy",
+               exchange->argument, (long long)size_bytes, (long long)limit_bytes);
+}
+
+static int64_t row_at(int64_t bound, int64_t row_count)
+{
+    return bound < 0 ? max_i64(bound + row_count, 0) : min_i64(bound, row_count);
+}
+
+static bool cut_to_rows(struct exchange *exchange, struct error *err)
+{
+    struct row_range rows = decoder_row_range(exchange->decoder);
+    struct view *matrix = matrix_of(exchange);
+    if (!rows.is_given)
+        return true;
+    if (matrix->rank == 0)
+        return error_set(err, ERROR_SHAPE_MISMATCH, "'%s' is a single number, and has no rows", exchange->argument);
+    int64_t start = row_at(rows.start, matrix->shape[0]);
+    matrix->shape[0] = max_i64(row_at(rows.stop, matrix->shape[0]) - start, 0);
+    matrix->offset = view_element_count(matrix) > 0 ? start * matrix->strides[0] : 0;
+    return true;
+}
+
+void route_get_matrix(struct exchange *exchange)
+{
+    struct error *err = &exchange->error;
+    const char *name = exchange->argument;
+    const struct conditions if_match = {.if_match = exchange->conditions.if_match};
+    if (!matrix_name_check(name, err) || !intake_decoder(exchange, DECODE_DOWNLOAD, err) ||
+        !decoder_finish(exchange->decoder, &exchange->request, err) ||
+        !store_get(store_of(exchange), name, matrix_of(exchange), &exchange->version, err) ||
+        !cut_to_rows(exchange, err) || !check_printed_size(exchange, err) ||
+        !conditions_check(&if_match, name, exchange->version, err)) {
+        respond_error(exchange);
+    } else if (tag_list_has(&exchange->conditions.if_none_match, exchange->version)) {
+        respond(exchange, MHD_HTTP_NOT_MODIFIED);
+        add_version_headers(exchange);
+    } else {
+        bool is_here = !matrix_of(exchange)->blob->keeper;
+        exchange_offload(exchange, is_here && reply_is_quick(matrix_of(exchange), exchange->request.format), render,
+                         NULL);
+    }
+}
+
+static void delete_matrix(struct exchange *exchange)
+{
+    const struct store_condition condition = condition_of(exchange);
+    if (matrix_name_check(exchange->argument, &exchange->error) &&
+        store_delete(store_of(exchange), exchange->argument, &condition, &exchange->error))
+        respond(exchange, MHD_HTTP_NO_CONTENT);
+    else
+        respond_error(exchange);
+}
+
+void route_delete_matrix(struct exchange *exchange)
+{
+    exchange_offload(exchange, false, delete_matrix, NULL);
+}
+
+static void list(struct exchange *exchange)
+{
+    struct writer writer = {.allocator = engine_allocator(exchange->service->engine)};
+    write_object_start(&writer, NULL);
+    write_array_start(&writer, "matrices");
+    store_each(store_of(exchange), write_entry, &writer);
+    write_array_end(&writer);
+    write_object_end(&writer);
+    respond_json(exchange, MHD_HTTP_OK, &writer);
+}
+
+void route_list_matrices(struct exchange *exchange)
+{
+    exchange_offload(exchange, false, list, NULL);
+}

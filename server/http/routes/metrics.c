@@ -1,0 +1,162 @@
+/* Serves the request counters and the engine's in Prometheus's text format. */
+#include <stdio.h>
+
+#include "base/arith.h"
+#include "base/clock.h"
+#include "http/net/respond.h"
+#include "http/routes/handlers.h"
+
+enum { LINE_MAX_BYTES = 512, LABELS_MAX_BYTES = 160 };
+
+/* Borrows the JSON writer's growing blob, without its commas. */
+__attribute__((format(printf, 2, 3))) static void print(struct writer *writer, const char *format, ...)
+{
+    writer->needs_comma = false;
+    char *at = write_value_start(writer, NULL, LINE_MAX_BYTES);
+    if (!at)
+        return;
+    va_list args;
+    va_start(args, format);
+    int length = vsnprintf(at, LINE_MAX_BYTES, format, args);
+    va_end(args);
+    write_value_end(writer, at + min_i64(length, LINE_MAX_BYTES - 1));
+}
+
+static void print_family(struct writer *writer, const char *name, const char *type, const char *help)
+{
+    print(writer, "# HELP matmuld_%s %s.\n# TYPE matmuld_%s %s\n", name, help, name, type);
+}
+
+static void print_histogram(struct writer *writer, const char *name, const char *labels,
+                            const struct histogram *histogram)
+{
+    unsigned long long count = 0;
+    for (int i = 0; i < HISTOGRAM_BOUND_COUNT; i++) {
+        count += histogram->counts[i];
+        print(writer, "matmuld_%s_bucket{%s,le=\"%g\"} %llu\n", name, labels, histogram_bounds_ms[i] / 1e3, count);
+    }
+    count += histogram->counts[HISTOGRAM_BOUND_COUNT];
+    print(writer, "matmuld_%s_bucket{%s,le=\"+Inf\"} %llu\n", name, labels, count);
+    print(writer, "matmuld_%s_sum{%s} %.9f\n", name, labels, (double)histogram->sum_ns / 1e9);
+    print(writer, "matmuld_%s_count{%s} %llu\n", name, labels, count);
+}
+
+static void print_requests(struct writer *writer, const struct route *routes, const struct metrics *metrics)
+{
+    bool is_used[METRICS_MAX_ROUTES] = {0};
+    char labels[METRICS_MAX_ROUTES][LABELS_MAX_BYTES];
+    print_family(writer, "http_requests_total", "counter", "Requests, by route and status");
+    for (int i = 0; routes[i].path; i++) {
+        snprintf(labels[i], LABELS_MAX_BYTES, "method=\"%s\",route=\"%s\"", routes[i].method, routes[i].path);
+        for (int status = 0; status < METRICS_STATUS_END; status++) {
+            unsigned long long count = metrics->requests[i][status];
+            if (count > 0)
+                print(writer, "matmuld_http_requests_total{%s,status=\"%d\"} %llu\n", labels[i], status, count);
+            is_used[i] |= count > 0;
+        }
+    }
+    print_family(writer, "http_request_duration_seconds", "histogram", "From a request's headers to its reply's end");
+    for (int i = 0; i < METRICS_MAX_ROUTES; i++) {
+        if (is_used[i])
+            print_histogram(writer, "http_request_duration_seconds", labels[i], &metrics->durations[i]);
+    }
+}
+
+static void print_phases(struct writer *writer, const struct histogram *phases)
+{
+    print_family(writer, "job_phase_seconds", "histogram", "The time that finished jobs spent in each phase");
+    for (enum phase phase = 0; phase < PHASE_COUNT; phase++) {
+        char labels[LABELS_MAX_BYTES];
+        snprintf(labels, sizeof labels, "phase=\"%s\"", phase_name(phase));
+        print_histogram(writer, "job_phase_seconds", labels, &phases[phase]);
+    }
+}
+
+struct metric_sample {
+    const char *name, *type, *help;
+    double value;
+};
+
+static void print_totals(struct writer *writer, const struct service *service, const struct engine_report *report)
+{
+    const struct metrics *metrics = &service->metrics;
+    const struct metric_sample samples[] = {
+        {"uptime_seconds", "gauge", "Time since the start", (clock_now_ms() - service->started_ms) / 1e3},
+        {"ready", "gauge", "1 while /readyz answers 200", report->ready && !service->draining},
+        {"http_connections", "gauge", "Open connections within max_connections", service->connections},
+        {"http_received_bytes_total", "counter", "Bytes of request bodies", metrics->received_bytes},
+        {"http_sent_bytes_total", "counter", "Bytes of reply bodies", metrics->sent_bytes},
+        {"http_slow_peers_total", "counter", "Connections closed for being too slow", metrics->slow_peers},
+        {"jobs_queued", "gauge", "Jobs that wait for a device", report->queued},
+        {"jobs_running", "gauge", "Jobs on a device", report->running},
+        {"jobs_done_total", "counter", "Jobs that gave a result", report->jobs_done},
+        {"jobs_failed_total", "counter", "Jobs that gave none", report->jobs_failed},
+        {"jobs_shared_total", "counter", "Jobs that shared a launch with others", report->jobs_batched},
+        {"memory_bytes", "gauge", "Host memory that requests and results hold", report->memory_bytes},
+        {"memory_limit_bytes", "gauge", "The memory setting", service->limits->memory_bytes},
+        {"memory_pooled_bytes", "gauge", "Idle host memory that is kept for reuse", report->pooled_bytes},
+        {"regions", "gauge", "Regions that are shared with callers", report->regions},
+        {"kept_result_bytes", "gauge", "Results that are kept for async jobs", report->kept_result_bytes},
+        {"store_bytes", "gauge", "Stored matrices", report->store_bytes},
+        {"store_limit_bytes", "gauge", "The store_memory setting", service->limits->store_memory_bytes},
+    };
+    for (size_t i = 0; i < COUNT_OF(samples); i++) {
+        print_family(writer, samples[i].name, samples[i].type, samples[i].help);
+        print(writer, "matmuld_%s %.15g\n", samples[i].name, samples[i].value);
+    }
+}
+
+/* Its name is NULL past the last. */
+static struct metric_sample device_sample(const struct device_report *device, int index)
+{
+    const struct metric_sample samples[] = {
+        {"device_ready", "gauge", "1 while the device serves", device->state == DEVICE_READY},
+        {"device_jobs_queued", "gauge", "Jobs that wait for the device", device->queued},
+        {"device_jobs_running", "gauge", "Jobs on the device", device->running},
+        {"device_jobs_done_total", "counter", "Jobs that the device finished", device->jobs_done},
+        {"device_flops_total", "counter", "Arithmetic operations of those jobs", device->flops_done},
+        {"device_faults_total", "counter", "Failures of the device", device->faults},
+        {"device_memory_bytes", "gauge", "Buffers on the device", device->memory_bytes},
+        {"device_programs_compiled_total", "counter", "Programs built from source", device->programs_compiled},
+        {"device_programs_loaded_total", "counter", "Programs found in the cache on disk", device->programs_loaded},
+        {"device_program_hits_total", "counter", "Programs found in memory", device->program_hits},
+        {"device_resident_hits_total", "counter", "Stored operands found on the device", device->resident_hits},
+        {"device_resident_misses_total", "counter", "Stored operands sent to the device", device->resident_misses},
+        {0},
+    };
+    return samples[index];
+}
+
+static void print_devices(struct writer *writer, struct engine *engine)
+{
+    struct device_report device = {0};
+    for (int index = 0; device_sample(&device, index).name; index++) {
+        for (int i = 0; i < engine_device_count(engine); i++) {
+            engine_report_device(engine, i, &device);
+            struct metric_sample sample = device_sample(&device, index);
+            if (i == 0)
+                print_family(writer, sample.name, sample.type, sample.help);
+            print(writer, "matmuld_%s{device=\"%d\"} %.15g\n", sample.name, device.id, sample.value);
+        }
+    }
+}
+
+void route_metrics(struct exchange *exchange)
+{
+    struct service *service = exchange->service;
+    struct engine_report report;
+    engine_report(service->engine, &report);
+    struct writer writer = {.allocator = &heap_allocator};
+    print_totals(&writer, service, &report);
+    print_devices(&writer, service->engine);
+    print_phases(&writer, report.phases);
+    print_requests(&writer, service->routes, &service->metrics);
+    print_family(&writer, "build_info", "gauge", "Always 1, with the version");
+    print(&writer, "matmuld_build_info{version=\"" MATMULD_VERSION "\"} 1"); /* the writer ends the last line */
+    if (!writer_finish(&writer, &exchange->body, &exchange->error)) {
+        respond_error(exchange);
+        return;
+    }
+    exchange->body.content_type = "text/plain; version=0.0.4; charset=utf-8";
+    respond(exchange, MHD_HTTP_OK);
+}

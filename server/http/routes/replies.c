@@ -1,0 +1,120 @@
+#include "http/routes/replies.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/number.h"
+#include "wire/describe.h"
+
+static bool is_inference(const struct exchange *exchange)
+{
+    return exchange->route->goal == DECODE_INFERENCE;
+}
+
+/* Three decimals, as printf would give them in five times the time. */
+static char *print_duration(char *at, double duration_ms)
+{
+    int64_t duration_us = llround(fmax(duration_ms, 0) * 1e3);
+    at = number_print_integer(at, duration_us / 1000);
+    *at++ = '.';
+    for (int unit = 100; unit > 0; unit /= 10)
+        *at++ = (char)('0' + duration_us / unit % 10);
+    return at;
+}
+
+static void add_timing_header(struct exchange *exchange, const struct outcome *outcome)
+{
+    char text[PHASE_COUNT * (NUMBER_INTEGER_MAX_CHARS + 24)], *at = text;
+    for (enum phase phase = 0; phase < PHASE_COUNT; phase++) {
+        at = stpcpy(stpcpy(stpcpy(at, phase > 0 ? ", " : ""), phase_name(phase)), ";dur=");
+        at = print_duration(at, outcome->timings_ms[phase]);
+    }
+    *at = 0;
+    respond_header(exchange, "Server-Timing", text);
+}
+
+static void add_integer_header(struct exchange *exchange, const char *name, int64_t value)
+{
+    char text[NUMBER_INTEGER_MAX_CHARS + 1];
+    *number_print_integer(text, value) = 0;
+    respond_header(exchange, name, text);
+}
+
+void add_shape_headers(struct exchange *exchange, const struct view *view)
+{
+    /* libmicrohttpd refuses an empty value, and HTTP drops the space that stands for a scalar's. */
+    char text[VIEW_MAX_AXES * (NUMBER_INTEGER_MAX_CHARS + 1) + 1] = " ", *at = text;
+    for (int axis = 0; axis < view->rank; axis++)
+        at = number_print_integer(stpcpy(at, axis > 0 ? "," : ""), view->shape[axis]);
+    respond_header(exchange, "Matmul-Shape", text);
+    respond_header(exchange, "Matmul-Dtype", dtype_name(view->dtype));
+}
+
+struct allocator *reply_allocator(const struct exchange *exchange, const struct view *view, enum format format)
+{
+    return reply_is_quick(view, format) ? &heap_allocator : engine_allocator(exchange->service->engine);
+}
+
+static void render(struct exchange *exchange)
+{
+    const struct outcome *outcome = job_outcome(exchange->job);
+    struct blob *space = job_take_reply_space(exchange->job);
+    struct allocator *allocator = reply_allocator(exchange, &outcome->result, outcome->format);
+    int64_t inference_bytes = -1;
+    if (is_inference(exchange)
+            ? !inference_render(outcome, &exchange->inference, space, allocator, &exchange->body, &inference_bytes,
+                                &exchange->error)
+            : !reply_render(outcome, outcome->format, space, allocator, &exchange->body, &exchange->error)) {
+        respond_error(exchange);
+        return;
+    }
+    respond(exchange, MHD_HTTP_OK);
+    add_timing_header(exchange, outcome);
+    add_shape_headers(exchange, &outcome->result);
+    add_integer_header(exchange, "Matmul-Device", outcome->device_id);
+    respond_header(exchange, "Matmul-Kernel", family_name(outcome->family));
+    respond_header(exchange, "Matmul-Recipe", outcome->recipe);
+    if (inference_bytes >= 0)
+        add_integer_header(exchange, INFERENCE_LENGTH_HEADER, inference_bytes);
+}
+
+void reply_with_result(struct exchange *exchange)
+{
+    if (job_state(exchange->job) != JOB_DONE) {
+        exchange->error = *job_error(exchange->job);
+        respond_error(exchange);
+        return;
+    }
+    const struct outcome *outcome = job_outcome(exchange->job);
+    exchange_offload(exchange, reply_is_quick(&outcome->result, outcome->format), render, NULL);
+}
+
+void finish_decoding(struct exchange *exchange)
+{
+    struct request request;
+    if (decoder_finish(exchange->decoder, &request, &exchange->error))
+        exchange->request = request;
+    else
+        respond_error(exchange);
+    if (!exchange->status && is_inference(exchange))
+        exchange->inference = *decoder_inference_call(exchange->decoder);
+    if (!exchange->status)
+        exchange->arrays = decoder_take_arrays(exchange->decoder);
+    exchange_drop_decoder(exchange);
+}
+
+void respond_with_job(struct exchange *exchange, unsigned status)
+{
+    enum job_state state = job_state(exchange->job);
+    struct writer writer = {.allocator = &heap_allocator};
+    write_object_start(&writer, NULL);
+    if (state == JOB_DONE)
+        describe_outcome(&writer, job_outcome(exchange->job));
+    else
+        write_string(&writer, "id", job_id(exchange->job));
+    write_string(&writer, "state", job_state_name(state));
+    if (state == JOB_FAILED)
+        write_problem(&writer, "error", job_error(exchange->job));
+    write_object_end(&writer);
+    respond_json(exchange, status, &writer);
+}

@@ -1,0 +1,18 @@
+/* The steps that several routes share: finishing a body, and replying with a job or its result. */
+#pragma once
+
+#include "http/net/respond.h"
+
+/* Turns exchange->decoder into exchange->request, or replies with the error. */
+exchange_step finish_decoding;
+
+/* Replies as a synchronous call does, for an exchange->job that has finished. */
+exchange_step reply_with_result;
+
+/* Replies with the id and state of exchange->job. */
+void respond_with_job(struct exchange *exchange, unsigned status);
+
+void add_shape_headers(struct exchange *exchange, const struct view *view);
+
+/* Outside the budget for a little text, so that a result that has been computed, and perhaps stored, is not lost. */
+struct allocator *reply_allocator(const struct exchange *exchange, const struct view *view, enum format format);

@@ -1,0 +1,203 @@
+/* What the daemon says of itself: health, devices, status, its page, and the inference protocol's metadata. */
+#include <math.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/embedded.h"
+#include "http/net/respond.h"
+#include "http/routes/handlers.h"
+
+#define PAGE_POLICY                                                                                                    \
+    "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data:; connect-src 'self'; "   \
+    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+
+static void respond_static(struct exchange *exchange, const char *content_type, const char *text, size_t size_bytes)
+{
+    exchange->body = (struct reply_body){content_type, 1, {{NULL, text, size_bytes}}};
+    respond(exchange, MHD_HTTP_OK);
+}
+
+static bool check_ready(struct exchange *exchange)
+{
+    struct engine_report report;
+    engine_report(exchange->service->engine, &report);
+    if (report.ready && !exchange->service->draining)
+        return true;
+    error_format(&exchange->error, ERROR_UNAVAILABLE, "%s",
+                 exchange->service->draining ? "the daemon is shutting down" : "no device has passed its self-test");
+    respond_error(exchange);
+    return false;
+}
+
+static void respond_fixed_json(struct exchange *exchange, const char *text)
+{
+    respond_static(exchange, "application/json", text, strlen(text));
+}
+
+void route_health(struct exchange *exchange)
+{
+    respond_fixed_json(exchange, "{\"status\":\"ok\"}\n");
+}
+
+void route_ready(struct exchange *exchange)
+{
+    if (check_ready(exchange))
+        route_health(exchange);
+}
+
+void route_inference_live(struct exchange *exchange)
+{
+    respond_fixed_json(exchange, "{\"live\":true}\n");
+}
+
+void route_inference_ready(struct exchange *exchange)
+{
+    if (check_ready(exchange))
+        respond_fixed_json(exchange, "{\"ready\":true}\n");
+}
+
+void route_inference_model_ready(struct exchange *exchange)
+{
+    if (check_ready(exchange))
+        respond_fixed_json(exchange, "{\"name\":\"" INFERENCE_MODEL_NAME "\",\"ready\":true}\n");
+}
+
+void route_inference_server(struct exchange *exchange)
+{
+    struct writer writer = {.allocator = &heap_allocator};
+    inference_write_server_metadata(&writer);
+    respond_json(exchange, MHD_HTTP_OK, &writer);
+}
+
+void route_inference_model(struct exchange *exchange)
+{
+    struct writer writer = {.allocator = &heap_allocator};
+    inference_write_model_metadata(&writer);
+    respond_json(exchange, MHD_HTTP_OK, &writer);
+}
+
+static void respond_asset(struct exchange *exchange, const char *path, const char *content_type)
+{
+    const struct embedded_file *file = embedded_find(path);
+    respond_static(exchange, content_type, file->text, file->size_bytes);
+}
+
+void route_page(struct exchange *exchange)
+{
+    respond_asset(exchange, "server/http/assets/index.html", "text/html; charset=utf-8");
+    respond_header(exchange, "Content-Security-Policy", PAGE_POLICY);
+}
+
+void route_openapi(struct exchange *exchange)
+{
+    respond_asset(exchange, "server/http/assets/openapi.json", "application/json");
+}
+
+void route_preflight(struct exchange *exchange)
+{
+    char methods[ROUTE_METHODS_TEXT_BYTES];
+    route_list_methods(exchange->service->routes, exchange->path, methods);
+    respond(exchange, MHD_HTTP_NO_CONTENT);
+    respond_header(exchange, MHD_HTTP_HEADER_ALLOW, methods);
+    if (!exchange->shared_origin[0])
+        return;
+    respond_header(exchange, "Access-Control-Allow-Methods", methods);
+    /* The wildcard does not cover Authorization. */
+    respond_header(exchange, "Access-Control-Allow-Headers", "Authorization, Content-Type, *");
+    respond_header(exchange, "Access-Control-Max-Age", "600");
+}
+
+static void write_abilities(struct writer *writer, const struct device_report *device)
+{
+    write_array_start(writer, "dtypes");
+    for (enum dtype dtype = DTYPE_F16; dtype < DTYPE_COMPUTABLE_END; dtype++) {
+        if (device->dtypes & DTYPE_BIT(dtype))
+            write_string(writer, NULL, dtype_name(dtype));
+    }
+    write_array_end(writer);
+    write_array_start(writer, "kernels");
+    for (enum family family = FAMILY_NAIVE; family < FAMILY_END; family++) {
+        if (device->families & 1U << family)
+            write_string(writer, NULL, family_name(family));
+    }
+    write_array_end(writer);
+    write_boolean(writer, "device_enqueue", device->caps->has_device_queue);
+}
+
+static void write_device(struct writer *writer, const struct device_report *device)
+{
+    const struct device_caps *caps = device->caps;
+    write_object_start(writer, NULL);
+    write_integer(writer, "id", device->id);
+    write_string(writer, "name", caps->name);
+    write_string(writer, "type", device_type_name(caps->type));
+    write_string(writer, "platform", caps->platform);
+    write_string(writer, "driver", caps->driver);
+    write_string(writer, "state", device_state_name(device->state));
+    write_abilities(writer, device);
+    write_object_start(writer, "limits");
+    write_integer(writer, "max_work_group_size", caps->max_work_group_size);
+    write_integer(writer, "local_mem_bytes", caps->local_mem_bytes);
+    write_integer(writer, "max_alloc_bytes", caps->max_alloc_bytes);
+    write_integer(writer, "global_mem_bytes", caps->global_mem_bytes);
+    write_object_end(writer);
+    write_object_end(writer);
+}
+
+void route_devices(struct exchange *exchange)
+{
+    struct engine *engine = exchange->service->engine;
+    struct writer writer = {.allocator = &heap_allocator};
+    write_object_start(&writer, NULL);
+    write_array_start(&writer, "devices");
+    for (int i = 0; i < engine_device_count(engine); i++) {
+        struct device_report device;
+        engine_report_device(engine, i, &device);
+        write_device(&writer, &device);
+    }
+    write_array_end(&writer);
+    write_object_end(&writer);
+    respond_json(exchange, MHD_HTTP_OK, &writer);
+}
+
+/* Under the names of their settings. */
+static void write_limits(struct writer *writer, const struct service *service)
+{
+    const struct engine_settings *limits = service->limits;
+    write_object_start(writer, "limits");
+    write_integer(writer, "max_body", service->settings.max_body_bytes);
+    write_integer(writer, "max_result", limits->max_result_bytes);
+    if (limits->max_flops > 0)
+        write_number(writer, "max_flops", limits->max_flops);
+    write_integer(writer, "memory", limits->memory_bytes);
+    write_integer(writer, "store_memory", limits->store_memory_bytes);
+    write_integer(writer, "job_memory", limits->job_memory_bytes);
+    write_integer(writer, "queue_depth", limits->queue_depth);
+    write_integer(writer, "timeout_ms", llround(limits->timeout_ms));
+    write_number(writer, "job_ttl_s", limits->job_ttl_s);
+    write_integer(writer, "max_connections", service->settings.max_connections);
+    write_object_end(writer);
+}
+
+void route_status(struct exchange *exchange)
+{
+    struct service *service = exchange->service;
+    struct engine_report report;
+    engine_report(service->engine, &report);
+    struct writer writer = {.allocator = &heap_allocator};
+    write_object_start(&writer, NULL);
+    write_string(&writer, "version", MATMULD_VERSION);
+    write_number(&writer, "uptime_s", round(clock_now_ms() - service->started_ms) / 1e3);
+    write_limits(&writer, service);
+    write_integer(&writer, "queued", report.queued);
+    write_integer(&writer, "running", report.running);
+    write_integer(&writer, "jobs_done", report.jobs_done);
+    write_integer(&writer, "jobs_failed", report.jobs_failed);
+    write_integer(&writer, "memory_bytes", report.memory_bytes);
+    write_integer(&writer, "store_bytes", report.store_bytes);
+    write_integer(&writer, "connections", service->connections);
+    write_integer(&writer, "programs_compiled", report.programs_compiled);
+    write_integer(&writer, "programs_loaded", report.programs_loaded);
+    write_object_end(&writer);
+    respond_json(exchange, MHD_HTTP_OK, &writer);
+}
