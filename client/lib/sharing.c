@@ -21,8 +21,8 @@ struct shared_call {
     int source_count, copy_count;
     size_t copied_bytes;
     bool has_views;
-    const void *staged;                                  /* where the result arrives, if it must be copied from there */
-    char out_option[sizeof "out=" + ARRAY_HEADER_BYTES]; /* empty for a result that comes in the body */
+    const void *staged; /* where the result arrives, if it must be copied from there */
+    char *out_option;   /* empty for a result that comes in the body */
 };
 
 static size_t size_of(const struct matmul_array *array)
@@ -113,7 +113,7 @@ static bool stage_result(struct matmul_client *client, struct shared_call *call,
     call->staged = region->data;
     call->has_views = true;
     if (!out) {
-        snprintf(call->out_option, sizeof call->out_option, "out={\"region\":\"%s\"}", region->id);
+        snprintf(call->out_option, ARRAY_HEADER_BYTES, "out={\"region\":\"%s\"}", region->id);
         return true;
     }
     struct matmul_array place = *out;
@@ -223,7 +223,8 @@ bool matmul_sharing_exchange(struct matmul_client *client, const struct exchange
                              const struct destination *destination, struct matmul_reply *reply)
 {
     *reply = (struct matmul_reply){0};
-    struct shared_call call = {.exchange = *exchange};
+    char out_option[sizeof "out=" + ARRAY_HEADER_BYTES] = "";
+    struct shared_call call = {.exchange = *exchange, .out_option = out_option};
     bool has_large_result =
         (destination->out ? (double)size_of(destination->out) : destination->expected_bytes) >= SHARED_CALL_BYTES;
     bool succeeded = copy_sources(client, &call) && share_operands(client, &call, has_large_result) &&
