@@ -5,30 +5,48 @@
 #include <stdatomic.h>
 #include <string.h>
 
-typedef uint32_t words __attribute__((vector_size(16)));
+/* A float is one word, and a double's exponent is in the second of its two. */
+typedef int32_t words __attribute__((vector_size(16), aligned(1), may_alias));
 
 /* Of real and imaginary parts alike. */
 struct findings {
+    void (*scan)(struct findings *found, const words *vectors, size_t count);
     bool is_double;
     atomic_bool has_tiny, has_nonfinite;
-    _Atomic uint64_t least_bits; /* the least magnitude but zero, less one, with its exponent at the top */
+    _Atomic int32_t least_word; /* of the least magnitude but zero, less one */
 };
 
-static void find_extreme_exponents(void *context, const char *bytes, size_t size_bytes)
+/* A last, partial vector is filled by repeating its elements. */
+static void scan_run(void *context, const char *bytes, size_t size_bytes)
 {
     struct findings *found = context;
-    const words exponent = (words){0} + (found->is_double ? 0x7ff00000U : 0x7f800000U);
-    words tiny = {0}, nonfinite = {0}, last = exponent & (exponent >> 1);
-    size_t whole_bytes = size_bytes - size_bytes % sizeof last;
-    memcpy(&last, bytes + whole_bytes, size_bytes - whole_bytes);
-    for (size_t at = 0;; at += sizeof last) {
-        tiny |= (words)((last & exponent) == 0);
-        nonfinite |= (words)((last & exponent) == exponent);
-        if (at == whole_bytes)
-            break;
-        memcpy(&last, bytes + at, sizeof last);
+    size_t count = size_bytes / sizeof(words), rest_bytes = size_bytes % sizeof(words);
+    found->scan(found, (const words *)bytes, count);
+    if (rest_bytes == 0)
+        return;
+    words last;
+    for (size_t i = 0; i < sizeof last; i++)
+        ((char *)&last)[i] = bytes[size_bytes - rest_bytes + i % rest_bytes];
+    found->scan(found, &last, 1);
+}
+
+static void scan_matrix(struct copy matrix, struct findings *found)
+{
+    matrix.inspect = scan_run;
+    matrix.context = found;
+    matmul_copy_all(&matrix, 1);
+}
+
+static void find_extreme_exponents(struct findings *found, const words *vectors, size_t count)
+{
+    const int32_t all_ones = found->is_double ? 0x7ff00000 : 0x7f800000;
+    words tiny = {0}, nonfinite = {0};
+#pragma GCC unroll 4
+    for (size_t i = 0; i < count; i++) {
+        words exponents = vectors[i] & all_ones;
+        tiny |= exponents == 0;
+        nonfinite |= exponents == all_ones;
     }
-    /* A double's exponent is in its second word. */
     for (int i = found->is_double; i < 4; i += 1 + found->is_double) {
         if (tiny[i])
             found->has_tiny = true;
@@ -37,34 +55,30 @@ static void find_extreme_exponents(void *context, const char *bytes, size_t size
     }
 }
 
-static void find_least(void *context, const char *bytes, size_t size_bytes)
+static void find_least(struct findings *found, const words *vectors, size_t count)
 {
-    struct findings *found = context;
-    const bool is_double = found->is_double;
-    uint64_t least = UINT64_MAX;
-    for (size_t at = 0; at < size_bytes; at += is_double ? sizeof(double) : sizeof(float)) {
-        uint64_t bits;
-        uint32_t word;
-        is_double ? memcpy(&bits, bytes + at, sizeof bits) : memcpy(&word, bytes + at, sizeof word);
-        /* Without the sign; and zero wraps around. */
-        bits = (is_double ? bits << 1 : (uint64_t)word << 33) - 1;
-        least = bits < least ? bits : least;
+    const int32_t is_double = found->is_double;
+    words least = (words){0} + INT32_MAX;
+#pragma GCC unroll 4
+    for (size_t i = 0; i < count; i++) {
+        words bits = vectors[i], first = {bits[0], bits[0], bits[2], bits[2]};
+        /* The least doubles have bits in their first word alone. Zero wraps around to the top. */
+        words magnitudes = (((bits & INT32_MAX) | ((first != 0) & is_double)) - 1) & INT32_MAX;
+        least ^= (least ^ magnitudes) & (magnitudes < least);
     }
-    for (uint64_t known = found->least_bits;
-         least < known && !atomic_compare_exchange_weak(&found->least_bits, &known, least);)
-        ;
+    for (int i = is_double; i < 4; i += 1 + is_double)
+        for (int32_t known = found->least_word;
+             least[i] < known && !atomic_compare_exchange_weak(&found->least_word, &known, least[i]);)
+            ;
 }
 
 /* Of the least element that is not zero. For a subnormal, it is one below the least normal number's. */
 static int least_exponent(struct copy matrix, bool is_double)
 {
-    struct findings found = {.is_double = is_double, .least_bits = UINT64_MAX};
+    struct findings found = {find_least, is_double, .least_word = INT32_MAX};
     matrix.to = NULL;
-    matrix.inspect = find_least;
-    matrix.context = &found;
-    matmul_copy_all(&matrix, 1);
-    return is_double ? (int)(found.least_bits >> 53) - (DBL_MAX_EXP - 1)
-                     : (int)(found.least_bits >> 56) - (FLT_MAX_EXP - 1);
+    scan_matrix(matrix, &found);
+    return is_double ? (found.least_word >> 20) - (DBL_MAX_EXP - 1) : (found.least_word >> 23) - (FLT_MAX_EXP - 1);
 }
 
 /* Only a scalar below one can bring a term down. */
@@ -78,10 +92,8 @@ bool matmul_copy_in_range(const struct matmul_gemm *gemm, struct copy result, st
                           const struct copy *c)
 {
     const bool is_double = gemm->dtype == MATMUL_F64 || gemm->dtype == MATMUL_C128;
-    struct findings found = {.is_double = is_double};
-    result.inspect = find_extreme_exponents;
-    result.context = &found;
-    matmul_copy_all(&result, 1);
+    struct findings found = {.scan = find_extreme_exponents, .is_double = is_double};
+    scan_matrix(result, &found);
     if (found.has_nonfinite || !found.has_tiny)
         return !found.has_nonfinite;
     /* The last bit of a term must be normal too, or what is left when terms cancel may not be. */

@@ -121,7 +121,14 @@ def exceptions():
     np.seterr(all="raise")
     for dtype in ("f4", "f8", "c8", "c16"):
         limits = np.finfo(dtype)
-        for x, y in ((limits.max, 4), (np.inf, 0), (limits.tiny, limits.tiny), (limits.tiny, 0.3), (0, 0)):
+        for x, y in (
+            (limits.max, 4),
+            (np.inf, 0),
+            (limits.tiny, limits.tiny),
+            (limits.tiny, 0.3),
+            (limits.smallest_subnormal, 0.3),
+            (0, 0),
+        ):
             a, b = random((7, 5), dtype), random((5, 9), dtype) / 8
             a[-1], b[0] = 0, 0
             a[-1, 0], b[0, -1] = x, y

@@ -101,7 +101,7 @@ def test_numpy_raises_what_it_would_alone(runner):
     alone = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     assert all(alone.count(word) >= 4 for word in ("overflow", "invalid", "underflow"))
     done = runner.run("--always", "--report", "--", *command)
-    assert done.stdout == alone and done.stderr.startswith("matmul: 4 calls sent, 16 kept")
+    assert done.stdout == alone and done.stderr.startswith("matmul: 4 calls sent, 20 kept")
 
 
 def test_a_call_that_is_computed_again_adds_c_once(runner):
