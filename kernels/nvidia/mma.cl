@@ -20,25 +20,13 @@
 
 #include "nvidia/mma_block.clh"
 #include "nvidia/mma_operand.clh"
+#if PRODUCTS > 1
+#include "nvidia/mma_exact.clh"
+#endif
 
 #define RING_BYTES (STAGES * STAGE_BYTES)
 #define HANDOVER_BYTES (HANDOVER_SUMS * 16 / RUN)
 #define LOCAL_BYTES (RING_BYTES > HANDOVER_BYTES ? RING_BYTES : HANDOVER_BYTES)
-
-// What a warp multiplies for MMA_K values of k.
-struct factors {
-    struct fragment a[FRAGMENTS_M], b[FRAGMENTS_N];
-};
-
-INLINE void read_factors(const struct operand *a, const struct operand *b, uint stage, int p, struct factors *factors)
-{
-    UNROLL
-    for (int i = 0; i < FRAGMENTS_M; i++)
-        factors->a[i] = read_fragment(a, stage, 16 * i, p);
-    UNROLL
-    for (int j = 0; j < FRAGMENTS_N; j++)
-        factors->b[j] = read_fragment(b, stage, 16 / REALS * j, p);
-}
 
 // Zigzags, so that each product shares an operand with the one before.
 INLINE void accumulate(const struct factors *factors, REAL *sums)
@@ -62,6 +50,20 @@ struct walk {
     int k_left;
 };
 
+INLINE void end_step(struct walk *walk)
+{
+    walk->spent = walk->reading;
+    walk->reading = walk->reading == RING_BYTES - STAGE_BYTES ? 0 : walk->reading + STAGE_BYTES;
+    walk->k_left -= TILE_K;
+}
+
+// Refills the stage that was freed last.
+INLINE void copy_ahead(struct walk *walk, bool is_whole)
+{
+    copy_step(&walk->a, &walk->b, walk->ring + (FREES_EARLY ? walk->reading : walk->spent), is_whole,
+              walk->k_left - STEPS_AHEAD * TILE_K);
+}
+
 // Each step's last factors are multiplied after the next barrier, which hides the wait for the reads behind it.
 INLINE void take_step(struct walk *walk, bool is_whole, struct factors *factors, REAL *sums)
 {
@@ -73,22 +75,44 @@ INLINE void take_step(struct walk *walk, bool is_whole, struct factors *factors,
         if (i == (FREES_EARLY ? TEAM_MMAS - 1 : 0)) {
             if (FREES_EARLY)
                 barrier(CLK_LOCAL_MEM_FENCE);
-            copy_step(&walk->a, &walk->b, walk->ring + (FREES_EARLY ? walk->reading : walk->spent), is_whole,
-                      walk->k_left - STEPS_AHEAD * TILE_K);
+            copy_ahead(walk, is_whole);
         }
         accumulate(&factors[(i + 1) % 2], sums);
     }
-    walk->spent = walk->reading;
-    walk->reading = walk->reading == RING_BYTES - STAGE_BYTES ? 0 : walk->reading + STAGE_BYTES;
-    walk->k_left -= TILE_K;
+    end_step(walk);
 }
+
+INLINE void fill_ring(struct walk *walk)
+{
+#pragma nounroll
+    for (int i = 0; i < STEPS_AHEAD; i++)
+        copy_step(&walk->a, &walk->b, walk->ring + i * STAGE_BYTES, false, walk->k_left - i * TILE_K);
+}
+
+#if PRODUCTS > 1
+#if FREES_EARLY
+#error "an exact step has no second barrier"
+#endif
+
+// Goes on until some warp has seen that the product is no exact case.
+INLINE void take_exact_steps(struct walk *walk, REAL *sums)
+{
+    struct clues clues = {0};
+#pragma nounroll
+    while (walk->k_left > 0) {
+        AWAIT_COPIES(STEPS_AHEAD - 1);
+        if (barrier_any(rule_out_exact_cases(clues)))
+            return;
+        copy_ahead(walk, false);
+        accumulate_exactly(&walk->a, &walk->b, walk->ring + walk->reading, &clues, sums);
+        end_step(walk);
+    }
+}
+#endif
 
 INLINE void sum_over_k(struct walk *walk, REAL *sums)
 {
     struct factors factors[2] = {0};
-#pragma nounroll
-    for (int i = 0; i < STEPS_AHEAD; i++)
-        copy_step(&walk->a, &walk->b, walk->ring + i * STAGE_BYTES, false, walk->k_left - i * TILE_K);
     // With no branch for the edges, the copies can be scheduled between the products.
     if (walk->a.lines_present == TILE_M && walk->b.lines_present == TILE_N) {
 #pragma nounroll
@@ -143,6 +167,19 @@ GROUP_KERNEL(ITEMS) mma_tiles(MMA_PARAMS)
     if (IS_COMPLEX)
         choose_parts(&walk.a, &walk.b, conj_a, conj_b);
     REAL sums[WARP_SUMS] = {0};
+#if PRODUCTS > 1
+    // Every warp looks at the same few values, and so takes the same way. They arrive while the ring fills.
+    int p = tile.k_begin + min(lane_id(), tile.k_count - 1);
+    float a_value = first_real(A_DTYPE, a + AT(a, tile.batch, tile.row, p));
+    float b_value = first_real(B_DTYPE, b + AT(b, tile.batch, p, tile.col));
+    fill_ring(&walk);
+    struct clues clues = {0};
+    add_clue(&clues, a_value, b_value);
+    if (!rule_out_exact_cases(clues))
+        take_exact_steps(&walk, sums);
+#else
+    fill_ring(&walk);
+#endif
     sum_over_k(&walk, sums);
 #if PRODUCTS > 1
     // The remainder of an infinity is a NaN.

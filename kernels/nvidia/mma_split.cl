@@ -12,7 +12,7 @@
 #include "nvidia/mma_block.clh"
 
 #define SUMS WARP_SUMS
-#include "nvidia/split_bound.clh"
+#include "nvidia/split_exact.clh"
 
 // A stage has a panel for each of a's two blocks and b's one: for every eight lines, two high cells and two low ones.
 #define STEP_K (SLAB_K / 2)
@@ -130,9 +130,11 @@ GROUP_KERNEL(TEAM_ITEMS) multiply_split(GEMM_PARAMS, global int *status)
     float totals[TOTALS] = {0};
     uint a_place = feed.ring + down * PANEL_BYTES + lane_offset(true);
     uint b_place = feed.ring + 2 * PANEL_BYTES + left / 8 * PANEL_EIGHT_BYTES + lane_offset(false);
-    if (!sum_over_k(&feed, a_place, b_place, rows.notes + (down ? blocks[1] : blocks[0]), cols.notes + blocks[2], k,
-                    totals) ||
-        !is_within_bound(totals, k))
+    global const struct note *a_notes = rows.notes + (down ? blocks[1] : blocks[0]), *b_notes = cols.notes + blocks[2];
+    bool may_be_exact = may_be_exact_case(a_notes->traits | b_notes->traits, a_notes->picks, b_notes->picks);
+    if (!sum_over_k(&feed, a_place, b_place, a_notes, b_notes, k, totals) || !is_within_bound(totals, k))
+        *status = NEEDS_IEEE;
+    if (may_be_exact && may_miss_exact_case(a_notes, b_notes, rows.along, totals))
         *status = NEEDS_IEEE;
 
     run_t block[BLOCK_M][RUNS_N];

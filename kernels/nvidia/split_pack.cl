@@ -66,7 +66,8 @@ INLINE uint2 find_range(float runs[RUNS][8], local uint2 *warp_ranges)
         largest = max(largest, bits);
         before_least = min(before_least, bits - 1);
     }
-    PTX("redux.sync.max.u32 %0, %0, -1; redux.sync.min.u32 %1, %1, -1;" : "+r"(largest), "+r"(before_least));
+    REDUCE_LANES("max.u32", largest);
+    REDUCE_LANES("min.u32", before_least);
     if (get_local_id(0) % 32 == 0)
         warp_ranges[get_local_id(0) / 32] = (uint2)(largest, before_least);
     barrier(CLK_LOCAL_MEM_FENCE);
@@ -78,23 +79,33 @@ INLINE uint2 find_range(float runs[RUNS][8], local uint2 *warp_ranges)
     return (uint2)(largest, before_least + 1);
 }
 
-// The sum of the block's scaled magnitudes.
-INLINE float add_magnitudes(float runs[RUNS][8], float factor, local float *warp_sums)
+// A ceiling on the sum of the block's scaled magnitudes, and the traits that its values have one by one.
+INLINE uint2 find_sum_and_traits(float runs[RUNS][8], float factor, local uint2 *warp_findings)
 {
     float sum = 0;
+    uint bits = 0;
+    bool has_fractions = false;
 #pragma unroll
-    for (int i = 0; i < RUNS * 8; i++)
-        sum = fma(fabs(runs[i / 8][i % 8]), factor, sum);
-    uint whole = (uint)sum + 1;
-    PTX("redux.sync.add.u32 %0, %0, -1;" : "+r"(whole));
+    for (int i = 0; i < RUNS * 8; i++) {
+        float value = runs[i / 8][i % 8];
+        sum = fma(fabs(value), factor, sum);
+        bits |= as_uint(value);
+        has_fractions |= value != rint(value);
+    }
+    // Of a value's 24 bits, the high term holds 11, and both hold 23.
+    uint traits =
+        (has_fractions ? HAS_FRACTIONS : 0) | (bits & 0x1FFF ? HAS_LOW_TERMS : 0) | (bits & 1 ? LOSES_BITS : 0);
+    uint ceiling = (uint)sum + 1;
+    REDUCE_LANES("add.u32", ceiling);
+    REDUCE_LANES("or.b32", traits);
     if (lane_id() == 0)
-        warp_sums[get_local_id(0) / 32] = whole;
+        warp_findings[get_local_id(0) / 32] = (uint2)(ceiling, traits);
     barrier(CLK_LOCAL_MEM_FENCE);
-    sum = 0;
+    uint2 found = 0;
 #pragma unroll
     for (int warp = 0; warp < WARPS; warp++)
-        sum += warp_sums[warp];
-    return sum;
+        found = (uint2)(found.x + warp_findings[warp].x, found.y | warp_findings[warp].y);
+    return found;
 }
 
 INLINE void store_run(global uchar *block, int2 at, const float run[8], float factor)
@@ -116,8 +127,7 @@ INLINE void store_run(global uchar *block, int2 at, const float run[8], float fa
 kernel __attribute__((reqd_work_group_size(32 * WARPS, 1, 1))) void
 split_blocks(MATRIX_PARAMS(const in_t, x), global uchar *blocks, global int *status, int lines, int k, int bundle)
 {
-    local uint2 warp_ranges[WARPS];
-    local float warp_sums[WARPS];
+    local uint2 warp_ranges[WARPS], warp_findings[WARPS];
     uint along = ((uint)k + BLOCK_K - 1) / BLOCK_K, across = ((uint)lines * REALS + BLOCK_LINES - 1) / BLOCK_LINES;
     bool is_across = abs(x_row) < abs(x_col);
     uint batch = (uint)get_group_id(0) / (along * across), within = (uint)get_group_id(0) % (along * across);
@@ -139,13 +149,18 @@ split_blocks(MATRIX_PARAMS(const in_t, x), global uchar *blocks, global int *sta
         if (p + find_run(is_across, run).y / SLAB_K * SLAB_K < (uint)k)
             store_run(blocks + index * BLOCK_BYTES, find_run(is_across, run), runs[run], factor);
 
-    float weight = fmin(add_magnitudes(runs, factor, warp_sums), BLOCK_K * 0x1p16f);
+    uint2 found = find_sum_and_traits(runs, factor, warp_findings);
     if (get_local_id(0) == 0) {
         // A power of two no less than 2^-14 over the least scaled value, from exponents alone so that none is lost.
-        int shortfall = range.x ? (int)exponent - (int)(range.y >> 23) - 29 : 0;
+        int shortfall = range.x ? (int)exponent - (int)(range.y >> 23) - 29 : -1;
         float spread = as_float((127 + clamp(shortfall, 0, 60)) << 23);
+        float weight = fmin((float)found.x, BLOCK_K * 0x1p16f);
+        // Low terms become subnormal a little before high ones do.
+        uint traits = found.y | (shortfall >= 0 ? LOSES_BITS : 0);
+        bool has_only_units = range.x == range.y && (range.x == 0 || range.x == as_uint(1.0f));
+        uint picks = has_only_units ? found.x >> 15 : TOO_MANY_PICKS; // 1 is scaled to 2^15
         ((global struct note *)(blocks + get_num_groups(0) * BLOCK_BYTES))[index] =
-            (struct note){scale, spread, weight};
+            (struct note){scale, spread, weight, traits, picks};
         if (exponent < EXPONENT_MIN || exponent > EXPONENT_MAX)
             *status = NEEDS_IEEE;
     }

@@ -11,7 +11,7 @@
 #include "nvidia/gather.clh"
 #include "nvidia/wgmma_product.clh"
 
-#include "nvidia/split_bound.clh"
+#include "nvidia/split_exact.clh"
 #if IS_COMPLEX
 #include "nvidia/wgmma_complex.clh"
 #else
@@ -134,12 +134,13 @@ INLINE void sum_block(struct ring *ring, int consumer, int steps, const float sc
 }
 
 INLINE bool sum_tile(struct ring *ring, int consumer, const struct tile *tile, const struct operand *a,
-                     const struct operand *b, int k, float totals[TOTALS])
+                     const struct operand *b, int k, float totals[TOTALS], bool *may_be_exact)
 {
     // Left undefined, their registers would count as taken while a tile is written.
     float highs[SUMS] = {0}, mixed[SUMS] = {0};
     bool is_sound = true;
     struct notes notes = read_notes(a, b, tile, consumer, 0);
+    *may_be_exact = may_be_exact_case(notes.a.traits | notes.b[0].traits, notes.a.picks, notes.b[0].picks);
 #pragma unroll 1
     for (int block = 0, steps = count_steps(tile->k_length, SLAB_K); steps > 0; block++, steps -= BLOCK_SLABS) {
         float scales[B_SLABS];
@@ -186,13 +187,19 @@ multiply_split(global const uchar *a_blocks, int a_batch, global const uchar *b_
             prefetch_c(&patch);
 #endif
         float totals[TOTALS] = {0};
-        if (!sum_tile(&ring, warp / 4 - 1, &tile, &a, &b, k, totals))
+        bool may_be_exact;
+        if (!sum_tile(&ring, warp / 4 - 1, &tile, &a, &b, k, totals, &may_be_exact))
             *status = NEEDS_IEEE;
         uint share = tile.number * 4 * CONSUMERS + warp - 4;
         if (16 * (warp - 4) >= size.m - tile.row || !gather(GATHER_ARGS, share, tile.part, parts, totals, TOTALS))
             continue;
         if (!is_within_bound(totals, k))
             *status = NEEDS_IEEE;
+#pragma unroll 1
+        for (int i = 0; __builtin_expect(may_be_exact, 0) && i < B_SLABS; i++)
+            if (may_miss_exact_case(a.notes + first_block(&a, tile.batch, tile.row, warp / 4 - 1),
+                                    b.notes + first_block(&b, tile.batch, tile.col, i), a.along, totals))
+                *status = NEEDS_IEEE;
 #if IS_COMPLEX
         write_complex(MATRIX_ARGS(c), MATRIX_ARGS(out), alpha, beta, &tile, warp - 4, m, n, signs, totals);
 #else
