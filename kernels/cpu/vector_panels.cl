@@ -125,6 +125,14 @@ INLINE void multiply_row_abreast(const product_t *p, const block_t *block, int c
         write_results(p, block, 0, col + i * WIDTH, WIDTH, spilled[i]);
 }
 
+// The sample is the first element of each word, in the first columns of the first and last panels.
+INLINE bool panels_look_like_selection(const product_t *p, const block_t *block)
+{
+    return looks_like_selection(p->b + place_in_panels(p->size, block->batch * p->b_batch, 0, 0) * LANES * WORD_DEPTH,
+                                place_in_panels(p->size, 0, 0, p->size.COLS - 1) * LANES * WORD_DEPTH,
+                                TILE_COLS * WORD_DEPTH, panel_rows(p->size.DEPTH));
+}
+
 // p->b is the panels, and its batch stride says whether there is more than one matrix of them.
 INLINE int multiply_block(const product_t *p, const block_t *block, local vector_t *workspace)
 {
@@ -136,12 +144,13 @@ INLINE int multiply_block(const product_t *p, const block_t *block, local vector
     int depth = panel_rows(block->depth);
     int steps = divide_up(block->rows, TILE_ROWS) * divide_up(depth, STEP_DEPTH);
     lookahead_t next_panel = plan_lookahead(depth * TILE_VECTORS * sizeof *panel, steps);
+    bool may_select = a_looks_like_selection(p, block) || panels_look_like_selection(p, block);
     begin_tiles();
     int col = block->done;
     panel += col / TILE_COLS * panel_stride;
     do {
 #if MULTIPLIER != BY_AMX
-        if (block->rows == 1 && col + PANELS_ABREAST * TILE_COLS <= block->cols) {
+        if (block->rows == 1 && !may_select && col + PANELS_ABREAST * TILE_COLS <= block->cols) {
             multiply_row_abreast(p, block, col, (local const REAL *)workspace, panel, panel_stride);
             col += PANELS_ABREAST * TILE_COLS;
             panel += PANELS_ABREAST * panel_stride;
@@ -153,7 +162,7 @@ INLINE int multiply_block(const product_t *p, const block_t *block, local vector
             col + TILE_COLS < block->cols ? panel_stride : depth * TILE_VECTORS - col / TILE_COLS * panel_stride;
         lookahead_t ahead = next_panel;
         ahead.run = (global const char *)(panel + to_next);
-        tile_t tile = first_tile(p, block, 0, col, workspace, panel);
+        tile_t tile = first_tile(p, block, 0, col, workspace, panel, may_select);
         for (int row = 0; row < block->rows; row += TILE_ROWS) {
             int rows = block->rows - row;
             if (rows > TILE_ROWS - ROW_GRAIN)
