@@ -50,3 +50,4 @@ GPU_TESTS = $(API_TESTS) $(filter %/test_elementwise %/test_rates %/test_recipes
 test-gpu: deps
 	+@$(SUBMAKE) $(GPU_TESTS)
 	@TEST_DEVICE=gpu $(RUN_TESTS) $(GPU_TESTS)
+	+@TEST_DEVICE=gpu $(SUBMAKE) -j1 test-search test-steps

@@ -1,11 +1,21 @@
 """Searches that a CPU screens by 16-bit integers, on data that those cannot tell apart or cannot hold."""
 
+import os
+from pathlib import Path
+
 import ml_dtypes
 import numpy as np
 import pytest
 from searching import METRICS, check, post
 
 pytestmark = pytest.mark.parametrize("metric", METRICS)
+
+
+def can_screen(device):
+    flags = set(Path("/proc/cpuinfo").read_text().split())
+    is_wide = "avx512f" in flags and os.environ.get("POCL_KERNELLIB_NAME") != "avx2"
+    is_pocl = device["type"] == "cpu" and device["platform"] == "Portable Computing Language"
+    return is_pocl and ("avx512_vnni" if is_wide else "avx2") in flags
 
 
 @pytest.fixture(scope="module")
@@ -16,7 +26,7 @@ def screened(client):
         body = {"a": client.put("queries", queries).name, "b": client.put("rows", rows).name, "format": "none"}
         return post(client, "/v1/search", {**body, **options})["recipe"]
 
-    if recipe_for(np.ones((60, 64), "f4"), np.ones((9000, 64), "f4")) != "search-screened":
+    if not can_screen(client.devices()[0]):
         pytest.skip("needs PoCL on AVX2, or on AVX-512 with VNNI")
 
     def check_screened(queries, rows, metric, top_k=5, **options):

@@ -310,5 +310,5 @@ void test_recipe(void **state)
         release(&sample);
     }
     if (done == 0)
-        skip();
+        fail_msg("%s took none of the cases", subject->name);
 }

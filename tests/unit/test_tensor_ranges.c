@@ -1,5 +1,5 @@
 /* The tensor family on values far apart in size: each recipe meets the error bound or asks for the IEEE path.
-   Skipped without an NVIDIA GPU. */
+   Skipped without an NVIDIA GPU of compute capability 8.0 or later. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -47,6 +47,25 @@ static double all_positive(enum side side, int line, int p, double unit)
 static double blocks_scaled(enum side side, int line, int p, double unit)
 {
     return ldexp(unit, (line / 64 + p / 128) * (side == SIDE_A ? 20 : -20));
+}
+
+/* These three are close to the exact cases, and are none. */
+static double mask_by_fractions(enum side side, int line, int p, double unit)
+{
+    (void)line, (void)p;
+    return side == SIDE_A ? unit > 0.9 : unit;
+}
+
+static double pixels_by_fractions(enum side side, int line, int p, double unit)
+{
+    (void)line, (void)p;
+    return side == SIDE_A ? floor(256 * fabs(unit)) : unit;
+}
+
+static double large_whole_numbers(enum side side, int line, int p, double unit)
+{
+    (void)side, (void)line, (void)p;
+    return floor(60000 * unit);
 }
 
 static double mostly_zero(enum side side, int line, int p, double unit)
@@ -147,6 +166,9 @@ static const struct pattern patterns[] = {
     {"scaled apart", scaled_apart, AS_CLOSE_AS_F32},
     {"all positive", all_positive, AS_CLOSE_AS_F32},
     {"blocks scaled", blocks_scaled, WITHOUT_IEEE_PATH},
+    {"mask by fractions", mask_by_fractions, WITHOUT_IEEE_PATH},
+    {"pixels by fractions", pixels_by_fractions, WITHOUT_IEEE_PATH},
+    {"large whole numbers", large_whole_numbers, WITHOUT_IEEE_PATH},
     {"mostly zero", mostly_zero, WITHOUT_IEEE_PATH},
     {"one then crumbs", one_then_crumbs, WITHOUT_IEEE_PATH},
     {"probabilities", probabilities, WITHOUT_IEEE_PATH},
@@ -243,8 +265,10 @@ static void run_recipes(struct device *device, enum precision precision)
 {
     struct gemm gemm = gemm_dense(DTYPE_F32, DTYPE_F32, (struct gemm_shape){1, M, N, K}, false, true);
     gemm.method = (struct method){.family = FAMILY_TENSOR, .precision = precision};
+    if (!device || device_caps(device)->nvidia_capability < 80)
+        skip();
     int served = 0;
-    for (int i = 0; device && i < recipe_count(); i++) {
+    for (int i = 0; i < recipe_count(); i++) {
         const struct recipe *recipe = recipe_at(i);
         if (recipe->kernel.family != FAMILY_TENSOR || !recipe_runs_on(recipe, device_caps(device), DTYPE_F32) ||
             !isfinite(recipe->estimate_s(recipe, &gemm, device_caps(device))))
@@ -253,8 +277,7 @@ static void run_recipes(struct device *device, enum precision precision)
             run_pattern(device, recipe, &gemm, &patterns[j]);
         served++;
     }
-    if (served == 0)
-        skip();
+    assert_true(served > 0);
 }
 
 static void full_precision_meets_the_bound(void **state)
