@@ -1,7 +1,7 @@
-/* Every recipe that a device can run, against a long double reference: sizes, strides, scalars and non-finite data.
-   TEST_DEVICE picks the device (an id, gpu or cpu). RECIPES narrows the run to names that contain it, or after a "!"
-   do not, and DTYPES to the types that it lists. ROUNDS sets the random cases for each, MAX_EXTENT their largest size,
-   and SELF_TESTS how many of them follow a self-test. */
+/* Every recipe that a device can run, against a long double reference: sizes, strides, scalars, non-finite data and
+   the exact cases. TEST_DEVICE picks the device (an id, gpu or cpu). RECIPES narrows the run to names that contain it,
+   or after a "!" do not, and DTYPES to the types that it lists. ROUNDS sets the random cases for each, MAX_EXTENT their
+   largest size, and SELF_TESTS how many of them follow a self-test. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -15,6 +15,7 @@
 #include "base/arith.h"
 #include "unit/chosen.h"
 #include "unit/recipe_cases.h"
+#include "unit/recipe_exactness.h"
 
 static bool is_chosen(const char *pattern, const char *name)
 {
@@ -23,7 +24,7 @@ static bool is_chosen(const char *pattern, const char *name)
 
 int main(void)
 {
-    static struct subject subjects[RECIPE_MAX_COUNT * DTYPE_COMPUTABLE_END];
+    static struct subject subjects[2 * RECIPE_MAX_COUNT * DTYPE_COMPUTABLE_END];
     static struct CMUnitTest tests[COUNT_OF(subjects)];
     struct device *device = open_chosen_device();
     if (!device)
@@ -41,7 +42,15 @@ int main(void)
             snprintf(subject->name, sizeof subject->name, "%s %s", recipe->kernel.name, dtype_name(dtype));
             tests[count++] =
                 (struct CMUnitTest){.name = subject->name, .test_func = test_recipe, .initial_state = subject};
+            if (!has_own_arithmetic(subject))
+                continue;
+            subject[1] = *subject;
+            subject++;
+            snprintf(subject->name, sizeof subject->name, "%s %s exactly", recipe->name, dtype_name(dtype));
+            tests[count++] =
+                (struct CMUnitTest){.name = subject->name, .test_func = test_exact_cases, .initial_state = subject};
         }
+    cmocka_set_test_filter(getenv("TEST_FILTER"));
     int failures = _cmocka_run_group_tests("recipes", tests, count, NULL, NULL);
     device_close(device);
     return failures != 0;

@@ -16,6 +16,7 @@
 #include "device/direct.h"
 #include "recipes/cpu/vector_schedule.h"
 #include "unit/recipe_cases.h"
+#include "unit/recipe_exactness.h"
 
 struct processor {
     const char *name;
@@ -191,6 +192,7 @@ static void add_test(struct suite *suite, struct subject subject, const char *pr
                    dtype_name(subject.dtype),
                    function == test_batch_keeps_bits     ? " in a batch"
                    : function == test_pausing_keeps_bits ? " paused"
+                   : function == test_exact_cases        ? " exactly"
                                                          : "");
     suite->tests[suite->count++] =
         (struct CMUnitTest){.name = kept->name, .test_func = function, .initial_state = kept};
@@ -213,6 +215,8 @@ static void add_tests(struct suite *suite, const struct processor *processor, st
             /* Comparing bits would take Oclgrind minutes. */
             if (strstr(featureless.name, "Oclgrind"))
                 continue;
+            if (has_own_arithmetic(&subject))
+                add_test(suite, subject, processor->name, test_exact_cases);
             if (subject.recipe->batchable && !dtype_is_integer(dtype))
                 add_test(suite, subject, processor->name, test_batch_keeps_bits);
             if (subject.recipe->batchable && dtype == DTYPE_F32)
