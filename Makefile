@@ -5,7 +5,7 @@ BUILD ?= build
 CFLAGS ?= -O2 -g
 CXXFLAGS ?= $(CFLAGS)
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wvla
-PROJECT_CPPFLAGS := -Iserver -D_GNU_SOURCE -DCL_TARGET_OPENCL_VERSION=300 -DMATMULD_VERSION='"$(VERSION)"'
+PROJECT_CPPFLAGS := -Iserver -Ikernels -D_GNU_SOURCE -DCL_TARGET_OPENCL_VERSION=300 -DMATMULD_VERSION='"$(VERSION)"'
 # SANITIZE holds the -fsanitize flags of an instrumented build, which also sets its own BUILD folder.
 COMPILE.c = $(CC) -std=c11 $(PROJECT_CPPFLAGS) $(CPPFLAGS) $(WARNINGS) $(CFLAGS) $(SANITIZE) -pthread -MMD -MP -c
 COMPILE.cpp = $(CXX) -std=c++17 $(PROJECT_CPPFLAGS) $(CPPFLAGS) $(WARNINGS) $(CXXFLAGS) $(SANITIZE) -MMD -MP -c

@@ -10,13 +10,13 @@ report() {
     status=1
 }
 
-# may_include MODULE OTHER...
+# may_include MODULE OTHER... A .clh file is not the daemon's: it has the constants that it shares with a kernel.
 may_include() {
     [[ -d $1 ]] || return 0
     local allowed
     allowed=$(IFS='|' && echo "$*")
     report "server/$1 may include only ${allowed//|/, }" \
-        "$(grep -rnE --include='*.[ch]' --include='*.cpp' '^#include "' "$1" | grep -vE "#include \"($allowed)/" || true)"
+        "$(grep -rnE --include='*.[ch]' --include='*.cpp' '^#include "' "$1" | grep -vE "#include \"(($allowed)/|.*\.clh)" || true)"
 }
 
 # only_in MODULE HEADER_PREFIX

@@ -1,5 +1,5 @@
 // A tile of scores for search/select.cl, on Hopper. It writes the maximum of every span, but a span's products only if
-// that reaches the query's bar, as nearly none does. Products are rounded to out_dtype, and written as f32.
+// that reaches the query's threshold, as nearly none does. Products are rounded to out_dtype, and written as f32.
 #include "nvidia/wgmma_sources.clh"
 
 #include "nvidia/half_pairs.clh"
@@ -16,7 +16,7 @@
 struct query {
     bool is_present;
     query_terms_t terms;
-    entry_t bar;
+    entry_t threshold;
     global float *products, *maxima; // at the tile's first column
 };
 
@@ -61,7 +61,7 @@ INLINE void find_maxima(const float sums[SUMS], local const float *terms, bool h
     }
 }
 
-// Each of a row's four lanes takes one span. Returns a bit for each lane whose span reaches the bar.
+// Each of a row's four lanes takes one span. Returns a bit for each lane whose span reaches the threshold.
 INLINE uint write_maximum(const float maxima[SPANS], const struct query *query, long first_index, int cols,
                           int out_dtype, int metric)
 {
@@ -79,7 +79,7 @@ INLINE uint write_maximum(const float maxima[SPANS], const struct query *query, 
     uint lanes;
     PTX("{.reg .pred p; setp.ne.b32 p, %1, 0; vote.sync.ballot.b32 %0, p, -1;}"
         : "=r"(lanes)
-        : "r"((int)(is_present & reaches(entry_of(most, first_index + own * SPAN), query->bar))));
+        : "r"((int)(is_present & reaches(entry_of(most, first_index + own * SPAN), query->threshold))));
     return lanes;
 }
 
@@ -103,12 +103,12 @@ INLINE void sum_tile(struct ring *ring, int consumer, uint steps, float sums[SUM
     release_stage(previous);
 }
 
-// `pitch` is a whole number of spans. The first tile, whose first_col is zero, has no bars yet.
+// `pitch` is a whole number of spans. The first tile, whose first_col is zero, has no thresholds yet.
 kernel __attribute__((reqd_work_group_size(GROUP_ITEMS, 1, 1))) void
 sift_tiles(SOURCE_PARAMS(a), SOURCE_PARAMS(b), global uint *maps, int m, int n, int k, float alpha, int out_dtype,
-           global float *products, long pitch, long first_col, global float *all_maxima, global const entry_t *bars,
-           int metric, global const float *row_terms, int has_row_terms, global const query_terms_t *query_terms,
-           int has_query_terms)
+           global float *products, long pitch, long first_col, global float *all_maxima,
+           global const entry_t *thresholds, int metric, global const float *row_terms, int has_row_terms,
+           global const query_terms_t *query_terms, int has_query_terms)
 {
     local uint drafts[MAPS][MAP_WORDS] __attribute__((aligned(128)));
     local float staged_terms[4 * CONSUMERS][TILE_N] __attribute__((aligned(8)));
@@ -138,9 +138,10 @@ sift_tiles(SOURCE_PARAMS(a), SOURCE_PARAMS(b), global uint *maps, int m, int n, 
 #pragma unroll
         for (int i = 0; i < 2; i++) {
             int row = first_row + lane_id() / 4 + 8 * i;
-            queries[i] = (struct query){row < m, has_query_terms && row < m ? query_terms[row] : (float4)(1, 1, 0, 0),
-                                        first_col && row < m ? bars[row] : NO_ENTRY, products + row * pitch + tile.col,
-                                        all_maxima + (long)row * count_steps(n, SPAN) + tile.col / SPAN};
+            queries[i] =
+                (struct query){row < m, has_query_terms && row < m ? query_terms[row] : (float4)(1, 1, 0, 0),
+                               first_col && row < m ? thresholds[row] : NO_ENTRY, products + row * pitch + tile.col,
+                               all_maxima + (long)row * count_steps(n, SPAN) + tile.col / SPAN};
         }
         float lane_terms[LANE_TERMS];
 #pragma unroll

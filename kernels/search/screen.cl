@@ -1,27 +1,24 @@
-// Screens a search's rows on a CPU, by a product of 16-bit integers. Each vector is scaled to one length and rounded,
-// so the sums cannot overflow, and their error is in proportion to the two lengths. docs/search.md has the method.
+// Approximate scores on a CPU, from a product of vectors quantized to 16-bit integers. Every vector is scaled to the
+// norm ROUNDED_LENGTH and rounded, so the 32-bit sums cannot overflow, and their error is proportional to the two
+// norms. select.cl rescores the rows that could be among the best. See "Screening" in docs/search.md.
 #include "cpu/simd.clh"
 #include "search/rows.clh"
 
-// As in plan/screening.c.
-#define ROUNDED_LENGTH 32700.0f // leaves room for what rounding adds
-#define STRETCH 256
-#define TILE_QUERIES 6
-#define TILE_VECTORS (LANES / 4) // with the sums, these fill the 16 registers of AVX2 or the 32 of AVX-512
+#define TILE_VECTORS (LANES / 4) // sized so that a tile fills the 16 registers of AVX2 or the 32 of AVX-512
 #define PANEL_ROWS (TILE_VECTORS * LANES)
 
-typedef LANES_OF(int) words_t; // each holds two elements, which were LANES apart
+typedef LANES_OF(int) words_t; // a word packs two 16-bit elements, which were LANES apart in the vector
 typedef vector_t loose_vector_t __attribute__((aligned(4)));
 
-// Where the compiler cannot name the instructions, the sums are spelled out.
+// Inline assembly needs the compiler to target the instruction set. Otherwise plain arithmetic gives the same sums.
 #if VECTOR_BYTES == 64 ? defined(__AVX512BW__) : defined(__AVX2__)
 #define HAS_ASSEMBLY 1
 #else
 #define HAS_ASSEMBLY 0
 #endif
 
-// Adds the products of a query's word with two vectors of words. The assembly claims to touch memory, or the compiler
-// would move later loads ahead of it and run out of registers.
+// Multiplies one broadcast word of a query by two vectors of row words, and accumulates. The "memory" clobber stops the
+// compiler from hoisting later loads above the assembly, which would spill registers.
 INLINE void add_products(words_t sums[2], words_t query, const words_t rows[2])
 {
 #if HAS_ASSEMBLY && HAS_VNNI
@@ -45,7 +42,7 @@ INLINE void add_products(words_t sums[2], words_t query, const words_t rows[2])
 #endif
 }
 
-// A query or a row, as seen from the centre.
+// A query or a row, and the centre to subtract from it: see find_centre().
 struct vector {
     int dtype; // a constant
     global const void *data;
@@ -61,7 +58,7 @@ OUT_OF_LINE vector_t read_last_lanes(int dtype, global const void *data, long st
     return lanes;
 }
 
-// `is_whole` is a constant. Otherwise zeros follow the last element.
+// Reads LANES elements. Unless is_whole, a compile-time constant, they may pass the end and are padded with zeros.
 INLINE vector_t read_as_stored(struct vector from, long at, bool is_whole)
 {
     if (!is_whole)
@@ -94,12 +91,12 @@ OUT_OF_LINE bool is_at_centre(int dtype, global const void *data, long start, lo
     return true;
 }
 
-// What one step of the rounded vector stands for. NaN if its length is not finite, or so extreme that a product of two
-// steps might not be a normal number.
+// The quantization step of a vector with this squared norm. It is NaN if the norm is not finite, or so extreme that the
+// product of two steps might not be a normal number. Such a vector is scored directly.
 INLINE float step_of(struct vector from, float squares)
 {
     if (__builtin_expect(squares >= 0x1p-90f && squares <= 0x1p120f, 1))
-        return __builtin_sqrtf(squares) * (1 / ROUNDED_LENGTH);
+        return __builtin_sqrtf(squares) * (1.0f / ROUNDED_LENGTH);
     return is_at_centre(from.dtype, from.data, from.start, from.width, (global const float *)from.centre) ? 0 : NAN;
 }
 
@@ -122,8 +119,8 @@ INLINE long start_of(const struct rows *rows, long row)
     return rows->offset + row * rows->row_stride;
 }
 
-// Distances are the same from any centre, and one among the rows keeps the lengths, and so the errors, small. The
-// median of three rows is not moved by one that is far out. Other metrics get zeros.
+// Distances do not change under translation, so l2 measures from a centre among the rows, which keeps the norms and
+// thus the errors small. It is the median of three rows, which one outlier cannot move. Other metrics get zeros.
 GROUP_KERNEL void find_centre(ROWS_PARAMS, long row_count, int metric, global float *centre)
 {
     const struct rows rows = ROWS_FROM_PARAMS;
@@ -136,7 +133,7 @@ GROUP_KERNEL void find_centre(ROWS_PARAMS, long row_count, int metric, global fl
     }
 }
 
-// LANES vectors that lie a stride apart. Any beyond the first `count` repeat the last of those.
+// LANES queries or rows that are quantized together. Members past `count` repeat the last, so no load needs a guard.
 struct bundle {
     struct vector first;
     long stride;
@@ -166,7 +163,7 @@ INLINE vector_t steps_of(struct bundle bundle)
     return steps;
 }
 
-// Each vector of the square gets one word of every member.
+// Quantizes LANES words of each member and transposes them, so that square[i] holds word i of every member.
 INLINE void round_square(struct bundle bundle, const float *factors, long at, bool is_whole, vector_t square[LANES])
 {
 #pragma unroll
@@ -180,8 +177,8 @@ INLINE vector_t factors_for(vector_t steps)
     return steps > 0 ? 1 / steps : 0;
 }
 
-// A group for each tile of queries, whose words it interleaves. For dot and l2, screen_rows() allows for the margin
-// itself, so this takes that out of their terms.
+// Each work-group quantizes TILE_QUERIES queries, and interleaves their words for multiply_tile(). For dot and l2,
+// screen_rows() adds the error margin to the scores itself, so it is removed from the query terms here.
 GROUP_KERNEL WHOLE_VECTORS void round_queries(global const float *queries, int count, long width,
                                               global const vector_t *centre, int metric, float margin,
                                               global float *words, global float *steps, global query_terms_t *terms)
@@ -206,7 +203,7 @@ GROUP_KERNEL WHOLE_VECTORS void round_queries(global const float *queries, int c
     }
 }
 
-// Rounds up to LANES rows into one vector of each line of the panel, and returns their steps.
+// Quantizes up to LANES rows into the panel, where each row takes one SIMD lane. Returns their quantization steps.
 OUT_OF_LINE vector_t pack_rows(const struct rows *rows, global const vector_t *centre, long first, long end,
                                local vector_t *panel)
 {
@@ -226,17 +223,17 @@ OUT_OF_LINE vector_t pack_rows(const struct rows *rows, global const vector_t *c
     return steps;
 }
 
-#define WORDS_A_TURN 2
+#define UNROLL_WORDS 2
 
-// Meanwhile it asks for the rows of the next panel, `ahead_bytes` further at each turn.
+// The micro-kernel. Each iteration also prefetches from `ahead`, which walks through the next panel's rows.
 INLINE void multiply_tile(words_t sums[TILE_QUERIES][TILE_VECTORS], global const int *queries,
                           local const words_t *panel, int words, global const char *ahead, long ahead_bytes)
 {
 #pragma nounroll
-    for (; words > 0; words -= WORDS_A_TURN, ahead += ahead_bytes) {
+    for (; words > 0; words -= UNROLL_WORDS, ahead += ahead_bytes) {
         PREFETCH_L2(ahead);
 #pragma unroll
-        for (int word = 0; word < WORDS_A_TURN; word++, queries += TILE_QUERIES, panel += TILE_VECTORS) {
+        for (int word = 0; word < UNROLL_WORDS; word++, queries += TILE_QUERIES, panel += TILE_VECTORS) {
             words_t rows[TILE_VECTORS];
 #pragma unroll
             for (int v = 0; v < TILE_VECTORS; v++)
@@ -263,13 +260,13 @@ struct screening {
     long pitch;
 };
 
-// For a panel that is not whole, or a vector without a step, whose scores are made directly.
+// The slow path: for the last, partial panel, and for NaN scores (see step_of()), which are computed directly.
 OUT_OF_LINE void write_one_by_one(const struct screening *s, int query, long first, int count, const vector_t *scores)
 {
     for (int i = 0; i < count; i++) {
         float score = ((const float *)scores)[i];
         if (score != score)
-            score = compare_in_lane(s->metric, s->queries + query * query_pitch(s->rows.width), &s->rows, first + i);
+            score = partial_score(s->metric, s->queries + query * query_pitch(s->rows.width), &s->rows, first + i);
         s->scores[query * s->pitch + first + i] = score;
     }
 }
@@ -284,21 +281,22 @@ OUT_OF_LINE void screen_panel(const struct screening *s, long first, long end, l
         is_plain &= !any(row_steps[v] != row_steps[v]);
     }
 
-    int words = word_count(s->rows.width), turns = words / WORDS_A_TURN;
+    int words = word_count(s->rows.width), iterations = words / UNROLL_WORDS;
     long element_bytes = ROWS_DTYPE == I8 ? 1 : ROWS_DTYPE == F32 ? 4 : 2;
-    long all_turns = (long)turns * ((s->query_count + TILE_QUERIES - 1) / TILE_QUERIES);
-    long ahead_bytes = min(PANEL_ROWS * s->rows.row_stride * element_bytes / all_turns + 1, (long)LINE_BYTES);
+    long all_iterations = (long)iterations * ((s->query_count + TILE_QUERIES - 1) / TILE_QUERIES);
+    long ahead_bytes = min(PANEL_ROWS * s->rows.row_stride * element_bytes / all_iterations + 1, (long)LINE_BYTES);
     global const char *ahead =
         (global const char *)s->rows.data + start_of(&s->rows, first + PANEL_ROWS) * element_bytes;
 
-    // With lengths q and r, a product is off by at most margin * q * r. Dot adds that, and l2 more: margin * (q^2 +
-    // r^2) is taken from the distance, q^2 + r^2 - 2 * product, which is negated. Cosine leaves it to the terms.
-    const float square = ROUNDED_LENGTH * ROUNDED_LENGTH;
+    // Scores must be upper bounds. With norms q and r, a product is off by at most margin * q * r, which dot adds. l2
+    // subtracts the larger margin * (q^2 + r^2) from the distance, q^2 + r^2 - 2 * product, and negates the result. For
+    // cosine the margin is in the query terms.
+    const float square = (float)ROUNDED_LENGTH * ROUNDED_LENGTH;
     int first_sum = s->metric == METRIC_DOT ? (int)(s->margin * square) + 1 : 0;
     float weight = s->metric == METRIC_L2 ? 2 : 1, of_squares = s->metric == METRIC_L2 ? (s->margin - 1) * square : 0;
 
-    for (int tile = 0; tile < s->query_count; tile += TILE_QUERIES, ahead += turns * ahead_bytes) {
-        // Stores that miss the cache would wait for each other.
+    for (int tile = 0; tile < s->query_count; tile += TILE_QUERIES, ahead += iterations * ahead_bytes) {
+        // Prefetch the scores' cache lines, or the stores below would miss one after another.
         UNROLLED_FOR (i, s->query_count - tile, TILE_QUERIES)
 #pragma unroll
             for (int row = 0; row < PANEL_ROWS; row += LINE_BYTES / 4)
@@ -327,7 +325,7 @@ OUT_OF_LINE void screen_panel(const struct screening *s, long first, long end, l
     }
 }
 
-// A group for each stretch of rows.
+// Each work-group scores CPU_ITEM_ROWS rows against all the queries.
 GROUP_KERNEL void screen_rows(long first, long end, ROWS_PARAMS, global const vector_t *centre,
                               global const float *queries, global const float *query_steps,
                               global const int *query_words, int query_count, int metric, float margin,
@@ -336,8 +334,8 @@ GROUP_KERNEL void screen_rows(long first, long end, ROWS_PARAMS, global const ve
     local vector_t panel[PANEL_BYTES / VECTOR_BYTES];
     const struct screening screening = {ROWS_FROM_PARAMS, centre, queries, query_steps, query_words,
                                         query_count,      metric, margin,  scores,      pitch};
-    long start = first + get_global_id(0) * STRETCH;
+    long start = first + get_global_id(0) * CPU_ITEM_ROWS;
     // The local id is zero: see DEFINE_TASK_KERNEL.
-    for (long row = start; row < min(start + STRETCH, end); row += PANEL_ROWS)
+    for (long row = start; row < min(start + CPU_ITEM_ROWS, end); row += PANEL_ROWS)
         screen_panel(&screening, row, end, panel + get_local_id(0));
 }

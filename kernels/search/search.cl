@@ -1,5 +1,5 @@
-// What a search needs besides products and selection: the terms of rows and queries, and scores without a product.
-// The kernels that take `first` and `end` give a team, or an item, to each stretch of rows in that range.
+// A search's kernels other than the gemm and the selection: the row and query terms of ranking.clh, and direct scoring.
+// Kernels that take `first` and `end` process that range of rows, STRETCH rows to a team (or a work-item).
 #include "search/rows.clh"
 
 #if DTYPE == F64
@@ -8,14 +8,14 @@
 #define LEAST_SAFE_SQUARE 0x1p-90f
 #endif
 
-#define STRETCH (IS_CPU ? 256 : 1) // as in plan/scorer.c
+#define STRETCH (IS_CPU ? CPU_ITEM_ROWS : 1)
 
 INLINE long first_of_team(long first)
 {
     return first + (long)(get_global_id(0) / TEAM_ITEMS) * STRETCH;
 }
 
-// The length of a vector whose squares add up to `squares`. Where those overflow or underflow, it is read again.
+// The norm of a vector, given its sum of squares. If that overflowed or underflowed, it is summed again with scaling.
 INLINE score_t length_from(score_t squares, int dtype, global const void *data, long start, long stride, long width)
 {
     if (!(squares < LEAST_SAFE_SQUARE || squares > LARGEST))
@@ -37,14 +37,14 @@ INLINE score_t inverse_of(score_t length)
     return length > 0 ? fmin(1 / length, LARGEST) : 0;
 }
 
-// A row's term is the inverse of its length for cosine, and else its negated square. Only a mask makes it NaN.
+// Computes the row terms: 1 / norm for cosine, and otherwise -norm^2. Never NaN, which is reserved for masked rows.
 GROUP_KERNEL void measure_rows(long first, long end, ROWS_PARAMS, global score_t *terms, int metric)
 {
     local score_t parts[ITEMS];
     const struct rows rows = ROWS_FROM_PARAMS;
     for (long i = 0, row = first_of_team(first); i < STRETCH; i++, row++) {
-        score_t squares = add_lanes(row < end ? sum_in_lane(SQUARES, 0, &rows, row) : 0, parts);
-        if (row >= end || lane_in_team() != 0)
+        score_t squares = sum_over_team(row < end ? partial_sum(SQUARES, 0, &rows, row) : 0, parts);
+        if (row >= end || rank_in_team() != 0)
             continue;
         if (metric == METRIC_COSINE)
             terms[row] =
@@ -54,7 +54,7 @@ GROUP_KERNEL void measure_rows(long first, long end, ROWS_PARAMS, global score_t
     }
 }
 
-// Every item must call this, and each gets the group's sum, or its largest value.
+// The sum, or the maximum, over the work-group. Every work-item must call it, and each gets the result.
 INLINE score_t reduce_group(score_t value, bool adds, local score_t parts[ITEMS])
 {
 #if !IS_CPU
@@ -73,7 +73,7 @@ INLINE score_t reduce_group(score_t value, bool adds, local score_t parts[ITEMS]
     return value;
 }
 
-// One group.
+// The largest norm of any row, from terms of -norm^2. It bounds the error of a screened dot product. One work-group.
 GROUP_KERNEL void find_longest(global const score_t *terms, long count, global score_t *longest)
 {
     local score_t parts[ITEMS];
@@ -85,7 +85,7 @@ GROUP_KERNEL void find_longest(global const score_t *terms, long count, global s
         *longest = sqrt(most);
 }
 
-// `value_bits` leaves out the sign of a floating-point element, so that both zeros exclude a row.
+// Sets the term of each masked row to NaN. `value_bits` omits a float's sign bit, so that -0 masks a row as +0 does.
 GROUP_KERNEL void apply_mask(long first, long end, global const uchar *mask, long mask_offset, long mask_stride,
                              int size_bytes, ulong value_bits, global const score_t *terms, int has_terms,
                              global score_t *masked)
@@ -121,7 +121,7 @@ GROUP_KERNEL void convert_rows(long first, long end, ROWS_PARAMS, global void *o
     long start = first_of_team(first), whole = width_in_vectors(&rows);
     for (long row = start; row < min(start + STRETCH, end); row++) {
         long from = rows_offset + row * rows_row, to = row * query_pitch(width);
-        for (long at = 8 * lane_in_team(); at < whole; at += 8 * TEAM_ITEMS) {
+        for (long at = 8 * rank_in_team(); at < whole; at += 8 * TEAM_ITEMS) {
             score8_t values = load_eight(ROWS_DTYPE, rows_data, from + at, true);
 #if ROWS_DTYPE == I8
             if (out_dtype == F16) {
@@ -133,13 +133,14 @@ GROUP_KERNEL void convert_rows(long first, long end, ROWS_PARAMS, global void *o
 #endif
             ((global score8_t *)out)[(to + at) / 8] = values;
         }
-        for (long at = whole + lane_in_team(); at < width; at += TEAM_ITEMS)
+        for (long at = whole + rank_in_team(); at < width; at += TEAM_ITEMS)
             store_as(out_dtype, out, to + at, load_one(ROWS_DTYPE, rows_data, from + at * rows_col));
     }
 }
 
-// The terms that turn products of a query times `factor` into scores. With a margin, they make upper bounds:
-// the product is off by at most margin * |query| * |row|, which for l2 is under margin * (|query|^2 + |row|^2) / 2.
+// The query terms, for a query that was multiplied by `factor` before the gemm. With a margin, they make each score an
+// upper bound: the product is off by at most margin * |query| * |row|, which for l2 is at most margin * (|query|^2 +
+// |row|^2) / 2.
 INLINE query_terms_t find_query_terms(int metric, score_t length, score_t factor, bool has_length_one, score_t margin,
                                       score_t longest)
 {
@@ -157,8 +158,8 @@ INLINE query_terms_t find_query_terms(int metric, score_t length, score_t factor
     return (query_terms_t)(2 * undo / kept, kept, -kept * square, L2_SLACK(margin, square));
 }
 
-// A group for each query. `wide` gets it in the scores' type, of length 1 for cosine. `narrow`, if it has a type, gets
-// it in halves, of length 1 if it is rounded, so that it is in their range.
+// One work-group for each query. It copies the query to `wide` in the scores' type, normalized for cosine, and to
+// `narrow` in halves if narrow_dtype is set. A query that `rounds` is normalized first, to fit the halves' range.
 GROUP_KERNEL void prepare_queries(global const void *queries, long offset, long row_stride, long col_stride, long width,
                                   int dtype, int metric, score_t margin, global const score_t *longest,
                                   global score_t *wide, global void *narrow, int narrow_dtype, int rounds,
@@ -174,7 +175,7 @@ GROUP_KERNEL void prepare_queries(global const void *queries, long offset, long 
     score_t length = length_from(reduce_group(squares, true, parts), dtype, queries, start, col_stride, width);
     score_t wide_factor = metric == METRIC_COSINE ? inverse_of(length) : 1;
     score_t factor = !narrow_dtype ? wide_factor : rounds ? inverse_of(length) : 1;
-    // A power of two rounds nothing, and keeps the products of long or short vectors in range.
+    // Scaling by a power of two is exact, and keeps the products of very long or short vectors in range.
     if (narrow_dtype == BF16 && !rounds && metric == METRIC_COSINE && wide_factor > 0)
         factor = ldexp((score_t)1, ilogb(wide_factor));
     for (long at = get_local_id(0); at < width; at += ITEMS) {
@@ -188,7 +189,7 @@ GROUP_KERNEL void prepare_queries(global const void *queries, long offset, long 
                                         margin > 0 && metric == METRIC_DOT ? *longest : 0);
 }
 
-// For a few queries: reads each row once, as it is stored, and not at all if it is masked.
+// Scores a few queries without a gemm. Each row is read once, in its stored type, and a masked row is not read.
 GROUP_KERNEL void score_directly(long first, long end, ROWS_PARAMS, global const score_t *terms, long first_term,
                                  int is_masked, global const score_t *queries, int query_count, int metric,
                                  global score_t *scores, long pitch)
@@ -198,9 +199,9 @@ GROUP_KERNEL void score_directly(long first, long end, ROWS_PARAMS, global const
     for (long i = 0, row = first_of_team(first); i < STRETCH; i++, row++) {
         bool is_read = row < end && !(is_masked && isnan(terms[first_term + row]));
         for (int query = 0; query < query_count; query++) {
-            score_t part = is_read ? compare_in_lane(metric, queries + query * query_pitch(width), &rows, row) : 0;
-            score_t score = add_lanes(part, parts);
-            if (row < end && lane_in_team() == 0)
+            score_t part = is_read ? partial_score(metric, queries + query * query_pitch(width), &rows, row) : 0;
+            score_t score = sum_over_team(part, parts);
+            if (row < end && rank_in_team() == 0)
                 scores[query * pitch + row] = score;
         }
     }

@@ -1,15 +1,16 @@
-// Keeps each query's best scores in a pool, tile after tile. A score enters only if it reaches the query's bar, which
-// top_k others are known to reach, and a span is read only if its maximum does. ROWS_DTYPE is set for a search.
+// Streaming top-k. Each query has a pool of candidates and a threshold, which top_k scores are known to reach. Tile
+// after tile, a score joins the pool only if it reaches the threshold, and a span of scores is read only if its maximum
+// does. ROWS_DTYPE is set for a search, whose tiles hold products that have yet to become scores.
 #include "search/trim.clh"
 
-#define BATCH_SPANS (IS_CPU ? 1 : 16) // read between two looks at the pool's size: see plan/selection.c
+#define BATCH_SPANS (IS_CPU ? 1 : GPU_BATCH_SPANS)
 
 #define TILE_PARAMS global const void *scores, long pitch, long first_col, int cols, global score_t *maxima
 
 #if ROWS_DTYPE
 #include "search/rows.clh"
 
-// With a margin, scores from the tile are upper bounds, and those that reach the bar are computed again directly.
+// If margin > 0, the tile's scores are only upper bounds, and those that reach the threshold are rescored exactly.
 #define SEARCH_PARAMS                                                                                                  \
     , int metric, global const score_t *row_terms, int has_row_terms, global const query_terms_t *query_terms,         \
         score_t margin, global const score_t *queries, ROWS_PARAMS
@@ -64,7 +65,7 @@ INLINE score_t score_at(const struct line *line, int col)
     return score;
 }
 
-#define LARGER(candidate, most) ((candidate) > (most) ? (candidate) : (most)) // passes over NaN
+#define LARGER(candidate, most) ((candidate) > (most) ? (candidate) : (most)) // ignores a NaN candidate
 
 INLINE score_t whole_span_maximum(const struct line *line, int first, bool is_aligned)
 {
@@ -89,7 +90,7 @@ INLINE score_t whole_span_maximum(const struct line *line, int first, bool is_al
 #endif
 }
 
-// An item for each stretch of a query's spans.
+// Writes each span's maximum. A work-item takes `stretch` spans of one query.
 kernel void find_maxima(long first, long end, int stretch, TILE_PARAMS SEARCH_PARAMS)
 {
     long item = first + get_global_id(0);
@@ -121,23 +122,23 @@ struct shared {
 struct pool {
     global entry_t *entries;
     uint count, top_k;
-    entry_t bar;
+    entry_t threshold;
     int index_bits;
 };
 
-INLINE void raise_bar(const struct line *line, struct pool *pool, entry_t bar)
+INLINE void raise_threshold(const struct line *line, struct pool *pool, entry_t threshold)
 {
 #if ROWS_DTYPE
-    // A bound that has overflowed is NaN or -infinity, whatever the score. If the query's own terms are finite, that
-    // score is below -LARGEST / 4, so a higher bar is right to exclude it. No other bar can be trusted.
-    if (line->margin > 0 && !(isfinite(line->query_terms.BIAS) && bar.x > key_of(-LARGEST / 4)))
+    // An upper bound that overflowed is NaN or -infinity, whatever the true score. If the query's terms are finite,
+    // that score is below -LARGEST / 4, so only a threshold above this is sure to exclude it rightly.
+    if (line->margin > 0 && !(isfinite(line->query_terms.BIAS) && threshold.x > key_of(-LARGEST / 4)))
         return;
 #endif
-    pool->bar = reaches(bar, pool->bar) ? bar : pool->bar;
+    pool->threshold = reaches(threshold, pool->threshold) ? threshold : pool->threshold;
 }
 
-// Lists the spans whose maxima reach the bar.
-INLINE uint open_spans(const struct line *line, entry_t bar, global int *open, local struct shared *shared)
+// Lists the spans whose maxima reach the threshold.
+INLINE uint open_spans(const struct line *line, entry_t threshold, global int *open, local struct shared *shared)
 {
     SYNC();
     if (get_local_id(0) == 0)
@@ -145,27 +146,28 @@ INLINE uint open_spans(const struct line *line, entry_t bar, global int *open, l
     SYNC();
 #pragma unroll 4
     for (int span = get_local_id(0); span < line->spans; span += ITEMS)
-        if (reaches(entry_of(line->maxima[span], line->first_col + (long)span * SPAN), bar))
+        if (reaches(entry_of(line->maxima[span], line->first_col + (long)span * SPAN), threshold))
             open[TAKE_NEXT(&shared->open_count)] = span;
     SYNC();
     return shared->open_count;
 }
 
-// Deals the spans into heaps. Each heap's maximum is some row's score, so top_k rows reach the top_k-th of those.
-INLINE entry_t bar_from_maxima(const struct line *line, const struct pool *pool, uint heap_count,
-                               local struct shared *shared)
+// Finds a threshold without reading any score. The spans are dealt round-robin into buckets. Each bucket's maximum is a
+// different row's score, so at least top_k rows reach the top_k-th largest of those maxima.
+INLINE entry_t threshold_from_maxima(const struct line *line, const struct pool *pool, uint bucket_count,
+                                     local struct shared *shared)
 {
-    global entry_t *heaps = pool->entries + pool->count;
-    for (uint heap = get_local_id(0); heap < heap_count; heap += ITEMS) {
+    global entry_t *buckets = pool->entries + pool->count;
+    for (uint bucket = get_local_id(0); bucket < bucket_count; bucket += ITEMS) {
         score_t most = LOWEST;
 #pragma unroll 8
-        for (uint span = heap; span < line->spans; span += heap_count)
+        for (uint span = bucket; span < line->spans; span += bucket_count)
             most = LARGER(line->maxima[span], most);
-        heaps[heap] = entry_of(most, heap);
+        buckets[bucket] = entry_of(most, bucket);
     }
     SYNC();
-    bits_t key = (bits_t)trim(heaps, heap_count, pool->top_k, pool->index_bits, &shared->trimming).x;
-    // A heap of NaNs and masked rows has the lowest maximum, though no row has that score.
+    bits_t key = (bits_t)trim(buckets, bucket_count, pool->top_k, pool->index_bits, &shared->trimming).x;
+    // A bucket of only NaNs and masked rows has the maximum LOWEST, though no row has that score.
     if (key <= key_of(LOWEST))
         return NO_ENTRY;
 #if ROWS_DTYPE
@@ -178,15 +180,15 @@ INLINE entry_t bar_from_maxima(const struct line *line, const struct pool *pool,
 }
 
 #if ROWS_DTYPE
-INLINE void score_again(const struct line *line, global entry_t *entries, uint count, local struct shared *shared)
+INLINE void rescore(const struct line *line, global entry_t *entries, uint count, local struct shared *shared)
 {
     for (uint first = 0; first < count; first += TEAMS) {
         uint i = first + get_local_id(0) / TEAM_ITEMS;
         long row = i < count ? index_of(entries[i]) : 0;
-        score_t part = i < count ? compare_in_lane(line->metric, line->query, &line->rows, row) : 0;
+        score_t part = i < count ? partial_score(line->metric, line->query, &line->rows, row) : 0;
         SYNC();
-        score_t score = add_lanes(part, shared->parts);
-        if (i < count && lane_in_team() == 0)
+        score_t score = sum_over_team(part, shared->parts);
+        if (i < count && rank_in_team() == 0)
             entries[i] = entry_of(
                 within_range(line->metric == METRIC_COSINE ? score * line->row_terms[row] : score, line->metric), row);
     }
@@ -194,7 +196,8 @@ INLINE void score_again(const struct line *line, global entry_t *entries, uint c
 }
 #endif
 
-// Takes the list from both ends in turn, so that sorted scores raise the bar early.
+// Adds to the pool the scores of BATCH_SPANS open spans that reach the threshold. It alternates between the two ends of
+// the list, so that the threshold rises early even if the scores are sorted.
 INLINE void read_batch(const struct line *line, struct pool *pool, global const int *open, uint first, uint open_count,
                        local struct shared *shared)
 {
@@ -202,8 +205,8 @@ INLINE void read_batch(const struct line *line, struct pool *pool, global const 
     if (get_local_id(0) == 0)
         shared->pool_count = pool->count;
     SYNC();
-    // Below this a score cannot reach the bar, which one comparison shows for nearly all. It may be NaN.
-    score_t least = score_of((bits_t)pool->bar.x);
+    // One comparison with this rejects nearly every score. If it is NaN, it rejects none.
+    score_t least = score_of((bits_t)pool->threshold.x);
     for (uint i = get_local_id(0); i < min((uint)BATCH_SPANS, open_count - first) * SPAN; i += ITEMS) {
         uint nth = first + (IS_CPU ? 0 : i / SPAN);
         int col = open[nth % 2 ? open_count - 1 - nth / 2 : nth / 2] * SPAN + i % SPAN;
@@ -213,20 +216,20 @@ INLINE void read_batch(const struct line *line, struct pool *pool, global const 
         if (score < least || is_masked(line, col))
             continue;
         entry_t entry = entry_of(score, line->first_col + col);
-        if (reaches(entry, pool->bar))
+        if (reaches(entry, pool->threshold))
             pool->entries[TAKE_NEXT(&shared->pool_count)] = entry;
     }
     SYNC();
 #if ROWS_DTYPE
     if (line->margin > 0)
-        score_again(line, pool->entries + pool->count, shared->pool_count - pool->count, shared);
+        rescore(line, pool->entries + pool->count, shared->pool_count - pool->count, shared);
 #endif
     pool->count = shared->pool_count;
 }
 
-// Where top_k is too large for maxima to set a bar, one score from each span gives a good guess at it. If too
-// few reach that, the tile is read again. A search does not guess, since that would not allow for masks and margins.
-INLINE entry_t guess_bar(const struct line *line, const struct pool *pool, local struct shared *shared)
+// When top_k is too large for threshold_from_maxima(), this estimates a threshold from one sample of each span. If too
+// few scores reach it, keep_best() starts again. A search never guesses, since samples ignore masks and margins.
+INLINE entry_t guess_threshold(const struct line *line, const struct pool *pool, local struct shared *shared)
 {
     uint count = line->cols / SPAN, wanted = pool->top_k / SPAN * 9 / 8 + 32;
     if (pool->top_k < 16 * SPAN || wanted > count / 2 || count > 2 * pool->top_k)
@@ -239,7 +242,7 @@ INLINE entry_t guess_bar(const struct line *line, const struct pool *pool, local
     return trim(pool->entries, count, wanted, pool->index_bits, &shared->trimming);
 }
 
-// Trimming takes time in proportion to top_k, so it waits until it can drop a good part of that.
+// Reads all open spans. Trimming the pool costs O(top_k), so it is put off until it can drop a good fraction of that.
 INLINE void read_spans(const struct line *line, struct pool *pool, global const int *open, uint open_count,
                        bool is_last, local struct shared *shared)
 {
@@ -247,7 +250,8 @@ INLINE void read_spans(const struct line *line, struct pool *pool, global const 
         bool is_done = first >= open_count;
         uint spare = !is_done ? pool->top_k : is_last ? 0 : pool->top_k / 4;
         if (pool->count > pool->top_k + spare) {
-            raise_bar(line, pool, trim(pool->entries, pool->count, pool->top_k, pool->index_bits, &shared->trimming));
+            raise_threshold(line, pool,
+                            trim(pool->entries, pool->count, pool->top_k, pool->index_bits, &shared->trimming));
             pool->count = pool->top_k;
         }
         if (is_done)
@@ -256,9 +260,9 @@ INLINE void read_spans(const struct line *line, struct pool *pool, global const 
     }
 }
 
-// A group for each query. After the last tile, its pool begins with exactly top_k entries, made up with NO_ENTRY.
-GROUP_KERNEL void keep_best(global entry_t *pools, long capacity, global entry_t *bars, global uint *counts,
-                            global int *lists, int top_k, int heap_count, int index_bits, int is_last,
+// One work-group for each query. After the last tile, its pool begins with top_k entries, padded with NO_ENTRY.
+GROUP_KERNEL void keep_best(global entry_t *pools, long capacity, global entry_t *thresholds, global uint *counts,
+                            global int *lists, int top_k, int bucket_count, int index_bits, int is_last,
                             TILE_PARAMS SEARCH_PARAMS)
 {
     local struct shared shared;
@@ -267,33 +271,33 @@ GROUP_KERNEL void keep_best(global entry_t *pools, long capacity, global entry_t
     global int *open = lists + query * line.spans;
     bool is_first = first_col == 0;
     struct pool pool = {pools + query * capacity, is_first ? 0 : counts[query], top_k,
-                        is_first ? NO_ENTRY : bars[query], index_bits};
+                        is_first ? NO_ENTRY : thresholds[query], index_bits};
 
-    uint open_count = is_first ? line.spans : open_spans(&line, pool.bar, open, &shared);
-    bool has_too_many = heap_count && open_count > 2 * pool.top_k;
+    uint open_count = is_first ? line.spans : open_spans(&line, pool.threshold, open, &shared);
+    bool has_too_many = bucket_count && open_count > 2 * pool.top_k;
     if (has_too_many)
-        raise_bar(&line, &pool, bar_from_maxima(&line, &pool, min(heap_count, line.spans), &shared));
+        raise_threshold(&line, &pool, threshold_from_maxima(&line, &pool, min(bucket_count, line.spans), &shared));
     bool has_guessed = false;
 #if !ROWS_DTYPE
     if (is_first && !has_too_many) {
-        pool.bar = guess_bar(&line, &pool, &shared);
-        has_guessed = pool.bar.y != 0;
+        pool.threshold = guess_threshold(&line, &pool, &shared);
+        has_guessed = pool.threshold.y != 0;
     }
 #endif
     for (;; has_guessed = false) {
         if (has_too_many || is_first)
-            open_count = open_spans(&line, pool.bar, open, &shared);
+            open_count = open_spans(&line, pool.threshold, open, &shared);
         read_spans(&line, &pool, open, open_count, is_last, &shared);
         if (!has_guessed || pool.count >= pool.top_k)
             break;
         pool.count = 0;
-        pool.bar = NO_ENTRY;
+        pool.threshold = NO_ENTRY;
     }
 
     for (uint i = pool.count + get_local_id(0); is_last && i < pool.top_k; i += ITEMS)
         pool.entries[i] = NO_ENTRY;
     if (get_local_id(0) == 0) {
-        bars[query] = pool.bar;
+        thresholds[query] = pool.threshold;
         counts[query] = pool.count;
     }
 }

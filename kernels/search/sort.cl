@@ -1,5 +1,5 @@
-// Sorts each query's top_k entries, by merging. An item makes a stretch of them, and the last pass writes the reply.
-// DTYPE is that of the reply's scores.
+// Merge-sorts each query's top_k entries. In each pass a work-item produces `stretch` of them, and the last pass writes
+// the reply's scores, whose type is DTYPE, and indices.
 #include "search/ranking.clh"
 
 #define PASS_PARAMS                                                                                                    \
@@ -37,7 +37,7 @@ INLINE void put(const struct destination *to, long place, entry_t entry)
 #endif
 }
 
-// An entry's place in its run is the number of entries that come before it. Only NO_ENTRY is repeated.
+// The first pass: a rank sort of each `run` entries. Only NO_ENTRY can repeat, and its ties are broken by position.
 kernel void sort_runs(PASS_PARAMS)
 {
     long item = first + get_global_id(0), stretches = (top_k + stretch - 1) / stretch;
@@ -57,7 +57,7 @@ kernel void sort_runs(PASS_PARAMS)
     }
 }
 
-// A place in the merger of two runs, and the next entry of each.
+// A position in the merged output, and the next entry of each input run. find_cursor() is the merge-path search.
 struct cursor {
     long place, left, right;
 };
@@ -75,7 +75,7 @@ INLINE struct cursor find_cursor(global const entry_t *from, long low, long midd
     return (struct cursor){place, left, middle + place - left};
 }
 
-// With no branch on the data, which would be mispredicted half the time.
+// Branchless, since a branch on the comparison would be mispredicted half the time.
 INLINE void merge_one(global const entry_t *from, long middle, long high, struct cursor *at,
                       const struct destination *destination)
 {
@@ -86,7 +86,7 @@ INLINE void merge_one(global const entry_t *from, long middle, long high, struct
     at->right += !takes_left;
 }
 
-// Makes places `start` to `stop`. Each step waits for the one before, so a long part is made from two places abreast.
+// Produces positions `start` to `stop`. Each step depends on the last, so a long range interleaves two cursors.
 INLINE void merge_part(global const entry_t *from, long low, long middle, long high, long start, long stop,
                        const struct destination *destination)
 {

@@ -165,7 +165,7 @@ def test_top_k_of_many_values(client, rng, top_k, dtype):
 
 
 def test_top_k_when_a_sample_misleads(client, rng):
-    """The values that the first bar is guessed from are the largest."""
+    """The values that the first threshold is guessed from are the largest."""
     values, spans = rng.standard_normal(64 * 2000, "f4"), np.arange(2000)
     values[64 * spans + spans * 37 % 64] += 99
     assert (client.add(values, 0, top_k=5000)[1] == np.argsort(-values, kind="stable")[:5000]).all()

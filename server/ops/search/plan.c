@@ -6,10 +6,7 @@
 #include "base/arith.h"
 #include "ops/search/screening.h"
 
-/* As in kernels/search/. */
-enum { VECTOR = 8 };
-
-/* Screening pays where products outweigh selection, and the rows that are scored again are few beside the rest. */
+/* Screening pays only if the gemm outweighs the selection, and the rescored rows are a small fraction of all. */
 enum { LEAST_SCREENED_WIDTH = 64, LEAST_SCREENED_ROWS_PER_BEST = 512 };
 
 static enum dtype narrow_dtype(const struct search_operands *operands)
@@ -17,7 +14,7 @@ static enum dtype narrow_dtype(const struct search_operands *operands)
     return operands->rows.dtype == DTYPE_I8 ? DTYPE_F16 : operands->rows.dtype;
 }
 
-/* The bound of a product, with an allowance for the rows' terms and for the direct score that it is compared with. */
+/* A scorer's margin: the gemm's relative error bound, plus the rounding of the row terms and of the rescoring. */
 static double margin_of(const struct builder *builder, const struct search_operands *operands, bool rounds_queries)
 {
     double width = (double)operands->width;
@@ -32,10 +29,10 @@ static enum scoring choose_scoring(const struct builder *builder, const struct s
     const struct method *method = &builder->method;
     bool is_cpu = builder->target->caps.type == DEVICE_TYPE_CPU;
     bool is_free = method_is_free(method);
-    /* Hopper's copy engine reads halves faster still, where the rows' lengths are not needed anew. */
+    /* Hopper's TMA reads halves faster than score_directly does. Only stored rows gain, whose norms are cached. */
     bool sifts = dtype_is_half(operands->rows.dtype) && operands->rows.is_stored &&
                  target_has_kernel(builder->target, &sift_kernel, operands->rows.dtype) &&
-                 operands->width % VECTOR == 0;
+                 operands->width % QUERY_ALIGNMENT == 0;
     /* A product would have to convert i8 rows first. */
     int few = is_cpu ? 4 : operands->rows.dtype == DTYPE_I8 ? 3 : !sifts;
     bool has_few_queries = operands->query_count <= few && operands->rows.col_stride == 1;
@@ -103,7 +100,8 @@ static bool score_directly(struct builder *builder, const struct selection *sele
     return true;
 }
 
-/* The product for a tile, before its rows are converted. No packed copy of them is kept. */
+/* The gemm for a tile. Its b is not marked as stored, so no packed copy of the rows is cached. If the rows are
+   converted, the caller sets b's buffer. */
 static struct gemm gemm_of(const struct builder *builder, const struct scorer *scorer, const struct tile *tile)
 {
     const struct matrix *rows = &scorer->operands->rows;
@@ -183,7 +181,7 @@ static double try_tile(const struct builder *builder, struct scorer scorer, bool
                     tile_scorer_of(scorer.scoring)(&trial, &(struct selection){.context = &scorer}, &tile, &ignored));
 }
 
-/* Some recipes read one operand of an f32 product from halves. */
+/* Some f32 recipes can read halves directly, so for half rows the estimates decide whether to convert first. */
 static bool must_convert_rows(const struct builder *builder, const struct scorer *scorer)
 {
     enum dtype dtype = scorer->operands->rows.dtype;
@@ -200,12 +198,12 @@ static struct scorer open_scorer(struct builder *builder, const struct search_op
         .dtype = dtype,
         .product_dtype = scoring == SCORING_NARROW ? narrow_dtype(operands) : dtype,
         .rounds_queries = scoring == SCORING_NARROW && operands->queries.dtype != narrow_dtype(operands),
-        .pitch = round_up(operands->width, VECTOR),
+        .pitch = round_up(operands->width, QUERY_ALIGNMENT),
         .program =
             plan_program(&builder->solution->plan, "kernels/search/search.cl", "-DDTYPE=%d -DROWS_DTYPE=%d -DITEMS=%d",
                          dtype, operands->rows.dtype, selection_group_items(&builder->target->caps)),
     };
-    /* A distance made from a product loses its digits when it is small beside the vectors' lengths. */
+    /* A distance computed from a dot product suffers cancellation when it is small beside the vectors' norms. */
     if (scorer.rounds_queries || (operands->metric == METRIC_L2 && scoring != SCORING_DIRECT))
         scorer.margin = margin_of(builder, operands, scorer.rounds_queries);
     if (scoring == SCORING_SCREENED)
@@ -231,7 +229,7 @@ static struct matrix vectors_of(const struct place *place, enum operand operand,
                            .dtype = place->dtype,
                            .offset = place->offset,
                            .row_stride =
-                               vectors.extent == 1 ? round_up(width.extent, VECTOR) : vectors.strides[operand],
+                               vectors.extent == 1 ? round_up(width.extent, QUERY_ALIGNMENT) : vectors.strides[operand],
                            .col_stride = width.strides[operand],
                            .is_stored = place->is_stored};
 }

@@ -5,9 +5,6 @@
 #include "base/arith.h"
 #include "ops/selection/selection.h"
 
-/* As in kernels/search/. */
-enum { GPU_TEAM_ITEMS = 8, CPU_STRETCH = 256 };
-
 struct launch *launch_rows(struct builder *builder, const struct scorer *scorer, int program,
                            const struct row_sweep *sweep, int64_t *first)
 {
@@ -19,7 +16,7 @@ struct launch *launch_rows(struct builder *builder, const struct scorer *scorer,
         plan->incomplete |= !builder->is_dry;
         count = sweep->count - *first;
     }
-    /* Later jobs find a stored matrix's terms ready. */
+    /* A stored matrix's row terms are cached on the device, so only the first job pays for them. */
     builder->filling =
         sweep->fills != NO_BUFFER && scorer->operands->rows.is_stored ? &(struct place){.buffer = sweep->fills} : NULL;
     builder_spend(builder, 5e-6 + (double)count * row_s);
@@ -27,11 +24,8 @@ struct launch *launch_rows(struct builder *builder, const struct scorer *scorer,
     struct launch *launch = sweep->fills == NO_BUFFER ? plan_launch(plan, program, sweep->kernel)
                                                       : plan_launch_filling(plan, sweep->fills, program, sweep->kernel);
     int items = selection_group_items(caps);
-    launch_groups(launch,
-                  divide_up(count, items == 1        ? CPU_STRETCH
-                                   : sweep->by_teams ? items / GPU_TEAM_ITEMS
-                                                     : items),
-                  1, 1);
+    int group_rows = items == 1 ? CPU_ITEM_ROWS : sweep->by_teams ? items / GPU_TEAM_ITEMS : items;
+    launch_groups(launch, divide_up(count, group_rows), 1, 1);
     launch_group_size(launch, items, 1, 1);
     launch_long(launch, *first);
     launch_long(launch, *first += count);

@@ -4,9 +4,6 @@
 
 #include "base/arith.h"
 
-/* As in the kernel. */
-enum { ROUNDED_LENGTH = 32700, TILE_QUERIES = 6 };
-
 enum {
     PANEL_BYTES = 256 << 10,
     MOST_WIDTH = 8192 /* beyond this, rounding could take a length past 2^15 */
@@ -38,7 +35,7 @@ bool screening_fits(const struct target *target, const struct search_operands *o
            operands->width <= MOST_WIDTH && panel_rows * word_count(caps, operands->width) * 4 <= PANEL_BYTES;
 }
 
-/* Each element moves by up to half a step, and so each of the two vectors by sqrt(width) / 2. */
+/* Rounding moves each element by up to half a step, and so each of the two vectors by up to sqrt(width) / 2 steps. */
 double screening_margin(int64_t width)
 {
     return 1.02 * sqrt((double)width) / ROUNDED_LENGTH;
@@ -91,7 +88,7 @@ void screening_round_queries(struct builder *builder, struct scorer *scorer, int
     launch_buffer(launch, scorer->query_terms);
 }
 
-/* In the cycles of recipes/cpu/vector_cost.c, which it is compared with. */
+/* The time for one row. It counts cycles as recipes/cpu/vector_cost.c does, since the two estimates compete. */
 static double row_s(const struct device_caps *caps, int64_t width, int64_t queries)
 {
     double vectors = (double)word_count(caps, width) / caps->vector_floats;

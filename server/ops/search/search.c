@@ -14,7 +14,7 @@ static bool settle(struct step *step, const struct operand_reader *operands, str
 {
     enum dtype given[OPERAND_COUNT];
     for (enum operand operand = OPERAND_A; operand < OPERAND_COUNT; operand++) {
-        /* Plain numbers keep their digits, whatever type the other operand has. */
+        /* Untyped numbers, as in JSON, are read as f64 so that they lose no digits to the other operand's type. */
         if (!operands->read(operands->context, operand, DTYPE_F64, false, &given[operand], err))
             return false;
         if (dtype_is_complex(given[operand]))

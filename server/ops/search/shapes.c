@@ -15,22 +15,25 @@ static bool measure(const struct step *step, struct search_axes *axes, struct er
     if (b->rank != 2)
         return error_set(err, ERROR_SHAPE_MISMATCH, "b %s must be a matrix, of the rows to search",
                          view_shape_text(b).text);
-    bool turns_a = step->trans_a != TRANSPOSE_NONE && a->rank == 2, turns_b = step->trans_b != TRANSPOSE_NONE;
-    int64_t a_width = a->shape[turns_a ? 0 : a->rank - 1], b_width = b->shape[!turns_b], rows = b->shape[turns_b];
+    bool transposes_a = step->trans_a != TRANSPOSE_NONE && a->rank == 2, transposes_b = step->trans_b != TRANSPOSE_NONE;
+    int64_t a_width = a->shape[transposes_a ? 0 : a->rank - 1], b_width = b->shape[!transposes_b],
+            rows = b->shape[transposes_b];
     if (a_width != b_width)
         return error_set(err, ERROR_SHAPE_MISMATCH, "%sa %s has %" PRId64 " columns but %sb %s has %" PRId64,
-                         turns_a ? "transposed " : "", view_shape_text(a).text, a_width, turns_b ? "transposed " : "",
-                         view_shape_text(b).text, b_width);
+                         transposes_a ? "transposed " : "", view_shape_text(a).text, a_width,
+                         transposes_b ? "transposed " : "", view_shape_text(b).text, b_width);
     if (view_is_present(mask) && (view_element_count(mask) != rows || mask->rank > 2 ||
                                   (mask->rank == 2 && mask->shape[0] != 1 && mask->shape[1] != 1)))
         return error_set(err, ERROR_SHAPE_MISMATCH,
                          "mask %s must be a vector with an element for each of the %" PRId64 " rows of b",
                          view_shape_text(mask).text, rows);
-    /* A table's one row or column is a vector too. */
+    /* A matrix of one row or one column, as a CSV file gives, also counts as a vector. */
     int mask_axis = mask->rank == 2 && mask->shape[0] == 1;
-    axes->queries = a->rank == 2 ? (struct axis){a->shape[turns_a], {a->strides[turns_a]}} : (struct axis){.extent = 1};
-    axes->rows = (struct axis){rows, {[SEARCH_ROWS] = b->strides[turns_b], [SEARCH_MASK] = mask->strides[mask_axis]}};
-    axes->width = (struct axis){a_width, {a->strides[turns_a ? 0 : a->rank - 1], b->strides[!turns_b]}};
+    axes->queries =
+        a->rank == 2 ? (struct axis){a->shape[transposes_a], {a->strides[transposes_a]}} : (struct axis){.extent = 1};
+    axes->rows =
+        (struct axis){rows, {[SEARCH_ROWS] = b->strides[transposes_b], [SEARCH_MASK] = mask->strides[mask_axis]}};
+    axes->width = (struct axis){a_width, {a->strides[transposes_a ? 0 : a->rank - 1], b->strides[!transposes_b]}};
     return true;
 }
 

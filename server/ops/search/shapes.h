@@ -1,18 +1,15 @@
-/* How a search fills in a struct problem: its outer axes are the queries and the rows, and its inner one their width.
- */
+/* A search as a struct problem: the outer axes are the queries and the rows, and the inner axis is their width. */
 #pragma once
 
 #include "graph/problem.h"
+#include "search/constants.clh"
 
 #define SEARCH_QUERIES OPERAND_A
 #define SEARCH_ROWS OPERAND_B
 #define SEARCH_MASK OPERAND_C
 
-/* Its own options. */
+/* Indices into a step's `own` options. */
 enum { SEARCH_METRIC };
-
-/* As in the kernels. */
-enum metric { METRIC_DOT, METRIC_COSINE, METRIC_L2 };
 
 static inline enum metric search_metric_of(const struct problem *problem)
 {

@@ -8,7 +8,7 @@
 #include "base/arith.h"
 #include "ops/search/shapes.h"
 
-/* Each takes a pass over the rows. */
+/* Only this many queries are checked for rows that were wrongly left out, since each takes a pass over all rows. */
 enum { FULLY_CHECKED_QUERIES = 4 };
 
 struct checker {
@@ -27,7 +27,7 @@ struct true_score {
     double value, error;
 };
 
-/* In the type that the device converts it to. */
+/* Loads a query or a row as doubles, after rounding it to the type in which the device uses it. */
 static void load_vector(const struct checker *checker, enum operand operand, int64_t start, double *vector)
 {
     const struct access *access = &checker->problem->operands[operand];

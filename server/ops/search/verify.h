@@ -3,7 +3,7 @@
 
 #include "check/verify.h"
 
-/* Saturates. */
+/* Saturates at INT64_MAX instead of overflowing. */
 int64_t verify_search_workspace_bytes(const struct problem *problem);
 
 /* Every query's scores must be right and in order, and its rows distinct and not masked. For a few queries, which the

@@ -4,14 +4,14 @@
 #include <math.h>
 
 #include "base/arith.h"
-
-/* As in kernels/search/. */
-enum { SPAN = 64, GPU_BATCH_SPANS = 16, ENTRY_BYTES = 16, GROUP_LOCAL_BYTES = 4096, LEAST_GROUP_ITEMS = 8 };
+#include "search/constants.clh"
 
 enum {
-    BLOCK_QUERIES = 1024, /* enough for a product to run at full speed */
-    MAX_TOP_K = 1 << 30,  /* pools are counted in 32 bits */
-    MAX_TILES = 100000,   /* bounds the plan's own memory */
+    ENTRY_BYTES = 16,         /* sizeof(entry_t) */
+    GROUP_LOCAL_BYTES = 4096, /* the local memory that a GPU's work-group needs */
+    BLOCK_QUERIES = 1024,     /* enough for a product to run at full speed */
+    MAX_TOP_K = 1 << 30,      /* pools are counted in 32 bits */
+    MAX_TILES = 100000,       /* bounds the plan's own memory */
     TILE_GROWTH = 8
 };
 
@@ -20,16 +20,16 @@ static bool is_cpu(const struct device_caps *caps)
     return caps->type == DEVICE_TYPE_CPU;
 }
 
-/* Wide vectors mark a processor, whatever it calls itself, and PoCL takes minutes to compile so many barriers. */
+/* A device with wide SIMD is a CPU whatever type it reports, and PoCL takes minutes to compile the GPU's barriers. */
 int selection_group_items(const struct device_caps *caps)
 {
     int items = is_cpu(caps) || caps->vector_floats >= 8 || caps->local_mem_bytes < GROUP_LOCAL_BYTES ? 1 : 256;
     while (items > min_i64(caps->max_work_group_size, caps->max_work_item_sizes[0]))
         items /= 2;
-    return items < LEAST_GROUP_ITEMS ? 1 : items;
+    return items < GPU_TEAM_ITEMS ? 1 : items;
 }
 
-/* A CPU's tile should stay in its last cache, unless that takes too many tiles. A GPU's must repay its launches. */
+/* A CPU's tile should fit its last-level cache, unless that makes too many. A GPU's must amortize its launches. */
 static int64_t tile_bytes(const struct device_caps *caps, const struct selection *selection)
 {
     if (!is_cpu(caps))
@@ -51,9 +51,9 @@ static int64_t rounded_down(int64_t value, int64_t multiple)
 static void choose_sizes(const struct device_caps *caps, struct selection *selection)
 {
     int64_t top_k = selection->top_k, length = max_i64(selection->length, 1), room_bytes = tile_bytes(caps, selection);
-    selection->heap_count = length > 2 * top_k * SPAN ? round_up(2 * top_k, selection_group_items(caps)) : 0;
+    selection->bucket_count = length > 2 * top_k * SPAN ? round_up(2 * top_k, selection_group_items(caps)) : 0;
     int64_t batch = is_cpu(caps) ? SPAN : GPU_BATCH_SPANS * SPAN;
-    selection->capacity = max_i64(top_k, min_i64(2 * top_k + batch, length)) + selection->heap_count;
+    selection->capacity = max_i64(top_k, min_i64(2 * top_k + batch, length)) + selection->bucket_count;
 
     int64_t room = room_bytes / (int64_t)dtype_size(tile_dtype(selection));
     int64_t query_bytes = (selection->capacity + top_k + 2) * ENTRY_BYTES + selection->query_bytes;
@@ -62,7 +62,7 @@ static void choose_sizes(const struct device_caps *caps, struct selection *selec
     selection->block_queries = min_i64(selection->queries, most_queries);
 
     double cols = (double)min_i64(room / selection->block_queries, room_bytes / max_i64(selection->col_bytes, 1));
-    /* At worst one work-group computes all of a query's scores again, in one launch. */
+    /* In the worst case one work-group rescores a query's whole tile, and that launch must still fit in a slice. */
     if (selection->rescoring_ns > 0)
         cols = fmin(cols, 1e9 * PLAN_MAX_SLICE_S / selection->rescoring_ns);
     if (selection->most_tile_cols)
@@ -71,7 +71,8 @@ static void choose_sizes(const struct device_caps *caps, struct selection *selec
     selection->tile_cols =
         cols >= (double)length ? length : rounded_down((int64_t)cols, cols >= (double)round_cols ? round_cols : SPAN);
 
-    /* The first tile has no bars to sift by, so it is small. */
+    /* Sifting saves writes only once the queries have thresholds, and the first tile is what sets them. So that tile is
+       kept small, and later ones grow. */
     bool grows = selection->is_sifted && saturating_mul(selection->block_queries, length) > room / 2;
     selection->first_tile_cols = min_i64(grows ? round_up(16 * top_k, round_cols) : length, selection->tile_cols);
 }
@@ -86,7 +87,7 @@ static void take_workspace(struct builder *builder, struct selection *selection)
     selection->lists = builder_scratch(builder, DTYPE_I32, spans).buffer;
     selection->pools = plan_scratch(plan, queries * selection->capacity * ENTRY_BYTES);
     selection->spare_pools = plan_scratch(plan, queries * selection->top_k * ENTRY_BYTES);
-    selection->bars = plan_scratch(plan, queries * ENTRY_BYTES);
+    selection->thresholds = plan_scratch(plan, queries * ENTRY_BYTES);
     selection->counts = builder_scratch(builder, DTYPE_I32, queries).buffer;
     selection->program = plan_program(plan, "kernels/search/select.cl", "-DDTYPE=%d -DROWS_DTYPE=%d -DITEMS=%d", dtype,
                                       selection->rows_dtype, selection_group_items(&builder->target->caps));
@@ -115,11 +116,11 @@ void selection_sift(struct builder *builder, const struct selection *selection, 
     builder_use(builder, &sift_kernel, gemm->dtype, (uint32_t)wgmma_sift_variant(&sized));
     solution_report(builder->solution, &sift_kernel);
     builder_spend(builder, wgmma_sift_estimate_s(&sized, &builder->target->caps));
-    wgmma_sift(&sized, &(struct sieve){tile->first_col, selection->maxima, selection->bars, terms},
+    wgmma_sift(&sized, &(struct sieve){tile->first_col, selection->maxima, selection->thresholds, terms},
                &builder->target->caps, &builder->solution->plan);
 }
 
-/* TILE_PARAMS and SEARCH_PARAMS in the kernels. */
+/* Passes TILE_PARAMS and SEARCH_PARAMS of kernels/search/select.cl. */
 static void launch_tile(struct launch *launch, const struct selection *selection, const struct tile *tile)
 {
     launch_buffer(launch, selection->scores);
@@ -160,7 +161,7 @@ static void keep_best(struct builder *builder, const struct selection *selection
     double entries = (double)min_i64(tile->cols, selection->top_k * (tile->first_col ? 1 : 4));
     double group_ns = is_cpu(caps) ? 100 + (double)tile->cols / SPAN + 30 * entries : 5000 + 30 * entries;
     builder_spend(builder, 1e-9 * (20000 + rounds * group_ns));
-    /* Slices allow for the worst data, which estimates should not. */
+    /* Slices are cut for the worst case, in which every score is rescored. The estimate is for typical data. */
     builder->slice_s += 1e-9 * rounds * (double)tile->cols * selection->rescoring_ns;
 
     struct launch *launch = plan_launch(&builder->solution->plan, selection->program, "keep_best");
@@ -168,11 +169,11 @@ static void keep_best(struct builder *builder, const struct selection *selection
     launch_group_size(launch, selection_group_items(caps), 1, 1);
     launch_buffer(launch, selection->pools);
     launch_long(launch, selection->capacity);
-    launch_buffer(launch, selection->bars);
+    launch_buffer(launch, selection->thresholds);
     launch_buffer(launch, selection->counts);
     launch_buffer(launch, selection->lists);
     launch_int(launch, (int32_t)selection->top_k);
-    launch_int(launch, (int32_t)selection->heap_count);
+    launch_int(launch, (int32_t)selection->bucket_count);
     launch_int(launch, (int32_t)round_up(64 - __builtin_clzll((uint64_t)selection->length | 1), 8));
     launch_int(launch, is_last);
     launch_tile(launch, selection, tile);
@@ -195,7 +196,8 @@ static bool add_tile(struct builder *builder, const struct selection *selection,
     return true;
 }
 
-/* Tiles of a like size get the same recipe, and so duplicates in them get the same bits. Sifted ones always do. */
+/* Tiles are made nearly equal in size, so that all get the same recipe and duplicate rows get identical scores. Sifted
+   tiles all use one kernel, so their sizes are free. */
 static int64_t spans_of_next_tile(const struct selection *selection, int64_t spans_left, int64_t most_cols,
                                   bool is_in_front)
 {
@@ -205,8 +207,8 @@ static int64_t spans_of_next_tile(const struct selection *selection, int64_t spa
     return divide_up(spans_left, max_i64(1, divide_up(spans_left, most)));
 }
 
-/* Tiles grow from the front, and at full size are taken from the back. So whichever way the scores are sorted, the
-   bars are soon as high as they will get. */
+/* The first, growing tiles come from the front, and full-size ones from the back. So the thresholds rise early whether
+   the scores are in ascending or descending order. */
 static bool add_tiles(struct builder *builder, const struct selection *selection, struct tile tile, struct error *err)
 {
     int64_t front = 0, back = divide_up(selection->length, SPAN), most_cols = selection->first_tile_cols;
@@ -224,7 +226,7 @@ static bool add_tiles(struct builder *builder, const struct selection *selection
     return true;
 }
 
-/* For an estimate, one tile stands for all. */
+/* A dry run plans one tile, and scales its estimate by the number of tiles. */
 static bool estimate_tiles(struct builder *builder, const struct selection *selection, struct tile tile,
                            struct error *err)
 {

@@ -1,14 +1,15 @@
-/* Selects each query's best scores in a fixed workspace: queries go in blocks, and a block's scores in tiles.
-   docs/search.md explains the method. For top_k, each line along the result's last axis counts as a query. */
+/* Top-k selection in bounded memory: queries go in blocks, and a block's scores are computed and consumed a tile at a
+   time. docs/search.md has the method. For a product's top_k, each line along the result's last axis is a query. */
 #pragma once
 
 #include "plan/builder.h"
 #include "recipes/nvidia/wgmma_sift.h"
 
-/* The second multiplies and selects in one pass, on Hopper. Its self-test is a search, so ops/search/ defines it. */
+/* sift_kernel is a Hopper gemm that "sifts": it writes only the spans of scores that reach their query's threshold. Its
+   self-test is a search, so ops/search/ defines it. */
 extern const struct kernel top_k_kernel, sift_kernel;
 
-/* Dense, but for the pitch of a sifted one. */
+/* A queries x cols block of scores, row-major. `pitch` is cols, rounded up to whole spans if the tile is sifted. */
 struct tile {
     int64_t first_query, queries, first_col, cols;
     struct place scores;
@@ -25,10 +26,10 @@ struct selection {
     bool negates;               /* the reply has the scores with their signs changed */
     bool is_sifted;             /* `score` calls selection_sift() */
 
-    /* What `score` keeps for each query of a block and each column of a tile, which counts as workspace. */
+    /* The scratch that `score` needs for each query of a block and each column of a tile. It limits their sizes. */
     int64_t query_bytes, col_bytes;
     int64_t most_tile_cols; /* for tests, which need several tiles of little data; otherwise zero */
-    /* For a search: the rows' type, and the time that one score takes if it has to be computed again. */
+    /* For a search: the rows' type, and the time to rescore one row, or zero if the tile's scores are exact. */
     enum dtype rows_dtype;
     double rescoring_ns;
 
@@ -39,16 +40,16 @@ struct selection {
     void *context;
 
     /* Set by build_selection(). */
-    int64_t block_queries, tile_cols, first_tile_cols, capacity, heap_count;
-    int program, scores, maxima, lists, pools, spare_pools, bars, counts;
+    int64_t block_queries, tile_cols, first_tile_cols, capacity, bucket_count;
+    int program, scores, maxima, lists, pools, spare_pools, thresholds, counts;
 };
 
 bool build_selection(struct builder *builder, struct selection *selection, struct error *err);
 
-/* Whether the product of all queries with all columns can be sifted, and is large enough to gain by it. */
+/* Whether sift_kernel can run this gemm of all queries by all columns, and it is large enough to gain by that. */
 bool selection_can_sift(const struct builder *builder, const struct gemm *gemm);
 
-/* Makes a tile of a sifted selection from gemm->a and gemm->b. */
+/* Computes one tile from gemm->a and gemm->b with sift_kernel. */
 void selection_sift(struct builder *builder, const struct selection *selection, const struct tile *tile,
                     const struct gemm *gemm, struct sift_terms terms);
 

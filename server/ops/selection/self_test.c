@@ -4,8 +4,7 @@
 #include "ops/selection/selection.h"
 #include "plan/kernel_test.h"
 
-/* A row takes two tiles. With FEW, the spans' maxima set the threshold; with MANY, pools are trimmed and runs merged.
- */
+/* A row takes two tiles. FEW tests thresholds from the spans' maxima, and MANY tests trimming and merging. */
 enum { ROWS = 3, LENGTH = 2500, COUNT = ROWS * LENGTH, LARGEST = 20, FEW = 7, MANY = 150 };
 
 static int64_t take_all_rows(struct builder *builder, void *context, int64_t first_row, int64_t most)
@@ -64,7 +63,7 @@ static bool select_few_and_many(struct kernel_test *test, const struct kernel_us
         !kernel_test_add_array(test, use->dtype, (int64_t)ROWS * MANY, 0, &selection.best, err) ||
         !kernel_test_add_array(test, DTYPE_I64, (int64_t)ROWS * MANY, 0, &selection.indices, err))
         return false;
-    /* Winners all along a row, so that each tile has some. */
+    /* Plant large values all along each row, so that every tile has some of the best. */
     for (int64_t i = LENGTH / 5 - 1; i < COUNT; i += LENGTH / 5)
         dtype_store(use->dtype, kernel_test_data(test, values), i, scalar_from_integer(2LL * LARGEST + i % 7));
     return select_best(test, selection, FEW, err) && select_best(test, selection, MANY, err);

@@ -107,7 +107,7 @@ void wgmma_sift(const struct gemm *gemm, const struct sieve *sieve, const struct
     launch_long(launch, gemm->out.row_stride);
     launch_long(launch, sieve->first_col);
     launch_buffer(launch, sieve->maxima);
-    launch_buffer(launch, sieve->bars);
+    launch_buffer(launch, sieve->thresholds);
     launch_int(launch, sieve->terms.metric);
     launch_terms(launch, sieve->terms.row_terms);
     launch_terms(launch, sieve->terms.query_terms);

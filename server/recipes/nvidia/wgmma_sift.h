@@ -15,7 +15,7 @@ struct sift_terms {
 /* The buffers of ops/selection/selection.h. */
 struct sieve {
     int64_t first_col;
-    int maxima, bars;
+    int maxima, thresholds;
     struct sift_terms terms;
 };
 
