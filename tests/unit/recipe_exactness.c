@@ -124,7 +124,7 @@ static bool lay_out(struct gemm *gemm, const struct subject *subject, const stru
         gemm_dense(subject->dtype, dtype_accumulator(subject->dtype), layout->shape, layout->trans_a, layout->trans_b);
     gemm->a.dtype = layout->a_half ? layout->a_half : gemm->dtype;
     gemm->b.dtype = layout->b_half ? layout->b_half : gemm->dtype;
-    gemm->method = (struct method){.family = recipe->family, .precision = precision};
+    gemm->method = (struct method){.family = recipe->kernel.family, .precision = precision};
     return isfinite(recipe->estimate_s(recipe, gemm, device_caps(subject->device)));
 }
 
@@ -133,7 +133,8 @@ bool has_own_arithmetic(const struct subject *subject)
     struct gemm gemm;
     for (size_t i = 0; i < COUNT_OF(layouts) && !dtype_is_integer(subject->dtype); i++)
         if (lay_out(&gemm, subject, &layouts[i], PRECISION_FULL))
-            return subject->recipe->family == FAMILY_TENSOR || !lay_out(&gemm, subject, &layouts[i], PRECISION_IEEE);
+            return subject->recipe->kernel.family == FAMILY_TENSOR ||
+                   !lay_out(&gemm, subject, &layouts[i], PRECISION_IEEE);
     return false;
 }
 

@@ -46,7 +46,7 @@ int main(void)
                 continue;
             subject[1] = *subject;
             subject++;
-            snprintf(subject->name, sizeof subject->name, "%s %s exactly", recipe->name, dtype_name(dtype));
+            snprintf(subject->name, sizeof subject->name, "%s %s exactly", recipe->kernel.name, dtype_name(dtype));
             tests[count++] =
                 (struct CMUnitTest){.name = subject->name, .test_func = test_exact_cases, .initial_state = subject};
         }
