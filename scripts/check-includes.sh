@@ -29,7 +29,10 @@ order=(base array graph launch check recipes plan ops request memory store openc
 for ((i = 0; i < ${#order[@]}; i++)); do
     may_include "${order[@]:i:1}" "${order[@]:0:i}"
 done
-may_include wire base array graph ops request
+wire=(wire/{text,formats,reply,request,inference,body})
+for ((i = 0; i < ${#wire[@]}; i++)); do
+    may_include "${wire[i]}" base array graph ops request "${wire[@]:0:i}"
+done
 may_include http base array graph launch ops request memory store engine wire
 may_include tune base array graph launch recipes plan check ops opencl device
 report "server/http/net may not include the routes" "$(grep -rn '^#include "http/routes/' http/net || true)"

@@ -53,3 +53,9 @@ struct shape_text {
 };
 struct shape_text shape_text(int rank, const int64_t *shape);
 struct shape_text view_shape_text(const struct view *view);
+
+/* The address of the element whose indices are all zero. */
+static inline void *view_data(const struct view *view)
+{
+    return (char *)view->blob->data + view->offset * (int64_t)dtype_size(view->dtype);
+}

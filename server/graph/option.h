@@ -1,4 +1,5 @@
-/* How an option is described, and the options that a step may take. wire/options.h adds those of a whole request. */
+/* How an option is described, and the options that a step may take. wire/request/options.h adds those of a whole
+ * request. */
 #pragma once
 
 /* What an option's value may be, besides one of its words. */

@@ -1,7 +1,7 @@
 /* Delimited text. An input is a line with the route, one with the query, then the body. */
 #include "fuzz/harness.h"
 
-#include "wire/reply.h"
+#include "wire/reply/reply.h"
 
 /* What was read must be the same after it is written as CSV and read again. */
 static void require_csv_round_trip(const struct view *matrix)

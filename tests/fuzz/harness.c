@@ -8,7 +8,8 @@
 #include "base/arith.h"
 #include "graph/problem.h"
 #include "ops/lower.h"
-#include "wire/describe.h"
+#include "wire/reply/describe.h"
+#include "wire/reply/reply.h"
 
 /* Small, so that inputs can reach the limits and every run is quick. */
 enum { MAX_BODY_BYTES = 1 << 17, MAX_BLOB_BYTES = 1 << 18, MAX_ROUND_TRIP_ELEMS = 256 };

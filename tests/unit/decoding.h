@@ -1,9 +1,9 @@
 /* Drives the decoder as a server would, for unit tests and fuzzers. */
 #pragma once
 
+#include "base/text.h"
 #include "ops/table.h"
-#include "wire/decoder.h"
-#include "wire/text.h"
+#include "wire/body/decoder.h"
 
 /* Zeroed members are defaults. The store holds "w", f32 (2, 3), and "counts", i8 (3,); both count up from 0. */
 struct call {

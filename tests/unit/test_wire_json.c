@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "unit/wire_checks.h"
-#include "wire/json.h"
+#include "wire/text/json.h"
 
 static struct call json_call(enum decoder_goal goal, const char *json)
 {

@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "array/convert.h"
-#include "wire/array_printer.h"
+#include "wire/text/array_printer.h"
 
 static uint64_t split_count(const struct call *call)
 {

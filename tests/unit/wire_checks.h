@@ -9,7 +9,7 @@
 
 #include "base/arith.h"
 #include "unit/decoding.h"
-#include "wire/buffer.h"
+#include "wire/text/buffer.h"
 
 /* A text from a string literal, which may hold NULs. */
 #define BYTES(literal) ((struct text){literal, &(literal)[sizeof(literal) - 1]})

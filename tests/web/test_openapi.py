@@ -85,7 +85,7 @@ def test_it_knows_which_routes_need_a_token(document, guarded_daemon, expect):
 
 
 def test_its_options_are_the_daemons(document, daemon):
-    table = (SERVER / "wire/options.c").read_text()
+    table = (SERVER / "wire/request/options.c").read_text()
     names = set(re.findall(r'\[OPTION_\w+\] = \{"(\w+)"', table)) | {"a", "b", "c", "mask"}
     for method, path, operation in operations(document):
         if path.startswith("/v1") and ("requestBody" in operation or operation["operationId"] == "getMatrix"):

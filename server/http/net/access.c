@@ -3,7 +3,7 @@
 #include <arpa/inet.h>
 #include <stdio.h>
 
-#include "wire/text.h"
+#include "base/text.h"
 
 /* Entries are separated by commas or spaces. A final '/', as copied from an address bar, is dropped. */
 static bool next_origin(const char **list, struct text *origin)

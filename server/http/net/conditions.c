@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "wire/text.h"
+#include "base/text.h"
 
 struct tag_text tag_text(uint64_t version)
 {

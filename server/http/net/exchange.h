@@ -7,7 +7,7 @@
 #include "http/net/budget.h"
 #include "http/net/conditions.h"
 #include "http/net/loop.h"
-#include "wire/decoder.h"
+#include "wire/body/decoder.h"
 
 enum { REQUEST_ID_MAX = 128, LOGGED_PATH_MAX = 255, ORIGIN_MAX = 279, HEADER_LIST_MAX = 2047 };
 

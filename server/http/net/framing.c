@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "wire/text.h"
+#include "base/text.h"
 
 struct framing {
     const char *length, *transfer, *host; /* the first of each */

@@ -6,10 +6,10 @@
 
 #include "base/clock.h"
 #include "base/random.h"
+#include "base/text.h"
 #include "http/net/access.h"
 #include "http/net/framing.h"
 #include "http/net/respond.h"
-#include "wire/text.h"
 
 /* A refused body up to this size is read and dropped, which keeps the connection open. */
 enum { KEEP_ALIVE_DISCARD_BYTES = 256 << 10 };

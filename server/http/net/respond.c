@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "wire/describe.h"
+#include "wire/reply/describe.h"
 
 /* libmicrohttpd sends a single buffer in one call with the headers. Up to here, that is worth joining parts for. */
 enum { JOIN_MAX_BYTES = 16 << 10 };

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "http/net/exchange.h"
-#include "wire/writer.h"
+#include "wire/reply/writer.h"
 
 #define INFERENCE_LENGTH_HEADER "Inference-Header-Content-Length"
 

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "wire/text.h"
+#include "base/text.h"
 
 /* `argument` may be NULL. A final '/' on the path makes no difference. */
 static bool matches(const char *pattern, const char *path, char *argument)

@@ -1,7 +1,7 @@
 /* What a route is, and how a request finds its own in a table of them. */
 #pragma once
 
-#include "wire/decoder.h"
+#include "wire/body/decoder.h"
 
 #define INFERENCE_MODEL_PATH "/v2/models/" INFERENCE_MODEL_NAME
 #define INFERENCE_VERSION_PATH INFERENCE_MODEL_PATH "/versions/" INFERENCE_MODEL_VERSION

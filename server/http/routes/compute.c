@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "http/routes/handlers.h"
 #include "http/routes/replies.h"
+#include "wire/reply/reply.h"
 
 static void follow_job(struct exchange *exchange)
 {

@@ -3,7 +3,7 @@
 
 #include "http/routes/handlers.h"
 #include "http/routes/replies.h"
-#include "wire/options.h"
+#include "wire/request/options.h"
 
 struct wait_reader {
     double wait_ms; /* NAN until given */

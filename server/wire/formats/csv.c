@@ -6,7 +6,7 @@
 #include "base/number.h"
 #include "wire/formats/table/cell.h"
 #include "wire/formats/table/layout.h"
-#include "wire/literal.h"
+#include "wire/text/literal.h"
 
 enum { GLANCE_BYTES = 4096, COPIED_BYTES = 64 };
 

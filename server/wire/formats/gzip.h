@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "wire/text.h"
+#include "base/text.h"
 
 bool gzip_recognizes(struct text signature);
 

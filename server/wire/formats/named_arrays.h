@@ -1,8 +1,8 @@
 /* The arrays that a file holds, by key. */
 #pragma once
 
+#include "base/text.h"
 #include "request/request.h"
-#include "wire/text.h"
 
 enum { NAMED_ARRAYS_MAX = 4096 };
 

@@ -5,7 +5,7 @@
 
 #include "base/arith.h"
 #include "wire/formats/format.h"
-#include "wire/json.h"
+#include "wire/text/json.h"
 
 enum { LENGTH_BYTES = 8 };
 

@@ -1,7 +1,7 @@
 /* What one cell of a table holds, in the ways that programs and spreadsheets of any locale write numbers. */
 #pragma once
 
-#include "wire/text.h"
+#include "base/text.h"
 
 enum { CELL_NUMBER_MAX_CHARS = 1100 }; /* the exact decimal form of any f64 fits */
 

@@ -1,0 +1,186 @@
+#include "wire/inference/header.h"
+
+#include "base/arith.h"
+#include "wire/request/source_json.h"
+#include "wire/text/literal.h"
+
+static bool read_size(const struct json *json, const cJSON *member, int64_t *size, struct error *err)
+{
+    struct scalar value;
+    if (!literal_parse(json_single_text(json, member), &value) || !value.is_integer || value.integer < 0)
+        return error_set(err, ERROR_BAD_REQUEST, "%s must be a whole number from 0 up", member->string);
+    *size = value.integer;
+    return true;
+}
+
+static bool read_flag(const struct json *json, const cJSON *member, bool *flag, struct error *err)
+{
+    *flag = text_is(json_single_text(json, member), "true");
+    return json_single_kind(json, member) == JSON_BOOLEAN ||
+           error_set(err, ERROR_BAD_REQUEST, "%s must be true or false", member->string);
+}
+
+/* The protocol's own parameters that mean nothing to a model with no state and one queue, and MLServer's hints. */
+static bool is_ignored(const char *name)
+{
+    static const char *const names[] = {"priority",     "sequence_id",  "sequence_start",
+                                        "sequence_end", "content_type", "headers"};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (strcmp(name, names[i]) == 0)
+            return true;
+    return false;
+}
+
+static bool read_parameter(struct inference_header *header, const struct json *json, const cJSON *member,
+                           struct error *err)
+{
+    if (cJSON_IsNull(member) || is_ignored(member->string))
+        return true;
+    if (strcmp(member->string, "binary_data_output") == 0)
+        return read_flag(json, member, &header->binary_by_default, err);
+    if (strcmp(member->string, "timeout") != 0)
+        return draft_set_json(header->draft, json, member, err);
+    int64_t timeout_us;
+    if (!read_size(json, member, &timeout_us, err))
+        return false;
+    header->timeout_ms = (double)timeout_us / 1000;
+    return true;
+}
+
+/* Clients attach hints of their own to a tensor, so others are ignored, unless they would change the meaning. */
+static bool find_parameter(const cJSON *parameters, const char *name, const cJSON **found, struct error *err)
+{
+    *found = NULL;
+    if (parameters && !cJSON_IsObject(parameters))
+        return error_set(err, ERROR_BAD_REQUEST, "a tensor's 'parameters' must be a JSON object");
+    for (const cJSON *member = parameters ? parameters->child : NULL; member; member = member->next) {
+        struct text key = text_of(member->string);
+        if (cJSON_IsNull(member))
+            continue;
+        if (text_starts_with(key, "shared_memory_") || text_is(key, "classification"))
+            return error_set(err, ERROR_BAD_REQUEST,
+                             "a tensor has the parameter '%.*s', of an extension that is not offered",
+                             TEXT_QUOTED(key));
+        if (text_is(key, name))
+            *found = member;
+    }
+    return true;
+}
+
+static bool expect_binary(struct inference_header *header, const struct json *json, struct source *source,
+                          const cJSON *size, struct error *err)
+{
+    struct view view = view_contiguous(source->dtype, source->layout.rank, source->layout.shape);
+    int64_t size_bytes;
+    if (!read_size(json, size, &size_bytes, err))
+        return false;
+    if (size_bytes != view_size_bytes(&view))
+        return error_set(err, ERROR_BAD_REQUEST,
+                         "%s has a binary_data_size of %lld, but %s of shape %s needs %lld bytes", source->label,
+                         (long long)size_bytes, inference_datatype_name(view.dtype), view_shape_text(&view).text,
+                         (long long)view_size_bytes(&view));
+    source->kind = SOURCE_BYTES;
+    header->binary_inputs[header->binary_count++] = source;
+    return true;
+}
+
+static bool read_input(struct inference_header *header, const struct json *json, const cJSON *input, struct error *err)
+{
+    enum { NAME, SHAPE, DATATYPE, PARAMETERS, DATA };
+    static const char *const names[] = {"name", "shape", "datatype", "parameters", "data"};
+    const cJSON *fields[COUNT_OF(names)] = {0};
+    const cJSON *size;
+    if (!json_members(input, names, COUNT_OF(names), fields, "an input", err) ||
+        !find_parameter(fields[PARAMETERS], "binary_data_size", &size, err))
+        return false;
+    struct source *source = draft_source(header->draft, json_single_text(json, fields[NAME]));
+    if (!source)
+        return error_set(err, ERROR_BAD_REQUEST, "unknown input '%.*s'; the inputs are a, b and optionally c",
+                         TEXT_QUOTED(json_single_text(json, fields[NAME])));
+    if (!source_check_absent(source, err) || !source_set_shape(source, json_text(json, fields[SHAPE]), err))
+        return false;
+    char datatype[16];
+    if (text_to_string(json_single_text(json, fields[DATATYPE]), datatype, sizeof datatype))
+        source->dtype = inference_datatype_from_name(datatype);
+    if (source->dtype == DTYPE_NONE)
+        return error_set(err, ERROR_BAD_REQUEST, "%s needs a numeric datatype such as FP32, not '%.*s'", source->label,
+                         TEXT_QUOTED(json_text(json, fields[DATATYPE])));
+    if (size && !fields[DATA])
+        return expect_binary(header, json, source, size, err);
+    if (size || (json_kind(json, fields[DATA]) != JSON_NUMBERS && json_kind(json, fields[DATA]) != JSON_NUMBER))
+        return error_set(err, ERROR_BAD_REQUEST, "%s needs either an array of numbers as data, or a binary_data_size",
+                         source->label);
+    source->kind = SOURCE_NUMBERS;
+    source->numbers = json_text(json, fields[DATA]);
+    return true;
+}
+
+static bool read_output(struct inference_header *header, const struct json *json, const cJSON *output,
+                        struct error *err)
+{
+    enum { NAME, PARAMETERS };
+    static const char *const names[] = {"name", "parameters"};
+    const cJSON *fields[COUNT_OF(names)] = {0};
+    const cJSON *binary_data;
+    bool binary = header->binary_by_default;
+    if (!json_members(output, names, COUNT_OF(names), fields, "an output", err) ||
+        !find_parameter(fields[PARAMETERS], "binary_data", &binary_data, err) ||
+        (binary_data && !read_flag(json, binary_data, &binary, err)))
+        return false;
+    header->names_outputs = true;
+    struct text name = json_single_text(json, fields[NAME]);
+    for (enum inference_output i = 0; i < INFERENCE_OUTPUT_COUNT; i++) {
+        if (text_is(name, inference_output_name(i))) {
+            header->call.outputs[i] = binary ? INFERENCE_AS_BINARY : INFERENCE_AS_JSON;
+            return true;
+        }
+    }
+    return error_set(err, ERROR_BAD_REQUEST, "unknown output '%.*s'; the outputs are result and, with top_k, indices",
+                     TEXT_QUOTED(name));
+}
+
+typedef bool child_reader(struct inference_header *header, const struct json *json, const cJSON *child,
+                          struct error *err);
+
+static bool read_children(struct inference_header *header, const struct json *json, const cJSON *parent,
+                          enum json_kind kind, child_reader *read, struct error *err)
+{
+    if (!parent)
+        return true;
+    struct text text = json_text(json, parent);
+    bool is_empty_array = kind == JSON_OBJECTS && text_take(&text, "[") && text_is(text_trimmed(text), "]");
+    if (json_kind(json, parent) != kind && !is_empty_array)
+        return error_set(err, ERROR_BAD_REQUEST, "%s must be %s", parent->string,
+                         kind == JSON_OBJECT ? "an object" : "an array of objects");
+    for (const cJSON *child = parent->child; child; child = child->next)
+        if (!read(header, json, child, err))
+            return false;
+    return true;
+}
+
+static bool read_request(struct inference_header *header, const struct json *json, struct error *err)
+{
+    enum { ID, PARAMETERS, INPUTS, OUTPUTS };
+    /* KServe's client repeats in the body the model that the path names. */
+    static const char *const names[] = {"id", "parameters", "inputs", "outputs", "model_name", "model_version"};
+    const cJSON *fields[COUNT_OF(names)] = {0};
+    if (!json_members(json->root, names, COUNT_OF(names), fields, "the request", err))
+        return false;
+    if (fields[ID] && !(json_single_kind(json, fields[ID]) == JSON_STRING &&
+                        text_to_string(json_single_text(json, fields[ID]), header->call.id, sizeof header->call.id)))
+        return error_set(err, ERROR_BAD_REQUEST, "id must be a string of at most %d bytes", INFERENCE_ID_MAX);
+    return read_children(header, json, fields[PARAMETERS], JSON_OBJECT, read_parameter, err) &&
+           read_children(header, json, fields[INPUTS], JSON_OBJECTS, read_input, err) &&
+           read_children(header, json, fields[OUTPUTS], JSON_OBJECTS, read_output, err);
+}
+
+bool inference_header_parse(struct inference_header *header, struct draft *draft, struct text text, struct error *err)
+{
+    struct json json;
+    *header = (struct inference_header){.draft = draft};
+    if (!json_parse(&json, text, "the request", draft->allocator, err))
+        return false;
+    bool parsed = read_request(header, &json, err);
+    json_release(&json);
+    return parsed;
+}

@@ -1,0 +1,33 @@
+/* Replies and documents of the Open Inference Protocol. Its requests go through the decoder, as DECODE_INFERENCE. */
+#pragma once
+
+#include "request/request.h"
+#include "wire/reply/writer.h"
+
+#define INFERENCE_MODEL_NAME "matmul"
+#define INFERENCE_MODEL_VERSION "1"
+
+enum { INFERENCE_ID_MAX = 255 };
+enum inference_output { INFERENCE_RESULT, INFERENCE_INDICES, INFERENCE_OUTPUT_COUNT };
+enum inference_form { INFERENCE_OMITTED, INFERENCE_AS_JSON, INFERENCE_AS_BINARY };
+
+/* What a request says about its reply. */
+struct inference_call {
+    char id[INFERENCE_ID_MAX + 1]; /* the caller's, to be echoed; empty for none */
+    enum inference_form outputs[INFERENCE_OUTPUT_COUNT];
+};
+
+/* As reply_render(). *header_bytes is the value for Inference-Header-Content-Length, or -1 for a body of JSON alone. */
+bool inference_render(const struct outcome *outcome, const struct inference_call *call, struct blob *space,
+                      struct allocator *allocator, struct reply_body *body, int64_t *header_bytes, struct error *err);
+
+/* Each writes a whole document. */
+void inference_write_server_metadata(struct writer *writer);
+void inference_write_model_metadata(struct writer *writer);
+void inference_write_error(struct writer *writer, const struct error *error);
+
+/* The protocol's name for a type ("FP32"), or NULL where it has none; and the reverse, or DTYPE_NONE. */
+const char *inference_datatype_name(enum dtype dtype);
+enum dtype inference_datatype_from_name(const char *name);
+
+const char *inference_output_name(enum inference_output output); /* "result" */

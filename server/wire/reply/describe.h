@@ -1,0 +1,14 @@
+/* The members that describe results, matrices and errors. Each call adds to the object that the writer has open. */
+#pragma once
+
+#include "request/request.h"
+#include "wire/reply/writer.h"
+
+/* id, name (if stored), shape, dtype, device, kernel, recipe, launch, gflops and timings. */
+void describe_outcome(struct writer *writer, const struct outcome *outcome);
+
+/* name, shape, dtype and bytes. */
+void describe_matrix(struct writer *writer, const char *name, const struct view *matrix);
+
+/* RFC 9457's type, title, status and detail, and code. */
+void describe_error(struct writer *writer, const struct error *error, int status, const char *title);

@@ -1,0 +1,134 @@
+/* Reply bodies in each of the API's formats. */
+#include "wire/reply/reply.h"
+
+#include "array/npy.h"
+#include "base/arith.h"
+#include "wire/reply/describe.h"
+#include "wire/text/array_printer.h"
+#include "wire/text/base64.h"
+
+enum {
+    DESCRIPTION_MAX_BYTES = 8192,
+    SET_ASIDE_MIN_BYTES = 64 * 1024,
+    /* About 50 microseconds of printing, in either format. */
+    QUICK_JSON_BYTES = 24 * 1024,
+    QUICK_BASE64_BYTES = 64 * 1024
+};
+
+static int64_t data_text_max_bytes(const struct view *view, enum format format)
+{
+    if (format_is_text(format))
+        return array_text_max_bytes(view);
+    return format == FORMAT_BASE64 ? base64_encoded_bytes(view_size_bytes(view)) : 0;
+}
+
+int64_t reply_space_bytes(const struct request *request, const struct view *result)
+{
+    int64_t size_bytes = data_text_max_bytes(result, request->format);
+    if (graph_last_step(&request->graph)->indices != NO_VALUE && size_bytes > 0) {
+        struct view indices = view_contiguous(DTYPE_I64, result->rank, result->shape);
+        size_bytes = saturating_add(size_bytes, array_text_max_bytes(&indices));
+    }
+    return size_bytes < SET_ASIDE_MIN_BYTES ? 0 : saturating_add(size_bytes, DESCRIPTION_MAX_BYTES);
+}
+
+bool reply_is_quick(const struct view *result, enum format format)
+{
+    return data_text_max_bytes(result, format) <= (format_is_text(format) ? QUICK_JSON_BYTES : QUICK_BASE64_BYTES);
+}
+
+static bool add_binary(struct reply_body *body, const struct view *view, enum format format,
+                       struct allocator *allocator, struct error *err)
+{
+    if (format == FORMAT_NPY) {
+        struct blob *header = blob_allocate(allocator, NPY_WRITTEN_HEADER_MAX_BYTES, err);
+        if (!header)
+            return false;
+        body->parts[body->part_count++] =
+            (struct reply_part){header, header->data, npy_write_header(view, header->data)};
+    }
+    reply_body_add_data(body, view);
+    return true;
+}
+
+static bool is_binary(enum format format)
+{
+    return format == FORMAT_NPY || format == FORMAT_RAW;
+}
+
+/* `indices` may be absent. */
+static bool render_binary(const struct view *values, const struct view *indices, enum format format,
+                          struct allocator *allocator, struct reply_body *body, struct error *err)
+{
+    *body =
+        (struct reply_body){.content_type = format == FORMAT_NPY ? "application/x-npy" : "application/octet-stream"};
+    if (add_binary(body, values, format, allocator, err) &&
+        (!view_is_present(indices) || add_binary(body, indices, format, allocator, err)))
+        return true;
+    reply_body_release(body);
+    return false;
+}
+
+/* Takes over `space`, which may be NULL. */
+static bool render_csv(const struct view *view, struct blob *space, struct allocator *allocator,
+                       struct reply_body *body, struct error *err)
+{
+    if (!format_check(FORMAT_CSV, view, err)) {
+        blob_release(space);
+        return false;
+    }
+    if (!space && !(space = blob_allocate(allocator, (size_t)array_text_max_bytes(view), err)))
+        return false;
+    size_t size_bytes = (size_t)(print_csv(space->data, view) - (char *)space->data);
+    *body = (struct reply_body){"text/csv", 1, {{space, space->data, size_bytes}}};
+    return true;
+}
+
+static void write_data(struct writer *writer, const struct view *view, enum format format)
+{
+    if (format == FORMAT_JSON)
+        write_array(writer, "data", view);
+    if (format != FORMAT_BASE64)
+        return;
+    char *text = write_value_start(writer, "base64", saturating_add(data_text_max_bytes(view, format), 2));
+    if (!text)
+        return;
+    *text++ = '"';
+    text = base64_encode(text, view_data(view), (size_t)view_size_bytes(view));
+    *text++ = '"';
+    write_value_end(writer, text);
+}
+
+bool reply_render(const struct outcome *outcome, enum format format, struct blob *space, struct allocator *allocator,
+                  struct reply_body *body, struct error *err)
+{
+    if (is_binary(format)) {
+        blob_release(space);
+        return render_binary(&outcome->result, &outcome->indices, format, allocator, body, err);
+    }
+    if (format == FORMAT_CSV)
+        return render_csv(&outcome->result, space, allocator, body, err);
+    struct writer writer = {.allocator = allocator, .blob = space};
+    write_object_start(&writer, NULL);
+    describe_outcome(&writer, outcome);
+    write_data(&writer, &outcome->result, format);
+    if (format != FORMAT_NONE && view_is_present(&outcome->indices))
+        write_array(&writer, "indices", &outcome->indices);
+    write_object_end(&writer);
+    return writer_finish(&writer, body, err);
+}
+
+bool reply_render_matrix(const char *name, const struct view *matrix, enum format format, struct allocator *allocator,
+                         struct reply_body *body, struct error *err)
+{
+    if (is_binary(format))
+        return render_binary(matrix, &(struct view){0}, format, allocator, body, err);
+    if (format == FORMAT_CSV)
+        return render_csv(matrix, NULL, allocator, body, err);
+    struct writer writer = {.allocator = allocator};
+    write_object_start(&writer, NULL);
+    describe_matrix(&writer, name, matrix);
+    write_data(&writer, matrix, format);
+    write_object_end(&writer);
+    return writer_finish(&writer, body, err);
+}

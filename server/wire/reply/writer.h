@@ -1,0 +1,34 @@
+/* Writes strict JSON into a blob that grows. The first failure sticks, so only writer_finish() needs checking. */
+#pragma once
+
+#include "wire/reply/body.h"
+
+/* Start with {.allocator = ...}, and a blob to write into if there is one. Always end with writer_finish(). */
+struct writer {
+    struct allocator *allocator;
+    struct blob *blob;
+    size_t length;
+    bool needs_comma;
+    struct error failure;
+};
+
+/* In each of these, `key` names a member of an object, and is NULL in an array or at the top. */
+void write_object_start(struct writer *writer, const char *key);
+void write_object_end(struct writer *writer);
+void write_array_start(struct writer *writer, const char *key);
+void write_array_end(struct writer *writer);
+
+/* Bytes that are not UTF-8 become U+FFFD. A NULL text is null. */
+void write_string(struct writer *writer, const char *key, const char *text);
+void write_integer(struct writer *writer, const char *key, int64_t value);
+void write_number(struct writer *writer, const char *key, double value); /* "NaN" and the like if not finite */
+void write_boolean(struct writer *writer, const char *key, bool value);
+void write_shape(struct writer *writer, const char *key, const struct view *view);
+void write_array(struct writer *writer, const char *key, const struct view *view); /* see print_json_array() */
+
+/* For a value that the caller prints: returns where it goes, or NULL after a failure. Then say where it ended. */
+char *write_value_start(struct writer *writer, const char *key, int64_t max_bytes);
+void write_value_end(struct writer *writer, const char *end);
+
+/* Makes the text, with a final newline, the one part of an application/json body. Frees it on failure. */
+bool writer_finish(struct writer *writer, struct reply_body *body, struct error *err);

@@ -1,0 +1,250 @@
+/* Collects options and operands from any body format, and guards the body's limits. */
+#include "wire/request/draft.h"
+
+#include "wire/request/out.h"
+#include "wire/request/source_json.h"
+
+/* A longer buffer grows in place and by an eighth, so that it takes little more memory than its text. */
+enum { LONG_BUFFER_BYTES = 64 * 1024 };
+
+int draft_source_count(const struct operation *operation)
+{
+    return operation && operation->count_factors ? OPERAND_SLOTS : OPERAND_COUNT;
+}
+
+void draft_init(struct draft *draft, const struct decoder_setup *setup, struct source *sources)
+{
+    draft->sources = sources;
+    draft->source_count = draft_source_count(setup->operation);
+    draft->goal = draft->options.goal = setup->goal;
+    draft->options.operation = setup->operation;
+    draft->allocator = setup->allocator;
+    draft->grow = setup->grow;
+    draft->matrices = setup->matrices;
+    draft->content_length = setup->is_gzipped && setup->content_length != 0 ? -1 : setup->content_length;
+    draft->max_body_bytes = setup->max_body_bytes;
+    draft->sources[OPERAND_A].label = setup->goal == DECODE_MATRIX ? "matrix" : "a";
+    draft->sources[OPERAND_B].label = "b";
+    draft->out.label = "out";
+    draft->sources[OPERAND_C].label = setup->operation ? setup->operation->c_name : NULL;
+    for (int i = OPERAND_COUNT; i < draft->source_count; i++)
+        draft->sources[i].label = operand_name(i);
+}
+
+void draft_release(struct draft *draft)
+{
+    for (int i = 0; i < draft->source_count; i++)
+        view_release(&draft->sources[i].view);
+    named_inputs_release(&draft->inputs);
+    json_release(&draft->document);
+    buffer_clear(&draft->steps_text);
+    view_release(&draft->out.view);
+    named_arrays_release(&draft->arrays_to_store);
+}
+
+/* Of those that have names. */
+static int operand_count(const struct draft *draft)
+{
+    const struct operation *operation = draft->options.operation;
+    return operation ? 2 + (operation->c_name != NULL) : draft->goal == DECODE_MATRIX;
+}
+
+bool draft_count_factors(const struct draft *draft, int *count, struct error *err)
+{
+    const struct options *options = &draft->options;
+    *count = 2;
+    return !options->operation->count_factors ||
+           options->operation->count_factors(options->given[OPTION_OWN] ? options->own_text : NULL, count, err);
+}
+
+struct source *draft_source(struct draft *draft, struct text key)
+{
+    if (draft->goal == DECODE_MATRIX || draft->goal == DECODE_DOWNLOAD)
+        return NULL;
+    for (int i = 0; i < operand_count(draft); i++)
+        if (text_is(key, draft->sources[i].label))
+            return &draft->sources[i];
+    return NULL;
+}
+
+struct source *draft_next_source(struct draft *draft)
+{
+    int count = operand_count(draft), factor_count = count < 2 ? count : 2;
+    /* An option that does not tell is reported later. */
+    if (draft->options.operation)
+        (void)draft_count_factors(draft, &factor_count, &(struct error){0});
+    for (int i = 0; i < factor_count; i++)
+        if (draft->sources[factor_operand(i)].kind == SOURCE_ABSENT)
+            return &draft->sources[factor_operand(i)];
+    return count > OPERAND_C && draft->sources[OPERAND_C].kind == SOURCE_ABSENT ? &draft->sources[OPERAND_C] : NULL;
+}
+
+static bool is_operands(const struct draft *draft, struct text key)
+{
+    return draft->source_count > OPERAND_COUNT && text_is(key, "operands");
+}
+
+static bool is_steps(const struct draft *draft, struct text key)
+{
+    return draft->goal == DECODE_STEPS && text_is(key, "steps");
+}
+
+/* The option that counts the factors may come later, so one too many becomes c only when the step is settled. */
+static bool next_listed(struct draft *draft, struct source **source, struct error *err)
+{
+    if (draft->listed_count == OPERAND_SLOTS)
+        return error_set(err, ERROR_BAD_REQUEST, "there are more than the limit of %d operands", MAX_FACTORS);
+    int factor = draft->listed_count++;
+    *source = &draft->sources[factor < MAX_FACTORS ? factor_operand(factor) : OPERAND_C];
+    return (*source)->kind == SOURCE_ABSENT ||
+           error_set(err, ERROR_BAD_REQUEST, "%s is given twice: operands lists them all, from the first",
+                     (*source)->label);
+}
+
+static bool add_input(struct draft *draft, struct text name, struct source **source, struct error *err)
+{
+    struct named_input *input = named_inputs_add(&draft->inputs, name, err);
+    *source = input ? &input->source : NULL;
+    return input;
+}
+
+bool draft_begin_part(struct draft *draft, struct text name, struct source **source, struct error *err)
+{
+    if (is_operands(draft, name))
+        return next_listed(draft, source, err);
+    if ((*source = draft_source(draft, name)) || is_steps(draft, name))
+        return true;
+    if (draft->goal != DECODE_STEPS || options_belong_to_job(name))
+        return options_find(&draft->options, name, &(int){0}, err);
+    if (text_starts_with(name, "inputs[") && name.end[-1] == ']')
+        name = (struct text){name.at + strlen("inputs["), name.end - 1};
+    return add_input(draft, name, source, err);
+}
+
+static bool check_no_steps(const struct draft *draft, struct error *err)
+{
+    return (!draft->steps && draft->steps_text.length == 0) ||
+           error_set(err, ERROR_BAD_REQUEST, "steps is given twice");
+}
+
+bool draft_set(struct draft *draft, struct text key, struct text value, enum option_origin origin, struct error *err)
+{
+    if (is_steps(draft, key))
+        return check_no_steps(draft, err) &&
+               buffer_append(&draft->steps_text, value.at ? value : text_of(""), draft->allocator, err);
+    struct source *source = draft_source(draft, key);
+    if (is_operands(draft, key) && !next_listed(draft, &source, err))
+        return false;
+    if (source)
+        return source_set_name(source, value.at ? value : text_of(""), err);
+    if (text_is(key, "out"))
+        return options_find(&draft->options, key, &(int){0}, err) &&
+               out_set_text(&draft->out, value, draft->allocator, err);
+    return options_set(&draft->options, key, value, origin, err);
+}
+
+static bool set_operands(struct draft *draft, const struct json *json, const cJSON *list, struct error *err)
+{
+    if (!cJSON_IsArray(list))
+        return cJSON_IsNull(list) || error_set(err, ERROR_BAD_REQUEST, "operands must be a list");
+    if (draft->listed_count > 0)
+        return error_set(err, ERROR_BAD_REQUEST, "operands is given twice");
+    struct source *source;
+    for (const cJSON *item = list->child; item; item = item->next)
+        if (!next_listed(draft, &source, err) || !source_set_json(source, json, item, draft->allocator, err))
+            return false;
+    return true;
+}
+
+static bool set_inputs(struct draft *draft, const struct json *json, const cJSON *object, struct error *err)
+{
+    /* PHP and R write an empty map as a list. */
+    if (!cJSON_IsObject(object))
+        return cJSON_IsNull(object) || text_is(json_text(json, object), "[]") ||
+               error_set(err, ERROR_BAD_REQUEST, "inputs must be an object, such as {\"x\": [[1, 2]]}");
+    struct source *source;
+    for (const cJSON *item = object->child; item; item = item->next)
+        if (!cJSON_IsNull(item) && (!add_input(draft, text_of(item->string), &source, err) ||
+                                    !source_set_json(source, json, item, draft->allocator, err)))
+            return false;
+    return true;
+}
+
+bool draft_set_json(struct draft *draft, const struct json *json, const cJSON *member, struct error *err)
+{
+    struct text key = text_of(member->string);
+    if (is_operands(draft, key))
+        return set_operands(draft, json, member, err);
+    if (draft->goal == DECODE_STEPS && text_is(key, "inputs"))
+        return set_inputs(draft, json, member, err);
+    if (is_steps(draft, key))
+        return check_no_steps(draft, err) && (draft->steps = member) != NULL;
+    struct source *source = draft_source(draft, key);
+    if (source)
+        return source_set_json(source, json, member, draft->allocator, err);
+    if (text_is(key, "out"))
+        return options_find(&draft->options, key, &(int){0}, err) &&
+               out_set_json(&draft->out, json, member, draft->allocator, err);
+    enum json_kind kind = json_single_kind(json, member);
+    struct text value = kind == JSON_OBJECT || kind == JSON_OBJECTS ? text_of("{...}") : json_single_text(json, member);
+    return kind == JSON_NULL ||
+           draft_set(draft, key, value, kind == JSON_STRING ? OPTION_FROM_STRING : OPTION_FROM_LITERAL, err);
+}
+
+bool draft_check_piece(const struct draft *draft, size_t size_bytes, struct error *err)
+{
+    if ((int64_t)size_bytes > draft->max_body_bytes - draft->received_bytes)
+        return error_set(err, ERROR_TOO_LARGE, "the body is over the limit of %lld bytes (max_body)",
+                         (long long)draft->max_body_bytes);
+    return draft->content_length < 0 || (int64_t)size_bytes <= draft->content_length - draft->received_bytes ||
+           error_set(err, ERROR_BAD_REQUEST, "the body is longer than its Content-Length of %lld",
+                     (long long)draft->content_length);
+}
+
+bool draft_check_text(const struct draft *draft, int64_t text_bytes, struct error *err)
+{
+    return text_bytes <= draft->max_body_bytes / 4 ||
+           error_set(
+               err, ERROR_TOO_LARGE,
+               "the body has over %lld bytes of JSON or CSV, the limit (a quarter of max_body); send .npy instead",
+               (long long)(draft->max_body_bytes / 4));
+}
+
+bool draft_set_aside(struct draft *draft, struct buffer *buffer, struct text text, struct error *err)
+{
+    size_t size_bytes = buffer->length + text_length(text) + 1;
+    if (draft->grow && buffer->blob && size_bytes > buffer->blob->size_bytes && size_bytes > LONG_BUFFER_BYTES &&
+        !draft->grow(draft->allocator, &buffer->blob, size_bytes + size_bytes / 8, err))
+        return false;
+    return buffer_append(buffer, text, draft->allocator, err);
+}
+
+bool draft_expect_bytes(struct draft *draft, struct source *source, struct view view, struct filler *filler,
+                        struct error *err)
+{
+    int64_t size_bytes = view_size_bytes(&view);
+    if (size_bytes > draft->max_body_bytes - (draft->content_length < 0 ? draft->received_bytes : 0))
+        return error_set(err, ERROR_TOO_LARGE,
+                         "%s, %s of shape %s, takes the body over the limit of %lld bytes (max_body)", source->label,
+                         dtype_name(view.dtype), view_shape_text(&view).text, (long long)draft->max_body_bytes);
+    if (draft->content_length >= 0 && size_bytes > draft->content_length - draft->received_bytes)
+        return error_set(err, ERROR_BAD_REQUEST,
+                         "%s is cut short: %s of shape %s needs %lld bytes, and at most %lld are left", source->label,
+                         dtype_name(view.dtype), view_shape_text(&view).text, (long long)size_bytes,
+                         (long long)(draft->content_length - draft->received_bytes));
+    if (!view_allocate(&view, draft->allocator, err))
+        return false;
+    source->kind = SOURCE_BYTES;
+    source->view = view;
+    *filler = (struct filler){view.blob->data, (size_t)size_bytes};
+    return true;
+}
+
+void filler_take(struct filler *filler, struct text *input)
+{
+    if (filler->missing_bytes == 0)
+        return;
+    struct text taken = text_take_bytes(input, filler->missing_bytes);
+    filler->at = mempcpy(filler->at, taken.at, text_length(taken));
+    filler->missing_bytes -= text_length(taken);
+}

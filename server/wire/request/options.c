@@ -1,0 +1,392 @@
+/* The table of options: where each applies, and how its value is read. */
+#include "wire/request/options.h"
+
+#include <ctype.h>
+#include <math.h>
+#include <stdio.h>
+
+#include "base/number.h"
+#include "ops/table.h"
+#include "wire/text/literal.h"
+
+enum { NUMBER_TEXT_MAX_BYTES = 1024, WORK_GROUP_SIDE_MAX = 1 << 30 };
+
+bool options_read_real(struct text text, struct scalar *value)
+{
+    /* In a query, the '+' of 1e+16 has become a space. */
+    char number[NUMBER_TEXT_MAX_BYTES];
+    if (!text_to_string(text_trimmed(text), number, sizeof number))
+        return false;
+    char *space = strchr(number, ' ');
+    if (space)
+        *space = '+';
+    return literal_parse(text_of(number), value);
+}
+
+static bool read_complex(struct text text, struct scalar *value)
+{
+    if (!memchr(text.at, ',', text_length(text)))
+        return options_read_real(text, value);
+    if (*text.at == '[' && text.end[-1] == ']')
+        text = (struct text){text.at + 1, text.end - 1};
+    struct scalar imaginary;
+    if (!options_read_real(text_take_until(&text, ','), value) || !options_read_real(text, &imaginary))
+        return false;
+    value->im = imaginary.re;
+    return true;
+}
+
+static bool read_positive(struct text text, struct scalar *value)
+{
+    return options_read_real(text, value) && value->re > 0 && isfinite(value->re);
+}
+
+static bool read_size(struct text text, struct scalar *value)
+{
+    return options_read_real(text, value) && value->is_integer && value->integer >= 0;
+}
+
+static bool read_count(struct text text, struct scalar *value)
+{
+    return read_size(text, value) && value->integer > 0;
+}
+
+static bool read_bit(struct text text, struct scalar *value)
+{
+    return read_size(text, value) && value->integer <= 1;
+}
+
+static bool read_dtype(struct text text, struct scalar *value)
+{
+    char name[16];
+    enum dtype dtype = text_to_string(text, name, sizeof name) ? dtype_from_name(name) : DTYPE_NONE;
+    *value = scalar_from_integer(dtype);
+    return dtype_is_computable(dtype);
+}
+
+/* The id goes into the imaginary part, as does the second side of a work-group. */
+static bool read_device_id(struct text text, struct scalar *value)
+{
+    struct scalar id;
+    if (!read_size(text, &id))
+        return false;
+    *value = (struct scalar){.integer = DEVICE_CHOICE_ID, .im = fmin(id.re, 0x1p62)};
+    return true;
+}
+
+static bool read_work_group(struct text text, struct scalar *value)
+{
+    struct scalar rows;
+    char separator = memchr(text.at, 'X', text_length(text)) ? 'X' : 'x';
+    if (!read_count(text_take_until(&text, separator), value) || !read_count(text, &rows))
+        return false;
+    value->im = rows.re;
+    return value->re <= WORK_GROUP_SIDE_MAX && rows.re <= WORK_GROUP_SIDE_MAX;
+}
+
+static const struct {
+    bool (*read)(struct text text, struct scalar *value); /* NULL where the value is not a number */
+    const char *expected;
+} syntaxes[] = {
+    [SYNTAX_FLAG] = {read_bit, "true or false"},
+    [SYNTAX_COMPLEX] = {read_complex, "a number, or [re, im]"},
+    [SYNTAX_POSITIVE] = {read_positive, "a number above 0"},
+    [SYNTAX_SIZE] = {read_size, "a whole number from 0 to 2^63 - 1"},
+    [SYNTAX_COUNT] = {read_count, "a whole number from 1 up"},
+    [SYNTAX_DTYPE] = {read_dtype, "f16, bf16, f32, f64, c64, c128, i8, i32 or i64"},
+    [SYNTAX_DEVICE] = {read_device_id, "auto, gpu, cpu or a device's id"},
+    [SYNTAX_WORK_GROUP] = {read_work_group, "two sizes, like 16x16"},
+    [SYNTAX_RANGE] = {NULL, "a range, like 10:20, 10: or -5:"},
+    [SYNTAX_TEXT] = {NULL, "text"},
+};
+
+#define GOAL(goal) (1U << (goal))
+#define REPLYING (GOAL(DECODE_STEP) | GOAL(DECODE_STEPS))
+#define RUNNING (REPLYING | GOAL(DECODE_INFERENCE))
+#define TAKING_FILES (REPLYING | GOAL(DECODE_MATRIX))
+#define FLAG SYNTAX_FLAG, .words = {"false", "true"}
+#define TRANSPOSE SYNTAX_FLAG, {"false", "true", "conj"}, .expected = "true, false or conj"
+
+/* An operation says which of a step's options it takes. `goals` are the other routes that take an option. */
+static const struct {
+    struct option_rule rule;
+    unsigned goals;
+} table[OPTION_COUNT] = {
+    [OPTION_ALPHA] = {.rule = {"alpha", SYNTAX_COMPLEX}},
+    [OPTION_BETA] = {.rule = {"beta", SYNTAX_COMPLEX}},
+    [OPTION_TRANS_A] = {.rule = {"trans_a", TRANSPOSE}},
+    [OPTION_TRANS_B] = {.rule = {"trans_b", TRANSPOSE}},
+    [OPTION_DTYPE] = {{"dtype", .syntax = SYNTAX_DTYPE}, GOAL(DECODE_MATRIX)},
+    [OPTION_OUT_DTYPE] = {.rule = {"out_dtype", SYNTAX_DTYPE}},
+    [OPTION_ACTIVATION] = {.rule = {"activation", .words = {"none", "relu", "gelu", "gelu_tanh", "silu"}}},
+    [OPTION_TOP_K] = {.rule = {"top_k", SYNTAX_COUNT}},
+    [OPTION_PRECISION] = {.rule = {"precision", .words = {"full", "ieee", "tf32"}}},
+    [OPTION_KERNEL] = {.rule = {"kernel", .words = {"auto", "naive", "tiled", "vector", "tensor"}}},
+    [OPTION_WORK_GROUP] = {.rule = {"work_group", SYNTAX_WORK_GROUP}},
+    [OPTION_LAUNCH] = {.rule = {"launch", .words = {"host", "device"}}},
+    [OPTION_STORE] = {.rule = {"store", SYNTAX_TEXT, .expected = "a matrix name of up to 128 characters"}},
+    [OPTION_TTL_S] = {{"ttl_s", SYNTAX_POSITIVE, .expected = "a number of seconds above 0"}, GOAL(DECODE_MATRIX)},
+    [OPTION_M] = {.rule = {"m", SYNTAX_SIZE}},
+    [OPTION_N] = {.rule = {"n", SYNTAX_SIZE}},
+    [OPTION_K] = {.rule = {"k", SYNTAX_SIZE}},
+    [OPTION_DEVICE] = {{"device", SYNTAX_DEVICE, .words = {"auto", "gpu", "cpu"}}, RUNNING},
+    [OPTION_VERIFY] = {{"verify", FLAG}, RUNNING},
+    [OPTION_FORMAT] = {{"format", .words = {"json", "base64", "npy", "raw", "none", "csv"}},
+                       REPLYING | GOAL(DECODE_DOWNLOAD)},
+    [OPTION_ASYNC] = {{"async", FLAG}, REPLYING},
+    [OPTION_TIMEOUT_MS] = {{"timeout_ms", SYNTAX_POSITIVE, .expected = "a number of milliseconds above 0"}, RUNNING},
+    [OPTION_OUT] = {{"out", SYNTAX_TEXT, .expected = "a view of a region"}, REPLYING},
+    [OPTION_DRY_RUN] = {{"dry_run", FLAG}, REPLYING},
+    [OPTION_BYTES] = {{"bytes", .syntax = SYNTAX_COUNT}, GOAL(DECODE_REGION)},
+    [OPTION_EVICTABLE] = {{"evictable", FLAG}, GOAL(DECODE_REGION)},
+    [OPTION_KEY] = {{"key", SYNTAX_TEXT, .expected = "an array's name of up to 128 characters"}, GOAL(DECODE_MATRIX)},
+    [OPTION_HEADER] = {{"header", FLAG}, TAKING_FILES},
+    [OPTION_ROW_NAMES] = {{"row_names", FLAG}, TAKING_FILES},
+    [OPTION_DECIMAL] = {{"decimal", .words = {"point", "comma"}}, TAKING_FILES},
+    [OPTION_ROWS] = {{"rows", .syntax = SYNTAX_RANGE}, GOAL(DECODE_DOWNLOAD)},
+};
+
+static bool is_raw_size(int option)
+{
+    return option >= OPTION_M && option <= OPTION_K;
+}
+
+const struct option_rule *options_rule(const struct options *options, int option)
+{
+    const struct operation *operation = options->operation;
+    if (!operation || option >= STEP_OPTION_END)
+        return table[option].goals & GOAL(options->goal) ? &table[option].rule : NULL;
+    if (option >= OPTION_OWN)
+        return operation->own_options[option - OPTION_OWN].name ? &operation->own_options[option - OPTION_OWN] : NULL;
+    bool applies = operation->options & OPTION_BIT(option) && !(is_raw_size(option) && options->goal != DECODE_STEP);
+    return applies ? &table[option].rule : NULL;
+}
+
+static bool read_value(const struct option_rule *rule, struct text text, struct scalar *value)
+{
+    for (int i = 0; rule->words[i]; i++) {
+        if (text_is_word(text, rule->words[i])) {
+            *value = scalar_from_integer(i);
+            return true;
+        }
+    }
+    return syntaxes[rule->syntax].read && syntaxes[rule->syntax].read(text, value);
+}
+
+static bool same_number(double a, double b)
+{
+    return a == b || (isnan(a) && isnan(b));
+}
+
+void list_word(char *list, size_t size_bytes, const char *word, bool is_last)
+{
+    size_t length = strlen(list);
+    snprintf(list + length, size_bytes - length, "%s%s", length == 0 ? "" : is_last ? " or " : ", ", word);
+}
+
+static bool refuse_value(const struct option_rule *rule, struct text value, struct error *err)
+{
+    char words[128] = "";
+    for (int i = 0; rule->words[i]; i++)
+        list_word(words, sizeof words, rule->words[i], !rule->words[i + 1]);
+    const char *expected = rule->expected ? rule->expected : syntaxes[rule->syntax].expected;
+    return error_set(err, ERROR_BAD_REQUEST, "%s must be %s, not '%.*s'", rule->name, expected ? expected : words,
+                     TEXT_QUOTED(value));
+}
+
+static bool refuse_conflict(const struct option_rule *rule, struct error *err)
+{
+    return error_set(err, ERROR_BAD_REQUEST, "%s is given twice, with different values", rule->name);
+}
+
+static bool set_string(struct options *options, int option, struct text value, enum option_origin origin,
+                       struct error *err)
+{
+    char *string = option == OPTION_KEY ? options->key : options->store;
+    size_t size_bytes = sizeof options->store;
+    if (option >= OPTION_OWN && option < STEP_OPTION_END) {
+        string = options->own_text;
+        size_bytes = sizeof options->own_text;
+    }
+    if (options->given[option] && !text_is(value, string))
+        return refuse_conflict(options_rule(options, option), err);
+    if (origin == OPTION_FROM_LITERAL || !text_to_string(value, string, size_bytes))
+        return refuse_value(options_rule(options, option), value, err);
+    options->given[option] = true;
+    return option != OPTION_STORE || matrix_name_check(string, err);
+}
+
+static bool set_scalar(struct options *options, int option, struct text text, struct error *err)
+{
+    struct scalar value = {0};
+    struct scalar *kept = &options->values[option];
+    if (!read_value(options_rule(options, option), text, &value))
+        return refuse_value(options_rule(options, option), text, err);
+    if (options->given[option] &&
+        !(value.integer == kept->integer && same_number(value.re, kept->re) && same_number(value.im, kept->im)))
+        return refuse_conflict(options_rule(options, option), err);
+    *kept = value;
+    options->given[option] = true;
+    return true;
+}
+
+/* An empty text leaves the bound as it is. */
+static bool read_bound(struct text text, int64_t *bound)
+{
+    text = text_trimmed(text);
+    return text_is_empty(text) || number_parse_integer(text.at, text.end, bound) == text.end;
+}
+
+static bool set_rows(struct options *options, struct text text, struct error *err)
+{
+    struct row_range rows = {true, 0, INT64_MAX};
+    struct text rest = text;
+    if (!memchr(text.at, ':', text_length(text)) || !read_bound(text_take_until(&rest, ':'), &rows.start) ||
+        !read_bound(rest, &rows.stop))
+        return refuse_value(&table[OPTION_ROWS].rule, text, err);
+    if (options->rows.is_given && (rows.start != options->rows.start || rows.stop != options->rows.stop))
+        return refuse_conflict(&table[OPTION_ROWS].rule, err);
+    options->rows = rows;
+    return true;
+}
+
+/* Such as transA, Alpha or top-k. */
+static bool resembles(struct text key, const char *name)
+{
+    for (; key.at < key.end; key.at++) {
+        if (*key.at == '_' || *key.at == '-' || *key.at == ' ')
+            continue;
+        name += *name == '_';
+        if (!*name || tolower((unsigned char)*key.at) != *name++)
+            return false;
+    }
+    return !*name;
+}
+
+/* OPTION_COUNT unless the route takes it. */
+static int find(const struct options *options, struct text key)
+{
+    int option = 0;
+    for (const struct option_rule *rule; option < OPTION_COUNT && !text_is_empty(key); option++)
+        if ((rule = options_rule(options, option)) && *key.at == *rule->name && text_is(key, rule->name))
+            return option;
+    return OPTION_COUNT;
+}
+
+bool options_belong_to_job(struct text key)
+{
+    return find(&(struct options){.goal = DECODE_STEPS}, key) < OPTION_COUNT;
+}
+
+bool options_belong_in_step(struct text key)
+{
+    struct options options = {.goal = DECODE_INFERENCE}; /* which leaves out the sizes of a raw body */
+    for (int i = 0; (options.operation = operation_at(i)); i++)
+        if (find(&options, key) < STEP_OPTION_END)
+            return true;
+    return false;
+}
+
+static bool is_option(struct text key)
+{
+    for (int option = 0; option < OPTION_COUNT; option++)
+        if (table[option].rule.name && text_is(key, table[option].rule.name))
+            return true;
+    return options_belong_in_step(key);
+}
+
+bool options_find(const struct options *options, struct text key, int *option, struct error *err)
+{
+    const struct operation *operation = options->operation;
+    if ((*option = find(options, key)) < OPTION_COUNT)
+        return true;
+    if (options->goal == DECODE_STEPS && options_belong_in_step(key))
+        return error_set(err, ERROR_BAD_REQUEST, "the option '%.*s' belongs in a step", TEXT_QUOTED(key));
+    if (is_option(key))
+        return error_set(err, ERROR_BAD_REQUEST, "the option '%.*s' does not apply to this route", TEXT_QUOTED(key));
+    if (operation && text_is(key, "c"))
+        return error_set(err, ERROR_BAD_REQUEST, "%s takes a%s and %s, but no 'c'", operation->name,
+                         operation->c_name ? ", b" : "", operation->c_name ? operation->c_name : "b");
+    for (int other = 0; other < OPTION_COUNT; other++)
+        if (options_rule(options, other) && resembles(key, options_rule(options, other)->name))
+            return error_set(err, ERROR_BAD_REQUEST, "unknown option '%.*s'; it is spelled %s", TEXT_QUOTED(key),
+                             options_rule(options, other)->name);
+    if (options->goal == DECODE_STEPS)
+        return error_set(err, ERROR_BAD_REQUEST, "unknown option '%.*s'; arrays go in inputs", TEXT_QUOTED(key));
+    return error_set(err, ERROR_BAD_REQUEST, "unknown option '%.*s'%s", TEXT_QUOTED(key),
+                     text_length(key) == 1 || text_is(key, "file") ? "; the operands are named a, b and c" : "");
+}
+
+bool options_set(struct options *options, struct text key, struct text value, enum option_origin origin,
+                 struct error *err)
+{
+    int option;
+    if (!options_find(options, key, &option, err))
+        return false;
+    const struct option_rule *rule = options_rule(options, option);
+    if (is_raw_size(option) && origin != OPTION_FROM_QUERY)
+        return error_set(err, ERROR_BAD_REQUEST,
+                         "the option '%s' gives a size for a raw body, and belongs in the query", rule->name);
+    if (!value.at)
+        value = text_of(rule->syntax == SYNTAX_FLAG ? "true" : "");
+    value = text_content(value);
+    if (rule->syntax == SYNTAX_TEXT)
+        return set_string(options, option, value, origin, err);
+    return rule->syntax == SYNTAX_RANGE ? set_rows(options, value, err) : set_scalar(options, option, value, err);
+}
+
+void options_apply_to_step(const struct options *options, struct step *step)
+{
+    const struct scalar *values = options->values;
+    step->operation = options->operation;
+    step->alpha = options->given[OPTION_ALPHA] ? values[OPTION_ALPHA] : scalar_from_integer(1);
+    step->beta = options->given[OPTION_BETA] ? values[OPTION_BETA] : scalar_from_integer(0);
+    step->trans_a = (enum transpose)values[OPTION_TRANS_A].integer;
+    step->trans_b = (enum transpose)values[OPTION_TRANS_B].integer;
+    step->dtype = (enum dtype)values[OPTION_DTYPE].integer;
+    step->out_dtype = (enum dtype)values[OPTION_OUT_DTYPE].integer;
+    step->activation = (enum activation)values[OPTION_ACTIVATION].integer;
+    step->top_k = values[OPTION_TOP_K].integer;
+    step->method = (struct method){
+        .precision = (enum precision)values[OPTION_PRECISION].integer,
+        .family = (enum family)values[OPTION_KERNEL].integer,
+        .work_group = {values[OPTION_WORK_GROUP].integer, (int64_t)values[OPTION_WORK_GROUP].im},
+        .device_launch = values[OPTION_LAUNCH].integer,
+    };
+    step->ttl_s = values[OPTION_TTL_S].re;
+    for (int option = 0; option < STEP_OPTION_END; option++)
+        step->given_options |= options->given[option] ? OPTION_BIT(option) : 0;
+    memcpy(step->own, values + OPTION_OWN, sizeof step->own);
+    memcpy(step->own_text, options->own_text, sizeof step->own_text);
+    memcpy(step->store, options->store, sizeof step->store);
+}
+
+static enum answer answer_to(const struct options *options, int option)
+{
+    if (!options->given[option])
+        return ANSWER_NONE;
+    return options->values[option].integer ? ANSWER_YES : ANSWER_NO;
+}
+
+struct table_options options_for_tables(const struct options *options)
+{
+    static const char marks[] = {[ANSWER_NO] = '.', [ANSWER_YES] = ','};
+    return (struct table_options){answer_to(options, OPTION_HEADER), answer_to(options, OPTION_ROW_NAMES),
+                                  marks[answer_to(options, OPTION_DECIMAL)]};
+}
+
+void options_apply_to_request(const struct options *options, struct request *request)
+{
+    const struct scalar *values = options->values;
+    request->device_choice = (enum device_choice)values[OPTION_DEVICE].integer;
+    request->device_id = (int64_t)values[OPTION_DEVICE].im;
+    request->graph.is_verified = values[OPTION_VERIFY].integer;
+    request->async = values[OPTION_ASYNC].integer;
+    request->format = (enum format)values[OPTION_FORMAT].integer;
+    request->timeout_ms = values[OPTION_TIMEOUT_MS].re;
+    request->is_dry_run = values[OPTION_DRY_RUN].integer;
+    request->region_bytes = values[OPTION_BYTES].integer;
+    request->is_region_evictable = values[OPTION_EVICTABLE].integer;
+    request->matrix_dtype = (enum dtype)values[OPTION_DTYPE].integer;
+    request->matrix_ttl_s = values[OPTION_TTL_S].re;
+}

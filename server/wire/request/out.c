@@ -1,0 +1,72 @@
+#include "wire/request/out.h"
+
+#include "base/arith.h"
+#include "wire/request/source_json.h"
+#include "wire/text/literal.h"
+
+static bool refuse_form(struct error *err)
+{
+    return error_set(
+        err, ERROR_BAD_REQUEST,
+        "out must be {\"region\": ID}, or a view such as {\"region\": ID, \"dtype\": \"f32\", \"shape\": [2, 3]}");
+}
+
+/* The result's type is not known yet, so the region is taken as bytes. */
+static bool set_shapeless(struct source *out, const struct json *json, const cJSON *object, struct error *err)
+{
+    static const char *const names[] = {"region", "offset_bytes"};
+    const cJSON *fields[COUNT_OF(names)] = {0};
+    if (!source_check_absent(out, err) ||
+        !json_members(object, names, COUNT_OF(names), fields, "an out with no shape", err))
+        return false;
+    if (!fields[0] || json_single_kind(json, fields[0]) != JSON_STRING ||
+        !text_to_string(json_single_text(json, fields[0]), out->name, sizeof out->name))
+        return error_set(err, ERROR_BAD_REQUEST, "the region of out must be an id from /v1/regions");
+    struct scalar offset = scalar_from_integer(0);
+    if (fields[1] &&
+        (!literal_parse(json_single_text(json, fields[1]), &offset) || !offset.is_integer || offset.integer < 0))
+        return error_set(err, ERROR_BAD_REQUEST, "the offset_bytes of out must be a whole number from 0 up");
+    out->kind = SOURCE_REGION;
+    out->dtype = DTYPE_I8;
+    out->layout.offset = offset.integer;
+    return true;
+}
+
+bool out_set_json(struct source *out, const struct json *json, const cJSON *value, struct allocator *allocator,
+                  struct error *err)
+{
+    if (json_kind(json, value) == JSON_NULL)
+        return true;
+    if (!cJSON_GetObjectItemCaseSensitive(value, "region"))
+        return refuse_form(err);
+    if (!cJSON_GetObjectItemCaseSensitive(value, "shape"))
+        return set_shapeless(out, json, value, err);
+    return source_set_json(out, json, value, allocator, err) && (out->kind == SOURCE_REGION || refuse_form(err));
+}
+
+bool out_set_text(struct source *out, struct text text, struct allocator *allocator, struct error *err)
+{
+    char terminated[1024];
+    struct json json;
+    if (!text.at || !text_to_string(text, terminated, sizeof terminated) || !strchr(terminated, '{'))
+        return refuse_form(err);
+    if (!json_parse(&json, text_of(terminated), "out", allocator, err))
+        return false;
+    bool is_set = out_set_json(out, &json, json.root, allocator, err);
+    json_release(&json);
+    return is_set;
+}
+
+bool out_take(struct source *out, const struct matrix_source *matrices, struct allocator *allocator,
+              struct request *request, struct error *err)
+{
+    if (!source_resolve(out, (struct plain_type){0}, matrices, allocator, err) ||
+        !source_take(out, DTYPE_NONE, allocator, &request->out, err))
+        return false;
+    request->is_out_shapeless = request->out.blob && !out->layout.has_shape;
+    if (request->is_out_shapeless) {
+        request->out.offset = out->layout.offset;
+        request->out.shape[0] = max_i64(request->out.shape[0] - request->out.offset, 0);
+    }
+    return true;
+}

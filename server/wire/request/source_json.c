@@ -1,0 +1,175 @@
+#include "wire/request/source_json.h"
+
+#include <ctype.h>
+
+#include "base/arith.h"
+#include "wire/text/array_parser.h"
+#include "wire/text/base64.h"
+#include "wire/text/literal.h"
+
+enum field {
+    FIELD_DATA,
+    FIELD_BASE64,
+    FIELD_NAME,
+    FIELD_REGION,
+    FIELD_DTYPE,
+    FIELD_SHAPE,
+    FIELD_STRIDES,
+    FIELD_OFFSET,
+    FIELD_TRANSPOSED
+};
+
+/* The rest are a reply's other fields, which are ignored so that a reply can be sent back as an operand. */
+static const char *const field_names[] = {"data",   "base64",     "name",  "region",  "dtype",   "shape",  "strides",
+                                          "offset", "transposed", "id",    "device",  "kernel",  "recipe", "launch",
+                                          "gflops", "flops",      "bytes", "timings", "indices", "state"};
+
+bool source_set_shape(struct source *source, struct text shape, struct error *err)
+{
+    struct layout *layout = &source->layout;
+    layout->has_shape = array_parse_integers(shape, layout->shape, &layout->rank);
+    for (int axis = 0; axis < layout->rank; axis++)
+        layout->has_shape &= layout->shape[axis] >= 0;
+    return layout->has_shape || error_set(err, ERROR_BAD_REQUEST,
+                                          "the shape of %s must list sizes from 0 up for at most %d axes, not '%.*s'",
+                                          source->label, VIEW_MAX_AXES, TEXT_QUOTED(shape));
+}
+
+static bool set_layout(struct source *source, const struct json *json, const cJSON **fields, struct error *err)
+{
+    struct layout *layout = &source->layout;
+    layout->has_strides = fields[FIELD_STRIDES];
+    layout->has_offset = fields[FIELD_OFFSET];
+    if (fields[FIELD_TRANSPOSED] && json_single_kind(json, fields[FIELD_TRANSPOSED]) != JSON_BOOLEAN)
+        return error_set(err, ERROR_BAD_REQUEST, "the field transposed of %s must be true or false", source->label);
+    layout->is_transposed =
+        fields[FIELD_TRANSPOSED] && text_is(json_single_text(json, fields[FIELD_TRANSPOSED]), "true");
+    if (!fields[FIELD_SHAPE])
+        return !(layout->has_strides || layout->has_offset) ||
+               error_set(err, ERROR_BAD_REQUEST, "%s has strides or an offset, so it needs a shape", source->label);
+    if (!source_set_shape(source, json_text(json, fields[FIELD_SHAPE]), err))
+        return false;
+    int count;
+    if (layout->has_strides &&
+        (!array_parse_integers(json_text(json, fields[FIELD_STRIDES]), layout->strides, &count) ||
+         count != layout->rank))
+        return error_set(err, ERROR_BAD_REQUEST, "the strides of %s must list %d whole numbers, one for each axis",
+                         source->label, layout->rank);
+    struct scalar offset = scalar_from_integer(0);
+    if (layout->has_offset && (!literal_parse(json_single_text(json, fields[FIELD_OFFSET]), &offset) ||
+                               !offset.is_integer || offset.integer < 0))
+        return error_set(err, ERROR_BAD_REQUEST, "the offset of %s must be a whole number from 0 up", source->label);
+    layout->offset = offset.integer;
+    return true;
+}
+
+static bool set_dtype(struct source *source, struct text text, struct error *err)
+{
+    char name[16];
+    source->dtype = text_to_string(text, name, sizeof name) ? dtype_from_name(name) : DTYPE_NONE;
+    return source->dtype != DTYPE_NONE ||
+           error_set(err, ERROR_BAD_REQUEST, "%s has the unknown dtype '%.*s'; use one such as f32, f64, c64 or i32",
+                     source->label, TEXT_QUOTED(text));
+}
+
+/* The text of a value that is numbers, which the strings for non-finite values also are. False for any other. */
+static bool as_numbers(const struct json *json, const cJSON *value, struct text *numbers)
+{
+    static const char *const non_finite[] = {"NaN", "Infinity", "-Infinity", "Inf", "-Inf"};
+    enum json_kind kind = json_kind(json, value);
+    *numbers = json_text(json, value);
+    for (size_t i = 0; kind == JSON_STRING && i < COUNT_OF(non_finite); i++) {
+        if (text_is(*numbers, non_finite[i])) {
+            *numbers = text_of(non_finite[i]);
+            return true;
+        }
+    }
+    return kind == JSON_NUMBERS || kind == JSON_NUMBER;
+}
+
+static bool set_base64(struct source *source, struct text text, struct allocator *allocator, struct error *err)
+{
+    if (source->dtype == DTYPE_NONE || !source->layout.has_shape)
+        return error_set(err, ERROR_BAD_REQUEST, "%s has base64, so it needs a shape and a dtype", source->label);
+    struct blob *blob = base64_decode(text, source->label, allocator, err);
+    if (!blob)
+        return false;
+    int64_t count = (int64_t)(blob->size_bytes / dtype_size(source->dtype));
+    source->kind = SOURCE_BYTES;
+    source->view = view_contiguous(source->dtype, 1, &count);
+    source->view.blob = blob;
+    return blob->size_bytes % dtype_size(source->dtype) == 0 ||
+           error_set(err, ERROR_BAD_REQUEST,
+                     "the base64 of %s holds %zu bytes, which is not a whole number of %s values", source->label,
+                     blob->size_bytes, dtype_name(source->dtype));
+}
+
+static bool set_region(struct source *source, struct text id, struct error *err)
+{
+    if (source->dtype == DTYPE_NONE || !source->layout.has_shape)
+        return error_set(err, ERROR_BAD_REQUEST, "%s is in a region, so it needs a shape and a dtype", source->label);
+    source->kind = SOURCE_REGION;
+    return text_to_string(id, source->name, sizeof source->name) ||
+           error_set(err, ERROR_BAD_REQUEST, "the region of %s must be an id from /v1/regions", source->label);
+}
+
+static bool set_object(struct source *source, const struct json *json, const cJSON *object, struct allocator *allocator,
+                       struct error *err)
+{
+    const cJSON *fields[COUNT_OF(field_names)] = {0};
+    if (!json_members(object, field_names, COUNT_OF(field_names), fields, source->label, err) ||
+        (fields[FIELD_DTYPE] && !set_dtype(source, json_single_text(json, fields[FIELD_DTYPE]), err)) ||
+        !set_layout(source, json, fields, err))
+        return false;
+    /* A reply may have a name beside its data, and then also has its timings or its size. */
+    bool is_reply =
+        cJSON_GetObjectItemCaseSensitive(object, "timings") || cJSON_GetObjectItemCaseSensitive(object, "bytes");
+    int given = !!fields[FIELD_DATA] + !!fields[FIELD_BASE64] + !!fields[FIELD_REGION];
+    if (given + (fields[FIELD_NAME] && !(is_reply && given > 0)) != 1)
+        return error_set(err, ERROR_BAD_REQUEST, "%s must have exactly one of data, base64, name and region",
+                         source->label);
+    if (fields[FIELD_DATA]) {
+        source->kind = SOURCE_NUMBERS;
+        return as_numbers(json, fields[FIELD_DATA], &source->numbers) ||
+               error_set(err, ERROR_BAD_REQUEST, "the data of %s must be an array of numbers", source->label);
+    }
+    enum field field = fields[FIELD_BASE64] ? FIELD_BASE64 : fields[FIELD_REGION] ? FIELD_REGION : FIELD_NAME;
+    if (json_single_kind(json, fields[field]) != JSON_STRING)
+        return error_set(err, ERROR_BAD_REQUEST, "the %s of %s must be a string", field_names[field], source->label);
+    struct text text = json_single_text(json, fields[field]);
+    if (field == FIELD_REGION)
+        return set_region(source, text, err);
+    return field == FIELD_BASE64 ? set_base64(source, text, allocator, err) : source_set_name(source, text, err);
+}
+
+/* ["w"], as R's jsonlite writes a name. */
+static bool is_boxed_name(const struct json *json, const cJSON *value)
+{
+    struct text text = json_single_text(json, value);
+    struct scalar number;
+    return json_kind(json, value) == JSON_NUMBERS && json_single_kind(json, value) == JSON_STRING &&
+           (isalpha((unsigned char)*text.at) || *text.at == '_') && !literal_parse(text, &number);
+}
+
+bool source_set_json(struct source *source, const struct json *json, const cJSON *value, struct allocator *allocator,
+                     struct error *err)
+{
+    enum json_kind kind = json_kind(json, value);
+    struct text text;
+    bool is_numbers = as_numbers(json, value, &text);
+    if (kind == JSON_NULL)
+        return true;
+    if ((kind == JSON_STRING && (!is_numbers || text_is(text, "Inf"))) || is_boxed_name(json, value))
+        return source_set_name(source, json_single_text(json, value), err);
+    if (!source_check_absent(source, err))
+        return false;
+    if (kind == JSON_OBJECT)
+        return set_object(source, json, value, allocator, err);
+    if (!is_numbers)
+        return error_set(err, ERROR_BAD_REQUEST,
+                         "%s must be an array of numbers, the name of a stored matrix, or an object with data",
+                         source->label);
+    source->kind = SOURCE_NUMBERS;
+    source->numbers = text;
+    return true;
+}

@@ -1,0 +1,214 @@
+#include "wire/request/steps.h"
+
+#include "wire/request/step.h"
+#include <stdlib.h>
+
+#include "base/list.h"
+#include "ops/table.h"
+
+struct named_view {
+    char name[MATRIX_NAME_MAX + 1];
+    struct view view;
+    int value; /* of a result */
+};
+
+struct named_views {
+    struct named_view *items;
+    int count;
+};
+
+struct listing {
+    struct draft *draft; /* of the whole request */
+    struct request *request;
+    struct matrix_source matrices; /* that finds them through `stored` */
+    struct named_views results;
+    struct named_views stored; /* all steps see one version of each, whatever is written meanwhile */
+};
+
+static const struct named_view *find_view(const struct named_views *views, const char *name)
+{
+    for (int i = 0; i < views->count; i++)
+        if (strcmp(views->items[i].name, name) == 0)
+            return &views->items[i];
+    return NULL;
+}
+
+static bool add_view(struct named_views *views, const char *name, const struct view *view, int value, struct error *err)
+{
+    if (!LIST_MAKE_ROOM(&views->items, views->count))
+        return error_out_of_memory(err);
+    struct named_view *added = &views->items[views->count++];
+    *added = (struct named_view){.view = view_retain(view), .value = value};
+    stpcpy(added->name, name);
+    return true;
+}
+
+static void release_views(struct named_views *views)
+{
+    for (int i = 0; i < views->count; i++)
+        view_release(&views->items[i].view);
+    free(views->items);
+}
+
+static bool find_stored(void *context, const char *name, struct view *view, struct error *err)
+{
+    struct listing *listing = context;
+    const struct matrix_source *store = &listing->draft->matrices;
+    const struct named_view *known = find_view(&listing->stored, name);
+    if (known)
+        *view = view_retain(&known->view);
+    if (known || (store->find(store->context, name, view, err) && add_view(&listing->stored, name, view, 0, err)))
+        return true;
+    return err->code == ERROR_NOT_FOUND &&
+           error_set(err, err->code, "%s, and no input or earlier step has that name", err->detail);
+}
+
+static void bind_name(const struct listing *listing, struct source *source)
+{
+    const struct named_view *result = find_view(&listing->results, source->name);
+    if (result) {
+        source->kind = SOURCE_RESULT;
+        source->view = result->view;
+        source->value = result->value;
+    } else if ((source->input = named_inputs_find(&listing->draft->inputs, source->name))) {
+        source->input->is_used = true;
+        source->kind = source_is_plain(&source->input->source) ? SOURCE_NUMBERS : SOURCE_BYTES;
+    }
+}
+
+static bool read_operation(const struct json *json, const cJSON *object, const struct operation **operation,
+                           struct error *err)
+{
+    if (!cJSON_IsObject(object))
+        return error_set(err, ERROR_BAD_REQUEST,
+                         "a step must be an object, such as {\"op\": \"add\", \"a\": 1, \"b\": 2}");
+    struct text op = json_single_text(json, cJSON_GetObjectItemCaseSensitive(object, "op"));
+    for (int i = 0; (*operation = operation_at(i)); i++)
+        if (text_is_word(op, (*operation)->name))
+            return true;
+    char names[128] = "";
+    for (int i = 0; operation_at(i); i++)
+        list_word(names, sizeof names, operation_at(i)->name, !operation_at(i + 1));
+    if (text_is_empty(op))
+        return error_set(err, ERROR_BAD_REQUEST, "op is missing; it may be %s", names);
+    return error_set(err, ERROR_BAD_REQUEST, "op must be %s, not '%.*s'", names, TEXT_QUOTED(op));
+}
+
+static bool read_as(const struct listing *listing, const cJSON *member, char as[MATRIX_NAME_MAX + 1], struct error *err)
+{
+    const struct json *json = &listing->draft->document;
+    if (as[0])
+        return error_set(err, ERROR_BAD_REQUEST, "as is given twice");
+    if (json_single_kind(json, member) != JSON_STRING ||
+        !text_to_string(json_single_text(json, member), as, MATRIX_NAME_MAX + 1))
+        return error_set(err, ERROR_BAD_REQUEST, "as must be a name of at most %d characters", MATRIX_NAME_MAX);
+    if (!matrix_name_check(as, err))
+        return error_set(err, err->code, "as: %s", err->detail);
+    return !find_view(&listing->results, as) ||
+           error_set(err, ERROR_BAD_REQUEST, "as is '%s', which an earlier step has taken", as);
+}
+
+static bool read_member(const struct listing *listing, struct draft *draft, const cJSON *object, const cJSON *member,
+                        char as[MATRIX_NAME_MAX + 1], struct error *err)
+{
+    struct text key = text_of(member->string);
+    if (text_is(key, "op"))
+        return member == cJSON_GetObjectItemCaseSensitive(object, "op") ||
+               error_set(err, ERROR_BAD_REQUEST, "op is given twice");
+    if (text_is(key, "as"))
+        return cJSON_IsNull(member) || read_as(listing, member, as, err);
+    if (options_belong_to_job(key))
+        return error_set(err, ERROR_BAD_REQUEST, "the option '%s' belongs to the request, not to a step",
+                         member->string);
+    return draft_set_json(draft, &listing->draft->document, member, err);
+}
+
+static bool check_store(const struct graph *graph, const char *name, struct error *err)
+{
+    for (int i = 0; name[0] && i < graph->step_count; i++)
+        if (strcmp(graph->steps[i].store, name) == 0)
+            return error_set(err, ERROR_BAD_REQUEST, "store is '%s', which steps[%d] stores too", name, i);
+    return true;
+}
+
+static bool draft_step(struct listing *listing, const cJSON *object, char as[MATRIX_NAME_MAX + 1], struct error *err)
+{
+    struct decoder_setup setup = {.allocator = listing->draft->allocator, .matrices = listing->matrices};
+    if (!read_operation(&listing->draft->document, object, &setup.operation, err))
+        return false;
+    struct draft draft = {.is_listed = true};
+    struct source sources[OPERAND_SLOTS] = {0};
+    draft_init(&draft, &setup, sources);
+    bool drafted = true;
+    for (const cJSON *member = object->child; drafted && member; member = member->next)
+        drafted = read_member(listing, &draft, object, member, as, err);
+    for (struct source *source = sources; source < sources + draft.source_count; source++)
+        if (source->kind == SOURCE_NAME)
+            bind_name(listing, source);
+    drafted = drafted && check_store(&listing->request->graph, draft.options.store, err) &&
+              draft_add_step(&draft, &listing->request->graph, err);
+    draft_release(&draft);
+    return drafted;
+}
+
+static bool add_step(struct listing *listing, const cJSON *object, struct error *err)
+{
+    struct graph *graph = &listing->request->graph;
+    char as[MATRIX_NAME_MAX + 1] = "";
+    if (!draft_step(listing, object, as, err))
+        return graph_blame(graph, graph->lowered_count, err);
+    if (!request_lower_new_steps(listing->request, err))
+        return false;
+    int value = graph_last_step(graph)->result;
+    return !as[0] || add_view(&listing->results, as, &graph->values[value].view, value, err);
+}
+
+/* Multipart makes an input of any part, even one that was meant as an option. */
+static bool check_unused_input(struct named_input *input, struct allocator *allocator, struct error *err)
+{
+    struct text name = text_of(input->name);
+    if (options_belong_in_step(name))
+        return error_set(err, ERROR_BAD_REQUEST,
+                         "no step uses the input '%s'; the option of that name belongs in a step", input->name);
+    return !source_is_plain(&input->source) ||
+           source_resolve(&input->source, (struct plain_type){DTYPE_F64, false}, NULL, allocator, err);
+}
+
+static bool add_steps(struct listing *listing, const cJSON *list, struct error *err)
+{
+    struct draft *draft = listing->draft;
+    for (int i = 0; i < draft->inputs.count; i++)
+        if (!named_input_resolve(draft->inputs.items[i], &listing->matrices, draft->allocator, err))
+            return false;
+    for (const cJSON *object = list->child; object; object = object->next)
+        if (!add_step(listing, object, err))
+            return false;
+    for (int i = 0; i < draft->inputs.count; i++)
+        if (!draft->inputs.items[i]->is_used && !check_unused_input(draft->inputs.items[i], draft->allocator, err))
+            return false;
+    return true;
+}
+
+bool draft_add_listed_steps(struct draft *draft, struct request *request, struct error *err)
+{
+    if (draft->steps_text.length > 0) {
+        if (!json_parse(&draft->document, buffer_text(&draft->steps_text), "steps", draft->allocator, err))
+            return false;
+        draft->steps = draft->document.root;
+    }
+    if (!cJSON_IsArray(draft->steps))
+        return error_set(err, ERROR_BAD_REQUEST,
+                         "steps %s a list of one or more objects, such as [{\"op\": \"add\", \"a\": 1, \"b\": 2}]",
+                         draft->steps ? "must be" : "is missing; give");
+    if (cJSON_GetArraySize(draft->steps) > GRAPH_MAX_STEPS)
+        return error_set(err, ERROR_BAD_REQUEST, "there are %d steps; the limit is %d",
+                         cJSON_GetArraySize(draft->steps), GRAPH_MAX_STEPS);
+    struct listing listing = {.draft = draft, .request = request, .matrices = draft->matrices};
+    listing.matrices.find = find_stored;
+    listing.matrices.context = &listing;
+    request->graph.names_steps = true;
+    bool added = add_steps(&listing, draft->steps, err);
+    release_views(&listing.results);
+    release_views(&listing.stored);
+    return added;
+}

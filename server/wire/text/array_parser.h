@@ -1,0 +1,18 @@
+/* Reads nested JSON arrays of numbers straight into their elements. */
+#pragma once
+
+#include "array/view.h"
+#include "base/text.h"
+
+struct array_text {
+    struct text text;    /* one whole JSON value, in memory that ends with a NUL */
+    const char *operand; /* names it in errors */
+    bool has_pairs;      /* the innermost arrays are [re, im] */
+};
+
+/* Makes a row-major view. *misfit says whether a failure was a number that an integer type cannot hold. */
+bool array_parse(const struct array_text *array, enum dtype dtype, struct allocator *allocator, struct view *view,
+                 bool *misfit, struct error *err);
+
+/* A flat list of at most VIEW_MAX_AXES integers, such as a shape, or one integer alone. False for anything else. */
+bool array_parse_integers(struct text text, int64_t *values, int *count);
