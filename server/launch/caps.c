@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "base/arith.h"
+
 /* More than rounding and noise together explain. */
 static const float FAR_ABOVE = 1.5F;
 
@@ -50,6 +52,17 @@ double caps_f32_flops_per_s(const struct device_caps *caps)
 double caps_memory_bytes_per_s(const struct device_caps *caps)
 {
     return caps_rate_per_s(caps, RATE_MEMORY);
+}
+
+bool caps_lanes_are_items(const struct device_caps *caps)
+{
+    return caps->type == DEVICE_TYPE_CPU && caps->vector_floats == 1;
+}
+
+/* These fit every compiled kernel seen. */
+int64_t caps_plain_group_items(const struct device_caps *caps)
+{
+    return min_i64(caps_lanes_are_items(caps) ? 32 : 128, caps->max_work_group_size);
 }
 
 const char *device_type_name(enum device_type type)

@@ -50,4 +50,10 @@ double caps_rate_per_s(const struct device_caps *caps, enum rate rate);
 double caps_f32_flops_per_s(const struct device_caps *caps);
 double caps_memory_bytes_per_s(const struct device_caps *caps);
 
+/* A CPU whose driver, as Mesa's does, takes vectors apart and gives each SIMD lane a work-item. */
+bool caps_lanes_are_items(const struct device_caps *caps);
+
+/* The items of a work-group for a kernel that takes any number. */
+int64_t caps_plain_group_items(const struct device_caps *caps);
+
 const char *device_type_name(enum device_type type); /* "gpu" */

@@ -127,6 +127,9 @@ static struct cut fit_to_slices(const struct target *target, const struct gemm *
    that nobody has tried. So there it serves only when nothing else can. */
 static bool is_last_resort(const struct target *target, int number, const struct gemm *gemm)
 {
+    /* The others waste such a CPU's lanes, or wait at barriers, and each takes its driver minutes to build. */
+    if (caps_lanes_are_items(&target->caps))
+        return recipe_at(number)->kernel.family != FAMILY_NAIVE;
     return recipe_at(number)->kernel.family == FAMILY_NAIVE && target->caps.type != DEVICE_TYPE_CPU &&
            gemm_flops(gemm) > NAIVE_MAX_FLOPS;
 }

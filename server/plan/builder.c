@@ -115,7 +115,8 @@ void builder_sweep(struct builder *builder, const struct sweep *sweep)
         return;
     }
 
-    int64_t group = is_cpu ? 1 : min_i64(128, min_i64(caps->max_work_group_size, caps->max_work_item_sizes[0]));
+    int64_t group =
+        is_cpu && !caps_lanes_are_items(caps) ? 1 : min_i64(caps_plain_group_items(caps), caps->max_work_item_sizes[0]);
     for (int64_t first = 0; first < sweep->item_count; first += step) {
         int64_t count = min_i64(step, sweep->item_count - first);
         builder_spend(builder, launch_s + (double)count * item_s);

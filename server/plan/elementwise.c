@@ -275,7 +275,7 @@ static void launch_tiles(struct builder *builder, const struct elementwise *elem
     struct tiles tiles = tiles_of(elementwise);
     int64_t elements = saturating_mul(loops_size(&elementwise->loops), tiles.term_count);
     struct sweep sweep = {.kernel = "elementwise", .context = &tiles};
-    if (caps->type == DEVICE_TYPE_CPU) {
+    if (caps->type == DEVICE_TYPE_CPU && !caps_lanes_are_items(caps)) {
         cut_for_cpu(&tiles, element_bytes);
         int64_t count = count_tiles(&tiles, 1);
         int64_t items =

@@ -102,14 +102,18 @@ TEST(a_device_whose_driver_crashes_fails_and_the_other_serves)
     rig_stop(&rig);
 }
 
-TEST(vector_kernels_are_not_chosen_where_lanes_are_work_items)
+TEST(auto_is_naive_where_lanes_are_work_items)
 {
     skip_unless(daemon_device(shared_daemon()).is_cpu, "a CPU");
     struct rig rig = rig_create();
     rig.board->lacks_vectors = true;
     rig_start(&rig, NULL, NULL);
     const char *query = text("device=%d", daemon_device(rig.daemon).id);
-    assert_string_not_equal(reply_header(check_product(rig.daemon, sample(F32), query), "Matmul-Kernel"), "vector");
+    uint64_t seed = 1;
+    const struct product products[] = {sample(F32), product_random(F32, 1, 2048, 1500, &seed),
+                                       product_random(F32, 2, 3, 60000, &seed)};
+    for (size_t i = 0; i < sizeof products / sizeof *products; i++)
+        assert_string_equal(reply_header(check_product(rig.daemon, products[i], query), "Matmul-Recipe"), "naive");
     rig_stop(&rig);
 }
 
@@ -132,6 +136,6 @@ int main(void)
     return RUN_TESTS(cmocka_unit_test(a_full_disk_fails_only_the_job_that_needs_a_new_kernel),
                      cmocka_unit_test(files_of_pocl_that_are_cut_short_do_no_harm),
                      cmocka_unit_test(a_device_whose_driver_crashes_fails_and_the_other_serves),
-                     cmocka_unit_test(vector_kernels_are_not_chosen_where_lanes_are_work_items),
+                     cmocka_unit_test(auto_is_naive_where_lanes_are_work_items),
                      cmocka_unit_test(a_device_that_flushes_subnormals_refuses_ieee));
 }

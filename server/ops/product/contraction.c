@@ -135,7 +135,7 @@ static unsigned possible_ways(const struct builder *builder, const struct contra
     struct matrix_fit fit = matrix_fit_of(contraction);
     if (saturating_mul(loops_size(&contraction->outer), loops_size(&contraction->inner)) < LEAST_WORK_TO_COMPARE)
         return 1U << (fit.fits_as_batches ? WAY_GEMM_OF_BATCHES : WAY_GEMM);
-    bool may_skip_recipes = method_is_free(&builder->method);
+    bool may_skip_recipes = method_is_free(&builder->method) && !caps_lanes_are_items(&builder->target->caps);
     if (may_skip_recipes && contraction->inner.count == 0)
         return 1U << WAY_ELEMENTWISE;
     int summed = contraction->inner.count, kept = contraction->outer.count;

@@ -51,10 +51,7 @@ static double estimate_s(const struct recipe *recipe, const struct gemm *gemm, c
     const struct variant *variant = recipe->params;
     /* The bf16 instructions take subnormal numbers for zero. */
     bool is_ieee = variant->instructions == PLAIN || gemm->dtype == DTYPE_I8;
-    /* Such a driver, as Mesa's is, takes vectors apart and gives each lane a work-item. A group of these kernels has
-       only one item, and each takes it minutes to compile. */
-    bool wastes_lanes = caps->vector_floats == 1 && gemm->method.family != FAMILY_VECTOR;
-    if (wastes_lanes || !vector_kernel_fits(variant->kernel, gemm) || (variant->splits && gemm->k < SPLIT_FROM_DEPTH) ||
+    if (!vector_kernel_fits(variant->kernel, gemm) || (variant->splits && gemm->k < SPLIT_FROM_DEPTH) ||
         (!is_ieee && gemm->method.precision == PRECISION_IEEE))
         return INFINITY;
     struct vector_build build = build_of(variant, caps, gemm->dtype);

@@ -12,8 +12,8 @@ static struct group choose_group(const struct gemm *gemm, const struct device_ca
 {
     if (gemm->method.work_group[0])
         return (struct group){gemm->method.work_group[0], gemm->method.work_group[1]};
-    /* 128 items fit every compiled kernel seen, and 16 columns read b a cache line at a time. */
-    int64_t items = min_i64(128, caps->max_work_group_size);
+    /* 16 columns read b a cache line at a time. */
+    int64_t items = caps_plain_group_items(caps);
     int64_t cols = min_i64(min_i64(16, gemm->n), min_i64(items, caps->max_work_item_sizes[0]));
     return (struct group){cols, min_i64(min_i64(items / cols, gemm->m), caps->max_work_item_sizes[1])};
 }
