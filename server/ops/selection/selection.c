@@ -35,7 +35,8 @@ static int64_t tile_bytes(const struct device_caps *caps, const struct selection
     if (!is_cpu(caps))
         return min_i64(512 << 20, min_i64(caps->global_mem_bytes / 32, caps->max_alloc_bytes / 2));
     int64_t cached_bytes = ((int64_t)4 << 20) * max_i64(2, caps->compute_units);
-    return min_i64(max_i64(cached_bytes, saturating_mul(selection->queries, selection->length) / 1024), 64 << 20);
+    return min_i64(max_i64(cached_bytes, saturating_mul(selection->queries, selection->length) / 1024),
+                   min_i64(64 << 20, caps->max_alloc_bytes / 2));
 }
 
 static enum dtype tile_dtype(const struct selection *selection)
