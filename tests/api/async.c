@@ -2,7 +2,7 @@
 
 struct bytes endless_body(const struct daemon *daemon)
 {
-    int k = daemon_device(daemon).is_cpu ? 500000 : 5000000;
+    int k = daemon_device(daemon).is_slow ? 500000 : 5000000;
     return json("{'a': {'data': [1], 'shape': [1024, %d], 'strides': [0, 0]},"
                 " 'b': {'data': [1], 'shape': [%d, 1024], 'strides': [0, 0]},"
                 " 'dtype': 'f32', 'kernel': 'naive', 'format': 'none'}",

@@ -49,7 +49,7 @@ bool check_on_family(const struct daemon *daemon, struct product product, const 
 
 void check_on_each_family(const struct daemon *daemon, struct product product)
 {
-    bool spares_tiled = product.a->type != F32 && daemon_device(daemon).is_cpu && !is_exhaustive();
+    bool spares_tiled = product.a->type != F32 && daemon_device(daemon).is_slow && !is_exhaustive();
     FOR_EACH_FAMILY (family, daemon) {
         if (!spares_tiled || strcmp(family, "tiled") != 0)
             check_on_family(daemon, product, family);

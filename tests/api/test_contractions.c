@@ -25,8 +25,9 @@ TEST(each_way_gives_the_right_result)
             product.b = tensor_random(type, cases[i].b, &seed);
             product.c = tensor_random(type == I8 ? I32 : type, cases[i].c, &seed);
             product.activation = type <= F64 && i % 2 ? "silu" : NULL;
-            assert_string_not_equal(reply_header(check_product(daemon, product, "verify=true"), "Matmul-Kernel"),
-                                    "naive");
+            const char *kernel = reply_header(check_product(daemon, product, "verify=true"), "Matmul-Kernel");
+            if (daemon_device(daemon).local_mem_bytes > 1024) /* with so little, no other kernel may fit */
+                assert_string_not_equal(kernel, "naive");
         }
     }
 }

@@ -143,7 +143,7 @@ TEST(a_sliced_job_is_right_though_others_run_between_its_slices)
 {
     struct daemon *daemon = shared_daemon();
     uint64_t seed = 2;
-    int64_t size = daemon_device(daemon).is_cpu ? 700 : 6000;
+    int64_t size = daemon_device(daemon).is_slow ? 700 : 6000;
     struct product product = product_random(F32, size + 1, size - 1, size + 30, &seed);
     product.c = tensor_random(F32, SHAPE(size - 1), &seed);
     product.sample_count = 5000;

@@ -171,12 +171,13 @@ TEST(one_infinity_in_a_large_product_makes_no_nan)
 {
     enum { SIZE = 2048, ROW = 1234 };
     struct daemon *daemon = shared_daemon();
-    bool is_cpu = daemon_device(daemon).is_cpu;
+    struct device_info device = daemon_device(daemon);
     struct tensor *a = tensor_filled(F32, SHAPE(SIZE, SIZE), 1);
     tensor_set(a, ROW * SIZE + 77, INFINITY);
     for (const char *const *family = listed_families(daemon);; family++) {
         /* Forced onto a CPU, the families that are not made for it would take a minute over all the columns. */
-        int64_t columns = is_cpu && *family && strcmp(*family, "vector") != 0 ? 33 : SIZE;
+        bool is_made_for_cpu = *family ? strcmp(*family, "vector") == 0 : device.is_cpu;
+        int64_t columns = device.is_slow && !is_made_for_cpu ? 33 : SIZE;
         struct bytes body = JOIN(npy_encode(a), npy_encode(tensor_filled(F32, SHAPE(SIZE, columns), 1)));
         struct reply reply = http_post(daemon, text("/v1/matmul?kernel=%s", *family ? *family : "auto"), body);
         struct tensor *expected = tensor_filled(F32, SHAPE(SIZE, columns), SIZE);

@@ -46,7 +46,10 @@ struct board {
     bool flushes_subnormals, lacks_vectors;
     char posing_device[32]; /* only devices whose name holds this pose as a GPU */
     unsigned local_mem_bytes;
+    size_t max_alloc_bytes;
     size_t copies_from_bytes; /* unless zero, a buffer of host memory that is this large is a private copy */
+
+    bool poisons; /* memory holds poison until it is written */
 
     atomic_long live_blocks, live_bytes;
     atomic_long live_objects[OBJECT_KIND_COUNT];

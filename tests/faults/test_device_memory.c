@@ -321,21 +321,43 @@ TEST(a_derived_copy_is_right_again_where_the_driver_copies_host_memory)
     }
 }
 
+/* What the tests under poison rely on. The second job gets the first one's buffers from the pools. */
+TEST(poison_shows_what_no_kernel_wrote)
+{
+    for (int is_gpu = 0; is_gpu <= 1; is_gpu++) {
+        uint64_t seed = 1;
+        struct rig rig = rig_create();
+        rig.board->poisons = true;
+        rig.board->poses_as_gpu = is_gpu;
+        rig.board->local_mem_bytes = 1024;
+        rig_start(&rig, NULL, NULL);
+        struct product product = product_random(F32, 5, 7, 3, &seed);
+        check_product(rig.daemon, product, "kernel=naive");
+        rig.board->skips_launches = true;
+        struct bytes found =
+            reply_tensor(http_post(rig.daemon, product_path(product, "kernel=naive"), product_body(product)))->bytes;
+        assert_int_equal(found.size, 5 * 7 * 4);
+        for (size_t i = 0; i < found.size; i++)
+            assert_true(found.data[i] == '\xFF' || found.data[i] == '\x7B');
+        rig_stop(&rig);
+    }
+}
+
 int main(void)
 {
-    return RUN_TESTS(cmocka_unit_test(a_view_moves_only_its_own_bytes_and_only_once),
-                     cmocka_unit_test(a_driver_that_copies_host_memory_gets_a_stored_matrix_once),
-                     cmocka_unit_test(a_derived_copy_is_right_again_where_the_driver_copies_host_memory),
-                     cmocka_unit_test(a_growing_matrix_sends_only_its_new_rows),
-                     cmocka_unit_test(a_temporary_that_only_the_device_has_can_grow),
-                     cmocka_unit_test(a_view_of_a_resident_matrix_moves_nothing),
-                     cmocka_unit_test(a_matrix_named_twice_counts_and_moves_once),
-                     cmocka_unit_test(a_converted_copy_is_made_once_for_each_version),
-                     cmocka_unit_test(a_temporary_leaves_its_device_only_when_it_is_asked_for),
-                     cmocka_unit_test(the_host_can_use_a_temporary_in_every_way),
-                     cmocka_unit_test(evicted_temporaries_are_written_back),
-                     cmocka_unit_test(another_device_can_use_a_temporary),
-                     cmocka_unit_test(pinned_memory_takes_none_of_the_devices),
-                     cmocka_unit_test(a_temporary_is_lost_with_its_device_and_says_so),
-                     cmocka_unit_test(a_device_that_runs_out_of_memory_evicts_and_tries_again));
+    return RUN_TESTS(
+        cmocka_unit_test(a_view_moves_only_its_own_bytes_and_only_once),
+        cmocka_unit_test(a_driver_that_copies_host_memory_gets_a_stored_matrix_once),
+        cmocka_unit_test(a_derived_copy_is_right_again_where_the_driver_copies_host_memory),
+        cmocka_unit_test(poison_shows_what_no_kernel_wrote), cmocka_unit_test(a_growing_matrix_sends_only_its_new_rows),
+        cmocka_unit_test(a_temporary_that_only_the_device_has_can_grow),
+        cmocka_unit_test(a_view_of_a_resident_matrix_moves_nothing),
+        cmocka_unit_test(a_matrix_named_twice_counts_and_moves_once),
+        cmocka_unit_test(a_converted_copy_is_made_once_for_each_version),
+        cmocka_unit_test(a_temporary_leaves_its_device_only_when_it_is_asked_for),
+        cmocka_unit_test(the_host_can_use_a_temporary_in_every_way),
+        cmocka_unit_test(evicted_temporaries_are_written_back), cmocka_unit_test(another_device_can_use_a_temporary),
+        cmocka_unit_test(pinned_memory_takes_none_of_the_devices),
+        cmocka_unit_test(a_temporary_is_lost_with_its_device_and_says_so),
+        cmocka_unit_test(a_device_that_runs_out_of_memory_evicts_and_tries_again));
 }

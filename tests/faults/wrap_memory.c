@@ -12,6 +12,8 @@
 #include <unistd.h>
 
 #include "faults/board.h"
+#include "faults/wrap_plans.h"
+#include "faults/wrap_settings.h"
 #include "tune/compile_child.h"
 
 enum { BUCKET_COUNT = 4093 };
@@ -158,10 +160,9 @@ enum MHD_Result __wrap_MHD_add_response_header(struct MHD_Response *response, co
     return FAILS("MHD_add_response_header") ? MHD_NO : __real_MHD_add_response_header(response, name, value);
 }
 
-static void open_board(void)
+static void open_board(const char *path)
 {
-    const char *path = getenv("FAULT_BOARD");
-    int descriptor = path ? open(path, O_RDWR | O_CLOEXEC) : -1;
+    int descriptor = open(path, O_RDWR | O_CLOEXEC);
     board = __real_mmap(NULL, sizeof *board, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
     if (board == MAP_FAILED) {
         perror("FAULT_BOARD");
@@ -182,15 +183,22 @@ static void report_leaks(void)
 
 int __wrap_main(int argc, char **argv)
 {
-    open_board();
+    const char *path = getenv("FAULT_BOARD");
+    if (path)
+        open_board(path);
+    else
+        board = board_from_words(getenv("TEST_DRIVER"));
     /* A child that only compiles meets one fault alone, and counts nothing. */
     if (compile_child_is_meant(argc, argv)) {
         static struct board own;
         memcpy(own.crashing_device, board->crashing_device, sizeof own.crashing_device);
+        own.lacks_f64 = board->lacks_f64;
         board = &own;
         return __real_main(argc, argv);
     }
     int status = __real_main(argc, argv);
-    report_leaks();
+    if (path)
+        report_leaks();
+    ways_append_to(getenv("TEST_WAYS_FILE"));
     return status;
 }

@@ -155,6 +155,8 @@ cl_int __wrap_clGetDeviceInfo(cl_device_id device, INFO_PARAMETERS)
         *(cl_uint *)value = 1;
     if (name == CL_DEVICE_LOCAL_MEM_SIZE && board->local_mem_bytes)
         *(cl_ulong *)value = board->local_mem_bytes;
+    if (name == CL_DEVICE_MAX_MEM_ALLOC_SIZE && board->max_alloc_bytes)
+        *(cl_ulong *)value = board->max_alloc_bytes;
     if (name == CL_DEVICE_EXTENSIONS && board->lacks_f64)
         *(char *)value = '\0';
     return status;
@@ -168,6 +170,11 @@ void *__wrap_clCreateProgramWithSource(cl_context context, cl_uint count, const 
         return refuse(status);
     if (is_victim(board->unbuildable, strstr(texts[0], "kernel void naive(") != NULL))
         return counted(OBJECT_PROGRAM, __real_clCreateProgramWithSource(context, 1, &broken, NULL, status));
+    if (board->lacks_f64) {
+        const char *parts[] = {"#define double this_device_has_no_f64\n", texts[0]};
+        const size_t part_sizes[] = {0, sizes ? sizes[0] : 0};
+        return counted(OBJECT_PROGRAM, __real_clCreateProgramWithSource(context, 2, parts, part_sizes, status));
+    }
     return counted(OBJECT_PROGRAM, __real_clCreateProgramWithSource(context, count, texts, sizes, status));
 }
 
@@ -217,10 +224,10 @@ void *__wrap_clCreateBuffer(cl_context context, cl_mem_flags flags, size_t size,
 {
     if ((flags & CL_MEM_USE_HOST_PTR) && board->copies_from_bytes && size >= board->copies_from_bytes) {
         flags ^= CL_MEM_USE_HOST_PTR | CL_MEM_COPY_HOST_PTR;
-        board->uploaded_bytes += flags & CL_MEM_READ_WRITE ? (long)size : 0; /* a job's, and not a pin */
+        board->uploaded_bytes += (long)size;
     }
     long own_bytes = own_memory_bytes(flags, size);
-    if (FAILS(clCreateBuffer) ||
+    if (FAILS(clCreateBuffer) || (board->poses_as_gpu && board->max_alloc_bytes && size > board->max_alloc_bytes) ||
         (own_bytes && board->device_room_bytes && board->device_bytes + own_bytes > board->device_room_bytes))
         return refuse(status);
     board->device_bytes += own_bytes;

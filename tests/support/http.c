@@ -10,7 +10,7 @@
 #include <string.h>
 #include <sys/socket.h>
 
-#include "support/wait.h"
+#include "support/suite.h"
 
 static pthread_key_t handle_key;
 
@@ -121,7 +121,7 @@ static CURLcode perform(CURL *curl, struct reply *reply)
     return code;
 }
 
-struct reply http_call(const struct daemon *daemon, struct call call)
+static struct reply call_once(const struct daemon *daemon, struct call call)
 {
     CURL *curl = thread_handle();
     struct reply reply = {.path = call.path};
@@ -139,6 +139,38 @@ struct reply http_call(const struct daemon *daemon, struct call call)
         fail_with("%s: %s. The daemon's log ends:\n%s", call.path, curl_easy_strerror(code), daemon_log_tail(daemon));
     }
     return reply;
+}
+
+static bool mentions(struct call call, const char *word)
+{
+    bool is_found =
+        strstr(call.path, word) || (call.body.data && memmem(call.body.data, call.body.size, word, strlen(word)));
+    for (const struct part *part = call.parts; part && part->name; part++)
+        is_found |= strstr(part->name, word) || memmem(part->contents.data, part->contents.size, word, strlen(word));
+    return is_found;
+}
+
+/* A stored operand's second use takes another path, through the copies that its first left on the device. */
+struct reply http_call(const struct daemon *daemon, struct call call)
+{
+    static _Atomic bool has_stored;
+    struct reply first = call_once(daemon, call);
+    bool needs_f64 =
+        first.status == 422 && (strstr(first.body.data, "has no f64") || strstr(first.body.data, "has no c128"));
+    skip_unless(!needs_f64 || !getenv("TEST_DRIVER"), "a device with f64");
+    if (first.status == 201 || mentions(call, "store"))
+        has_stored = true;
+    if (!getenv("TEST_TWICE") || !has_stored || first.status != 200 || !reply_header(first, "Matmul-Kernel") ||
+        mentions(call, "store") || mentions(call, "out=") || mentions(call, "\"out\""))
+        return first;
+    struct reply second = call_once(daemon, call);
+    bool is_same = first.json ? !reply_field(first, "data") ||
+                                    cJSON_Compare(reply_field(first, "data"), reply_field(second, "data"), true)
+                              : first.body.size == second.body.size &&
+                                    memcmp(first.body.data, second.body.data, first.body.size) == 0;
+    if (!is_same)
+        fail_with("%s gave another result the second time", call.path);
+    return second;
 }
 
 struct reply http_get(const struct daemon *daemon, const char *path)

@@ -73,6 +73,7 @@ struct device_info daemon_device(const struct daemon *daemon)
         device.families[i] = reply_string(reply, text("devices.0.kernels.%d", i));
     for (int i = 0; i < cJSON_GetArraySize(reply_field(reply, "devices.0.dtypes")); i++)
         device.has_type[type_named(reply_string(reply, text("devices.0.dtypes.%d", i)))] = true;
+    device.is_slow = device.is_cpu || device.is_pocl;
     assert_true(device_has_family(&device, "naive"));
     return device;
 }

@@ -34,6 +34,7 @@ void skip_unless(bool condition, const char *needed);
 struct device_info {
     int id;
     bool is_cpu, is_pocl, has_device_enqueue;
+    bool is_slow;            /* a CPU, even if it poses as a GPU */
     const char *families[8]; /* ends with NULL */
     bool has_type[TYPE_COUNT];
     int64_t max_work_group_size, local_mem_bytes;
