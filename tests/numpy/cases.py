@@ -1,124 +1,67 @@
 """Random valid requests: operation, shapes, types, values and options."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
+import shapes
 from dtypes import ONLY_IN_NPY, Array, accumulator, convert, is_complex, is_integer, numpy_type, promote
 
-LETTERS = "abcijkxyzABZ"
 ACTIVATIONS = ["relu", "gelu", "gelu_tanh", "silu"]
+FACTOR_NAMES = ["a", "b", "third", "fourth", "fifth"]
+SEARCHABLE = ["f16", "bf16", "f32", "f64", "i8"]
+
+# Each with its route, the generator of its shapes, and its weight.
+KINDS = {
+    "matmul": ("matmul", shapes.matmul_shapes, 25),
+    "long sum": ("matmul", shapes.long_sum_shapes, 0.5),
+    "einsum": ("einsum", shapes.einsum_shapes, 12),
+    "network": ("einsum", shapes.network_shapes, 22),
+    "permuted": ("einsum", shapes.permuted_shapes, 16),
+    "reduction": ("einsum", shapes.reduction_shapes, 2),
+    "cast": ("einsum", shapes.cast_shapes, 5),
+    "add": ("add", shapes.add_shapes, 8),
+    "search": ("search", shapes.search_shapes, 14),
+}
 
 
 @dataclass
 class Case:
+    kind: str
     route: str
-    operands: dict  # by name, as sent
     options: dict
     dtype: str
     out_dtype: str
+    flavour: str  # of its values
+    shape: tuple  # of the result, before top_k
     depth: int  # the k of the error bound
+    operands: dict = field(default_factory=dict)  # by name, as sent
+    links: dict = field(
+        default_factory=dict
+    )  # in a list of steps: an operand's earlier step, and the view on its result
+
+    @property
+    def factors(self):
+        return [name for name in FACTOR_NAMES if name in self.operands]
 
     def __str__(self):
         operands = " ".join(f"{name}={array.dtype}{array.values.shape}" for name, array in self.operands.items())
-        return f"{self.route} {operands} {self.options}"
-
-
-def random_extent(rng, largest):
-    """Often at or beside a power of two, where tiles end."""
-    roll = rng.random()
-    if roll < 0.015:
-        return 0
-    if roll < 0.12:
-        return 1
-    if roll < 0.45:
-        return max(1, 2 ** rng.randint(1, int(math.log2(largest))) + rng.randint(-1, 1))
-    return rng.randint(2, largest)
-
-
-def broadcastable(rng, shape):
-    """A shape that broadcasts to this one."""
-    kept = shape[rng.randint(0, len(shape)) :] if rng.random() < 0.4 else shape
-    return [1 if rng.random() < 0.2 else extent for extent in kept]
-
-
-def small_shape(rng, rank):
-    return [random_extent(rng, 4 if rank < 4 else 2) for _ in range(rank)]
-
-
-def matmul_shapes(rng, largest):
-    batch = small_shape(rng, rng.choice([0, 0, 0, 1, 1, 2, 3, 6] if largest < 100 else [0, 0, 0, 1]))
-    m, n, k = (random_extent(rng, largest) for _ in range(3))
-    a = [k] if rng.random() < 0.08 else [*broadcastable(rng, batch), m, k]
-    b = [k] if rng.random() < 0.08 else [*broadcastable(rng, batch), k, n]
-    return a, b, {}
-
-
-def add_shapes(rng, largest):
-    shape = small_shape(rng, rng.choice([0, 0, 1, 2, 6] if largest < 20 else [0, 1]))
-    shape += [random_extent(rng, largest) for _ in range(rng.randint(0, 2))]
-    return broadcastable(rng, shape), broadcastable(rng, shape), {}
-
-
-def einsum_term(rng, extents, batch):
-    letters = rng.sample(list(extents), rng.randint(0 if rng.random() < 0.1 else 1, len(extents)))[:4]
-    own = {letter: 1 if rng.random() < 0.05 else extents[letter] for letter in letters}
-    if letters and rng.random() < 0.15:
-        letters.insert(rng.randint(0, len(letters)), min(letters, key=own.get))
-    shape = [own[letter] for letter in letters]
-    if batch is not None and rng.random() < 0.8:
-        place = rng.randint(0, len(letters))
-        letters.insert(place, "...")
-        shape[place:place] = broadcastable(rng, batch)
-    return letters, shape
-
-
-def einsum_shapes(rng, largest):
-    letters = rng.sample(LETTERS, rng.randint(1, 6 if largest < 100 else 4))
-    extents = {letter: random_extent(rng, largest if i < 3 else 3) for i, letter in enumerate(letters)}
-    batch = small_shape(rng, rng.randint(0, 2)) if rng.random() < 0.25 and largest < 100 else None
-    while True:
-        (a_term, a), (b_term, b) = (einsum_term(rng, extents, batch) for _ in range(2))
-        output = [token for token in sorted({*a_term, *b_term}) if token == "..." or rng.random() < 0.6]
-        rng.shuffle(output)
-        equation = "".join(a_term) + rng.choice([",", ", "]) + "".join(b_term)
-        if rng.random() < 0.8:
-            equation += rng.choice(["->", " -> "]) + "".join(output)
-        if max(math.prod(a), math.prod(b), math.prod(measure("einsum", a, b, equation)[0])) < 64 * largest**2:
-            return a, b, {"equation": equation}
-        longest = max(extents, key=extents.get)
-        extents[longest] //= 2
-
-
-def measure(route, a, b, equation):
-    """The result's shape, and the number of terms in each of its sums."""
-    if route == "add":
-        return np.broadcast_shapes(a, b), 1
-    if route == "matmul":
-        return (*np.broadcast_shapes(a[:-2], b[:-2]), *a[-2:-1], *(b[-1:] if len(b) > 1 else [])), a[-1]
-    inputs, arrow, output = equation.replace(" ", "").replace("...", ".").partition("->")
-    extents, batch = {}, ()
-    for term, shape in zip(inputs.split(","), (a, b)):
-        before, _, after = term.partition(".")
-        end = len(shape) - len(after)
-        batch = np.broadcast_shapes(batch, shape[len(before) : end])
-        for letter, extent in zip(before + after, shape[: len(before)] + shape[end:]):
-            extents[letter] = extent if extents.get(letter, 1) == 1 else extents[letter]
-    if not arrow:
-        output = "." + "".join(sorted(letter for letter in extents if inputs.count(letter) == 1))
-    shape = [extent for letter in output for extent in (batch if letter == "." else [extents[letter]])]
-    return shape, math.prod(extent for letter, extent in extents.items() if letter not in output)
+        return f"{self.route} {operands} {self.flavour} {self.options} {self.links or ''}"
 
 
 def random_values(generator, dtype, shape, flavour):
     kind = numpy_type(dtype)
+    # Their sums are exact however long, so no wrong term can hide within the bound. They also make ties.
+    if flavour == "whole" and kind.kind not in "bu":
+        parts = generator.integers(-2, 3, (1 + is_complex(dtype), *shape), np.int8)
+        return np.asarray(parts[0] + 1j * parts[1] if is_complex(dtype) else parts[0]).astype(kind)
     if is_integer(dtype):
         least, most = (0, 1) if dtype == "bool" else (np.iinfo(kind).min, np.iinfo(kind).max)
-        if flavour == "small":
-            least, most = max(least, -100), min(most, 100)
+        limit = {"small": 100, "whole": 2}.get(flavour, math.inf)
+        least, most = max(least, -limit), min(most, limit)
         return generator.integers(least, most, shape, dtype=kind, endpoint=True)
     # Away from zero, so that no conversion makes a subnormal, which a device may flush.
-    parts = generator.uniform(-1, 1, (2, *shape))
+    parts = generator.uniform(-1, 1, (1 + is_complex(dtype), *shape))
     parts += np.copysign(2.0**-8, parts)
     if flavour == "scaled":
         reach = 3 if dtype == "f16" else 20
@@ -129,10 +72,10 @@ def random_values(generator, dtype, shape, flavour):
     return convert(values, dtype)
 
 
-def random_array(rng, dtype, shape, flavour):
+def random_array(rng, generator, dtype, shape, flavour, repeating=0.04):
     """Some axes repeat one slice, so that a view can send them with stride zero."""
-    distinct = [1 if rng.random() < 0.04 else extent for extent in shape]
-    values = random_values(np.random.default_rng(rng.getrandbits(64)), dtype, distinct, flavour)
+    distinct = [1 if rng.random() < repeating else extent for extent in shape]
+    values = random_values(generator, dtype, distinct, flavour)
     return Array(dtype, np.broadcast_to(values, shape))
 
 
@@ -143,17 +86,33 @@ def convertible_type(rng, device, dtype):
     return rng.choice([name for name in candidates if is_complex(dtype) or not is_complex(name)])
 
 
-def choose_types(rng, device, options):
-    """The types of a and b as sent, and of the computation."""
-    dtype = rng.choice(device["dtypes"] + ["f32"] * 2)
+def choose_types(rng, device, kind, count, options):
+    """The types of the factors as sent, and of the computation."""
+    dtype = rng.choice(device["dtypes"] + ["f32", "f16", "bf16"])
     roll = rng.random()
-    if roll < 0.8:
-        return dtype, dtype, dtype
-    a, b = (convertible_type(rng, device, dtype) for _ in range(2))
-    if roll < 0.9 and promote(a, b) in device["dtypes"]:
-        return a, b, promote(a, b)
+    if roll < 0.75 and kind != "cast":
+        return [dtype] * count, dtype
+    sent = [convertible_type(rng, device, dtype) for _ in range(count)]
+    if roll < 0.87 and count == 2 and promote(*sent) in device["dtypes"]:
+        return sent, promote(*sent)
     options["dtype"] = dtype
-    return a, b, dtype
+    return sent, dtype
+
+
+def choose_search_types(rng, device, options):
+    """As choose_types(); the computation's type is that in which the rows are read."""
+    dtype = rng.choice([name for name in SEARCHABLE if name in device["dtypes"]])
+    roll = rng.random()
+    if roll < 0.45:
+        return [dtype, dtype], dtype
+    if roll < 0.85:
+        return [convertible_type(rng, device, "f32"), dtype], dtype
+    sent = [convertible_type(rng, device, dtype) for _ in range(2)]
+    own = sent[1] if sent[1] in SEARCHABLE else promote(sent[1], "f32")
+    if roll < 0.92 and own in device["dtypes"]:
+        return sent, own
+    options["dtype"] = dtype
+    return sent, dtype
 
 
 def random_scalar(rng, dtype):
@@ -168,7 +127,7 @@ def random_scalar(rng, dtype):
 def choose_method(rng, device, case):
     options = case.options
     options["device"] = device["id"]
-    if rng.random() < 0.6:
+    if rng.random() < 0.35:
         options["kernel"] = rng.choice(device["kernels"])
     if options.get("kernel") == "naive" and rng.random() < 0.2:
         options["work_group"] = rng.choice(["1x1", "8x4", "3x5"])
@@ -176,40 +135,104 @@ def choose_method(rng, device, case):
         options["launch"] = "device"
     if rng.random() < 0.2:
         options["precision"] = rng.choice(["full", "ieee", "tf32"])
-    if rng.random() < 0.3:
+    if rng.random() < 0.15:
         options["verify"] = True
 
 
-def choose_finish(rng, case, shape, flavour):
+def choose_finish(rng, generator, device, case):
+    """c, the scalars, the activation and top_k."""
+    options = case.options
+    if case.route != "add" and rng.random() < 0.3:
+        c_type = convertible_type(rng, device, case.out_dtype) if case.flavour == "small" else case.out_dtype
+        case.operands["c"] = random_array(
+            rng, generator, c_type, shapes.broadcastable(rng, list(case.shape)), case.flavour
+        )
+    for name in ["alpha", "beta"] if case.route == "add" or "c" in case.operands else ["alpha"]:
+        if rng.random() < 0.4:
+            options[name] = random_scalar(rng, case.dtype)
     if is_complex(case.dtype):
         return
-    if not is_integer(case.dtype) and rng.random() < 0.12:
-        case.options["activation"] = rng.choice(["relu"] if flavour == "non-finite" else ACTIVATIONS)
-    if shape and shape[-1] and rng.random() < 0.1:
-        case.options["top_k"] = rng.randint(1, shape[-1])
+    if not is_integer(case.dtype) and rng.random() < 0.15:
+        options["activation"] = rng.choice(["relu"] if case.flavour == "non-finite" else ACTIVATIONS)
+    if case.shape and case.shape[-1] and rng.random() < 0.1:
+        options["top_k"] = rng.randint(1, case.shape[-1])
 
 
-def random_case(rng, device, max_extent):
-    route = rng.choices(["matmul", "einsum", "add"], [55, 33, 12])[0]
-    largest = rng.choices([6, 18, 70, max_extent], [40, 35, 22, 3])[0]
-    a, b, options = {"matmul": matmul_shapes, "einsum": einsum_shapes, "add": add_shapes}[route](rng, largest)
-    shape, depth = measure(route, a, b, options.get("equation"))
-    a_type, b_type, dtype = choose_types(rng, device, options)
-    case = Case(route, {}, options, dtype, "i32" if dtype == "i8" else dtype, depth)
-    if dtype in ("f16", "bf16") and rng.random() < 0.4:
-        case.out_dtype = options["out_dtype"] = accumulator(dtype)
-    flavour = rng.choices(["plain", "scaled", "non-finite"], [80, 12, 8])[0] if a_type == b_type == dtype else "small"
-    for name, sent_type, sent_shape in (("a", a_type, a), ("b", b_type, b)):
-        if rng.random() < 0.3:
+def choose_flavour(rng, kind, sent, dtype):
+    if rng.random() < (0.8 if kind in ("long sum", "reduction") else 0.25):
+        return "whole"
+    if any(name != dtype for name in sent) and not (kind == "search" and not any(map(is_integer, sent))):
+        return "small"
+    # A product of many scaled factors could overflow.
+    return rng.choices(["plain", "scaled", "non-finite"], [76, 12 * (len(sent) <= 2 and len(set(sent)) == 1), 12])[0]
+
+
+def random_case(rng, device, max_extent, is_step=False):
+    """A step names its type, and has only types that JSON can carry, of values that later steps cannot overflow."""
+    kind = rng.choices(list(KINDS), [weight for *_, weight in KINDS.values()])[0]
+    route, random_shapes, _ = KINDS[kind]
+    largest = rng.choices([6, 18, 70, max_extent], [35, 35, 28, 2])[0]
+    factors, options = random_shapes(rng, min(largest, max_extent))
+    if route == "search":
+        sent, dtype = choose_search_types(rng, device, options)
+        out_dtype = "f64" if dtype == "f64" else "f32"
+    else:
+        sent, dtype = choose_types(rng, device, kind, len(factors), options)
+        out_dtype = "i32" if dtype == "i8" else dtype
+        if dtype in ("f16", "bf16") and rng.random() < 0.3:
+            out_dtype = options["out_dtype"] = accumulator(dtype)
+    if is_step:
+        sent, options["dtype"] = [dtype] * len(sent), dtype
+    flavour = "plain" if is_step else choose_flavour(rng, kind, sent, dtype)
+    case = Case(
+        kind, route, options, dtype, out_dtype, flavour, *shapes.measure(route, factors, options.get("equation"))
+    )
+    generator, repeating = np.random.default_rng(rng.getrandbits(64)), rng.choice([0.03, 0.03, 0.25])
+    for name, sent_type, shape in zip(FACTOR_NAMES, sent, factors):
+        if name in ("a", "b") and rng.random() < 0.3:
             options[f"trans_{name}"] = rng.choice([True, "conj"])
-            sent_shape = sent_shape[:-2] + sent_shape[-2:][::-1]
-        case.operands[name] = random_array(rng, sent_type, sent_shape, flavour)
-    if route != "add" and rng.random() < 0.4:
-        c_type = convertible_type(rng, device, case.out_dtype) if flavour == "small" else case.out_dtype
-        case.operands["c"] = random_array(rng, c_type, broadcastable(rng, list(shape)), flavour)
-    for name in ["alpha", "beta"] if route == "add" or "c" in case.operands else ["alpha"]:
-        if rng.random() < 0.5:
-            options[name] = random_scalar(rng, dtype)
+            shape = shape[:-2] + shape[-2:][::-1]
+        case.operands[name] = random_array(rng, generator, sent_type, shape, flavour, repeating)
+    if route != "search":
+        choose_finish(rng, generator, device, case)
+    elif rng.random() < 0.3:
+        mask_type = "f32" if is_step else convertible_type(rng, device, "f32")
+        case.operands["mask"] = random_array(rng, generator, mask_type, case.shape[-1:], "whole")
     choose_method(rng, device, case)
-    choose_finish(rng, case, shape, flavour)
     return case
+
+
+def converts_safely(source, target):
+    """Whether a step of the target type takes any result of the source's."""
+    if is_integer(source):
+        return target in (source, "i64", "f64", "c128")
+    return not is_integer(target) and (is_complex(target) or not is_complex(source))
+
+
+def view_within(rng, shape, size):
+    """Of any shape, on that many elements: axes in any order, and broadcast where they would not fit."""
+    strides, span = [0] * len(shape), 1
+    for axis in rng.sample(range(len(shape)), len(shape)):
+        if span * shape[axis] <= size:
+            strides[axis], span = span, span * max(shape[axis], 1)
+    return {"shape": shape, "strides": strides, "offset": rng.choice([0, rng.randint(0, size - span)])}
+
+
+def random_steps(rng, device):
+    """Cases whose operands are views on the results of earlier ones, wherever the types allow."""
+    steps = []
+    for left in reversed(range(rng.randint(2, 4))):
+        while True:
+            case = random_case(rng, device, rng.choice([18, 18, 40]), is_step=True)
+            sources = [i for i, earlier in enumerate(steps) if converts_safely(earlier.out_dtype, case.dtype)]
+            can_be_kept = "top_k" not in case.options and math.prod(case.shape) > 0
+            if (sources or not steps) and (can_be_kept or not left) and case.kind != "long sum":
+                break
+        case.options.pop("launch", None)
+        names = [name for name in case.operands if name != "mask"]
+        for name in rng.sample(names, min(len(names), rng.randint(1, 2))) if steps else []:
+            source = rng.choice(sources)
+            view = view_within(rng, case.operands[name].values.shape, math.prod(steps[source].shape))
+            case.links[name] = source, view
+        steps.append(case)
+    return steps

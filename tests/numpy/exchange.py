@@ -1,16 +1,19 @@
 """Sends a case in a random one of the ways that the API allows, and reads the result back."""
 
 import base64
-import http.client
+import contextlib
 import io
 import json
 import math
+import socket
 import urllib.parse
 
 import numpy as np
 from dtypes import COMPUTABLE, Array, from_bytes, is_complex, is_integer, numpy_type, to_storage
 
 BOUNDARY = "b7e1c1f0a94d4e0f8a3c"
+MOST_PRINTED = 400  # elements as text, which is slow
+REQUEST_OPTIONS = ("device", "verify")
 
 
 class Refusal(Exception):
@@ -20,16 +23,43 @@ class Refusal(Exception):
 
 
 class Client:
-    def __init__(self, address):
-        self.connection = http.client.HTTPConnection(address, timeout=300)
+    """Just enough HTTP: http.client would take a quarter of a case's time."""
 
-    def call(self, method, path, body=None, headers=None):
-        self.connection.request(method, path, body, headers or {})
-        reply = self.connection.getresponse()
-        data = reply.read()
-        if reply.status >= 300:
-            raise Refusal(reply.status, data)
-        return reply.headers, data
+    def __init__(self, address):
+        host, _, port = address.rpartition(":")
+        self.address, self.socket = (host, int(port)), None
+
+    def call(self, method, path, body=b"", headers=None):
+        if not self.socket:
+            self.socket = socket.create_connection(self.address, timeout=600)
+            self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            self.replies = self.socket.makefile("rb")
+        fields = {"Host": self.address[0], "Content-Length": len(body), **(headers or {})}
+        lines = [f"{method} {path} HTTP/1.1", *(f"{name}: {value}" for name, value in fields.items())]
+        self.socket.sendall("\r\n".join([*lines, "", ""]).encode() + body)
+        status = self.replies.readline()
+        if not status:
+            raise ConnectionError("the daemon closed the connection")
+        fields = {}
+        while line := self.replies.readline().decode().strip():
+            name, _, value = line.partition(":")
+            fields[name] = value.strip()
+        data = (
+            self.read_chunks()
+            if "Transfer-Encoding" in fields
+            else self.replies.read(int(fields.get("Content-Length", 0)))
+        )
+        if fields.get("Connection") == "close":
+            self.socket = None
+        if int(status.split()[1]) >= 300:
+            raise Refusal(int(status.split()[1]), data)
+        return fields, data
+
+    def read_chunks(self):
+        chunks = []
+        while not chunks or chunks[-1]:
+            chunks.append(self.replies.read(int(self.replies.readline(), 16) + 2)[:-2])
+        return b"".join(chunks)
 
 
 def option_text(value):
@@ -50,7 +80,8 @@ def json_values(data, dtype, shape):
 def scatter(rng, values):
     """A flat array, and the fields of a view on it that shows `values`. Its gaps hold values that would be noticed."""
     strides, offset, span = [0] * values.ndim, rng.randint(0, 3), 1
-    for axis in rng.sample(range(values.ndim), values.ndim):
+    # Axes that stay in order can still be merged.
+    for axis in rng.sample(range(values.ndim), values.ndim) if rng.random() < 0.7 else reversed(range(values.ndim)):
         if values.strides[axis] != 0:
             step = span * (2 if rng.random() < 0.15 else 1) + (rng.randint(1, 3) if rng.random() < 0.2 else 0)
             reach = step * max(values.shape[axis] - 1, 0)
@@ -98,10 +129,10 @@ class Exchange:
 
     def json_operand(self, array):
         fields = {"shape": array.values.shape}
-        if self.choose("dense", "view") == "view":
+        if self.choose("view", "view" if 0 in array.values.strides else "dense") == "view":
             flat, fields = scatter(self.rng, array.values)
             array = Array(array.dtype, flat)
-        way = self.choose("base64", "name", *(["flat", "nested"] if 0 < array.values.size < 2000 else []))
+        way = self.choose("base64", "name", *(["flat", "nested"] if 0 < array.values.size < MOST_PRINTED else []))
         if way == "name":
             return {"name": self.store(array), **fields} if "strides" in fields else self.store(array)
         if way == "base64":
@@ -113,14 +144,24 @@ class Exchange:
     def body_options(self):
         return {name: self.query.pop(name) for name in list(self.query) if self.rng.random() < 0.5}
 
+    def json_operands(self, case):
+        fields = {
+            name: {"name": f"step{case.links[name][0]}", **case.links[name][1]}
+            if name in case.links
+            else self.json_operand(array)
+            for name, array in case.operands.items()
+        }
+        if len(case.factors) != 2:
+            fields["operands"] = [fields.pop(name) for name in case.factors]
+        return fields
+
     def json_body(self):
-        fields = {name: self.json_operand(array) for name, array in self.case.operands.items()}
-        return json.dumps({**fields, **self.body_options()}).encode(), {}
+        return json.dumps({**self.json_operands(self.case), **self.body_options()}).encode(), {}
 
     def npy_body(self):
         files = []
         for name, array in self.case.operands.items():
-            if array.dtype in COMPUTABLE and self.rng.random() < 0.15:
+            if array.dtype in COMPUTABLE and len(self.case.factors) == 2 and self.rng.random() < 0.25:
                 self.query[name] = self.store(array)
             else:
                 files.append(self.npy(array))
@@ -131,7 +172,10 @@ class Exchange:
         for name, array in self.case.operands.items():
             is_json = array.dtype in COMPUTABLE and self.rng.random() < 0.4
             parts.append((name, option_text(self.json_operand(array)).encode() if is_json else self.npy(array)))
-        self.rng.shuffle(parts)
+        if len(self.case.factors) == 2:
+            self.rng.shuffle(parts)
+        else:
+            parts = [("operands" if name in self.case.factors else name, data) for name, data in parts]
         body = b"".join(
             f'--{BOUNDARY}\r\nContent-Disposition: form-data; name="{name}"\r\n\r\n'.encode() + data + b"\r\n"
             for name, data in parts
@@ -152,38 +196,72 @@ class Exchange:
         self.query.update(self.raw_extents(), dtype=self.case.dtype)
         return b"".join(to_storage(array).tobytes() for array in self.case.operands.values()), {}
 
-    def post(self):
+    def random_body(self):
         ways = ["npy", "multipart"]
-        ways += ["json"] if all(array.dtype in COMPUTABLE for array in self.case.operands.values()) else []
+        ways += ["json"] * 2 if all(array.dtype in COMPUTABLE for array in self.case.operands.values()) else []
         ways += ["raw"] if self.raw_extents() else []
-        body, headers = getattr(self, self.choose(*ways) + "_body")()
-        query = urllib.parse.urlencode({name: option_text(value) for name, value in self.query.items()})
-        return self.client.call("POST", f"/v1/{self.case.route}?{query}", body, headers)
+        return getattr(self, self.choose(*ways) + "_body")()
 
-    def run(self):
-        """The result as an Array, and its indices or None."""
-        reply_format = self.query["format"] = self.choose("npy", "npy", "raw", "base64", "json")
-        delivery = self.choose(*["direct"] * 10, "async", "direct" if "top_k" in self.query else "stored")
-        if delivery == "async":
-            self.query["async"] = True
-        if delivery == "stored":
-            self.query.update(store=self.new_name(), ttl_s=600, format="none")
-        result_name = self.query.get("store")
-        headers, body = self.post()
-        if delivery == "async":
+    def choose_format(self):
+        return self.choose(
+            "npy", "raw", "raw", "base64", "json" if math.prod(self.case.shape) < MOST_PRINTED else "raw"
+        )
+
+    def result(self, headers, body, reply_format):
+        """An Array, and its indices or None."""
+        shape = tuple(int(extent) for extent in headers["Matmul-Shape"].split(",") if extent)
+        values, indices = read_reply(body, reply_format, headers["Matmul-Dtype"], shape)
+        return Array(headers["Matmul-Dtype"], values), indices
+
+    def post(self, route, body, headers=None, is_async=False):
+        query = urllib.parse.urlencode({name: option_text(value) for name, value in self.query.items()})
+        headers, body = self.client.call("POST", f"/v1/{route}?{query}", body, headers)
+        if is_async:
             job = f"/v1/jobs/{json.loads(body)['id']}"
             while json.loads(self.client.call("GET", f"{job}?wait_ms=10000")[1])["state"] in ("queued", "running"):
                 pass
             headers, body = self.client.call("GET", f"{job}/result")
             self.client.call("DELETE", job)
-        if delivery == "stored":
-            _, body = self.client.call("GET", f"/v1/matrices/{result_name}?format={reply_format}")
-        for name in self.names:
-            self.client.call("DELETE", f"/v1/matrices/{name}")
         self.kernel = headers["Matmul-Kernel"]
-        shape = tuple(int(extent) for extent in headers["Matmul-Shape"].split(",") if extent)
-        values, indices = read_reply(body, reply_format, headers["Matmul-Dtype"], shape)
-        return Array(headers["Matmul-Dtype"], values), indices
+        return headers, body
+
+    def fetch(self, name, reply_format):
+        return self.result(*self.client.call("GET", f"/v1/matrices/{name}?format={reply_format}"), reply_format)
+
+    def run(self):
+        """The case's results: two if an operand is stored, since its second use finds what the first left."""
+        reply_format = self.query["format"] = self.choose_format()
+        delivery = self.choose(*["direct"] * 18, "async", "direct" if "top_k" in self.query else "stored")
+        if delivery == "async":
+            self.query["async"] = True
+        if delivery == "stored":
+            self.query.update(store=self.new_name(), ttl_s=600, format="none")
+        result_name, name_count = self.query.get("store"), len(self.names)
+        body, headers = self.random_body()
+        results = []
+        for _ in range(2 if len(self.names) > name_count else 1):
+            reply = self.post(self.case.route, body, headers, delivery == "async")
+            results.append(self.fetch(result_name, reply_format) if result_name else self.result(*reply, reply_format))
+        return results
+
+    def run_steps(self, cases):
+        """Each step's results. The first run keeps them all; in the second they share buffers, and the last is kept."""
+        self.query = {name: value for name, value in cases[-1].options.items() if name in REQUEST_OPTIONS}
+        reply_format = self.query["format"] = self.choose_format()
+        steps = [
+            {"op": case.route, "as": f"step{number}", **self.json_operands(case)}
+            | {name: value for name, value in case.options.items() if name not in REQUEST_OPTIONS}
+            for number, case in enumerate(cases)
+        ]
+        kept = [{**step, "store": self.new_name(), "ttl_s": 600} for step in steps[:-1]]
+        bodies = (json.dumps({"steps": [*first, steps[-1]]}).encode() for first in (kept, steps[:-1]))
+        last = [self.result(*self.post("steps", body), reply_format) for body in bodies]
+        return [[self.fetch(step["store"], "raw")] for step in kept] + [last]
+
+    def close(self):
+        for name in self.names:
+            with contextlib.suppress(Refusal):  # a job that was declined has stored nothing
+                self.client.call("DELETE", f"/v1/matrices/{name}")
 
 
 def read_reply(body, reply_format, dtype, shape):
