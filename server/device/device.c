@@ -77,7 +77,6 @@ static struct device *create(int id, const struct device_handle *handle, const s
         .residency = {.pool.counters = &device->counters, .keeper = &device->keeper, .lock = PTHREAD_MUTEX_INITIALIZER},
         .scheduler = {.residency = &device->residency,
                       .self_tests = &device->self_tests,
-                      .allocator = settings->allocator,
                       .waker = handle->caps.nvidia_capability ? NULL : &device->waker},
         .next_open_ms = INFINITY,
         .opening = opening};
@@ -243,7 +242,6 @@ void device_report(const struct device *device, struct device_report *report)
                                      .state = device->state,
                                      .queued = device->scheduler.queued,
                                      .running = device->scheduler.running,
-                                     .batched = device->scheduler.batched,
                                      .jobs_done = device->jobs_done,
                                      .faults = device->faults,
                                      .memory_bytes = counters->memory_bytes,

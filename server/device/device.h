@@ -11,7 +11,6 @@
 struct device_settings {
     const char *cache_dir, *tuning_file; /* either may be NULL */
     int64_t memory_bytes;                /* the most to use of its own memory; zero for nearly all */
-    struct allocator *allocator;         /* for batches */
     bool warms_up;                       /* it builds likely kernels while it is idle */
     bool keeps_cores_awake;              /* see device/awake.h */
     bool is_for_tools;                   /* it takes only direct runs, so it opens untested, untuned and unannounced */
@@ -25,7 +24,7 @@ struct device_report {
     enum device_state state;
     unsigned dtypes;   /* DTYPE_BITs */
     unsigned families; /* 1 << family, for each that can serve */
-    int64_t queued, running, batched, jobs_done, faults, memory_bytes;
+    int64_t queued, running, jobs_done, faults, memory_bytes;
     int64_t programs_compiled, programs_loaded, program_hits, resident_hits, resident_misses;
     double flops_done;
 };

@@ -24,12 +24,12 @@ void lanes_count_waiting(struct scheduler *scheduler, const struct task *task, i
     scheduler->backlog_ns[lane_of(task)] += sign * (int64_t)(task->solution->estimate_s * 1e9);
 }
 
-void lanes_count_running(struct scheduler *scheduler, const struct task_queue *tasks, int sign)
+void lanes_count_running(struct scheduler *scheduler, const struct task *task, int sign)
 {
-    for (const struct task *task = tasks->first; task && task->solution; task = task->next) {
-        scheduler->running += sign;
-        scheduler->queued -= sign;
-    }
+    if (!task->solution)
+        return;
+    scheduler->running += sign;
+    scheduler->queued -= sign;
 }
 
 void scheduler_expect(struct scheduler *scheduler, const struct task *task)

@@ -7,4 +7,4 @@ enum lane lane_of(const struct task *task);
 
 /* `sign` is 1 as tasks enter that state and -1 as they leave it. A running task is still part of the backlog. */
 void lanes_count_waiting(struct scheduler *scheduler, const struct task *task, int sign);
-void lanes_count_running(struct scheduler *scheduler, const struct task_queue *tasks, int sign);
+void lanes_count_running(struct scheduler *scheduler, const struct task *task, int sign);

@@ -3,7 +3,6 @@
 #include <math.h>
 
 #include "base/clock.h"
-#include "device/batching.h"
 #include "device/lanes.h"
 #include "plan/builder.h"
 
@@ -16,7 +15,7 @@ enum { FAILURES_BEFORE_ALONE = 2 };
 
 static bool is_direct(const struct run *run)
 {
-    return !run->tasks.first->solution;
+    return !run->task->solution;
 }
 
 static bool shares_host_memory(const struct scheduler *scheduler)
@@ -36,40 +35,33 @@ static void end_task(struct scheduler *scheduler, struct task *task, enum task_e
     task_queue_push(&scheduler->ended, task);
 }
 
-/* Frees the slot and returns its tasks, which are counted as waiting again. */
-static struct task_queue close_run(struct scheduler *scheduler, struct run *run)
+/* Frees the slot and returns its task, which is counted as waiting again. */
+static struct task *close_run(struct scheduler *scheduler, struct run *run)
 {
-    struct task_queue tasks = run->tasks;
+    struct task *task = run->task;
     execution_destroy(run->execution);
     lease_release(&run->lease);
-    batch_destroy(run->batch);
     *run = (struct run){0};
-    lanes_count_running(scheduler, &tasks, -1);
-    return tasks;
+    lanes_count_running(scheduler, task, -1);
+    return task;
 }
 
 static void end_run(struct scheduler *scheduler, struct run *run, enum task_end end, const struct error *err)
 {
-    struct task_queue tasks = close_run(scheduler, run);
-    for (struct task *task; (task = task_queue_pop(&tasks));) {
-        if (err)
-            task->error = *err;
-        end_task(scheduler, task, end);
-    }
+    if (err)
+        run->task->error = *err;
+    end_task(scheduler, close_run(scheduler, run), end);
 }
 
 static void put_back(struct scheduler *scheduler, struct run *run)
 {
-    struct task_queue tasks = close_run(scheduler, run);
-    if (!tasks.first)
-        return;
-    int32_t *status = task_status(tasks.first);
+    struct task *task = close_run(scheduler, run);
+    int32_t *status = task_status(task);
     if (status)
         *status = PLAN_STATUS_OK;
-    struct task_queue *waiting = &scheduler->waiting[lane_of(tasks.first)];
-    for (struct task *task; (task = task_queue_pop(waiting));)
-        task_queue_push(&tasks, task);
-    *waiting = tasks;
+    struct task_queue *waiting = &scheduler->waiting[lane_of(task)];
+    task->next = waiting->first;
+    *waiting = (struct task_queue){task, task->next ? waiting->last : task};
 }
 
 static void fail_run(struct scheduler *scheduler, struct run *run, const struct error *err)
@@ -80,7 +72,7 @@ static void fail_run(struct scheduler *scheduler, struct run *run, const struct 
     } else if (err->code != ERROR_OVERLOADED) {
         end_run(scheduler, run, TASK_FAILED, err);
     } else {
-        if (run->tasks.first->memory_failures++ < FAILURES_BEFORE_ALONE)
+        if (run->task->memory_failures++ < FAILURES_BEFORE_ALONE)
             put_back(scheduler, run);
         else
             end_run(scheduler, run, TASK_FAILED, err);
@@ -92,7 +84,7 @@ static void fail_run(struct scheduler *scheduler, struct run *run, const struct 
 
 static bool is_in_flight(const struct run *run)
 {
-    return run->tasks.first && run->stage != EXECUTION_BETWEEN_SLICES;
+    return run->task && run->stage != EXECUTION_BETWEEN_SLICES;
 }
 
 /* Also before each call that enqueues, since a driver may run the command inside it. */
@@ -108,17 +100,15 @@ static void enter_stage(struct scheduler *scheduler, struct run *run, enum execu
 static bool collect_results(struct run *run)
 {
     struct execution_timings timings = execution_timings(run->execution);
-    struct task *leader = run->tasks.first;
-    if (run->repeats_begun > 0)
-        leader->repeat_times_ms[run->repeats_begun - 1] = timings.kernel_ms;
-    if (run->batch)
-        batch_scatter(run->batch, &run->tasks);
-    for (struct task *task = leader; task && run->repeats_begun == 0; task = task->next) {
+    struct task *task = run->task;
+    if (run->repeats_begun > 0) {
+        task->repeat_times_ms[run->repeats_begun - 1] = timings.kernel_ms;
+    } else {
         task->upload_ms += timings.upload_ms;
         task->kernel_ms += timings.kernel_ms;
         task->download_ms += timings.download_ms;
     }
-    return run->repeats_begun++ == leader->repeats;
+    return run->repeats_begun++ == task->repeats;
 }
 
 static void finish_run(struct scheduler *scheduler, struct run *run)
@@ -139,7 +129,7 @@ static void finish_run(struct scheduler *scheduler, struct run *run)
 static void charge_turn(struct scheduler *scheduler, struct run *run)
 {
     double turn_s = (clock_now_ms() - run->stage_began_ms) * 1e-3;
-    scheduler->virtual_end_s[lane_of(run->tasks.first)] = scheduler->virtual_now_s + turn_s;
+    scheduler->virtual_end_s[lane_of(run->task)] = scheduler->virtual_now_s + turn_s;
     run->computed_s += turn_s;
     if (scheduler->awake)
         awake_note_end(scheduler->awake);
@@ -147,18 +137,16 @@ static void charge_turn(struct scheduler *scheduler, struct run *run)
 
 static bool is_overdue(const struct run *run)
 {
-    const struct task *task = run->tasks.first;
+    const struct task *task = run->task;
     return lane_of(task) < LANE_MANY_SLICES && run->computed_s > PLAN_MAX_SLICE_S + 4 * task->solution->estimate_s;
 }
 
 /* It would keep the short tasks of its lane waiting, so it begins again among the long ones. */
 static void demote(struct scheduler *scheduler, struct run *run)
 {
-    for (struct task *task = run->tasks.first; task; task = task->next) {
-        lanes_count_waiting(scheduler, task, -1);
-        task->is_overdue = true;
-        lanes_count_waiting(scheduler, task, 1);
-    }
+    lanes_count_waiting(scheduler, run->task, -1);
+    run->task->is_overdue = true;
+    lanes_count_waiting(scheduler, run->task, 1);
     put_back(scheduler, run);
 }
 
@@ -172,7 +160,7 @@ static bool reap(struct scheduler *scheduler, struct run *run)
         finish_run(scheduler, run);
     } else if (stage == EXECUTION_FAILED) {
         fail_run(scheduler, run, &err);
-    } else if (stage == EXECUTION_BETWEEN_SLICES && !run->batch && task_is_stopped(run->tasks.first)) {
+    } else if (stage == EXECUTION_BETWEEN_SLICES && task_is_stopped(run->task)) {
         end_run(scheduler, run, TASK_STOPPED, NULL);
     } else if (stage == EXECUTION_BETWEEN_SLICES && is_overdue(run)) {
         demote(scheduler, run);
@@ -191,7 +179,7 @@ static bool can_compute(struct scheduler *scheduler)
     int count = 0;
     double slices_s = 0;
     for (struct run *run = scheduler->runs; run < scheduler->runs + RUN_COUNT; run++) {
-        if (run->tasks.first && run->stage == EXECUTION_COMPUTING && !is_direct(run)) {
+        if (run->task && run->stage == EXECUTION_COMPUTING && !is_direct(run)) {
             count++;
             slices_s += run->slice_s;
         }
@@ -199,24 +187,24 @@ static bool can_compute(struct scheduler *scheduler)
     return count == 0 || (!shares_host_memory(scheduler) && count == 1 && slices_s < MAX_QUEUED_BEHIND_S);
 }
 
-/* A free slot, if the lane should start a task now. Brief ones start as late as they can, so that more may batch. */
+/* A free slot, if the lane should start a task now. */
 static struct run *slot_to_start(struct scheduler *scheduler, enum lane lane)
 {
     struct run *free_slot = NULL;
     for (struct run *run = scheduler->runs + (ptrdiff_t)lane * RUNS_PER_LANE, *end = run + RUNS_PER_LANE; run < end;
          run++) {
-        if (!run->tasks.first)
+        if (!run->task)
             free_slot = run;
         else if (lane != LANE_MANY_SLICES && run->stage == EXECUTION_BETWEEN_SLICES)
             return NULL;
     }
-    return lane != LANE_BRIEF || can_compute(scheduler) ? free_slot : NULL;
+    return free_slot;
 }
 
 static bool runs_long_task(const struct scheduler *scheduler)
 {
     for (int slot = 0; slot < RUNS_PER_LANE; slot++)
-        if (scheduler->runs[LANE_MANY_SLICES * RUNS_PER_LANE + slot].tasks.first)
+        if (scheduler->runs[LANE_MANY_SLICES * RUNS_PER_LANE + slot].task)
             return true;
     return false;
 }
@@ -244,20 +232,13 @@ static bool has_room_for(const struct scheduler *scheduler, const struct task *t
     return room_bytes >= 0;
 }
 
-static void open_run(struct scheduler *scheduler, struct run *run, struct task_queue *waiting)
+static void open_run(struct scheduler *scheduler, struct run *run, struct task *task)
 {
-    struct task *leader = task_queue_pop(waiting);
-    task_queue_push(&run->tasks, leader);
-    run->batch = batch_gather(&run->tasks, waiting, scheduler->residency, scheduler->allocator);
-    run->slice_s = leader->solution ? leader->solution->estimate_s / leader->plan->slice_count : 0;
-    lanes_count_running(scheduler, &run->tasks, 1);
-    for (struct task *task = leader; task; task = task->next) {
-        scheduler->batched += run->batch != NULL;
-        if (task->started)
-            task->started(task->context);
-    }
-
-    struct task *task = run->batch ? &run->batch->task : leader;
+    run->task = task;
+    run->slice_s = task->solution ? task->solution->estimate_s / task->plan->slice_count : 0;
+    lanes_count_running(scheduler, task, 1);
+    if (task->started)
+        task->started(task->context);
     struct error err;
     enter_stage(scheduler, run, EXECUTION_UPLOADING);
     if (lease_acquire(&run->lease, task, scheduler->residency, &err))
@@ -294,13 +275,13 @@ static bool start_next(struct scheduler *scheduler, enum lane lane)
     struct run *run = slot_to_start(scheduler, lane);
     if (!run || !has_room_for(scheduler, task))
         return false;
-    open_run(scheduler, run, waiting);
+    open_run(scheduler, run, task_queue_pop(waiting));
     return true;
 }
 
 static double virtual_start_s(const struct scheduler *scheduler, const struct run *run)
 {
-    return fmax(scheduler->virtual_now_s, scheduler->virtual_end_s[lane_of(run->tasks.first)]);
+    return fmax(scheduler->virtual_now_s, scheduler->virtual_end_s[lane_of(run->task)]);
 }
 
 /* Start-time fair queuing between lanes; within one, whichever has waited longest. */
@@ -308,11 +289,11 @@ static struct run *next_to_compute(struct scheduler *scheduler)
 {
     struct run *best = NULL;
     for (struct run *run = scheduler->runs; run < scheduler->runs + RUN_COUNT; run++) {
-        if (!run->tasks.first || run->stage != EXECUTION_BETWEEN_SLICES)
+        if (!run->task || run->stage != EXECUTION_BETWEEN_SLICES)
             continue;
         if (is_direct(run))
             return run;
-        bool same_lane = best && lane_of(best->tasks.first) == lane_of(run->tasks.first);
+        bool same_lane = best && lane_of(best->task) == lane_of(run->task);
         if (!best || (same_lane ? run->stage_began_ms < best->stage_began_ms
                                 : virtual_start_s(scheduler, run) < virtual_start_s(scheduler, best)))
             best = run;
@@ -326,7 +307,7 @@ static bool compute_next(struct scheduler *scheduler)
     if (!run)
         return false;
     scheduler->virtual_now_s = virtual_start_s(scheduler, run);
-    scheduler->virtual_end_s[lane_of(run->tasks.first)] = scheduler->virtual_now_s + run->slice_s;
+    scheduler->virtual_end_s[lane_of(run->task)] = scheduler->virtual_now_s + run->slice_s;
     struct error err;
     enter_stage(scheduler, run, EXECUTION_COMPUTING);
     if (!execution_advance(run->execution, &err))
@@ -353,7 +334,7 @@ bool scheduler_step(struct scheduler *scheduler)
 {
     bool moved = false;
     for (struct run *run = scheduler->runs; run < scheduler->runs + RUN_COUNT; run++) {
-        if (run->tasks.first && !scheduler->fault.code)
+        if (run->task && !scheduler->fault.code)
             moved |= reap(scheduler, run);
     }
     /* Callers hear of what has ended before the next task's set-up, which may evict. */
@@ -369,7 +350,8 @@ bool scheduler_step(struct scheduler *scheduler)
 void scheduler_recall(struct scheduler *scheduler)
 {
     for (struct run *run = scheduler->runs; run < scheduler->runs + RUN_COUNT; run++)
-        put_back(scheduler, run);
+        if (run->task)
+            put_back(scheduler, run);
     publish_oldest_command(scheduler);
 }
 

@@ -14,8 +14,7 @@ enum lane { LANE_BRIEF, LANE_ONE_SLICE, LANE_MANY_SLICES, LANE_DIRECT, LANE_COUN
 enum { RUNS_PER_LANE = 4, RUN_COUNT = LANE_COUNT * RUNS_PER_LANE };
 
 struct run {
-    struct task_queue tasks; /* several if they are a batch; none if the slot is free */
-    struct batch *batch;
+    struct task *task; /* NULL if the slot is free */
     struct lease lease;
     struct execution *execution;
     enum execution_stage stage;
@@ -27,10 +26,9 @@ struct run {
 struct scheduler {
     struct residency *residency; /* whose pool has a context while tasks may start */
     struct self_tests *self_tests;
-    struct allocator *allocator; /* for batches */
-    struct waker *waker;         /* NULL to poll */
-    struct awake *awake;         /* NULL to let cores halt */
-    bool is_trusted;             /* the context has passed its own test, so more than direct runs may start */
+    struct waker *waker; /* NULL to poll */
+    struct awake *awake; /* NULL to let cores halt */
+    bool is_trusted;     /* the context has passed its own test, so more than direct runs may start */
     struct task_queue waiting[LANE_COUNT];
     struct run runs[RUN_COUNT]; /* lane after lane */
     double virtual_now_s, virtual_end_s[LANE_COUNT];
@@ -42,7 +40,7 @@ struct scheduler {
     struct error fault; /* ERROR_NONE unless the context must be rebuilt */
 
     /* For any thread to read. Direct runs are not counted. */
-    atomic_int_fast64_t queued, running, batched;
+    atomic_int_fast64_t queued, running;
     atomic_int_fast64_t backlog_ns[LANE_COUNT];
     _Atomic double busy_since_ms; /* of the oldest command in flight; zero if there is none */
 };

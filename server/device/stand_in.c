@@ -18,6 +18,15 @@ static struct solution *solve_on_tested_recipes(struct device *device, const str
     return planner_solve(planning, &tested, &ignored);
 }
 
+bool device_has_or_wants(struct device *device, struct solution *solution)
+{
+    if (self_tests_cover(&device->self_tests, NULL, solution))
+        return true;
+    solution_release(atomic_exchange(&device->wanted, solution_retain(solution)));
+    inbox_tell(&device->inbox, NEWS_PROGRESS);
+    return false;
+}
+
 struct solution *stand_in_for(struct device *device, const struct planning *planning, struct solution *best)
 {
     if (self_tests_cover(&device->self_tests, NULL, best))
@@ -28,7 +37,6 @@ struct solution *stand_in_for(struct device *device, const struct planning *plan
         solution_release(stand_in);
         return NULL;
     }
-    solution_release(atomic_exchange(&device->wanted, solution_retain(best)));
-    inbox_tell(&device->inbox, NEWS_PROGRESS);
+    device_has_or_wants(device, best);
     return stand_in;
 }

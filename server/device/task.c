@@ -34,18 +34,10 @@ void task_queue_push(struct task_queue *queue, struct task *task)
     queue->last = task;
 }
 
-struct task *task_queue_take_after(struct task_queue *queue, struct task *previous)
-{
-    struct task **link = previous ? &previous->next : &queue->first, *task = *link;
-    if (!task)
-        return NULL;
-    *link = task->next;
-    if (queue->last == task)
-        queue->last = previous;
-    return task;
-}
-
 struct task *task_queue_pop(struct task_queue *queue)
 {
-    return task_queue_take_after(queue, NULL);
+    struct task *task = queue->first;
+    if (task)
+        queue->first = task->next;
+    return task;
 }

@@ -31,12 +31,12 @@ struct task {
     struct binding *bindings; /* by buffer */
     /* NULL for a direct run, whose programs are built, and which is neither tested first nor made to wait its turn. */
     struct solution *solution;
-    const atomic_bool *is_stopped; /* may be NULL */
-    double since_ms;               /* older tasks get memory first */
-    int repeats;                   /* runs after the first, with nothing moved, whose times go to repeat_times_ms */
+    double since_ms; /* older tasks get memory first */
+    int repeats;     /* runs after the first, with nothing moved, whose times go to repeat_times_ms */
     double *repeat_times_ms;
     /* Both are called on one of the device's threads, and must be quick. `started` may be NULL, or be called again. */
     void (*started)(void *context), (*ended)(void *context);
+    bool (*is_stopped)(void *context); /* may be NULL */
     void *context;
 
     enum task_end end;
@@ -60,7 +60,7 @@ void task_release(struct task *task);
 
 static inline bool task_is_stopped(const struct task *task)
 {
-    return task->is_stopped && *task->is_stopped;
+    return task->is_stopped && task->is_stopped(task->context);
 }
 
 /* The status that the kernels write; NULL if the plan has none. */
@@ -72,6 +72,3 @@ struct task_queue {
 
 void task_queue_push(struct task_queue *queue, struct task *task);
 struct task *task_queue_pop(struct task_queue *queue);
-
-/* Takes out the task that follows `previous`, or the first if that is NULL. */
-struct task *task_queue_take_after(struct task_queue *queue, struct task *previous);

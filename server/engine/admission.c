@@ -4,6 +4,7 @@
 
 #include "array/convert.h"
 #include "base/arith.h"
+#include "engine/batch.h"
 #include "engine/placement.h"
 #include "engine/region_use.h"
 #include "engine/reserve.h"
@@ -223,6 +224,10 @@ bool admission_admit(struct job *job, struct error *err)
         return false;
     region_use_settle_out(job);
     count_outputs(job);
-    return placement_plan(job, err) && convert_inputs(job, err) && allocate_outputs(job, err) &&
-           placement_bind(job, err) && roster_accept(job, err);
+    if (!placement_plan(job, err) || !convert_inputs(job, err) || !allocate_outputs(job, err))
+        return false;
+    batch_consider(job);
+    /* One that may join a batch takes working memory only if it comes to run alone. An async job must be refused now
+       or never. */
+    return ((job->stacking && !job->is_async) || placement_bind(job, err)) && roster_accept(job, err);
 }

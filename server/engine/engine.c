@@ -45,8 +45,7 @@ static bool assemble(struct engine *engine, const struct device_selection *selec
                                                 .tuning_file = settings->tuning_file,
                                                 .warms_up = settings->warm_up,
                                                 .keeps_cores_awake = settings->keep_cores_awake,
-                                                .memory_bytes = settings->device_memory_bytes,
-                                                .allocator = memory_allocator(engine->memory)};
+                                                .memory_bytes = settings->device_memory_bytes};
     for (int i = 0; i < selection->count; i++) {
         int id = selection->ids[i];
         if (!(engine->devices[i] = device_create(id, &selection->handles[id], &for_devices, err)))
@@ -68,6 +67,7 @@ struct engine *engine_create(const struct engine_settings *settings, struct erro
     }
     *engine = (struct engine){.allocator = {reserve_blob},
                               .settings = *settings,
+                              .batch_lock = PTHREAD_MUTEX_INITIALIZER,
                               .lock = PTHREAD_MUTEX_INITIALIZER,
                               .went_idle = PTHREAD_COND_INITIALIZER};
     if (!assemble(engine, &selection, err)) {
@@ -193,6 +193,7 @@ void engine_report(struct engine *engine, struct engine_report *report)
                                      .running = engine->running,
                                      .jobs_done = engine->jobs_done,
                                      .jobs_failed = engine->jobs_failed,
+                                     .jobs_batched = engine->jobs_batched,
                                      .memory_bytes = memory_used_bytes(engine->memory),
                                      .pooled_bytes = memory_idle_bytes(engine->memory),
                                      .store_bytes = store_used_bytes(engine->store),
@@ -205,7 +206,6 @@ void engine_report(struct engine *engine, struct engine_report *report)
         struct device_report device;
         device_report(engine->devices[i], &device);
         report->ready |= device.state == DEVICE_READY && !engine->draining;
-        report->jobs_batched += device.batched;
         report->programs_compiled += device.programs_compiled;
         report->programs_loaded += device.programs_loaded;
     }

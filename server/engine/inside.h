@@ -5,6 +5,9 @@
 
 #include "device/device.h"
 #include "engine/engine.h"
+#include "graph/stacking.h"
+
+enum { BATCH_MAX_MEMBERS = 256 };
 
 struct engine {
     struct allocator allocator; /* first, so that its callback can find the engine */
@@ -18,8 +21,11 @@ struct engine {
     int device_count;
     int64_t swept_generations[DEVICE_MAX_COUNT]; /* the housekeeper's: of each context, when it last dropped old pins */
     struct histogram phases[PHASE_COUNT];
-    atomic_int_fast64_t queued, running, jobs_done, jobs_failed;
+    atomic_int_fast64_t queued, running, jobs_done, jobs_failed, jobs_batched;
     atomic_bool draining;
+
+    pthread_mutex_t batch_lock;
+    struct batch_queue *batch_queues;
 
     pthread_mutex_t lock; /* guards what follows, and each job's state and watchers */
     pthread_cond_t went_idle;
@@ -29,8 +35,17 @@ struct engine {
     struct job_table *async_jobs;
 };
 
-/* What the job's holder does with it next. */
-enum stage { STAGE_ADMIT, STAGE_PREPARE, STAGE_RUN, STAGE_CHECK, STAGE_STORE, STAGE_REPLY };
+/* What the job's holder does with it next. Only a batch has STAGE_GATHER, and it begins there. */
+enum stage {
+    STAGE_ADMIT,
+    STAGE_AWAIT_TURN,
+    STAGE_GATHER,
+    STAGE_PREPARE,
+    STAGE_RUN,
+    STAGE_CHECK,
+    STAGE_STORE,
+    STAGE_REPLY
+};
 
 /* One thread at a time holds a job in the pipeline, and only that one touches the fields below `deadline_ms`. */
 struct job {
@@ -73,6 +88,10 @@ struct job {
     int64_t reserved_bytes; /* for the solution itself */
     bool has_started, has_faulted;
     struct errand errand;
+
+    struct stacking *stacking;           /* NULL unless it may join a batch */
+    struct batch_queue *batch_queue;     /* that it waits in; or, while it runs, that waits for it */
+    struct job *members, *next_in_batch; /* a batch's jobs, in a list */
 };
 
 /* Takes over the request's graph. The one reference is the caller's. */

@@ -88,6 +88,7 @@ void job_release(struct job *job)
     request_release(&job->request);
     job_release_result(job);
     free(job->claims);
+    free(job->stacking);
     free(job);
 }
 

@@ -222,12 +222,10 @@ static struct binding binding_of(const struct graph *graph, const struct plan_bu
     const struct value *value = &graph->values[buffer->value];
     if (buffer->role != BUFFER_OUTPUT)
         return (struct binding){.blob = blob_retain(value->view.blob), .is_kept = value->origin == ORIGIN_STORED};
-    const struct step *step = &graph->steps[value->step];
     /* An earlier run may have left it on a device that then failed. */
     value->view.blob->keeper = NULL;
-    return (struct binding){.blob = blob_retain(value->view.blob),
-                            .is_kept = step->store[0] && step->result == buffer->value,
-                            .stays = value->stays};
+    return (struct binding){
+        .blob = blob_retain(value->view.blob), .is_kept = value->is_to_be_stored, .stays = value->stays};
 }
 
 bool placement_bind(struct job *job, struct error *err)

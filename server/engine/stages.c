@@ -8,6 +8,8 @@
 #include "check/overflow.h"
 #include "check/verify.h"
 #include "engine/admission.h"
+#include "engine/batch.h"
+#include "engine/batch_queues.h"
 #include "engine/placement.h"
 #include "engine/region_use.h"
 #include "engine/roster.h"
@@ -39,6 +41,65 @@ static int move_to_worker(struct job *job)
     return HANDED_OVER;
 }
 
+static void advance_each(struct job *first, enum stage stage)
+{
+    for (struct job *next, *job = first; job; job = next) {
+        next = job->next_in_batch;
+        job->stage = stage;
+        stages_advance(job);
+    }
+}
+
+/* Runs the jobs that have left a batch queue: as one, if there are several. */
+static void run_together(struct job *first)
+{
+    struct batch_queue *queue = first->batch_queue;
+    for (struct job *job = first; job; job = job->next_in_batch)
+        job->batch_queue = NULL;
+    struct job *batch = first->next_in_batch ? batch_create(first) : NULL;
+    (batch ? batch : first)->batch_queue = queue;
+    if (batch)
+        stages_advance(batch);
+    else
+        advance_each(first, STAGE_PREPARE);
+}
+
+/* For a job that has had its turn on the device, or will not get one. Returns whether others were waiting for that. */
+static bool let_next_batch_go(struct job *job)
+{
+    struct job *waiting = job->batch_queue ? batch_queue_leave(job->engine, job->batch_queue) : NULL;
+    job->batch_queue = NULL;
+    if (waiting)
+        run_together(waiting);
+    return waiting;
+}
+
+static int await_turn(struct job *job)
+{
+    struct job *leaving = batch_queue_enter(job);
+    if (leaving)
+        run_together(leaving);
+    return HANDED_OVER;
+}
+
+static int gather(struct job *batch, bool is_worker)
+{
+    if (!is_worker && !batch_is_quick(batch))
+        return move_to_worker(batch);
+    return batch_gather(batch) ? STAGE_PREPARE : STAGE_REPLY;
+}
+
+/* Sends the members on: to be checked if the batch ran well, and otherwise to run alone. */
+static int end_batch(struct job *batch, bool has_results)
+{
+    struct job *members = batch->members;
+    if (has_results)
+        batch_scatter(batch);
+    job_release(batch);
+    advance_each(members, has_results ? STAGE_CHECK : STAGE_PREPARE);
+    return HANDED_OVER;
+}
+
 /* A waiting caller is told to try again. An async one has been promised its result, so the job waits for the memory. */
 static int fail_or_park(struct job *job, const struct error *err)
 {
@@ -46,18 +107,37 @@ static int fail_or_park(struct job *job, const struct error *err)
         return fail(job, err);
     job_release_plan(job);
     job->stage = STAGE_PREPARE;
+    let_next_batch_go(job);
     roster_park(job);
     return HANDED_OVER;
 }
 
-static void mark_running(void *job)
+static void mark_running(void *context)
 {
-    roster_mark_running(job);
+    struct job *job = context;
+    for (struct job *member = job->members; member; member = member->next_in_batch)
+        roster_mark_running(member);
+    if (!job->members)
+        roster_mark_running(job);
 }
 
-static void resume(void *job)
+static bool is_unwanted(void *context)
 {
-    stages_advance(job);
+    const struct job *job = context, *member = job->members;
+    while (member && member->is_stopped)
+        member = member->next_in_batch;
+    return job->members ? !member : job->is_stopped;
+}
+
+/* On the device's own thread. A GPU would idle while that thread replied to a whole batch, so if the next batch is
+   ready, a worker does the replying. */
+static void resume(void *context)
+{
+    struct job *job = context;
+    if (let_next_batch_go(job) && job->members && job_leaves_cores_free(job))
+        move_to_worker(job);
+    else
+        stages_advance(job);
 }
 
 /* Gives the job a plan if it has lost its own, brings home the inputs that another device keeps, and pins regions. */
@@ -66,7 +146,7 @@ static int prepare(struct job *job, bool is_worker)
     struct error err;
     if (!job->solution && !is_worker)
         return move_to_worker(job);
-    if (!job->solution && !(placement_plan(job, &err) && placement_bind(job, &err))) {
+    if (!(job->solution || placement_plan(job, &err)) || !(job->task.bindings || placement_bind(job, &err))) {
         /* Where no other device will have it, what went wrong on the last is the better reason. */
         bool lacks_device = job->avoided_devices && job->task.error.code && err.code != ERROR_OVERLOADED;
         job->avoided_devices = lacks_device ? 0 : job->avoided_devices;
@@ -86,7 +166,7 @@ static int prepare(struct job *job, bool is_worker)
     if (is_worker)
         region_use_pin(job);
     struct task *task = &job->task;
-    task->is_stopped = &job->is_stopped;
+    task->is_stopped = is_unwanted;
     task->since_ms = job->accepted_ms;
     task->started = mark_running;
     task->ended = resume;
@@ -133,7 +213,9 @@ static int act_on_status(struct job *job, int status)
                      status - PLAN_STATUS_MISFIT, dtype_name(graph->steps[status - PLAN_STATUS_MISFIT].dtype));
     else
         error_format(&job->failure, ERROR_DEVICE_ERROR, "a kernel%s ended with status %d",
-                     graph_last_step(graph)->method.device_launch ? " that enqueues on the device" : "", status);
+                     graph->problems[graph->problem_count - 1].method.device_launch ? " that enqueues on the device"
+                                                                                    : "",
+                     status);
     return STAGE_REPLY;
 }
 
@@ -145,6 +227,8 @@ static int conclude_run(struct job *job)
     job->has_faulted |= task->end == TASK_FAULTED;
     if (task->end == TASK_DONE)
         return act_on_status(job, task_status(task) ? *task_status(task) : PLAN_STATUS_OK);
+    if (job->members)
+        return STAGE_REPLY;
     if (task->end == TASK_OUTDATED) {
         job->task.error.code = ERROR_NONE;
         return plan_again(job, 0);
@@ -302,18 +386,25 @@ static int do_stage(struct job *job, bool is_worker)
     switch (job->is_stopped ? STAGE_REPLY : job->stage) {
     case STAGE_ADMIT:
         if (admission_admit(job, &err))
-            return STAGE_PREPARE;
+            return job->stacking ? STAGE_AWAIT_TURN : STAGE_PREPARE;
         job->failure = err;
         return HANDED_OVER;
+    case STAGE_AWAIT_TURN:
+        return await_turn(job);
+    case STAGE_GATHER:
+        return gather(job, is_worker);
     case STAGE_PREPARE:
         return prepare(job, is_worker);
     case STAGE_RUN:
         return conclude_run(job);
     case STAGE_CHECK:
-        return check(job, is_worker);
+        return job->members ? end_batch(job, true) : check(job, is_worker);
     case STAGE_STORE:
         return store(job, is_worker);
     default:
+        let_next_batch_go(job);
+        if (job->members)
+            return end_batch(job, false);
         roster_end(job);
         return HANDED_OVER;
     }

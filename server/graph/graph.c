@@ -42,6 +42,7 @@ void graph_choose_outputs(struct graph *graph, bool replies_with_data)
                 continue;
             struct value *value = &graph->values[problem->outputs[output].value];
             value->is_output = problem->is_output;
+            value->is_to_be_stored = is_stored && output == OUTPUT_RESULT;
             value->stays = problem->is_output && !is_read;
         }
     }

@@ -19,8 +19,9 @@ struct value {
     struct view source; /* what is converted */
     int step;           /* that first reads it, or that computes it */
     enum operand operand;
-    bool is_output; /* computed, and wanted after the job */
-    bool stays;     /* an output that nobody is about to read, so a device may keep it to itself */
+    bool is_output;       /* computed, and wanted after the job */
+    bool is_to_be_stored; /* the result of a step that has `store` */
+    bool stays;           /* an output that nobody is about to read, so a device may keep it to itself */
 };
 
 /* Zeroed, it is empty. */

@@ -14,9 +14,12 @@ struct method {
     enum family family;
     int64_t work_group[2]; /* columns, rows; zero when left to the planner */
     bool device_launch;
+    /* For a batch of jobs that must keep their bits: the name of the recipe that each would use alone. The outermost
+       axis then stays a batch, and is not merged into rows. Otherwise NULL. */
+    const char *batch_recipe;
 };
 
-/* It names no family, work-group or device launch, so the planner may use a routine in place of a recipe. */
+/* It names no family, recipe, work-group or device launch, so the planner may use a routine in place of a recipe. */
 bool method_is_free(const struct method *method);
 
 const char *family_name(enum family family); /* "vector" */

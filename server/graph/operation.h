@@ -45,6 +45,10 @@ struct operation {
     /* Appends the launches for a problem whose result is not empty. `places` are indexed by enum place_index. */
     bool (*plan)(struct builder *builder, const struct problem *problem, const struct place *places, struct error *err);
 
+    /* Lets waiting requests run as one (graph/stacking.h); NULL to keep them apart. Says whether it can plan a problem
+       that has been given an outermost axis over their rows. */
+    bool (*can_stack)(const struct problem *stacked);
+
     /* For verify=true: checks a problem's outputs on the host, in a workspace of that many bytes. */
     int64_t (*verify_workspace_bytes)(const struct problem *problem);
     bool (*verify)(const struct verification *verification, struct error *err);

@@ -60,7 +60,8 @@ static bool may_serve(const struct target *target, int number, const struct gemm
 {
     const struct recipe *recipe = recipe_at(number);
     enum family family = gemm->method.work_group[0] ? FAMILY_NAIVE : gemm->method.family;
-    if ((gemm->activation != ACTIVATION_NONE && !recipe->fuses_activation) ||
+    if ((gemm->method.batch_recipe && gemm->method.batch_recipe != recipe->kernel.name) ||
+        (gemm->activation != ACTIVATION_NONE && !recipe->fuses_activation) ||
         ((gemm->a.dtype != gemm->dtype || gemm->b.dtype != gemm->dtype) && !recipe->reads_halves))
         return false;
     return (family == FAMILY_AUTO || family == recipe->kernel.family) &&

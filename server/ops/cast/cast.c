@@ -13,6 +13,7 @@ static double count_nothing(const struct problem *problem, double parts)
 static const struct operation cast_operation = {.name = "cast",
                                                 .count_operations = count_nothing,
                                                 .plan = product_plan,
+                                                .can_stack = product_can_stack,
                                                 .verify_workspace_bytes = verify_workspace_bytes,
                                                 .verify = verify_result};
 

@@ -58,6 +58,7 @@ const struct operation einsum_operation = {
     .lower = lower,
     .count_operations = problem_count_operations,
     .plan = product_plan,
+    .can_stack = product_can_stack,
     .verify_workspace_bytes = verify_workspace_bytes,
     .verify = verify_result,
 };

@@ -24,9 +24,9 @@ static struct groups classify(const struct contraction *contraction)
     struct groups groups = {.k = contraction->inner};
     for (int i = 0; i < outer->count; i++) {
         bool in_a = outer->at[i].strides[TENSOR_A] != 0, in_b = outer->at[i].strides[TENSOR_B] != 0;
-        loops_add(in_a && in_b                           ? &groups.batch
-                  : in_b || (!in_a && i >= first_column) ? &groups.n
-                                                         : &groups.m,
+        loops_add((in_a && in_b) || (i == 0 && contraction->keeps_batch) ? &groups.batch
+                  : in_b || (!in_a && i >= first_column)                 ? &groups.n
+                                                                         : &groups.m,
                   outer->at[i]);
     }
     return groups;

@@ -9,6 +9,7 @@ struct contraction {
     struct loops outer, inner;
     struct scalar alpha, beta;
     enum activation activation;
+    bool keeps_batch; /* the first outer axis must not become rows or columns */
 };
 
 struct matrix_fit {

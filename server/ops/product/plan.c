@@ -84,7 +84,8 @@ static bool build_values(struct builder *builder, const struct problem *problem,
         .inner = loops_from_axes(&problem->inner),
         .alpha = problem->alpha,
         .beta = problem->beta,
-        .activation = problem->activation};
+        .activation = problem->activation,
+        .keeps_batch = problem->method.batch_recipe != NULL};
     if (problem->operands[OPERAND_B].is_read)
         return build_product(builder, problem, &contraction, err);
     build_elementwise(builder, &(struct elementwise){.loops = contraction.outer,

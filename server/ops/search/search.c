@@ -40,6 +40,14 @@ static bool plan(struct builder *builder, const struct problem *problem, const s
     return build_search(builder, problem, places, (struct search_choices){0}, err);
 }
 
+/* The new axis must be that of the queries, and they must all search the same rows. */
+static bool can_stack(const struct problem *stacked)
+{
+    const struct axis *queries = &stacked->outer.at[0];
+    return stacked->result.shape[0] == queries->extent && !queries->strides[SEARCH_ROWS] &&
+           !queries->strides[SEARCH_MASK];
+}
+
 const struct operation search_operation = {
     .name = "search",
     .c_name = "mask",
@@ -50,6 +58,7 @@ const struct operation search_operation = {
     .lower = search_lower,
     .count_operations = problem_count_operations,
     .plan = plan,
+    .can_stack = can_stack,
     .verify_workspace_bytes = verify_search_workspace_bytes,
     .verify = verify_search,
 };

@@ -1,0 +1,141 @@
+#include "engine/batch.h"
+
+#include <stdlib.h>
+
+#include "base/arith.h"
+#include "device/stand_in.h"
+#include "engine/placement.h"
+
+enum {
+    MAX_MEMBER_ROWS = 128,
+    /* A job's own operands and results are copied twice. That must cost less than a launch, or than reading the stored
+       matrices once more from the device's far quicker memory. */
+    TINY_BYTES = 96 << 10,
+    COMMON_BYTES_PER_OWN = 64,
+    /* Copying this much, or planning this many problems, takes about a tenth of a millisecond. */
+    QUICK_BYTES = 1 << 20,
+    QUICK_PROBLEMS = 4
+};
+
+/* A job that is this short spends much of its time on being planned and launched. */
+#define BRIEF_S 0.002
+
+/* A caller who names the device is promised the same bits every time. A few recipes give a product the same bits
+   whatever else is in its batch, as long as it is not merged with the others into one taller product. */
+static const struct kernel_use *batchable_use(const struct solution *solution)
+{
+    return solution->is_plain && recipe_of(solution->uses->kernel)->batchable ? solution->uses : NULL;
+}
+
+static bool keeps_bits(const struct job *job)
+{
+    return job->request.device_choice == DEVICE_CHOICE_ID;
+}
+
+void batch_consider(struct job *job)
+{
+    const struct graph *graph = &job->request.graph;
+    const struct kernel_use *use = batchable_use(job->solution);
+    if (job->solution->plan.launch_count == 0 || (keeps_bits(job) && !(use && use->gemm.batch == 1)))
+        return;
+    /* A result that is stored should stay on the device, in a buffer of its own. */
+    for (int i = 0; i < graph->value_count; i++)
+        if (graph->values[i].is_to_be_stored)
+            return;
+    struct stacking *stacking = stacking_of(graph, keeps_bits(job));
+    if (!stacking)
+        return;
+    int64_t own_bytes = saturating_mul(stacking->row_count, stacking->row_bytes);
+    bool saves_reading = own_bytes <= stacking->common_bytes / COMMON_BYTES_PER_OWN;
+    bool saves_launches = own_bytes <= TINY_BYTES && job->solution->estimate_s <= BRIEF_S;
+    if (stacking->row_count > MAX_MEMBER_ROWS || !(saves_reading || saves_launches)) {
+        free(stacking);
+        return;
+    }
+    if (keeps_bits(job))
+        stacking->problems->method.batch_recipe = use->kernel->name;
+    job->stacking = stacking;
+}
+
+struct job *batch_create(struct job *members)
+{
+    struct job *batch = calloc(1, sizeof *batch);
+    if (!batch)
+        return NULL;
+    batch->engine = members->engine;
+    batch->references = 1;
+    batch->members = members;
+    batch->accepted_ms = members->accepted_ms;
+    batch->avoided_devices = ~placement_bit(members->device);
+    batch->request.device_choice = keeps_bits(members) ? DEVICE_CHOICE_ID : DEVICE_CHOICE_AUTO;
+    batch->request.device_id = members->request.device_id;
+    batch->stage = STAGE_GATHER;
+    return batch;
+}
+
+static int64_t count_rows(const struct job *batch)
+{
+    int64_t count = 0;
+    for (const struct job *member = batch->members; member; member = member->next_in_batch)
+        count += member->stacking->row_count;
+    return count;
+}
+
+bool batch_is_quick(const struct job *batch)
+{
+    const struct stacking *stacking = batch->members->stacking;
+    return stacking->problem_count <= QUICK_PROBLEMS && count_rows(batch) * stacking->input_row_bytes <= QUICK_BYTES;
+}
+
+/* Brief batches come in a few sizes, four to each doubling, so that their plans stay in the cache. */
+static int64_t padded_row_count(const struct job *batch)
+{
+    int64_t count = count_rows(batch), step = 1;
+    while (batch->members->solution->estimate_s <= BRIEF_S && count > 8 * step)
+        step *= 2;
+    return round_up(count, step);
+}
+
+static bool gives_same_bits(const struct solution *alone, const struct solution *batched)
+{
+    const struct kernel_use *before = batchable_use(alone), *after = batchable_use(batched);
+    return after && kernel_uses_match(before, after) && before->gemm.m == after->gemm.m &&
+           before->gemm.n == after->gemm.n && before->gemm.k == after->gemm.k;
+}
+
+bool batch_gather(struct job *batch)
+{
+    struct stack_member members[BATCH_MAX_MEMBERS];
+    int count = 0;
+    double apart_s = 0;
+    for (const struct job *member = batch->members; member; member = member->next_in_batch) {
+        members[count++] = (struct stack_member){&member->request.graph, member->stacking};
+        apart_s += member->solution->estimate_s;
+    }
+    struct error ignored;
+    /* Estimates are rough, and leave out the host's work for each job, so only a clear loss counts. */
+    return stack_gather(&batch->request.graph, members, count, padded_row_count(batch), &batch->engine->allocator,
+                        &ignored) &&
+           placement_plan(batch, &ignored) && batch->solution->estimate_s <= 2 * apart_s &&
+           (!keeps_bits(batch) || gives_same_bits(batch->members->solution, batch->solution)) &&
+           device_has_or_wants(batch->device, batch->solution) && placement_bind(batch, &ignored);
+}
+
+void batch_scatter(const struct job *batch)
+{
+    int64_t row = 0;
+    for (struct job *member = batch->members; member;
+         row += member->stacking->row_count, member = member->next_in_batch) {
+        /* Its caller may have had a reply already, and its output may be in a region. */
+        if (member->is_stopped)
+            continue;
+        stack_scatter(&batch->request.graph, &(struct stack_member){&member->request.graph, member->stacking}, row);
+        job_release_plan(member);
+        member->solution = solution_retain(batch->solution);
+        member->task.compile_ms = batch->task.compile_ms;
+        member->task.upload_ms = batch->task.upload_ms;
+        member->task.kernel_ms = batch->task.kernel_ms;
+        member->task.download_ms = batch->task.download_ms;
+        member->engine->jobs_batched++;
+    }
+}
