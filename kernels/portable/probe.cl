@@ -27,3 +27,11 @@ kernel void stream(global uint4 *data, int salt)
 {
     data[get_global_id(0)] ^= salt;
 }
+
+// Writes how many turns a loop took. Each goes through memory, so that no compiler can work that out.
+kernel void count_turns(volatile global int *turns, int steps)
+{
+    *turns = 0;
+    for (int i = 0; i < steps; i++)
+        *turns += 1;
+}

@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "device/direct.h"
 #include "device/rates.h"
+#include "opencl/probe.h"
 #include "opencl/programs.h"
 #include "ops/likely.h"
 
@@ -123,6 +124,8 @@ static void test_context(void *argument)
     struct device *device = argument;
     enum verdict verdict = VERDICT_WITHDRAWN;
     device->preparing_since_ms = clock_now_ms();
+    if (caps_lanes_are_items(&device->handle.caps) && !probe_long_loop(device->context, &device->failure))
+        verdict = VERDICT_REFUSED;
     while (verdict == VERDICT_WITHDRAWN) {
         struct solution *solution = likely_solve(0, &device->target, &device->failure);
         verdict = solution ? prepare_solution(device, solution, &device->failure) : VERDICT_REFUSED;

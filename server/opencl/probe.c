@@ -13,7 +13,8 @@ enum {
     MAX_GROUP_ITEMS = 256,
     MAX_STEPS = 1 << 16,
     MAX_STREAM_BYTES = 256 << 20, /* beyond nearly every GPU's cache */
-    TRIES = 5
+    TRIES = 5,
+    LONG_LOOP_TURNS = 1 << 17
 };
 
 /* Arithmetic runs for far longer than a launch, yet within one turn on a shared GPU. Streaming grows until it leaves
@@ -29,17 +30,22 @@ struct probe_run {
     cl_int steps;
 };
 
+static bool enqueue(const struct probe_run *run, cl_event *event, struct error *err)
+{
+    return opencl_check(clSetKernelArg(run->kernel, 0, sizeof(cl_mem), (const void *)&run->memory), "clSetKernelArg",
+                        err) &&
+           opencl_check(clSetKernelArg(run->kernel, 1, sizeof run->steps, &run->steps), "clSetKernelArg", err) &&
+           opencl_check(clEnqueueNDRangeKernel(run->context->queues[QUEUE_ASIDE], run->kernel, 1, NULL, &run->items,
+                                               &run->group_items, 0, NULL, event),
+                        "clEnqueueNDRangeKernel", err);
+}
+
 static bool time_launch(const struct probe_run *run, double *time_s, struct error *err)
 {
     cl_event event;
     cl_ulong start_ns = 0;
     cl_ulong end_ns = 0;
-    if (!opencl_check(clSetKernelArg(run->kernel, 0, sizeof(cl_mem), (const void *)&run->memory), "clSetKernelArg",
-                      err) ||
-        !opencl_check(clSetKernelArg(run->kernel, 1, sizeof run->steps, &run->steps), "clSetKernelArg", err) ||
-        !opencl_check(clEnqueueNDRangeKernel(run->context->queues[QUEUE_ASIDE], run->kernel, 1, NULL, &run->items,
-                                             &run->group_items, 0, NULL, &event),
-                      "clEnqueueNDRangeKernel", err))
+    if (!enqueue(run, &event, err))
         return false;
     bool ran = opencl_check(clFinish(run->context->queues[QUEUE_ASIDE]), "clFinish", err);
     /* A driver may publish an event's status just after clFinish returns. */
@@ -137,4 +143,22 @@ bool probe_rates(struct context *context, struct device_rates *rates, struct err
                probe_memory(&run, size_bytes, &rates->of[RATE_MEMORY], err);
     context_free(run.memory);
     return ran;
+}
+
+bool probe_long_loop(struct context *context, struct error *err)
+{
+    cl_int turns = 0, steps = LONG_LOOP_TURNS;
+    struct probe_run run = {.context = context, .memory = context_allocate(context, sizeof turns, NULL, err)};
+    if (!run.memory)
+        return false;
+    bool ran = load_kernel(&run, DTYPE_I32, "count_turns", err);
+    run.items = run.group_items = 1;
+    run.steps = steps;
+    ran = ran && enqueue(&run, NULL, err) && context_read(context, run.memory, &turns, sizeof turns, err);
+    context_free(run.memory);
+    return ran &&
+           (turns == steps ||
+            error_set(err, ERROR_DEVICE_ERROR,
+                      "its driver ended a loop of %d turns after %d, so long sums would be wrong; update the driver",
+                      steps, turns));
 }

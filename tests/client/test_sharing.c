@@ -177,8 +177,8 @@ TEST(idle_clients_give_way_and_come_back)
                                .n = M,
                                .k = K,
                                .alpha = {1},
-                               .a = {plain.b->bytes.data, N},
-                               .b = {plain.a->bytes.data, K},
+                               .a = {plain.b->bytes.data, N, MATMUL_AS_STORED},
+                               .b = {plain.a->bytes.data, K, MATMUL_AS_STORED},
                                .c_leading = N};
     struct matmul_client *clients[4] = {0};
     for (int turn = 0; turn < 8; turn++) {

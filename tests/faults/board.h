@@ -32,6 +32,7 @@ struct board {
     char failing_device[32];               /* ...on devices whose name holds this */
     atomic_long device_room_bytes;         /* unless zero, a buffer that takes the total beyond this is refused */
     char crashing_device[32];    /* unless empty, creating a kernel on a device whose name holds this is fatal */
+    bool cuts_loops;             /* the kernel that counts a loop's turns stops after 65535 */
     atomic_int starved_launches; /* this many launches report that a buffer could not be allocated */
 
     /* While is_slow, launches of kernels whose names hold slow_kernel take this much longer, and are counted. */

@@ -117,6 +117,17 @@ TEST(auto_is_naive_where_lanes_are_work_items)
     rig_stop(&rig);
 }
 
+TEST(a_device_that_ends_long_loops_early_fails)
+{
+    skip_unless(daemon_device(shared_daemon()).is_cpu, "a CPU");
+    struct rig rig = rig_create();
+    rig.board->lacks_vectors = rig.board->cuts_loops = true;
+    rig_start(&rig, NULL, NULL);
+    expect_error(post_sample(rig.daemon, F32, ""), 503, "unavailable", "has failed");
+    daemon_wait_log(rig.daemon, "after 65535");
+    rig_stop(&rig);
+}
+
 TEST(a_device_that_flushes_subnormals_refuses_ieee)
 {
     struct rig rig = rig_create();
@@ -137,5 +148,6 @@ int main(void)
                      cmocka_unit_test(files_of_pocl_that_are_cut_short_do_no_harm),
                      cmocka_unit_test(a_device_whose_driver_crashes_fails_and_the_other_serves),
                      cmocka_unit_test(auto_is_naive_where_lanes_are_work_items),
+                     cmocka_unit_test(a_device_that_ends_long_loops_early_fails),
                      cmocka_unit_test(a_device_that_flushes_subnormals_refuses_ieee));
 }

@@ -206,6 +206,8 @@ cl_int __wrap_clEnqueueNDRangeKernel(cl_command_queue queue, cl_kernel kernel, c
         return with_event(clEnqueueMarkerWithWaitList(queue, EVENT_ARGUMENTS), event);
     char name[128] = "";
     clGetKernelInfo(kernel, CL_KERNEL_FUNCTION_NAME, sizeof name, name, NULL);
+    if (board->cuts_loops && strcmp(name, "count_turns") == 0)
+        __real_clSetKernelArg(kernel, 1, sizeof(cl_int), &(cl_int){65535});
     last_kernel_was_naive = strcmp(name, "naive") == 0;
     size_t items = 1;
     for (cl_uint axis = 0; axis < rank; axis++)
