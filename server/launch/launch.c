@@ -3,14 +3,10 @@
 #include <assert.h>
 #include <string.h>
 
-void launch_groups(struct launch *launch, int64_t x, int64_t y, int64_t z)
+void launch_groups(struct launch *launch, int64_t count, int64_t group_size)
 {
-    memcpy(launch->groups, (int64_t[]){x, y, z}, sizeof launch->groups);
-}
-
-void launch_group_size(struct launch *launch, int64_t x, int64_t y, int64_t z)
-{
-    memcpy(launch->group_size, (int64_t[]){x, y, z}, sizeof launch->group_size);
+    launch->groups[0] = count;
+    launch->group_size[0] = group_size;
 }
 
 void launch_buffer(struct launch *launch, int buffer)

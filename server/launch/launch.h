@@ -33,8 +33,8 @@ struct matrix {
     bool is_stored; /* what plan_derive_matrix() makes of it is kept, so costs later jobs nothing */
 };
 
-void launch_groups(struct launch *launch, int64_t x, int64_t y, int64_t z);
-void launch_group_size(struct launch *launch, int64_t x, int64_t y, int64_t z);
+/* Along the first axis. */
+void launch_groups(struct launch *launch, int64_t count, int64_t group_size);
 
 /* Arguments, in the kernel's order. A buffer of no bytes arrives as a null pointer. */
 void launch_buffer(struct launch *launch, int buffer);

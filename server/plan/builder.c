@@ -101,33 +101,38 @@ void builder_spend(struct builder *builder, double seconds)
     builder->piece_count++;
 }
 
-void builder_sweep(struct builder *builder, const struct sweep *sweep)
+struct sweep builder_sweep(const struct builder *builder, int program, const char *kernel, int64_t item_count,
+                           double item_ns)
 {
     const struct device_caps *caps = &builder->target->caps;
     bool is_cpu = caps->type == DEVICE_TYPE_CPU;
     /* On such plain code, a GPU's compute unit does the work of a few cores. */
-    double item_s = sweep->item_ns * 1e-9 / (caps->compute_units * (is_cpu ? 1 : 4));
-    double launch_s = is_cpu ? 30e-6 : 4e-6;
-    int64_t step = (int64_t)fmax(1, fmin(0.6 * PLAN_MAX_SLICE_S / item_s, 0x1p30));
-    if (builder->is_dry || sweep->item_count / step > PLAN_MAX_SLICES) {
-        builder->solution->plan.incomplete |= !builder->is_dry;
-        builder_spend(builder, launch_s + (double)sweep->item_count * item_s);
-        return;
-    }
-
+    double item_s = item_ns * 1e-9 / (caps->compute_units * (is_cpu ? 1 : 4));
     int64_t group =
         is_cpu && !caps_lanes_are_items(caps) ? 1 : min_i64(caps_plain_group_items(caps), caps->max_work_item_sizes[0]);
-    for (int64_t first = 0; first < sweep->item_count; first += step) {
-        int64_t count = min_i64(step, sweep->item_count - first);
-        builder_spend(builder, launch_s + (double)count * item_s);
-        struct plan *plan = &builder->solution->plan;
-        struct launch *launch = builder->filling
-                                    ? plan_launch_filling(plan, builder->filling->buffer, sweep->program, sweep->kernel)
-                                    : plan_launch(plan, sweep->program, sweep->kernel);
-        launch_groups(launch, divide_up(count, group), 1, 1);
-        launch_group_size(launch, group, 1, 1);
-        launch_long(launch, first);
-        launch_long(launch, first + count);
-        sweep->add_arguments(launch, sweep->context);
+    return (struct sweep){program, kernel, item_count, 0, group, group, item_s, is_cpu ? 30e-6 : 4e-6};
+}
+
+struct launch *builder_next_launch(struct builder *builder, struct sweep *sweep)
+{
+    struct plan *plan = &builder->solution->plan;
+    int64_t first = sweep->next_item, left = sweep->item_count - first;
+    if (left == 0)
+        return NULL;
+    /* A launch has at most 2^30 work-items. */
+    double most = 0x1p30 * fmin(1, (double)sweep->items_per_group / (double)sweep->group_size);
+    int64_t count = min_i64(left, (int64_t)fmax(1, fmin(0.6 * PLAN_MAX_SLICE_S / sweep->item_s, most)));
+    if (builder->is_dry || left / count > PLAN_MAX_SLICES) {
+        plan->incomplete |= !builder->is_dry;
+        builder_spend(builder, sweep->launch_s + (double)left * sweep->item_s);
+        return NULL;
     }
+    builder_spend(builder, sweep->launch_s + (double)count * sweep->item_s);
+    struct launch *launch = builder->filling
+                                ? plan_launch_filling(plan, builder->filling->buffer, sweep->program, sweep->kernel)
+                                : plan_launch(plan, sweep->program, sweep->kernel);
+    launch_groups(launch, divide_up(count, sweep->items_per_group), sweep->group_size);
+    launch_long(launch, first);
+    launch_long(launch, sweep->next_item += count);
+    return launch;
 }

@@ -76,18 +76,22 @@ void builder_use(struct builder *builder, const struct kernel *kernel, enum dtyp
 /* Counts work that is about to be appended, first starting a new slice if it would overfill this one. */
 void builder_spend(struct builder *builder, double seconds);
 
-/* A kernel over independent items, whose first two arguments are the range of items to do. */
+/* A kernel over independent items, in as many launches as keep each within a slice. Its first two arguments are the
+   range of items to do. */
 struct sweep {
     int program;
     const char *kernel;
-    int64_t item_count;
-    double item_ns; /* on one CPU core */
-    void (*add_arguments)(struct launch *launch, const void *context);
-    const void *context;
+    int64_t item_count, next_item;
+    int64_t group_size, items_per_group;
+    double item_s, launch_s;
 };
 
-/* Appends as many launches as keep each within a slice. */
-void builder_sweep(struct builder *builder, const struct sweep *sweep);
+/* A sweep with a work-item for each item, which takes a CPU core item_ns. */
+struct sweep builder_sweep(const struct builder *builder, int program, const char *kernel, int64_t item_count,
+                           double item_ns);
+
+/* Appends the sweep's next launch, to which the caller adds the other arguments. NULL when none is left. */
+struct launch *builder_next_launch(struct builder *builder, struct sweep *sweep);
 
 /* out = activation(alpha * sum over terms of x * z + beta * y), or `constant` if both factors are zero. z is 1 unless
    it `multiplies`. out is dense in the loops' order, of which at most 16 may be left once neighbours are merged. */

@@ -8,53 +8,36 @@
 /* An item converts a stretch of the copy: a long one on a CPU, and on a GPU one element beside its neighbour's. */
 enum { CPU_STRETCH = 2048, ELEMENT_NS = 5 };
 
-struct conversion {
-    struct loops loops;
-    enum tensor tensor;
-    struct place from, to;
-    int64_t stretch;
-    int status, misfit_status;
-};
-
-static void add_arguments(struct launch *launch, const void *context)
-{
-    const struct conversion *conversion = context;
-    int64_t extents[PROBLEM_MAX_AXES] = {1}, strides[PROBLEM_MAX_AXES] = {0};
-    for (int i = 0; i < conversion->loops.count; i++) {
-        extents[i] = conversion->loops.at[i].extent;
-        strides[i] = conversion->loops.at[i].strides[conversion->tensor];
-    }
-    launch_long(launch, conversion->stretch);
-    launch_long(launch, loops_size(&conversion->loops));
-    launch_int(launch, (int32_t)max_i64(conversion->loops.count, 1));
-    launch_value(launch, extents, sizeof extents);
-    launch_value(launch, strides, sizeof strides);
-    launch_buffer(launch, conversion->from.buffer);
-    launch_long(launch, conversion->from.offset);
-    launch_int(launch, conversion->from.dtype);
-    launch_buffer(launch, conversion->to.buffer);
-    launch_int(launch, conversion->to.dtype);
-    launch_buffer(launch, conversion->status);
-    launch_int(launch, conversion->misfit_status);
-}
-
 void build_conversion(struct builder *builder, struct place from, const struct loops *loops, enum tensor tensor,
                       struct place to)
 {
     struct plan *plan = &builder->solution->plan;
-    struct conversion conversion = {.loops = loops_merged(loops, 1U << tensor),
-                                    .tensor = tensor,
-                                    .from = from,
-                                    .to = to,
-                                    .stretch = builder->target->caps.type == DEVICE_TYPE_CPU ? CPU_STRETCH : 1,
-                                    .status = plan_status_buffer(plan),
-                                    .misfit_status = PLAN_STATUS_MISFIT + builder->step};
+    const struct loops merged = loops_merged(loops, 1U << tensor);
+    int64_t extents[PROBLEM_MAX_AXES] = {1}, strides[PROBLEM_MAX_AXES] = {0};
+    for (int i = 0; i < merged.count; i++) {
+        extents[i] = merged.at[i].extent;
+        strides[i] = merged.at[i].strides[tensor];
+    }
     builder_use(builder, &conversion_kernel, to.dtype, 0);
-    int64_t count = loops_size(loops);
-    builder_sweep(builder, &(struct sweep){plan_program(plan, "kernels/common/convert.cl", "-DDTYPE=%d", DTYPE_I64),
-                                           "convert_elements", divide_up(count, conversion.stretch),
-                                           (double)(ELEMENT_NS * min_i64(conversion.stretch, count)), add_arguments,
-                                           &conversion});
+    int64_t count = loops_size(loops), stretch = builder->target->caps.type == DEVICE_TYPE_CPU ? CPU_STRETCH : 1;
+    int status = plan_status_buffer(plan);
+    int program = plan_program(plan, "kernels/common/convert.cl", "-DDTYPE=%d", DTYPE_I64);
+    struct sweep sweep = builder_sweep(builder, program, "convert_elements", divide_up(count, stretch),
+                                       (double)(ELEMENT_NS * min_i64(stretch, count)));
+    for (struct launch *launch; (launch = builder_next_launch(builder, &sweep));) {
+        launch_long(launch, stretch);
+        launch_long(launch, count);
+        launch_int(launch, (int32_t)max_i64(merged.count, 1));
+        launch_value(launch, extents, sizeof extents);
+        launch_value(launch, strides, sizeof strides);
+        launch_buffer(launch, from.buffer);
+        launch_long(launch, from.offset);
+        launch_int(launch, from.dtype);
+        launch_buffer(launch, to.buffer);
+        launch_int(launch, to.dtype);
+        launch_buffer(launch, status);
+        launch_int(launch, PLAN_STATUS_MISFIT + builder->step);
+    }
 }
 
 static int derive(struct builder *builder, struct place from, const struct loops *loops, enum tensor tensor,

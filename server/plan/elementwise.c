@@ -181,18 +181,16 @@ static void add_shared_arguments(struct launch *launch, const struct tiles *tile
     launch_long(launch, tiles->term_strides[INPUT_Z]);
 }
 
-static void add_cpu_arguments(struct launch *launch, const void *context)
+static void add_cpu_arguments(struct launch *launch, const struct tiles *tiles)
 {
-    const struct tiles *tiles = context;
     add_shared_arguments(launch, tiles);
     launch_int(launch, tiles->run_rank);
     launch_long(launch, tiles->share);
     launch_long(launch, count_tiles(tiles, 1));
 }
 
-static void add_gpu_arguments(struct launch *launch, const void *context)
+static void add_gpu_arguments(struct launch *launch, const struct tiles *tiles)
 {
-    const struct tiles *tiles = context;
     add_shared_arguments(launch, tiles);
     int32_t counts[MAX_AXES] = {0};
     for (int axis = 0; axis < tiles->rank; axis++)
@@ -210,9 +208,8 @@ static bool adds_dense_halves(const struct tiles *tiles)
     return fits;
 }
 
-static void add_dense_arguments(struct launch *launch, const void *context)
+static void add_dense_arguments(struct launch *launch, const struct tiles *tiles)
 {
-    const struct tiles *tiles = context;
     const struct elementwise *elementwise = tiles->elementwise;
     launch_long(launch, tiles->extents[0]);
     launch_int(launch, elementwise->out.dtype);
@@ -274,32 +271,39 @@ static void launch_tiles(struct builder *builder, const struct elementwise *elem
     int64_t element_bytes = (int64_t)dtype_size(accumulator);
     struct tiles tiles = tiles_of(elementwise);
     int64_t elements = saturating_mul(loops_size(&elementwise->loops), tiles.term_count);
-    struct sweep sweep = {.kernel = "elementwise", .context = &tiles};
+    const char *kernel = "elementwise";
+    void (*add_arguments)(struct launch * launch, const struct tiles *tiles);
+    int64_t item_count;
+    int program;
     if (caps->type == DEVICE_TYPE_CPU && !caps_lanes_are_items(caps)) {
         cut_for_cpu(&tiles, element_bytes);
         int64_t count = count_tiles(&tiles, 1);
         int64_t items =
             max_i64(elements / CPU_LARGEST_SHARE, min_i64(4LL * caps->compute_units, elements / CPU_LEAST_SHARE));
         tiles.share = divide_up(count, max_i64(items, 1));
-        sweep.item_count = divide_up(count, tiles.share);
-        sweep.add_arguments = add_cpu_arguments;
-        sweep.program = plan_program(plan, "kernels/cpu/elementwise.cl",
-                                     "-DDTYPE=%d -DVECTOR_BYTES=%d -DMAX_RUN=%d -DMAX_ROWS=%d -DBLOCK_ELEMENTS=%d",
-                                     accumulator, CPU_VECTOR_BYTES, (int)(CPU_SUMMED_RUN_BYTES / element_bytes),
-                                     CPU_MAX_ROWS, (int)(CPU_BLOCK_BYTES / element_bytes));
+        item_count = divide_up(count, tiles.share);
+        add_arguments = add_cpu_arguments;
+        program = plan_program(plan, "kernels/cpu/elementwise.cl",
+                               "-DDTYPE=%d -DVECTOR_BYTES=%d -DMAX_RUN=%d -DMAX_ROWS=%d -DBLOCK_ELEMENTS=%d",
+                               accumulator, CPU_VECTOR_BYTES, (int)(CPU_SUMMED_RUN_BYTES / element_bytes), CPU_MAX_ROWS,
+                               (int)(CPU_BLOCK_BYTES / element_bytes));
     } else {
         cut_for_gpu(&tiles);
-        sweep.item_count = saturating_mul(count_tiles(&tiles, GPU_STEPS), GPU_LANES);
-        sweep.add_arguments = add_gpu_arguments;
-        sweep.program = plan_program(plan, "kernels/portable/elementwise.cl", "-DDTYPE=%d -DLANES=%d -DSTEPS=%d",
-                                     accumulator, GPU_LANES, GPU_STEPS);
-        if (adds_dense_halves(&tiles))
-            sweep = (struct sweep){sweep.program, "add_dense_halves", divide_up(tiles.extents[0], GPU_STEPS),
-                                   .add_arguments = add_dense_arguments, .context = &tiles};
+        item_count = saturating_mul(count_tiles(&tiles, GPU_STEPS), GPU_LANES);
+        add_arguments = add_gpu_arguments;
+        program = plan_program(plan, "kernels/portable/elementwise.cl", "-DDTYPE=%d -DLANES=%d -DSTEPS=%d", accumulator,
+                               GPU_LANES, GPU_STEPS);
+        if (adds_dense_halves(&tiles)) {
+            kernel = "add_dense_halves";
+            item_count = divide_up(tiles.extents[0], GPU_STEPS);
+            add_arguments = add_dense_arguments;
+        }
     }
-    sweep.item_ns = total_ns(&tiles, caps) / (double)sweep.item_count;
     builder_use(builder, &elementwise_kernel, elementwise->out.dtype, 0);
-    builder_sweep(builder, &sweep);
+    struct sweep sweep =
+        builder_sweep(builder, program, kernel, item_count, total_ns(&tiles, caps) / (double)item_count);
+    for (struct launch *launch; (launch = builder_next_launch(builder, &sweep));)
+        add_arguments(launch, &tiles);
 }
 
 static int64_t parts_for(const struct builder *builder, const struct elementwise *elementwise)

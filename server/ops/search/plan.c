@@ -59,8 +59,7 @@ static int64_t prepare_queries(struct builder *builder, void *context, int64_t f
     const struct device_caps *caps = &builder->target->caps;
     builder_spend(builder, 5e-6 + 32 * (double)(count * scorer->pitch) / caps_memory_bytes_per_s(caps));
     struct launch *launch = plan_launch(&builder->solution->plan, scorer->program, "prepare_queries");
-    launch_groups(launch, count, 1, 1);
-    launch_group_size(launch, selection_group_items(caps), 1, 1);
+    launch_groups(launch, count, selection_group_items(caps));
     launch_vectors(launch, &operands->queries, first_query, operands->width);
     launch_int(launch, operands->queries.dtype);
     launch_int(launch, operands->metric);
@@ -83,10 +82,9 @@ static bool score_directly(struct builder *builder, const struct selection *sele
     const struct scorer *scorer = selection->context;
     const struct search_operands *operands = scorer->operands;
     solution_report(builder->solution, &search_kernel);
-    const struct row_sweep sweep = {"score_directly", tile->cols,
-                                    search_row_bytes(operands) * divide_up(tile->queries, 4), .by_teams = true};
-    for (int64_t first = 0; first < sweep.count;) {
-        struct launch *launch = launch_rows(builder, scorer, scorer->program, &sweep, &first);
+    struct sweep sweep = sweep_rows(builder, scorer->program, "score_directly", tile->cols,
+                                    search_row_bytes(operands) * divide_up(tile->queries, 4), GPU_TEAM_ITEMS);
+    for (struct launch *launch; (launch = builder_next_launch(builder, &sweep));) {
         launch_vectors(launch, &operands->rows, tile->first_col, operands->width);
         launch_buffer(launch, scorer->row_terms);
         launch_long(launch, tile->first_col);
@@ -124,10 +122,9 @@ static struct gemm gemm_of(const struct builder *builder, const struct scorer *s
 static int convert_rows(struct builder *builder, const struct scorer *scorer, const struct tile *tile)
 {
     int converted = builder_scratch(builder, scorer->product_dtype, tile->cols * scorer->pitch).buffer;
-    const struct row_sweep sweep = {"convert_rows", tile->cols, 3 * search_row_bytes(scorer->operands),
-                                    .by_teams = true};
-    for (int64_t first = 0; first < sweep.count;) {
-        struct launch *launch = launch_rows(builder, scorer, scorer->program, &sweep, &first);
+    struct sweep sweep = sweep_rows(builder, scorer->program, "convert_rows", tile->cols,
+                                    3 * search_row_bytes(scorer->operands), GPU_TEAM_ITEMS);
+    for (struct launch *launch; (launch = builder_next_launch(builder, &sweep));) {
         launch_vectors(launch, &scorer->operands->rows, tile->first_col, scorer->operands->width);
         launch_buffer(launch, converted);
         launch_int(launch, scorer->product_dtype);

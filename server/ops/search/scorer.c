@@ -1,35 +1,20 @@
 #include "ops/search/scorer.h"
 
-#include <math.h>
-
 #include "base/arith.h"
 #include "ops/selection/selection.h"
 
-struct launch *launch_rows(struct builder *builder, const struct scorer *scorer, int program,
-                           const struct row_sweep *sweep, int64_t *first)
+struct sweep sweep_rows(const struct builder *builder, int program, const char *kernel, int64_t count,
+                        int64_t row_bytes, int team_items)
 {
     const struct device_caps *caps = &builder->target->caps;
-    struct plan *plan = &builder->solution->plan;
-    double row_s = (double)(sweep->row_bytes + 32) / caps_memory_bytes_per_s(caps) + sweep->arithmetic_s;
-    int64_t count = min_i64(sweep->count - *first, (int64_t)fmax(1, fmin(0.6 * PLAN_MAX_SLICE_S / row_s, 0x1p26)));
-    if (builder->is_dry || sweep->count / count > PLAN_MAX_SLICES) {
-        plan->incomplete |= !builder->is_dry;
-        count = sweep->count - *first;
-    }
-    /* A stored matrix's row terms are cached on the device, so only the first job pays for them. */
-    builder->filling =
-        sweep->fills != NO_BUFFER && scorer->operands->rows.is_stored ? &(struct place){.buffer = sweep->fills} : NULL;
-    builder_spend(builder, 5e-6 + (double)count * row_s);
-    builder->filling = NULL;
-    struct launch *launch = sweep->fills == NO_BUFFER ? plan_launch(plan, program, sweep->kernel)
-                                                      : plan_launch_filling(plan, sweep->fills, program, sweep->kernel);
     int items = selection_group_items(caps);
-    int group_rows = items == 1 ? CPU_ITEM_ROWS : sweep->by_teams ? items / GPU_TEAM_ITEMS : items;
-    launch_groups(launch, divide_up(count, group_rows), 1, 1);
-    launch_group_size(launch, items, 1, 1);
-    launch_long(launch, *first);
-    launch_long(launch, *first += count);
-    return launch;
+    return (struct sweep){program,
+                          kernel,
+                          count,
+                          .group_size = items,
+                          .items_per_group = items == 1 ? CPU_ITEM_ROWS : items / team_items,
+                          .item_s = (double)(row_bytes + 32) / caps_memory_bytes_per_s(caps),
+                          .launch_s = 5e-6};
 }
 
 void launch_vectors(struct launch *launch, const struct matrix *matrix, int64_t first, int64_t width)
@@ -59,14 +44,16 @@ static int measure_rows(struct builder *builder, const struct scorer *scorer)
     const struct search_operands *operands = scorer->operands;
     int terms = derive_from_rows(builder, scorer, operands->row_count,
                                  operands->metric == METRIC_COSINE ? "inverse lengths" : "negated squared lengths");
-    const struct row_sweep sweep = {"measure_rows", operands->row_count, search_row_bytes(operands), true,
-                                    .fills = terms};
-    for (int64_t first = 0; first < sweep.count;) {
-        struct launch *launch = launch_rows(builder, scorer, scorer->program, &sweep, &first);
+    struct sweep sweep = sweep_rows(builder, scorer->program, "measure_rows", operands->row_count,
+                                    search_row_bytes(operands), GPU_TEAM_ITEMS);
+    /* A stored matrix's row terms are cached on the device, so only the first job pays for them. */
+    builder->filling = operands->rows.is_stored ? &(struct place){.buffer = terms} : NULL;
+    for (struct launch *launch; (launch = builder_next_launch(builder, &sweep));) {
         launch_vectors(launch, &operands->rows, 0, operands->width);
         launch_buffer(launch, terms);
         launch_int(launch, operands->metric);
     }
+    builder->filling = NULL;
     return terms;
 }
 
@@ -74,7 +61,7 @@ static int find_longest(struct builder *builder, const struct scorer *scorer)
 {
     int terms = measure_rows(builder, scorer), longest = derive_from_rows(builder, scorer, 1, "greatest length");
     struct launch *launch = plan_launch_filling(&builder->solution->plan, longest, scorer->program, "find_longest");
-    launch_group_size(launch, selection_group_items(&builder->target->caps), 1, 1);
+    launch_groups(launch, 1, selection_group_items(&builder->target->caps));
     launch_buffer(launch, terms);
     launch_long(launch, scorer->operands->row_count);
     launch_buffer(launch, longest);
@@ -86,10 +73,9 @@ static int apply_mask(struct builder *builder, const struct scorer *scorer)
     const struct matrix *mask = &scorer->operands->mask;
     int size_bytes = (int)dtype_size(mask->dtype);
     uint64_t value_bits = UINT64_MAX >> (64 - 8 * size_bytes + !dtype_is_integer(mask->dtype));
-    const struct row_sweep sweep = {"apply_mask", .count = scorer->operands->row_count};
-    int masked = builder_scratch(builder, scorer->dtype, sweep.count).buffer;
-    for (int64_t first = 0; first < sweep.count;) {
-        struct launch *launch = launch_rows(builder, scorer, scorer->program, &sweep, &first);
+    struct sweep sweep = sweep_rows(builder, scorer->program, "apply_mask", scorer->operands->row_count, 0, 1);
+    int masked = builder_scratch(builder, scorer->dtype, sweep.item_count).buffer;
+    for (struct launch *launch; (launch = builder_next_launch(builder, &sweep));) {
         launch_buffer(launch, mask->buffer);
         launch_long(launch, mask->offset);
         launch_long(launch, mask->row_stride);

@@ -25,18 +25,9 @@ struct scorer {
 
 int64_t search_row_bytes(const struct search_operands *operands);
 
-/* A kernel that runs over a range of rows, in as many launches as keep each within a slice. */
-struct row_sweep {
-    const char *kernel;
-    int64_t count, row_bytes;
-    bool by_teams;       /* on a GPU, a row takes GPU_TEAM_ITEMS work-items instead of one */
-    int fills;           /* the derived buffer that it writes, or NO_BUFFER */
-    double arithmetic_s; /* compute time for each row, beyond the time to read it */
-};
-
-/* Appends the launch for the next slice's rows, and moves *first past them. The caller adds its other arguments. */
-struct launch *launch_rows(struct builder *builder, const struct scorer *scorer, int program,
-                           const struct row_sweep *sweep, int64_t *first);
+/* A sweep over `count` rows, each of which moves row_bytes. On a GPU, team_items work-items share a row. */
+struct sweep sweep_rows(const struct builder *builder, int program, const char *kernel, int64_t count,
+                        int64_t row_bytes, int team_items);
 
 /* Passes ROWS_PARAMS of kernels/search/rows.clh, starting at row `first`. */
 void launch_vectors(struct launch *launch, const struct matrix *matrix, int64_t first, int64_t width);

@@ -77,7 +77,7 @@ void screening_round_queries(struct builder *builder, struct scorer *scorer, int
     scorer->query_steps = builder_scratch(builder, DTYPE_F32, count).buffer;
     builder_spend(builder, 5e-6 + 32 * (double)words / caps_memory_bytes_per_s(caps));
     struct launch *launch = plan_launch(&builder->solution->plan, add_program(builder, scorer), "round_queries");
-    launch_groups(launch, divide_up(count, TILE_QUERIES), 1, 1);
+    launch_groups(launch, divide_up(count, TILE_QUERIES), 1);
     launch_buffer(launch, scorer->wide);
     launch_int(launch, (int32_t)count);
     launch_long(launch, scorer->operands->width);
@@ -104,10 +104,10 @@ bool screening_score(struct builder *builder, const struct selection *selection,
     const struct search_operands *operands = scorer->operands;
     builder_use(builder, &screen_kernel, operands->rows.dtype, 0);
     solution_report(builder->solution, &screen_kernel);
-    const struct row_sweep sweep = {"screen_rows", tile->cols, search_row_bytes(operands) / 2,
-                                    .arithmetic_s = row_s(&builder->target->caps, operands->width, tile->queries)};
-    for (int64_t first = 0; first < sweep.count;) {
-        struct launch *launch = launch_rows(builder, scorer, add_program(builder, scorer), &sweep, &first);
+    struct sweep sweep =
+        sweep_rows(builder, add_program(builder, scorer), "screen_rows", tile->cols, search_row_bytes(operands) / 2, 1);
+    sweep.item_s += row_s(&builder->target->caps, operands->width, tile->queries);
+    for (struct launch *launch; (launch = builder_next_launch(builder, &sweep));) {
         launch_vectors(launch, &operands->rows, tile->first_col, operands->width);
         launch_buffer(launch, scorer->centre);
         launch_buffer(launch, scorer->wide);

@@ -133,26 +133,16 @@ static void launch_tile(struct launch *launch, const struct selection *selection
         selection->add_search_arguments(launch, selection->context);
 }
 
-struct maxima_sweep {
-    const struct selection *selection;
-    const struct tile *tile;
-    int stretch;
-};
-
-static void add_maxima_arguments(struct launch *launch, const void *context)
-{
-    const struct maxima_sweep *sweep = context;
-    launch_int(launch, sweep->stretch);
-    launch_tile(launch, sweep->selection, sweep->tile);
-}
-
 static void find_maxima(struct builder *builder, const struct selection *selection, const struct tile *tile)
 {
-    struct maxima_sweep sweep = {selection, tile, is_cpu(&builder->target->caps) ? 256 : 1};
-    int64_t item_cols = min_i64((int64_t)SPAN * sweep.stretch, tile->cols);
-    builder_sweep(builder,
-                  &(struct sweep){selection->program, "find_maxima", tile->queries * divide_up(tile->cols, item_cols),
-                                  20 + 0.3 * (double)item_cols, add_maxima_arguments, &sweep});
+    int stretch = is_cpu(&builder->target->caps) ? 256 : 1;
+    int64_t item_cols = min_i64((int64_t)SPAN * stretch, tile->cols);
+    struct sweep sweep = builder_sweep(builder, selection->program, "find_maxima",
+                                       tile->queries * divide_up(tile->cols, item_cols), 20 + 0.3 * (double)item_cols);
+    for (struct launch *launch; (launch = builder_next_launch(builder, &sweep));) {
+        launch_int(launch, stretch);
+        launch_tile(launch, selection, tile);
+    }
 }
 
 static void keep_best(struct builder *builder, const struct selection *selection, const struct tile *tile, bool is_last)
@@ -166,8 +156,7 @@ static void keep_best(struct builder *builder, const struct selection *selection
     builder->slice_s += 1e-9 * rounds * (double)tile->cols * selection->rescoring_ns;
 
     struct launch *launch = plan_launch(&builder->solution->plan, selection->program, "keep_best");
-    launch_groups(launch, tile->queries, 1, 1);
-    launch_group_size(launch, selection_group_items(caps), 1, 1);
+    launch_groups(launch, tile->queries, selection_group_items(caps));
     launch_buffer(launch, selection->pools);
     launch_long(launch, selection->capacity);
     launch_buffer(launch, selection->thresholds);
@@ -239,48 +228,35 @@ static bool estimate_tiles(struct builder *builder, const struct selection *sele
     return is_added;
 }
 
-struct sorting_pass {
-    const struct selection *selection;
-    int64_t first_query, run, stretch;
-    bool is_from_spare, is_last;
-};
-
-static void add_pass_arguments(struct launch *launch, const void *context)
-{
-    const struct sorting_pass *pass = context;
-    const struct selection *selection = pass->selection;
-    launch_long(launch, selection->top_k);
-    launch_long(launch, pass->run);
-    launch_long(launch, pass->stretch);
-    for (int side = 0; side < 2; side++) {
-        bool is_spare = pass->is_from_spare == (side == 0);
-        launch_buffer(launch, is_spare ? selection->spare_pools : selection->pools);
-        launch_long(launch, is_spare ? selection->top_k : selection->capacity);
-    }
-    launch_int(launch, pass->is_last);
-    launch_buffer(launch, selection->best.buffer);
-    launch_long(launch, selection->best.offset + pass->first_query * selection->top_k);
-    launch_buffer(launch, selection->indices.buffer);
-    launch_long(launch, selection->indices.offset + pass->first_query * selection->top_k);
-    launch_int(launch, selection->negates);
-}
-
+/* The first pass sorts runs, and each later one merges them in pairs, between the pools and the spare pools. */
 static void sort_block(struct builder *builder, const struct selection *selection, const struct tile *block)
 {
     bool on_cpu = is_cpu(&builder->target->caps);
-    int64_t top_k = selection->top_k;
+    int64_t top_k = selection->top_k, first_run = on_cpu ? 16 : 128;
     int program = plan_program(&builder->solution->plan, "kernels/search/sort.cl", "-DDTYPE=%d", selection->best.dtype);
-    struct sorting_pass pass = {selection, block->first_query, .run = on_cpu ? 16 : 128, .stretch = on_cpu ? 4096 : 1};
-    pass.is_last = pass.run >= top_k;
-    builder_sweep(builder, &(struct sweep){program, "sort_runs", block->queries * divide_up(top_k, pass.stretch),
-                                           (double)(min_i64(pass.stretch, top_k) * min_i64(pass.run, top_k)),
-                                           add_pass_arguments, &pass});
-    for (pass.stretch = on_cpu ? 4096 : 8; !pass.is_last; pass.run *= 2) {
-        pass.is_from_spare = !pass.is_from_spare;
-        pass.is_last = 2 * pass.run >= top_k;
-        builder_sweep(builder,
-                      &(struct sweep){program, "merge_runs", block->queries * divide_up(top_k, pass.stretch),
-                                      50 + 6 * (double)min_i64(pass.stretch, top_k), add_pass_arguments, &pass});
+    for (int pass = 0, is_last = false; !is_last; pass++) {
+        int64_t run = pass ? first_run << (pass - 1) : first_run, stretch = on_cpu ? 4096 : pass ? 8 : 1;
+        is_last = first_run << pass >= top_k;
+        double entries = (double)min_i64(stretch, top_k);
+        struct sweep sweep = builder_sweep(builder, program, pass ? "merge_runs" : "sort_runs",
+                                           block->queries * divide_up(top_k, stretch),
+                                           pass ? 50 + 6 * entries : entries * (double)min_i64(run, top_k));
+        for (struct launch *launch; (launch = builder_next_launch(builder, &sweep));) {
+            launch_long(launch, top_k);
+            launch_long(launch, run);
+            launch_long(launch, stretch);
+            for (int side = 0; side < 2; side++) {
+                bool is_spare = (pass + side) % 2;
+                launch_buffer(launch, is_spare ? selection->spare_pools : selection->pools);
+                launch_long(launch, is_spare ? top_k : selection->capacity);
+            }
+            launch_int(launch, is_last);
+            launch_buffer(launch, selection->best.buffer);
+            launch_long(launch, selection->best.offset + block->first_query * top_k);
+            launch_buffer(launch, selection->indices.buffer);
+            launch_long(launch, selection->indices.offset + block->first_query * top_k);
+            launch_int(launch, selection->negates);
+        }
     }
 }
 

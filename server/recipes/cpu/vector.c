@@ -131,7 +131,8 @@ static struct matrix emit_panels(const struct vector_build *build, const struct 
         plan_derive_matrix(plan, b, (int64_t[]){count, gemm->k, gemm->n}, count * vector_panels_bytes(build, gemm),
                            "%d-wide panels for multiplier %d", (int)tile_cols, build->multiplier);
     struct launch *launch = plan_launch_filling(plan, panels, program, "vector_fill_panels");
-    launch_groups(launch, divide_up(gemm->n, FILL_PANELS * tile_cols), count, 1);
+    launch_groups(launch, divide_up(gemm->n, FILL_PANELS * tile_cols), 1);
+    launch->groups[1] = count;
     launch_matrix(launch, b);
     launch_buffer(launch, panels);
     launch_shape(launch, shape_of(gemm));
@@ -148,7 +149,7 @@ static void emit_merge(const struct vector_schedule *schedule, const struct matr
     int64_t lines = gemm.batch * gemm.m, share = divide_up(lines, caps->compute_units);
     struct launch *launch =
         plan_launch(plan, add_program(plan, "kernels/cpu/vector_merge.cl", "", &build, &gemm), "vector_merge");
-    launch_groups(launch, divide_up(lines, share), 1, 1);
+    launch_groups(launch, divide_up(lines, share), 1);
     launch_matrix(launch, sums);
     launch_matrix(launch, &gemm.out);
     launch_shape(launch, shape_of(&gemm));
@@ -174,7 +175,7 @@ static void emit(const struct recipe *recipe, const struct gemm *gemm, const str
         launch_int(launch, (int32_t)schedule.tasks);
         launch_buffer(launch, plan_status_buffer(plan));
     } else {
-        launch_groups(launch, schedule.tasks, 1, 1);
+        launch_groups(launch, schedule.tasks, 1);
     }
     if (schedule.splits > 1)
         emit_merge(&schedule, &sums, caps, plan);

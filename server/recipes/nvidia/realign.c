@@ -37,8 +37,7 @@ struct lines realign(const struct gemm *gemm, const struct lines *lines, struct 
     int64_t side = side_of(lines);
     int program = plan_program(plan, "kernels/nvidia/realign.cl", "-DDTYPE=%d -DSIDE=%d", copy.dtype, (int)side);
     struct launch *launch = plan_launch_filling(plan, buffer, program, "realign");
-    launch_groups(launch, saturating_mul(divide_up(lines->count, side) * divide_up(gemm->k, side), matrices), 1, 1);
-    launch_group_size(launch, ITEMS, 1, 1);
+    launch_groups(launch, saturating_mul(divide_up(lines->count, side) * divide_up(gemm->k, side), matrices), ITEMS);
     launch_matrix(launch, &lines->matrix);
     launch_buffer(launch, copy.buffer);
     launch_int(launch, (int32_t)lines->count);

@@ -22,8 +22,7 @@ int split_operand(const struct gemm *gemm, const struct lines *lines, int bundle
                            gemm->dtype == DTYPE_C64 ? bundle : 1);
     int program = plan_program(plan, "kernels/nvidia/split_pack.cl", "-DDTYPE=%d", gemm->dtype);
     struct launch *launch = plan_launch_filling(plan, buffer, program, "split_blocks");
-    launch_groups(launch, blocks, 1, 1);
-    launch_group_size(launch, SPLIT_ITEMS, 1, 1);
+    launch_groups(launch, blocks, SPLIT_ITEMS);
     launch_matrix(launch, &lines->matrix);
     launch_buffer(launch, buffer);
     launch_buffer(launch, plan_status_buffer(plan));

@@ -103,13 +103,13 @@ struct launch *wgmma_launch_begin(const char *path, const char *kernel, const ch
                                gemm->dtype, gemm->out.dtype, gemm->activation, consumers, tile->cols, options);
     plan_target_sm90a(plan, program);
     struct launch *launch = plan_launch(plan, program, kernel);
-    launch_group_size(launch, (int64_t)128 * (consumers + 1), 1, 1);
+    launch->group_size[0] = (int64_t)128 * (consumers + 1);
     return launch;
 }
 
 void wgmma_launch_end(struct launch *launch, const struct gemm *gemm, const struct wgmma_grid *grid, struct plan *plan)
 {
-    launch_groups(launch, grid->groups, 1, 1);
+    launch->groups[0] = grid->groups;
     launch_matrix(launch, &gemm->c);
     launch_matrix(launch, &gemm->out);
     launch_scalar(launch, dtype_accumulator(gemm->dtype), gemm->alpha);

@@ -92,9 +92,8 @@ void wgmma_sift(const struct gemm *gemm, const struct sieve *sieve, const struct
     plan_target_sm90a(plan, program);
     int maps = plan_scratch(plan, (int64_t)caps->compute_units * MAPS_BYTES);
     struct launch *launch = plan_launch(plan, program, "sift_tiles");
-    launch_groups(launch, min_i64(tiles_down(gemm->m) * divide_up(gemm->n, tile_cols(gemm->m)), caps->compute_units), 1,
-                  1);
-    launch_group_size(launch, (int64_t)128 * (consumers + 1), 1, 1);
+    launch_groups(launch, min_i64(tiles_down(gemm->m) * divide_up(gemm->n, tile_cols(gemm->m)), caps->compute_units),
+                  (int64_t)128 * (consumers + 1));
     launch_lines(launch, &gemm->a, gemm->a.row_stride);
     launch_lines(launch, &gemm->b, line_stride_of_b(gemm));
     launch_buffer(launch, maps);

@@ -72,8 +72,8 @@ static void emit(const struct recipe *recipe, const struct gemm *gemm, const str
     int program =
         plan_program(plan, "kernels/portable/naive.cl", "-DDTYPE=%d -DOUT_DTYPE=%d", gemm->dtype, gemm->out.dtype);
     struct launch *launch = plan_launch(plan, program, "naive");
-    launch_groups(launch, gemm->batch * divide_up(gemm->m, group.rows) * divide_up(gemm->n, group.cols), 1, 1);
-    launch_group_size(launch, group.cols, group.rows, 1);
+    launch_groups(launch, gemm->batch * divide_up(gemm->m, group.rows) * divide_up(gemm->n, group.cols), group.cols);
+    launch->group_size[1] = group.rows;
     launch_product(launch, gemm);
 }
 

@@ -52,8 +52,7 @@ void split_k_finish(const struct gemm *gemm, const struct gemm *partial, int64_t
     int program = plan_program(plan, "kernels/portable/split_k.cl", "-DDTYPE=%d -DOUT_DTYPE=%d -DACTIVATION=%d",
                                gemm->dtype, gemm->out.dtype, gemm->activation);
     struct launch *launch = plan_launch(plan, program, "add_parts");
-    launch_group_size(launch, items / lanes * lanes, 1, 1);
-    launch_groups(launch, divide_up(gemm->m * gemm->n, items / lanes) * gemm->batch, 1, 1);
+    launch_groups(launch, divide_up(gemm->m * gemm->n, items / lanes) * gemm->batch, items / lanes * lanes);
     launch_matrix(launch, &partial->out);
     launch_matrix(launch, &gemm->c);
     launch_matrix(launch, &gemm->out);

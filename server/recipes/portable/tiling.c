@@ -170,8 +170,7 @@ struct launch *tiling_launch(const struct tiling *tiling, const struct schedule 
                              int program, const char *kernel, struct plan *plan)
 {
     struct launch *launch = plan_launch(plan, program, kernel);
-    launch_groups(launch, schedule->groups, 1, 1);
-    launch_group_size(launch, tiling->items, 1, 1);
+    launch_groups(launch, schedule->groups, tiling->items);
     launch_matrix(launch, &partial->a);
     launch_matrix(launch, &partial->b);
     launch_matrix(launch, &partial->c);
