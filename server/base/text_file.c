@@ -12,7 +12,8 @@ static bool read_text(const char *path, const char *purpose, char *text, struct 
 {
     FILE *file = fopen(path, "re");
     if (!file)
-        return error_set(err, ERROR_BAD_REQUEST, "cannot open %s '%s': %s", purpose, path, strerror(errno));
+        return error_set(err, errno == ENOENT ? ERROR_NOT_FOUND : ERROR_BAD_REQUEST, "cannot open %s '%s': %s", purpose,
+                         path, strerror(errno));
     size_t length = fread(text, 1, TEXT_FILE_MAX_BYTES + 1, file);
     int failure = ferror(file) ? errno : 0;
     fclose(file);

@@ -1,7 +1,6 @@
 /* Reads tuning tables and chooses a device's factors from them. */
 #include "recipes/tuning.h"
 
-#include <errno.h>
 #include <fnmatch.h>
 #include <ini.h>
 #include <math.h>
@@ -12,8 +11,7 @@
 #include "base/arith.h"
 #include "base/embedded.h"
 #include "base/log.h"
-
-enum { MAX_FILE_BYTES = 1 << 20 };
+#include "base/text_file.h"
 
 struct tuning_parser {
     struct tuning *tuning;
@@ -158,28 +156,6 @@ bool tuning_parse(struct tuning *tuning, const struct device_caps *caps, const c
     return line == 0;
 }
 
-char *tuning_read_file(const char *path, struct error *err)
-{
-    FILE *file = fopen(path, "re");
-    if (!file) {
-        error_format(err, errno == ENOENT ? ERROR_NOT_FOUND : ERROR_BAD_REQUEST, "%s", strerror(errno));
-        return NULL;
-    }
-    char *text = malloc(MAX_FILE_BYTES + 1);
-    size_t size_bytes = text ? fread(text, 1, MAX_FILE_BYTES + 1, file) : 0;
-    bool ok = text || error_out_of_memory(err);
-    ok = ok && (!ferror(file) || error_set(err, ERROR_BAD_REQUEST, "%s", strerror(errno)));
-    ok = ok && (size_bytes <= MAX_FILE_BYTES || error_set(err, ERROR_TOO_LARGE, "it is over 1 MiB"));
-    ok = ok && (!memchr(text, '\0', size_bytes) || error_set(err, ERROR_BAD_REQUEST, "it is not UTF-8 text"));
-    (void)fclose(file);
-    if (!ok) {
-        free(text);
-        return NULL;
-    }
-    text[size_bytes] = '\0';
-    return text;
-}
-
 static void set_speeds(struct target *target, const struct tuning *tuning)
 {
     for (int recipe = 0; recipe < RECIPE_MAX_COUNT; recipe++) {
@@ -209,7 +185,7 @@ void tuning_apply(struct target *target, const char *tuning_file)
         return;
     struct tuning tuning = {0};
     struct error err;
-    char *text = tuning_read_file(tuning_file, &err);
+    char *text = text_file_read(tuning_file, "the file", &err);
     if (text && tuning_parse(&tuning, &target->caps, text, &err)) {
         set_speeds(target, &tuning);
         log_info("tuning file %s %s %s", tuning_file, tuning.closest == SCOPE_NONE ? "has no table for" : "applies to",

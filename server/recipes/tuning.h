@@ -28,9 +28,6 @@ void tuning_apply(struct target *target, const char *tuning_file);
 /* Adds a table's factors. Recipes that this version lacks are passed over. An error names the line. */
 bool tuning_parse(struct tuning *tuning, const struct device_caps *caps, const char *text, struct error *err);
 
-/* A table's text, to be freed; not_found if there is no such file. */
-char *tuning_read_file(const char *path, struct error *err);
-
 /* The key of a scope from SCOPE_VENDOR up, and the device's value for it. */
 const char *tuning_scope_key(enum tuning_scope scope);
 void tuning_scope_value(enum tuning_scope scope, const struct device_caps *caps, char value[TUNING_NAME_BYTES]);

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/log.h"
+#include "base/text_file.h"
 #include "opencl/compile_apart.h"
 #include "opencl/selection.h"
 #include "recipes/tuning.h"
@@ -25,7 +26,7 @@ struct tuner {
 static bool read_old_table(struct tuner *tuner, struct error *err)
 {
     struct error reason;
-    tuner->text = tuning_read_file(tuner->path, &reason);
+    tuner->text = text_file_read(tuner->path, "the file", &reason);
     bool is_usable = tuner->text ? tuning_parse(&(struct tuning){0}, &(struct device_caps){0}, tuner->text, &reason)
                                  : reason.code == ERROR_NOT_FOUND;
     return is_usable ||
