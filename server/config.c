@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/resources.h"
+#include "base/spin.h"
 #include "config_file.h"
 #include "settings.h"
 
@@ -46,6 +47,13 @@ static bool give(struct loader *loader, const struct setting *setting, enum laye
     return setting_parse(setting, copy, source, loader->config, err);
 }
 
+static const char *advice_on_unknown(const char *name)
+{
+    return strstr(name, "cores_awake") || strstr(name, "cores-awake")
+               ? "idle cores are no longer kept awake, so remove it"
+               : "--help lists them";
+}
+
 static bool take_action(struct config *config, const char *argument)
 {
     if (strcmp(argument, "--help") == 0 || strcmp(argument, "-h") == 0)
@@ -69,7 +77,8 @@ static bool read_flags(struct loader *loader, int argc, char *const *argv, struc
         bool is_config = length == 8 && strncmp(flag, "--config", 8) == 0;
         const struct setting *setting = strncmp(flag, "--", 2) == 0 ? setting_find(flag + 2, length - 2) : NULL;
         if (!setting && !is_config)
-            return error_set(err, ERROR_BAD_REQUEST, "unknown option '%.*s'; --help lists them", length, flag);
+            return error_set(err, ERROR_BAD_REQUEST, "unknown option '%.*s'; %s", length, flag,
+                             advice_on_unknown(flag));
         const char *value = flag[length] ? flag + length + 1 : NULL;
         if (!value && i + 1 < argc && strncmp(argv[i + 1], "--", 2) != 0)
             value = argv[++i];
@@ -104,7 +113,7 @@ static bool take_key(void *context, const char *key, const char *value, const ch
 {
     const struct setting *setting = setting_find(key, strlen(key));
     if (!setting)
-        return error_set(err, ERROR_BAD_REQUEST, "%s: unknown setting '%s'; --help lists them", source, key);
+        return error_set(err, ERROR_BAD_REQUEST, "%s: unknown setting '%s'; %s", source, key, advice_on_unknown(key));
     return give(context, setting, LAYER_FILE, value, source, err);
 }
 
@@ -140,8 +149,9 @@ static bool fill_defaults(struct loader *loader, struct error *err)
 bool config_load(struct config *config, int argc, char *const *argv, struct error *err)
 {
     int64_t available_bytes = usable_memory_bytes();
-    *config =
-        (struct config){.engine = {.memory_bytes = available_bytes / 2, .store_memory_bytes = available_bytes / 4}};
+    *config = (struct config){.engine = {.memory_bytes = available_bytes / 2,
+                                         .store_memory_bytes = available_bytes / 4,
+                                         .spin_ms = spin_default_ms(usable_core_count())}};
     struct loader loader = {.config = config, .file = variable("MATMULD_CONFIG")};
     if (!read_flags(&loader, argc, argv, err))
         return false;

@@ -9,12 +9,12 @@
 #include "base/arith.h"
 #include "base/clock.h"
 #include "base/resources.h"
+#include "base/spin.h"
 #include "device/owner.h"
 #include "device/rates.h"
 #include "recipes/tuning.h"
 
 enum { COMPILE_GRACE_S = 120 }; /* a compiler may rightly take far longer than any slice */
-enum { LEAST_CORES_KEPT_AWAKE = 4 };
 
 static void wake(void *inbox)
 {
@@ -33,19 +33,8 @@ static bool fetch(struct keeper *keeper, struct blob *blob, struct error *err)
     return false;
 }
 
-/* A few cores wake quickly enough. And under a quota, or on a part of the machine, idle time is not this process's. */
-static bool keeps_cores_awake(const struct device *device)
-{
-    const struct device_caps *caps = &device->handle.caps;
-    return device->settings.keeps_cores_awake && caps->type == DEVICE_TYPE_CPU &&
-           caps->compute_units >= LEAST_CORES_KEPT_AWAKE && caps->compute_units == sysconf(_SC_NPROCESSORS_ONLN) &&
-           caps->compute_units == usable_core_count();
-}
-
 static bool start_threads(struct device *device, struct error *err)
 {
-    if (keeps_cores_awake(device) && !(device->scheduler.awake = awake_create(device->handle.caps.compute_units, err)))
-        return false;
     if (!(device->compiler = pool_create("compiler", 1, err)))
         return false;
     int status = pthread_create(&device->thread, NULL, owner_run, device);
@@ -101,8 +90,9 @@ struct device *device_create(int id, const struct device_handle *handle, const s
 struct device *device_open(const struct device_handle *handle, const char *cache_dir, struct error *err)
 {
     struct owner_call opening = {0};
-    struct device *device =
-        create(0, handle, &(struct device_settings){.cache_dir = cache_dir, .is_for_tools = true}, &opening, err);
+    const struct device_settings settings = {
+        .cache_dir = cache_dir, .spin_ms = spin_default_ms(usable_core_count()), .is_for_tools = true};
+    struct device *device = create(0, handle, &settings, &opening, err);
     if (!device)
         return NULL;
     inbox_await_answer(&device->inbox, &opening);
@@ -122,8 +112,6 @@ void device_stop(struct device *device)
     }
     pool_destroy(device->compiler);
     device->compiler = NULL;
-    awake_destroy(device->scheduler.awake);
-    device->scheduler.awake = NULL;
 }
 
 void device_close(struct device *device)

@@ -12,7 +12,7 @@ struct device_settings {
     const char *cache_dir, *tuning_file; /* either may be NULL */
     int64_t memory_bytes;                /* the most to use of its own memory; zero for nearly all */
     bool warms_up;                       /* it builds likely kernels while it is idle */
-    bool keeps_cores_awake;              /* see device/awake.h */
+    double spin_ms;                      /* see base/spin.h */
     bool is_for_tools;                   /* it takes only direct runs, so it opens untested, untuned and unannounced */
 };
 

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/spin.h"
 #include "device/preparation.h"
 #include "ops/likely.h"
 
@@ -14,12 +15,6 @@ enum {
     OPEN_ATTEMPTS = 4, /* two faults withdraw a recipe, so this gets past one bad recipe and one bad moment */
     ALL_LANES = (1 << LANE_COUNT) - 1
 };
-
-/* NVIDIA's driver delivers event callbacks late, so a GPU's owner polls: without pause for this long after anything has
-   moved, which covers a short job and the gap before its caller's next, and then at lengthening intervals. */
-#define SPIN_MS 0.5
-/* Under virtualisation the shortest sleep can take a millisecond, so while commands run it spins for longer. */
-#define BUSY_SPIN_MS 10.0
 
 static bool has_context(const struct device *device)
 {
@@ -188,10 +183,12 @@ static bool drive_scheduler(struct device *device, unsigned news)
     return moved;
 }
 
+/* NVIDIA's driver delivers event callbacks late, so there the owner polls: without pause at first, and then at
+   intervals that lengthen with `quiet_ms`, the time since anything moved. */
 static void wait_for_news(struct device *device, double now_ms, double quiet_ms)
 {
     bool polls = !device->scheduler.waker, is_busy = device->scheduler.has_commands_in_flight;
-    if (polls && quiet_ms < (is_busy ? BUSY_SPIN_MS : SPIN_MS)) {
+    if (polls && quiet_ms < spin_limit_ms(device->settings.spin_ms, is_busy)) {
         sched_yield();
         return;
     }

@@ -131,8 +131,6 @@ static void charge_turn(struct scheduler *scheduler, struct run *run)
     double turn_s = (clock_now_ms() - run->stage_began_ms) * 1e-3;
     scheduler->virtual_end_s[lane_of(run->task)] = scheduler->virtual_now_s + turn_s;
     run->computed_s += turn_s;
-    if (scheduler->awake)
-        awake_note_end(scheduler->awake);
 }
 
 static bool is_overdue(const struct run *run)
@@ -312,8 +310,6 @@ static bool compute_next(struct scheduler *scheduler)
     enter_stage(scheduler, run, EXECUTION_COMPUTING);
     if (!execution_advance(run->execution, &err))
         fail_run(scheduler, run, &err);
-    else if (scheduler->awake)
-        awake_note_work(scheduler->awake, run->slice_s);
     return true;
 }
 

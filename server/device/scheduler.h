@@ -1,7 +1,6 @@
 /* Decides which of one device's tasks uploads and computes next. Only the owner's thread calls it, but where noted. */
 #pragma once
 
-#include "device/awake.h"
 #include "device/bindings.h"
 #include "device/self_tests.h"
 #include "opencl/execution.h"
@@ -27,7 +26,6 @@ struct scheduler {
     struct residency *residency; /* whose pool has a context while tasks may start */
     struct self_tests *self_tests;
     struct waker *waker; /* NULL to poll */
-    struct awake *awake; /* NULL to let cores halt */
     bool is_trusted;     /* the context has passed its own test, so more than direct runs may start */
     struct task_queue waiting[LANE_COUNT];
     struct run runs[RUN_COUNT]; /* lane after lane */

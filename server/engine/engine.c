@@ -44,7 +44,7 @@ static bool assemble(struct engine *engine, const struct device_selection *selec
     const struct device_settings for_devices = {.cache_dir = settings->cache_dir,
                                                 .tuning_file = settings->tuning_file,
                                                 .warms_up = settings->warm_up,
-                                                .keeps_cores_awake = settings->keep_cores_awake,
+                                                .spin_ms = settings->spin_ms,
                                                 .memory_bytes = settings->device_memory_bytes};
     for (int i = 0; i < selection->count; i++) {
         int id = selection->ids[i];

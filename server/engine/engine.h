@@ -20,7 +20,8 @@ struct engine_settings {
     bool has_shared_memory;
     double max_flops; /* zero for what the device is expected to do within the timeout */
     double timeout_ms, job_ttl_s;
-    bool warm_up, keep_cores_awake;
+    bool warm_up;
+    double spin_ms;    /* see base/spin.h */
     double watchdog_s; /* a slice that runs this long ends the process */
 };
 

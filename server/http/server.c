@@ -78,10 +78,8 @@ bool http_server_start(struct http_server *server, struct engine *engine, struct
     struct service *service = &server->service;
     struct http_settings *settings = &service->settings;
     service->engine = engine;
-    int core_count = usable_core_count();
     if (settings->thread_count == 0)
-        settings->thread_count = min_i64(divide_up(core_count, CORES_PER_THREAD), MOST_DEFAULT_THREADS);
-    service->has_spare_cores = core_count >= CORES_PER_THREAD * settings->thread_count;
+        settings->thread_count = min_i64(divide_up(usable_core_count(), CORES_PER_THREAD), MOST_DEFAULT_THREADS);
     for (int i = 0; i < settings->thread_count; i++) {
         if (!(service->loops[i] = network_create(service, err)))
             return false;

@@ -71,6 +71,7 @@ static void defaults_are_as_documented(void **state)
     assert_int_equal(config.engine.memory_bytes, usable_memory_bytes() / 2);
     assert_int_equal(config.engine.store_memory_bytes, usable_memory_bytes() / 4);
     assert_int_equal(config.engine.queue_depth, 1024);
+    assert_true(config.engine.spin_ms == (usable_core_count() >= 4 ? 10 : 0));
     assert_true(config.engine.timeout_ms == 300000 && config.engine.job_ttl_s == 600 && config.drain_s == 30);
     assert_true(!config.engine.data_dir && !config.http.token_file && !config.http.allow_anonymous);
 }
@@ -164,6 +165,7 @@ static void bad_files_name_the_line(void **state)
 {
     (void)state;
     expect_refusal(load_file("\n# x\nmax_bdy = 1G\n"), ":3: unknown setting 'max_bdy'");
+    expect_refusal(load_file("keep_cores_awake = false\n"), "no longer kept awake, so remove it");
     expect_refusal(load_file("max_body = 1G\nallow_anonymous\n"), ":2: this line is not");
     expect_refusal(load_file("max_body = 1G\nmax_body = 2G\n"), ":2: max_body is set twice");
     expect_refusal(load_file("data_dir = \"/a\n"), ":1: data_dir has unbalanced quotes");

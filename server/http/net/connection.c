@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <math.h>
-#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
@@ -11,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/spin.h"
 #include "http/net/intake.h"
 
 enum {
@@ -21,11 +21,6 @@ enum {
     BUSY_WITHIN_MS = 100,
     POLLS_BEFORE_SUSPENDING = 2
 };
-
-/* With a core to spare, polling for a short job's end is quicker than being woken for it; so is polling for its
-   caller's next request. A CPU device wants its cores back sooner. */
-#define SPIN_MS 0.3
-#define GPU_SPIN_MS 5.0
 
 static const struct http_settings *settings_of(const struct connection *connection)
 {
@@ -329,29 +324,23 @@ static enum MHD_Result take_headers(struct connection *connection, const char *m
 
 static void act(struct connection *connection)
 {
+    struct exchange *exchange = &connection->exchange;
     connection->phase = CONNECTION_WORKING;
     connection->polls = 0;
-    if (!connection->exchange.status)
-        connection->exchange.route->act(&connection->exchange);
+    if (!exchange->status)
+        exchange->route->act(exchange);
     connection->working_since_ms = clock_now_ms();
 }
 
-static bool has_gpu_job(const struct connection *connection)
-{
-    const struct exchange *exchange = &connection->exchange;
-    return exchange->is_watching && job_leaves_cores_free(exchange->job);
-}
-
-/* Until it is suspended, libmicrohttpd asks again at every turn. Suspending and resuming take five system calls, and
-   under load a short job is back within a turn or two. */
+/* Until a connection is suspended, libmicrohttpd asks for its reply again in every round of the loop. Suspending and
+   resuming take five system calls, and under load a short job is back within a round or two. */
 static void keep_waiting(struct connection *connection)
 {
-    bool spins = connection->loop->service->has_spare_cores &&
-                 clock_now_ms() < connection->working_since_ms + (has_gpu_job(connection) ? GPU_SPIN_MS : SPIN_MS);
+    const struct exchange *exchange = &connection->exchange;
+    bool awaits_gpu = exchange->is_watching && job_leaves_cores_free(exchange->job);
     connection->polls++;
-    if (spins) {
-        /* One of a CPU device's workers is pinned to this core, and its job cannot end without it. */
-        sched_yield();
+    if (clock_now_ms() < connection->working_since_ms + spin_limit_ms(exchange->service->limits->spin_ms, awaits_gpu)) {
+        connection->loop->is_spinning = true;
     } else if (connection->polls > POLLS_BEFORE_SUSPENDING) {
         connection->is_suspended = true;
         MHD_suspend_connection(connection->library);
@@ -395,9 +384,8 @@ void connection_on_request_end(void *context, struct MHD_Connection *library, vo
         connection->cut_reason = loss;
         return;
     }
-    if (*request_context && loop->service->has_spare_cores && connection->exchange.job &&
-        job_leaves_cores_free(connection->exchange.job))
-        loop->awake_until_ms = clock_now_ms() + SPIN_MS;
+    if (*request_context && connection->exchange.job && job_leaves_cores_free(connection->exchange.job))
+        loop->spin_until_ms = clock_now_ms() + spin_limit_ms(loop->service->limits->spin_ms, false);
     if (*request_context)
         exchange_end(&connection->exchange, ending == MHD_REQUEST_TERMINATED_COMPLETED_OK ? NULL : loss);
     *request_context = NULL;

@@ -29,7 +29,9 @@ struct loop {
     struct connection *adopting;    /* on its way through MHD_add_connection() */
     struct connection *large[MAX_LARGE_BUFFERS];
     int surplus_count; /* all are on the first loop */
-    double next_sweep_ms, awake_until_ms;
+    double next_sweep_ms;
+    double spin_until_ms; /* after a GPU's job, the thread polls until then for its caller's next request */
+    bool is_spinning;     /* a connection has polled for its job in this round */
     bool accepting, stopping, has_thread;
     uint64_t request_id_state;
     char library_message[256]; /* libmicrohttpd's latest */

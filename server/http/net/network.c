@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <math.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -35,7 +36,7 @@ static int sleep_limit_ms(struct loop *loop)
     if (!needs_sweep)
         return -1;
     double now_ms = clock_now_ms();
-    double limit_ms = now_ms < loop->awake_until_ms ? 0 : fmax(ceil(loop->next_sweep_ms - now_ms), 0);
+    double limit_ms = now_ms < loop->spin_until_ms ? 0 : fmax(ceil(loop->next_sweep_ms - now_ms), 0);
     for (struct daemon *daemon = loop->daemons; daemon < loop->daemons + BUFFER_CLASS_COUNT; daemon++) {
         MHD_UNSIGNED_LONG_LONG timeout_ms;
         daemon->is_due = MHD_get_timeout(daemon->library, &timeout_ms) == MHD_YES && timeout_ms == 0;
@@ -79,6 +80,9 @@ static void *run(void *context)
             if (loop->daemons[i].is_due)
                 MHD_run(loop->daemons[i].library);
         }
+        if (loop->is_spinning && !loop->posted)
+            sched_yield();
+        loop->is_spinning = false;
     }
     return NULL;
 }

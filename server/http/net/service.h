@@ -19,7 +19,6 @@ struct service {
     struct loop *loops[HTTP_MAX_THREADS];
     double started_ms;
     int region_limit;
-    bool has_spare_cores;
     atomic_bool draining;
     atomic_int_fast64_t connections; /* those within max_connections */
     atomic_int_fast64_t unanswered;  /* requests that a drain waits for */
