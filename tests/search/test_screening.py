@@ -24,6 +24,7 @@ def screened(client):
 
     def recipe_for(queries, rows, **options):
         body = {"a": client.put("queries", queries).name, "b": client.put("rows", rows).name, "format": "none"}
+        body["device"] = client.devices()[0]["id"]  # or another recipe may stand in while this one is built
         return post(client, "/v1/search", {**body, **options})["recipe"]
 
     if not can_screen(client.devices()[0]):

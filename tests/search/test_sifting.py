@@ -21,8 +21,9 @@ def hopper(client):
 
 
 def recipe_for(client, route, a, b, **options):
-    body = {"a": client.put("a", a).name, "b": client.put("b", b).name, "format": "none"}
-    return post(client, route, {**body, **options})["recipe"]
+    """Unless the device is named, another recipe may stand in while this one is built."""
+    body = {"a": client.put("a", a).name, "b": client.put("b", b).name, "device": client.devices()[0]["id"]}
+    return post(client, route, {**body, "format": "none", **options})["recipe"]
 
 
 @pytest.mark.parametrize("metric", METRICS)
