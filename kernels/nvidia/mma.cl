@@ -156,6 +156,11 @@ GROUP_KERNEL(ITEMS) mma_tiles(MMA_PARAMS)
 #else
     local run_t memory[LOCAL_BYTES / 16] __attribute__((aligned(128)));
 #endif
+#if PRODUCTS > 1
+    // Every warp looks at the same few values, and so takes the same way. They arrive while the ring fills.
+    float a_sample = lane_id() < k ? first_real(A_DTYPE, a + AT(a, 0, 0, lane_id())) : 0;
+    float b_sample = lane_id() < k ? first_real(B_DTYPE, b + AT(b, 0, lane_id(), 0)) : 0;
+#endif
     struct tile tile = locate_tile(m, n, k, parts, part_k, TILE_M, TILE_N);
     uint team = TEAMS > 1 ? (uint)get_local_id(0) / TEAM_ITEMS : 0, member = (uint)get_local_id(0) % TEAM_ITEMS;
     int top = member / 32 / WARPS_N * WARP_M, left = member / 32 % WARPS_N * WARP_N;
@@ -167,18 +172,10 @@ GROUP_KERNEL(ITEMS) mma_tiles(MMA_PARAMS)
     if (IS_COMPLEX)
         choose_parts(&walk.a, &walk.b, conj_a, conj_b);
     REAL sums[WARP_SUMS] = {0};
+    fill_ring(&walk);
 #if PRODUCTS > 1
-    // Every warp looks at the same few values, and so takes the same way. They arrive while the ring fills.
-    int p = tile.k_begin + min(lane_id(), tile.k_count - 1);
-    float a_value = first_real(A_DTYPE, a + AT(a, tile.batch, tile.row, p));
-    float b_value = first_real(B_DTYPE, b + AT(b, tile.batch, p, tile.col));
-    fill_ring(&walk);
-    struct clues clues = {0};
-    add_clue(&clues, a_value, b_value);
-    if (!rule_out_exact_cases(clues))
+    if (begins_as_exact_case(a_sample, b_sample))
         take_exact_steps(&walk, sums);
-#else
-    fill_ring(&walk);
 #endif
     sum_over_k(&walk, sums);
 #if PRODUCTS > 1

@@ -131,7 +131,7 @@ GROUP_KERNEL(TEAM_ITEMS) multiply_split(GEMM_PARAMS, global int *status)
     uint a_place = feed.ring + down * PANEL_BYTES + lane_offset(true);
     uint b_place = feed.ring + 2 * PANEL_BYTES + left / 8 * PANEL_EIGHT_BYTES + lane_offset(false);
     global const struct note *a_notes = rows.notes + (down ? blocks[1] : blocks[0]), *b_notes = cols.notes + blocks[2];
-    bool may_be_exact = may_be_exact_case(a_notes->traits | b_notes->traits, a_notes->picks, b_notes->picks);
+    bool may_be_exact = begin_as_exact_case(*a_notes, *b_notes);
     if (!sum_over_k(&feed, a_place, b_place, a_notes, b_notes, k, totals) || !is_within_bound(totals, k))
         *status = NEEDS_IEEE;
     if (may_be_exact && may_miss_exact_case(a_notes, b_notes, rows.along, totals))

@@ -134,13 +134,12 @@ INLINE void sum_block(struct ring *ring, int consumer, int steps, const float sc
 }
 
 INLINE bool sum_tile(struct ring *ring, int consumer, const struct tile *tile, const struct operand *a,
-                     const struct operand *b, int k, float totals[TOTALS], bool *may_be_exact)
+                     const struct operand *b, int k, float totals[TOTALS])
 {
     // Left undefined, their registers would count as taken while a tile is written.
     float highs[SUMS] = {0}, mixed[SUMS] = {0};
     bool is_sound = true;
     struct notes notes = read_notes(a, b, tile, consumer, 0);
-    *may_be_exact = may_be_exact_case(notes.a.traits | notes.b[0].traits, notes.a.picks, notes.b[0].picks);
 #pragma unroll 1
     for (int block = 0, steps = count_steps(tile->k_length, SLAB_K); steps > 0; block++, steps -= BLOCK_SLABS) {
         float scales[B_SLABS];
@@ -161,12 +160,15 @@ multiply_split(global const uchar *a_blocks, int a_batch, global const uchar *b_
     local uint staging[4 * CONSUMERS][STAGING_WORDS] __attribute__((aligned(16)));
 #endif
     local int first_status[1]; // other groups may change the status, and this one's items must agree on it
+    local int may_be_exact[1];
     const struct extents size = {batch, IS_COMPLEX ? 16 * count_steps(m, 8) : m, IS_COMPLEX ? 2 * n : n, k, parts,
                                  part_k};
     const struct operand a = find_operand(a_blocks, a_batch, size.m, k), b = find_operand(b_blocks, b_batch, size.n, k);
     const int warp = warp_id();
     if (get_local_id(0) == 0)
         *first_status = *status;
+    if (get_local_id(0) == 32)
+        *may_be_exact = begin_as_exact_case(*a.notes, *b.notes);
     struct ring ring = open_ring();
     barrier(CLK_LOCAL_MEM_FENCE);
     if (*first_status)
@@ -187,19 +189,20 @@ multiply_split(global const uchar *a_blocks, int a_batch, global const uchar *b_
             prefetch_c(&patch);
 #endif
         float totals[TOTALS] = {0};
-        bool may_be_exact;
-        if (!sum_tile(&ring, warp / 4 - 1, &tile, &a, &b, k, totals, &may_be_exact))
+        if (!sum_tile(&ring, warp / 4 - 1, &tile, &a, &b, k, totals))
             *status = NEEDS_IEEE;
         uint share = tile.number * 4 * CONSUMERS + warp - 4;
         if (16 * (warp - 4) >= size.m - tile.row || !gather(GATHER_ARGS, share, tile.part, parts, totals, TOTALS))
             continue;
-        if (!is_within_bound(totals, k))
+        bool is_right = is_within_bound(totals, k);
+        if (from_first_lane(*may_be_exact)) {
+#pragma unroll
+            for (int i = 0; i < B_SLABS; i++)
+                is_right &= !may_miss_exact_case(a.notes + first_block(&a, tile.batch, tile.row, warp / 4 - 1),
+                                                 b.notes + first_block(&b, tile.batch, tile.col, i), a.along, totals);
+        }
+        if (!is_right)
             *status = NEEDS_IEEE;
-#pragma unroll 1
-        for (int i = 0; __builtin_expect(may_be_exact, 0) && i < B_SLABS; i++)
-            if (may_miss_exact_case(a.notes + first_block(&a, tile.batch, tile.row, warp / 4 - 1),
-                                    b.notes + first_block(&b, tile.batch, tile.col, i), a.along, totals))
-                *status = NEEDS_IEEE;
 #if IS_COMPLEX
         write_complex(MATRIX_ARGS(c), MATRIX_ARGS(out), alpha, beta, &tile, warp - 4, m, n, signs, totals);
 #else
