@@ -13,7 +13,7 @@ enum {
     WARM_UP_AFTER_MS = 1000, /* without a job */
     REOPEN_MS = 30000,
     OPEN_ATTEMPTS = 4, /* two faults withdraw a recipe, so this gets past one bad recipe and one bad moment */
-    ALL_LANES = (1 << LANE_COUNT) - 1
+    ALL_TIERS = (1 << TIER_COUNT) - 1
 };
 
 static bool has_context(const struct device *device)
@@ -162,11 +162,11 @@ static void act_on(struct device *device, unsigned news, double now_ms)
 /* A direct run cannot wait for a context: the thread that would open one may be waiting for that run. */
 static void dismiss_hopeless_tasks(struct device *device, unsigned news)
 {
-    unsigned lanes = has_context(device) ? 0 : 1 << LANE_DIRECT;
+    unsigned tiers = has_context(device) ? 0 : 1 << TIER_DIRECT;
     if (device->state == DEVICE_FAILED)
-        lanes |= ALL_LANES & ~(1 << LANE_DIRECT);
-    if (lanes || (news & NEWS_STOPPED_TASKS))
-        scheduler_dismiss(&device->scheduler, lanes);
+        tiers |= ALL_TIERS & ~(1 << TIER_DIRECT);
+    if (tiers || (news & NEWS_STOPPED_TASKS))
+        scheduler_dismiss(&device->scheduler, tiers);
 }
 
 static bool drive_scheduler(struct device *device, unsigned news)

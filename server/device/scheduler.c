@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "base/clock.h"
-#include "device/lanes.h"
+#include "device/tiers.h"
 #include "plan/builder.h"
 
 /* A second slice is queued behind a GPU's first only if that one is this short, when the gap between them matters. */
@@ -25,12 +25,12 @@ static bool shares_host_memory(const struct scheduler *scheduler)
 
 void scheduler_add(struct scheduler *scheduler, struct task *task)
 {
-    task_queue_push(&scheduler->waiting[lane_of(task)], task);
+    task_queue_push(&scheduler->waiting[tier_of(task)], task);
 }
 
 static void end_task(struct scheduler *scheduler, struct task *task, enum task_end end)
 {
-    lanes_count_waiting(scheduler, task, -1);
+    tiers_count_waiting(scheduler, task, -1);
     task->end = end;
     task_queue_push(&scheduler->ended, task);
 }
@@ -42,7 +42,7 @@ static struct task *close_run(struct scheduler *scheduler, struct run *run)
     execution_destroy(run->execution);
     lease_release(&run->lease);
     *run = (struct run){0};
-    lanes_count_running(scheduler, task, -1);
+    tiers_count_running(scheduler, task, -1);
     return task;
 }
 
@@ -59,7 +59,7 @@ static void put_back(struct scheduler *scheduler, struct run *run)
     int32_t *status = task_status(task);
     if (status)
         *status = PLAN_STATUS_OK;
-    struct task_queue *waiting = &scheduler->waiting[lane_of(task)];
+    struct task_queue *waiting = &scheduler->waiting[tier_of(task)];
     task->next = waiting->first;
     *waiting = (struct task_queue){task, task->next ? waiting->last : task};
 }
@@ -124,27 +124,27 @@ static void finish_run(struct scheduler *scheduler, struct run *run)
     }
 }
 
-/* On a CPU, data can make a slice far slower than its estimate, and a slice takes several turns. So the clock counts.
- */
-static void charge_turn(struct scheduler *scheduler, struct run *run)
+/* On a CPU, data can make a slice far slower than its estimate, and a slice may pause several times. So its tier is
+   charged by the clock. */
+static void charge_time(struct scheduler *scheduler, struct run *run)
 {
-    double turn_s = (clock_now_ms() - run->stage_began_ms) * 1e-3;
-    scheduler->virtual_end_s[lane_of(run->task)] = scheduler->virtual_now_s + turn_s;
-    run->computed_s += turn_s;
+    double ran_s = (clock_now_ms() - run->stage_began_ms) * 1e-3;
+    scheduler->virtual_end_s[tier_of(run->task)] = scheduler->virtual_now_s + ran_s;
+    run->computed_s += ran_s;
 }
 
 static bool is_overdue(const struct run *run)
 {
     const struct task *task = run->task;
-    return lane_of(task) < LANE_MANY_SLICES && run->computed_s > PLAN_MAX_SLICE_S + 4 * task->solution->estimate_s;
+    return tier_of(task) < TIER_MANY_SLICES && run->computed_s > PLAN_MAX_SLICE_S + 4 * task->solution->estimate_s;
 }
 
-/* It would keep the short tasks of its lane waiting, so it begins again among the long ones. */
+/* It would keep the short tasks of its tier waiting, so it begins again among the long ones. */
 static void demote(struct scheduler *scheduler, struct run *run)
 {
-    lanes_count_waiting(scheduler, run->task, -1);
+    tiers_count_waiting(scheduler, run->task, -1);
     run->task->is_overdue = true;
-    lanes_count_waiting(scheduler, run->task, 1);
+    tiers_count_waiting(scheduler, run->task, 1);
     put_back(scheduler, run);
 }
 
@@ -153,7 +153,7 @@ static bool reap(struct scheduler *scheduler, struct run *run)
     struct error err;
     enum execution_stage before = run->stage, stage = execution_poll(run->execution, &err);
     if (before == EXECUTION_COMPUTING && stage != before && shares_host_memory(scheduler) && !is_direct(run))
-        charge_turn(scheduler, run);
+        charge_time(scheduler, run);
     if (stage == EXECUTION_DONE) {
         finish_run(scheduler, run);
     } else if (stage == EXECUTION_FAILED) {
@@ -185,15 +185,15 @@ static bool can_compute(struct scheduler *scheduler)
     return count == 0 || (!shares_host_memory(scheduler) && count == 1 && slices_s < MAX_QUEUED_BEHIND_S);
 }
 
-/* A free slot, if the lane should start a task now. */
-static struct run *slot_to_start(struct scheduler *scheduler, enum lane lane)
+/* A free slot, if the tier should start a task now. */
+static struct run *slot_to_start(struct scheduler *scheduler, enum tier tier)
 {
     struct run *free_slot = NULL;
-    for (struct run *run = scheduler->runs + (ptrdiff_t)lane * RUNS_PER_LANE, *end = run + RUNS_PER_LANE; run < end;
+    for (struct run *run = scheduler->runs + (ptrdiff_t)tier * RUNS_PER_TIER, *end = run + RUNS_PER_TIER; run < end;
          run++) {
         if (!run->task)
             free_slot = run;
-        else if (lane != LANE_MANY_SLICES && run->stage == EXECUTION_BETWEEN_SLICES)
+        else if (tier != TIER_MANY_SLICES && run->stage == EXECUTION_BETWEEN_SLICES)
             return NULL;
     }
     return free_slot;
@@ -201,8 +201,8 @@ static struct run *slot_to_start(struct scheduler *scheduler, enum lane lane)
 
 static bool runs_long_task(const struct scheduler *scheduler)
 {
-    for (int slot = 0; slot < RUNS_PER_LANE; slot++)
-        if (scheduler->runs[LANE_MANY_SLICES * RUNS_PER_LANE + slot].task)
+    for (int slot = 0; slot < RUNS_PER_TIER; slot++)
+        if (scheduler->runs[TIER_MANY_SLICES * RUNS_PER_TIER + slot].task)
             return true;
     return false;
 }
@@ -213,7 +213,7 @@ static int64_t need_bytes(const struct scheduler *scheduler, const struct task *
                                                           : bindings_need_bytes(task, scheduler->residency);
 }
 
-/* A task leaves device memory for older ones in the other lanes, or a busy lane could keep them out for ever. A short
+/* A task leaves device memory for older ones in the other tiers, or a busy tier could keep them out for ever. A short
    one does not while a long task runs, since it would then wait for all of that. */
 static bool has_room_for(const struct scheduler *scheduler, const struct task *task)
 {
@@ -221,9 +221,9 @@ static bool has_room_for(const struct scheduler *scheduler, const struct task *t
         return true;
     const struct buffer_pool *pool = &scheduler->residency->pool;
     int64_t room_bytes = pool->limit_bytes - pool->in_use_bytes - need_bytes(scheduler, task);
-    bool gives_way = lane_of(task) == LANE_MANY_SLICES || !runs_long_task(scheduler);
-    for (enum lane lane = 0; gives_way && lane < LANE_DIRECT; lane++) {
-        const struct task *other = scheduler->waiting[lane].first;
+    bool gives_way = tier_of(task) == TIER_MANY_SLICES || !runs_long_task(scheduler);
+    for (enum tier tier = 0; gives_way && tier < TIER_DIRECT; tier++) {
+        const struct task *other = scheduler->waiting[tier].first;
         if (other && other->since_ms < task->since_ms)
             room_bytes -= need_bytes(scheduler, other);
     }
@@ -234,7 +234,7 @@ static void open_run(struct scheduler *scheduler, struct run *run, struct task *
 {
     run->task = task;
     run->slice_s = task->solution ? task->solution->estimate_s / task->plan->slice_count : 0;
-    lanes_count_running(scheduler, task, 1);
+    tiers_count_running(scheduler, task, 1);
     if (task->started)
         task->started(task->context);
     struct error err;
@@ -254,11 +254,11 @@ static void open_run(struct scheduler *scheduler, struct run *run, struct task *
         fail_run(scheduler, run, &err);
 }
 
-static bool start_next(struct scheduler *scheduler, enum lane lane)
+static bool start_next(struct scheduler *scheduler, enum tier tier)
 {
-    struct task_queue *waiting = &scheduler->waiting[lane];
+    struct task_queue *waiting = &scheduler->waiting[tier];
     struct task *task = waiting->first;
-    if (!task || (lane != LANE_DIRECT && !scheduler->is_trusted))
+    if (!task || (tier != TIER_DIRECT && !scheduler->is_trusted))
         return false;
     if (task_is_stopped(task)) {
         end_task(scheduler, task_queue_pop(waiting), TASK_STOPPED);
@@ -266,11 +266,11 @@ static bool start_next(struct scheduler *scheduler, enum lane lane)
     }
     if (task->solution &&
         !self_tests_cover(scheduler->self_tests, scheduler->residency->pool.context, task->solution)) {
-        lanes_count_waiting(scheduler, task, -1);
+        tiers_count_waiting(scheduler, task, -1);
         task_queue_push(&scheduler->unprepared, task_queue_pop(waiting));
         return true;
     }
-    struct run *run = slot_to_start(scheduler, lane);
+    struct run *run = slot_to_start(scheduler, tier);
     if (!run || !has_room_for(scheduler, task))
         return false;
     open_run(scheduler, run, task_queue_pop(waiting));
@@ -279,10 +279,10 @@ static bool start_next(struct scheduler *scheduler, enum lane lane)
 
 static double virtual_start_s(const struct scheduler *scheduler, const struct run *run)
 {
-    return fmax(scheduler->virtual_now_s, scheduler->virtual_end_s[lane_of(run->task)]);
+    return fmax(scheduler->virtual_now_s, scheduler->virtual_end_s[tier_of(run->task)]);
 }
 
-/* Start-time fair queuing between lanes; within one, whichever has waited longest. */
+/* Start-time fair queuing between tiers; within one, whichever has waited longest. */
 static struct run *next_to_compute(struct scheduler *scheduler)
 {
     struct run *best = NULL;
@@ -291,8 +291,8 @@ static struct run *next_to_compute(struct scheduler *scheduler)
             continue;
         if (is_direct(run))
             return run;
-        bool same_lane = best && lane_of(best->task) == lane_of(run->task);
-        if (!best || (same_lane ? run->stage_began_ms < best->stage_began_ms
+        bool same_tier = best && tier_of(best->task) == tier_of(run->task);
+        if (!best || (same_tier ? run->stage_began_ms < best->stage_began_ms
                                 : virtual_start_s(scheduler, run) < virtual_start_s(scheduler, best)))
             best = run;
     }
@@ -305,7 +305,7 @@ static bool compute_next(struct scheduler *scheduler)
     if (!run)
         return false;
     scheduler->virtual_now_s = virtual_start_s(scheduler, run);
-    scheduler->virtual_end_s[lane_of(run->task)] = scheduler->virtual_now_s + run->slice_s;
+    scheduler->virtual_end_s[tier_of(run->task)] = scheduler->virtual_now_s + run->slice_s;
     struct error err;
     enter_stage(scheduler, run, EXECUTION_COMPUTING);
     if (!execution_advance(run->execution, &err))
@@ -334,8 +334,8 @@ bool scheduler_step(struct scheduler *scheduler)
             moved |= reap(scheduler, run);
     }
     /* Callers hear of what has ended before the next task's set-up, which may evict. */
-    for (enum lane lane = 0; lane < LANE_COUNT && !scheduler->ended.first; lane++)
-        while (!scheduler->fault.code && start_next(scheduler, lane))
+    for (enum tier tier = 0; tier < TIER_COUNT && !scheduler->ended.first; tier++)
+        while (!scheduler->fault.code && start_next(scheduler, tier))
             moved = true;
     if (!scheduler->fault.code && !scheduler->ended.first)
         moved |= compute_next(scheduler);
@@ -351,16 +351,16 @@ void scheduler_recall(struct scheduler *scheduler)
     publish_oldest_command(scheduler);
 }
 
-void scheduler_dismiss(struct scheduler *scheduler, unsigned lanes)
+void scheduler_dismiss(struct scheduler *scheduler, unsigned tiers)
 {
-    for (enum lane lane = 0; lane < LANE_COUNT; lane++) {
+    for (enum tier tier = 0; tier < TIER_COUNT; tier++) {
         struct task_queue staying = {0};
-        for (struct task *task; (task = task_queue_pop(&scheduler->waiting[lane]));) {
-            if (task_is_stopped(task) || (lanes >> lane & 1))
+        for (struct task *task; (task = task_queue_pop(&scheduler->waiting[tier]));) {
+            if (task_is_stopped(task) || (tiers >> tier & 1))
                 end_task(scheduler, task, task_is_stopped(task) ? TASK_STOPPED : TASK_OUTDATED);
             else
                 task_queue_push(&staying, task);
         }
-        scheduler->waiting[lane] = staying;
+        scheduler->waiting[tier] = staying;
     }
 }

@@ -5,12 +5,12 @@
 #include "device/self_tests.h"
 #include "opencl/execution.h"
 
-/* Tasks queue by length, and the lanes take turns by device time, so a short task waits for at most one long slice.
+/* Tasks queue by length, and the tiers take turns by device time, so a short task waits for at most one long slice.
    Direct runs go beside them all. */
-enum lane { LANE_BRIEF, LANE_ONE_SLICE, LANE_MANY_SLICES, LANE_DIRECT, LANE_COUNT };
+enum tier { TIER_BRIEF, TIER_ONE_SLICE, TIER_MANY_SLICES, TIER_DIRECT, TIER_COUNT };
 
 /* Enough for one task each uploading, waiting, computing and downloading; or for four long ones to take turns. */
-enum { RUNS_PER_LANE = 4, RUN_COUNT = LANE_COUNT * RUNS_PER_LANE };
+enum { RUNS_PER_TIER = 4, RUN_COUNT = TIER_COUNT * RUNS_PER_TIER };
 
 struct run {
     struct task *task; /* NULL if the slot is free */
@@ -27,9 +27,9 @@ struct scheduler {
     struct self_tests *self_tests;
     struct waker *waker; /* NULL to poll */
     bool is_trusted;     /* the context has passed its own test, so more than direct runs may start */
-    struct task_queue waiting[LANE_COUNT];
-    struct run runs[RUN_COUNT]; /* lane after lane */
-    double virtual_now_s, virtual_end_s[LANE_COUNT];
+    struct task_queue waiting[TIER_COUNT];
+    struct run runs[RUN_COUNT]; /* tier after tier */
+    double virtual_now_s, virtual_end_s[TIER_COUNT];
     bool has_commands_in_flight;
 
     /* For the owner to take. */
@@ -39,7 +39,7 @@ struct scheduler {
 
     /* For any thread to read. Direct runs are not counted. */
     atomic_int_fast64_t queued, running;
-    atomic_int_fast64_t backlog_ns[LANE_COUNT];
+    atomic_int_fast64_t backlog_ns[TIER_COUNT];
     _Atomic double busy_since_ms; /* of the oldest command in flight; zero if there is none */
 };
 
@@ -53,8 +53,8 @@ double scheduler_wait_s(const struct scheduler *scheduler, double estimate_s);
 /* Reaps what has ended and enqueues what can start. Returns whether anything moved. Stops at a fault. */
 bool scheduler_step(struct scheduler *scheduler);
 
-/* Abandons every run, and puts its tasks back at the head of their lane. */
+/* Abandons every run, and puts its tasks back at the head of their tier. */
 void scheduler_recall(struct scheduler *scheduler);
 
-/* Ends the waiting tasks that have been stopped and, as outdated, all those of the lanes in the mask (1 << lane). */
-void scheduler_dismiss(struct scheduler *scheduler, unsigned lanes);
+/* Ends the waiting tasks that have been stopped and, as outdated, all those of the tiers in the mask (1 << tier). */
+void scheduler_dismiss(struct scheduler *scheduler, unsigned tiers);

@@ -36,16 +36,7 @@ struct engine {
 };
 
 /* What the job's holder does with it next. Only a batch has STAGE_GATHER, and it begins there. */
-enum stage {
-    STAGE_ADMIT,
-    STAGE_AWAIT_TURN,
-    STAGE_GATHER,
-    STAGE_PREPARE,
-    STAGE_RUN,
-    STAGE_CHECK,
-    STAGE_STORE,
-    STAGE_REPLY
-};
+enum stage { STAGE_ADMIT, STAGE_QUEUE, STAGE_GATHER, STAGE_PREPARE, STAGE_RUN, STAGE_CHECK, STAGE_STORE, STAGE_REPLY };
 
 /* One thread at a time holds a job in the pipeline, and only that one touches the fields below `deadline_ms`. */
 struct job {

@@ -8,8 +8,6 @@
 #include "device/stand_in.h"
 #include "engine/reserve.h"
 
-/* PCIe 4 with pinned memory. */
-#define BUS_BYTES_PER_S 25e9
 /* Sending a stored matrix serves later jobs too, so this one is charged only a share. */
 #define STORED_UPLOAD_SHARE 0.1
 /* A device that is starting may take a while, but not so long that large work should go to a much slower one. */
@@ -69,7 +67,7 @@ static double transfer_s(const struct graph *graph, struct device *device)
     for (const struct value *value = graph->values; value < graph->values + graph->value_count; value++)
         bytes += (double)view_converted_bytes(&value->view, value->view.dtype) *
                  ((has_bus ? moved_share(value, device) : 0) + placement_is_elsewhere(value, device));
-    return (has_bus ? 40e-6 : 0) + bytes / BUS_BYTES_PER_S;
+    return (has_bus ? 40e-6 : 0) + bytes / caps_rate_per_s(device_caps(device), RATE_BUS);
 }
 
 /* A subnormal f16 is a normal f32, and OpenCL allows no device to flush f64. */

@@ -64,7 +64,7 @@ static void run_together(struct job *first)
         advance_each(first, STAGE_PREPARE);
 }
 
-/* For a job that has had its turn on the device, or will not get one. Returns whether others were waiting for that. */
+/* For a job that has run on the device, or now will not. Returns whether others were waiting for that. */
 static bool let_next_batch_go(struct job *job)
 {
     struct job *waiting = job->batch_queue ? batch_queue_leave(job->engine, job->batch_queue) : NULL;
@@ -74,7 +74,7 @@ static bool let_next_batch_go(struct job *job)
     return waiting;
 }
 
-static int await_turn(struct job *job)
+static int join_queue(struct job *job)
 {
     struct job *leaving = batch_queue_enter(job);
     if (leaving)
@@ -386,11 +386,11 @@ static int do_stage(struct job *job, bool is_worker)
     switch (job->is_stopped ? STAGE_REPLY : job->stage) {
     case STAGE_ADMIT:
         if (admission_admit(job, &err))
-            return job->stacking ? STAGE_AWAIT_TURN : STAGE_PREPARE;
+            return job->stacking ? STAGE_QUEUE : STAGE_PREPARE;
         job->failure = err;
         return HANDED_OVER;
-    case STAGE_AWAIT_TURN:
-        return await_turn(job);
+    case STAGE_QUEUE:
+        return join_queue(job);
     case STAGE_GATHER:
         return gather(job, is_worker);
     case STAGE_PREPARE:

@@ -8,10 +8,10 @@
 static const float FAR_ABOVE = 1.5F;
 
 /* Below these a device is being simulated, and planning by its speed would cut every job into thousands of slices. */
-static const struct device_rates least = {{4, 1.0F / 16, 1, 1.0F / 16}};
+static const struct device_rates least = {{4, 1.0F / 16, 1, 1.0F / 16, 1.0F / 256}};
 
 /* For a GPU that could not be measured: a slow one, since that errs towards short slices. */
-static const struct device_rates modest = {{32, 1, 8, 4}};
+static const struct device_rates modest = {{32, 1, 8, 4, 1.0F / 8}};
 
 bool rates_raise(struct device_rates *rates, const struct device_rates *measured)
 {
@@ -20,7 +20,7 @@ bool rates_raise(struct device_rates *rates, const struct device_rates *measured
         if (!(measured->of[rate] > FAR_ABOVE * rates->of[rate]))
             continue;
         /* Lanes come in powers of two. */
-        float steps = rate == RATE_MEMORY ? 2 : 1;
+        float steps = rate >= RATE_MEMORY ? 2 : 1;
         rates->of[rate] = fmaxf(least.of[rate], exp2f(roundf(steps * log2f(measured->of[rate])) / steps));
         has_raised = true;
     }
@@ -31,7 +31,7 @@ bool rates_raise(struct device_rates *rates, const struct device_rates *measured
    its SIMD width, and draws about 10 GB/s until the memory channels are full. */
 static double cpu_rate_per_s(const struct device_caps *caps, enum rate rate)
 {
-    if (rate == RATE_MEMORY)
+    if (rate >= RATE_MEMORY)
         return fmin(10e9 * caps->compute_units, 150e9);
     return (rate == RATE_F32 ? 2.0 : 1.0) * caps->vector_floats * caps->compute_units * caps->clock_mhz * 1e6;
 }

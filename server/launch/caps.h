@@ -14,8 +14,9 @@ enum cpu_feature {
     CPU_AMX = 8,
 };
 
-/* What one compute unit does in one clock: multiply-adds in a type, or bytes to and from memory. */
-enum rate { RATE_F32, RATE_F64, RATE_I32, RATE_MEMORY, RATE_COUNT };
+/* What one compute unit does in one clock: multiply-adds in a type, bytes to and from memory, or its share of the bytes
+   that cross the bus to the host. */
+enum rate { RATE_F32, RATE_F64, RATE_I32, RATE_MEMORY, RATE_BUS, RATE_COUNT };
 
 /* Zero where not measured. */
 struct device_rates {

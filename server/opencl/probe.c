@@ -1,9 +1,12 @@
 #include "opencl/probe.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 #include "base/arith.h"
+#include "base/clock.h"
 #include "opencl/inside.h"
+#include "opencl/pinned.h"
 #include "opencl/programs.h"
 
 enum {
@@ -13,12 +16,14 @@ enum {
     MAX_GROUP_ITEMS = 256,
     MAX_STEPS = 1 << 16,
     MAX_STREAM_BYTES = 256 << 20, /* beyond nearly every GPU's cache */
+    MAX_BUS_BYTES = 32 << 20,
+    PAGE_BYTES = 4096,
     TRIES = 5,
     LONG_LOOP_TURNS = 1 << 17
 };
 
-/* Arithmetic runs for far longer than a launch, yet within one turn on a shared GPU. Streaming grows until it leaves
-   the cache. A device that needs far longer, such as a simulator, gets two tries: the first pays for the
+/* Arithmetic runs for far longer than a launch, yet within one time slice on a shared GPU. Streaming grows until it
+   leaves the cache. A device that needs far longer, such as a simulator, gets two tries: the first pays for the
    driver's lazy set-up. */
 static const double ARITHMETIC_S = 0.25e-3, STREAM_S = 2e-3, TRIES_S = 20e-3;
 
@@ -127,6 +132,24 @@ static bool probe_memory(struct probe_run *run, int64_t size_bytes, float *rate,
     }
 }
 
+/* Downloads to memory that is pinned if that of jobs will be. */
+static bool probe_bus(const struct probe_run *run, int64_t size_bytes, float *rate, struct error *err)
+{
+    const struct device_caps *caps = &run->context->caps;
+    void *host = aligned_alloc(PAGE_BYTES, (size_t)round_up(size_bytes, PAGE_BYTES));
+    void *pin = host && caps->pins_host_memory ? pinned_lock(run->context, host, (size_t)size_bytes) : NULL;
+    bool ran = host || error_out_of_memory(err);
+    for (int try = 0; ran && try < TRIES; try++) {
+        double began_ms = clock_now_ms();
+        ran = context_read(run->context, run->memory, host, size_bytes, err);
+        *rate = fmaxf(*rate, per_unit_clock(caps, (double)size_bytes, (clock_now_ms() - began_ms) * 1e-3));
+    }
+    if (pin)
+        pinned_unlock(pin);
+    free(host);
+    return ran;
+}
+
 bool probe_rates(struct context *context, struct device_rates *rates, struct error *err)
 {
     const struct device_caps *caps = &context->caps;
@@ -137,10 +160,12 @@ bool probe_rates(struct context *context, struct device_rates *rates, struct err
         return false;
     *rates = (struct device_rates){0};
     /* Memory comes last, by when an idle GPU has raised its clocks. */
-    bool ran = probe_arithmetic(&run, DTYPE_I32, &rates->of[RATE_I32], err) &&
-               (!caps->has_f64 || probe_arithmetic(&run, DTYPE_F64, &rates->of[RATE_F64], err)) &&
-               probe_arithmetic(&run, DTYPE_F32, &rates->of[RATE_F32], err) &&
-               probe_memory(&run, size_bytes, &rates->of[RATE_MEMORY], err);
+    bool ran =
+        probe_arithmetic(&run, DTYPE_I32, &rates->of[RATE_I32], err) &&
+        (!caps->has_f64 || probe_arithmetic(&run, DTYPE_F64, &rates->of[RATE_F64], err)) &&
+        probe_arithmetic(&run, DTYPE_F32, &rates->of[RATE_F32], err) &&
+        probe_memory(&run, size_bytes, &rates->of[RATE_MEMORY], err) &&
+        (caps->shares_host_memory || probe_bus(&run, min_i64(size_bytes, MAX_BUS_BYTES), &rates->of[RATE_BUS], err));
     context_free(run.memory);
     return ran;
 }

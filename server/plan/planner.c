@@ -8,13 +8,13 @@
 #include "plan/builder.h"
 #include "plan/inputs.h"
 #include "plan/limits.h"
-#include "plan/panels.h"
+#include "plan/stripes.h"
 
 struct value_life {
     bool is_computed;
     int buffer;            /* of one that is computed */
     int last_use;          /* a problem's index */
-    int64_t written_bytes; /* by earlier panels */
+    int64_t written_bytes; /* by earlier stripes */
 };
 
 static int count_values(const struct planning *planning)
@@ -64,8 +64,8 @@ static bool build_in_turn(struct builder *builder, const struct planning *planni
     struct plan *plan = &builder->solution->plan;
     struct problem problem = planning->problems[index];
     struct place places[PLACE_COUNT] = {0};
-    bool is_panel = planning->may_stream && planning->problem_count > 1;
-    if (is_panel) {
+    bool is_stripe = planning->may_stream && planning->problem_count > 1;
+    if (is_stripe) {
         plan_begin_slice(plan);
         builder->slice_s = 0;
     }
@@ -75,8 +75,8 @@ static bool build_in_turn(struct builder *builder, const struct planning *planni
         if (access->is_read)
             buffer = lives[access->value].is_computed ? lives[access->value].buffer
                                                       : inputs_place(inputs, &problem, operand, plan);
-        /* What all the panels read is packed once, as a stored matrix is, though the device does not keep it. */
-        bool is_reused = access->is_stored || (is_panel && access->is_read && panels_share(&problem, operand));
+        /* What all the stripes read is packed once, as a stored matrix is, though the device does not keep it. */
+        bool is_reused = access->is_stored || (is_stripe && access->is_read && stripes_share(&problem, operand));
         places[operand] =
             (struct place){.buffer = buffer,
                            .offset = access->offset,
@@ -151,18 +151,19 @@ bool planner_estimate(const struct planning *planning, const struct target *targ
     return true;
 }
 
-/* How many panels would finish soonest; 1 for the problem as it is. */
-static int choose_panel_count(const struct problem *whole, const struct target *target)
+/* How many stripes would finish soonest; 1 for the problem as it is. */
+static int choose_stripe_count(const struct problem *whole, const struct target *target)
 {
-    struct problem panels[MAX_PANELS];
+    struct problem stripes[MAX_STRIPES];
     int best_count = 1;
     double best_s = INFINITY, kernels_s;
-    for (int count = 1; count <= MAX_PANELS; count *= 2) {
+    for (int count = 1; count <= MAX_STRIPES; count *= 2) {
         const struct planning cut = {
-            .problems = panels, .problem_count = panels_cut(whole, count, panels), .may_stream = true};
+            .problems = stripes, .problem_count = stripes_cut(whole, count, stripes), .may_stream = true};
         if (cut.problem_count == 0 || !planner_estimate(&cut, target, &kernels_s, &(struct error){0}))
             break;
-        double total_s = panels_estimate_s(whole, cut.problem_count, kernels_s);
+        double total_s =
+            stripes_estimate_s(whole, cut.problem_count, kernels_s, caps_rate_per_s(&target->caps, RATE_BUS));
         if (total_s < best_s) {
             best_s = total_s;
             best_count = count;
@@ -174,11 +175,11 @@ static int choose_panel_count(const struct problem *whole, const struct target *
 struct solution *planner_solve(const struct planning *planning, const struct target *target, struct error *err)
 {
     bool may_cut = planning->may_stream && !planning->is_frugal && !target->caps.shares_host_memory;
-    int count = may_cut ? choose_panel_count(planning->problems, target) : 1;
+    int count = may_cut ? choose_stripe_count(planning->problems, target) : 1;
     if (count == 1)
         return solve(planning, target, false, err);
-    struct problem panels[MAX_PANELS];
+    struct problem stripes[MAX_STRIPES];
     const struct planning cut = {
-        .problems = panels, .problem_count = panels_cut(planning->problems, count, panels), .may_stream = true};
+        .problems = stripes, .problem_count = stripes_cut(planning->problems, count, stripes), .may_stream = true};
     return solve(&cut, target, false, err);
 }

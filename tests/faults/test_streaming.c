@@ -1,4 +1,4 @@
-/* Regions on a device with its own memory: products that run in panels, and pins that outlive a context. */
+/* Regions on a device with its own memory: products that run in stripes, and pins that outlive a context. */
 #include "api/regions.h"
 #include "faults/rig.h"
 
@@ -37,7 +37,7 @@ static void compute(const struct rig *rig, struct region *region, struct product
     assert_true(rig->board->launches - launches_before > 1);
 }
 
-TEST(panels_give_the_whole_result)
+TEST(stripes_give_the_whole_result)
 {
     struct rig rig = start_gpu();
     struct region *region = region_open(rig.daemon, 64 << 20, "");
@@ -78,6 +78,6 @@ TEST(a_fault_at_any_point_leaves_a_right_result_or_an_error)
 
 int main(void)
 {
-    return RUN_TESTS(cmocka_unit_test(panels_give_the_whole_result),
+    return RUN_TESTS(cmocka_unit_test(stripes_give_the_whole_result),
                      cmocka_unit_test(a_fault_at_any_point_leaves_a_right_result_or_an_error));
 }

@@ -37,4 +37,4 @@ const struct device_caps hopper = {.name = "a Hopper GPU",
                                    .local_mem_bytes = 48 << 10,
                                    .max_alloc_bytes = 20LL << 30,
                                    .global_mem_bytes = 80LL << 30,
-                                   .rates = {{128, 64, 64, 11}}};
+                                   .rates = {{128, 64, 64, 11, 0.177F}}};

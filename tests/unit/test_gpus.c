@@ -65,7 +65,7 @@ static void target_of(struct target *target, const struct card *card, double sha
                                .max_alloc_bytes = (int64_t)card->memory_gib << 28,
                                .global_mem_bytes = (int64_t)card->memory_gib << 30};
     const double per_s[RATE_COUNT] = {card->f32_tflops * 0.5e12, card->f64_tflops * 0.5e12, card->i32_tops * 0.5e12,
-                                      card->memory_gb_per_s * 1e9};
+                                      card->memory_gb_per_s * 1e9, 25e9};
     struct device_rates measured;
     for (enum rate rate = 0; rate < RATE_COUNT; rate++)
         measured.of[rate] = (float)(share * per_s[rate] / card->units / (card->clock_mhz * 1e6));

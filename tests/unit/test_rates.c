@@ -65,7 +65,8 @@ static void every_start_gets_the_rates_of_the_first(void **state)
     const struct rig *rig = *state;
     struct device_rates first = rates_at_start(rig);
     for (enum rate rate = 0; rate < RATE_COUNT; rate++)
-        assert_true((first.of[rate] > 0 && first.of[rate] <= 512) || (rate == RATE_F64 && !rig->handle.caps.has_f64));
+        assert_true((first.of[rate] > 0 && first.of[rate] <= 512) || (rate == RATE_F64 && !rig->handle.caps.has_f64) ||
+                    (rate == RATE_BUS && rig->handle.caps.shares_host_memory));
 
     /* With no device behind it, only the cache can answer. */
     struct rig absent = *rig;

@@ -1,4 +1,4 @@
-#include "plan/panels.h"
+#include "plan/stripes.h"
 
 #include <math.h>
 
@@ -9,11 +9,10 @@ enum {
     WHOLE_TILE_ROWS = 256 /* no kernel's tile is taller */
 };
 
-#define BUS_BYTES_PER_S 40e9 /* between PCIe 4 and 5 */
-#define DUPLEX_GAIN 1.35     /* of moving both ways at once, as measured on an H100 */
-#define PANEL_S 80e-6        /* the host sees one panel end before it begins the next */
+#define DUPLEX_GAIN 1.35 /* of moving both ways at once, as measured on an H100 */
+#define STRIPE_S 80e-6   /* the host sees one stripe end before it begins the next */
 
-int panels_cut(const struct problem *whole, int count, struct problem panels[MAX_PANELS])
+int stripes_cut(const struct problem *whole, int count, struct problem stripes[MAX_STRIPES])
 {
     if (problem_writes(whole, OUTPUT_INDICES) || view_size_bytes(&whole->result) < LEAST_RESULT_BYTES)
         return 0;
@@ -23,25 +22,25 @@ int panels_cut(const struct problem *whole, int count, struct problem panels[MAX
         cut_axis++;
     int64_t rows = round_up(divide_up(axis->extent, count), axis->extent >= 2 * WHOLE_TILE_ROWS ? WHOLE_TILE_ROWS : 1);
     for (int64_t first = 0; first < axis->extent && rows > 1;) {
-        /* A problem has no axis of extent 1, so a last single row joins the panel before it. */
+        /* A problem has no axis of extent 1, so a last single row joins the stripe before it. */
         int64_t extent = axis->extent - first <= rows + 1 ? axis->extent - first : rows;
-        struct problem *panel = &panels[made++];
-        *panel = *whole;
-        panel->outer.at[0].extent = panel->result.shape[cut_axis] = extent;
-        problem_set_outputs(panel);
+        struct problem *stripe = &stripes[made++];
+        *stripe = *whole;
+        stripe->outer.at[0].extent = stripe->result.shape[cut_axis] = extent;
+        problem_set_outputs(stripe);
         for (enum operand operand = OPERAND_A; operand < OPERAND_COUNT; operand++)
-            panel->operands[operand].offset += first * axis->strides[operand];
+            stripe->operands[operand].offset += first * axis->strides[operand];
         first += extent;
     }
     return made;
 }
 
-bool panels_share(const struct problem *panel, enum operand operand)
+bool stripes_share(const struct problem *stripe, enum operand operand)
 {
-    return panel->outer.at[0].strides[operand] == 0;
+    return stripe->outer.at[0].strides[operand] == 0;
 }
 
-/* Of the operands that differ between panels, and are not on the device already. */
+/* Of the operands that differ between stripes, and are not on the device already. */
 static double streamed_bytes(const struct problem *whole)
 {
     struct problem copy = *whole;
@@ -49,7 +48,7 @@ static double streamed_bytes(const struct problem *whole)
     for (enum operand operand = OPERAND_A; operand < OPERAND_COUNT; operand++) {
         struct axis *axes[PROBLEM_MAX_AXES];
         const struct access *access = &whole->operands[operand];
-        if (!access->is_read || access->is_stored || panels_share(whole, operand))
+        if (!access->is_read || access->is_stored || stripes_share(whole, operand))
             continue;
         double size_bytes = (double)dtype_size(access->dtype);
         for (int i = problem_axes_of(&copy, operand, axes) - 1; i >= 0; i--)
@@ -59,10 +58,10 @@ static double streamed_bytes(const struct problem *whole)
     return total_bytes;
 }
 
-double panels_estimate_s(const struct problem *whole, int count, double kernels_s)
+double stripes_estimate_s(const struct problem *whole, int count, double kernels_s, double bus_bytes_per_s)
 {
-    double upload_s = streamed_bytes(whole) / BUS_BYTES_PER_S;
-    double download_s = (double)view_size_bytes(&whole->result) / BUS_BYTES_PER_S;
+    double upload_s = streamed_bytes(whole) / bus_bytes_per_s;
+    double download_s = (double)view_size_bytes(&whole->result) / bus_bytes_per_s;
     double slowest_s = fmax(fmax(fmax(upload_s, download_s), (upload_s + download_s) / DUPLEX_GAIN), kernels_s);
-    return (upload_s + kernels_s + download_s + (count - 1) * slowest_s) / count + (count > 1) * (count + 1) * PANEL_S;
+    return (upload_s + kernels_s + download_s + (count - 1) * slowest_s) / count + (count > 1) * (count + 1) * STRIPE_S;
 }
