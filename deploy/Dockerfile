@@ -38,10 +38,10 @@ ENTRYPOINT ["matmuld"]
 
 FROM ${BASE_IMAGE} AS intel-download
 WORKDIR /src
-COPY scripts/install-packages.sh scripts/
-COPY mk/deps.mk mk/intel.mk mk/
+COPY scripts/install-packages.sh scripts/install-python-tools.sh scripts/
+COPY mk/deps.mk mk/
 RUN scripts/install-packages.sh make \
-    && make -f mk/deps.mk -f mk/intel.mk INTEL_DIR=/opt/intel /opt/intel/lib/libintelocl.so \
+    && make -f mk/deps.mk INTEL_DIR=/opt/intel /opt/intel/lib/libintelocl.so \
     && mkdir -p /etc/OpenCL/vendors \
     && echo /opt/intel/lib/libintelocl.so >/etc/OpenCL/vendors/intel.icd
 

@@ -5,7 +5,6 @@ BENCH_OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(filter-out $(BENCH_MAINS),$(w
 BENCH_ARCHIVE := $(BUILD)/tests/bench/libbench.a
 BENCH_PACKAGES := libopenblas0-pthread libclblast1
 BENCH_PYTHON ?= $(VENV)/bin/python
-PYTHON_TOOLS += aiohttp numpy
 ONEDNN_DIR := $(abspath $(DEPS_DIR))/onednn
 
 .PHONY: bench bench-programs
@@ -18,7 +17,8 @@ $(ONEDNN_DIR):
 
 # The chart is drawn even when a row has failed.
 bench: export LD_LIBRARY_PATH := $(ONEDNN_DIR)/lib$(LD_LIBRARY_PATH:%=:%)
-bench: deps venv | $(ONEDNN_DIR)
+## the benchmarks beside their peers, with a chart
+bench: deps-test venv-bench | $(ONEDNN_DIR)
 	@scripts/install-packages.sh $(BENCH_PACKAGES)
 	+@$(SUBMAKE) bench-programs
 	@$(BUILD)/tests/bench/bench --python $(BENCH_PYTHON) --figures $(BUILD)/bench.tsv $(BENCH_FLAGS); status=$$?; \

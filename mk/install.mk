@@ -1,4 +1,4 @@
-# `make install`, `make uninstall` and `make deb`. PREFIX and LIBDIR come from client.mk.
+# `make install`, `make uninstall` and `make deb`. PREFIX and LIBDIR come from the Makefile.
 SYSCONFDIR ?= $(if $(filter /usr /usr/,$(PREFIX)),/etc,$(PREFIX)/etc)
 UNITDIR ?= $(PREFIX)/lib/systemd/system
 INSTALL_ROOT = $(DESTDIR)$(PREFIX)
@@ -13,6 +13,7 @@ REFRESH_LIBRARIES = $(if $(DESTDIR),,[ "$$(id -u)" != 0 ] || ldconfig)
 
 .PHONY: install uninstall deb
 
+## installs the daemon and the clients under PREFIX
 install:
 	@$(if $(DESTDIR),,scripts/install-packages.sh $(DAEMON_PACKAGES))
 	+@$(SUBMAKE) all
@@ -30,6 +31,7 @@ install:
 	@echo 'Installed matmuld $(VERSION) in $(INSTALL_ROOT)'
 
 # Settings that were edited stay.
+## removes them, and keeps settings that were edited
 uninstall:
 	@rm -f '$(INSTALL_ROOT)'/bin/matmuld '$(INSTALL_ROOT)'/bin/matmul '$(INSTALL_ROOT)'/include/matmul.h \
 		$(addprefix '$(INSTALL_LIBDIR)'/,$(CLIENT_SONAME) libmatmul.so libmatmul.a libmatmul_blas.so pkgconfig/matmul.pc) \
@@ -42,6 +44,7 @@ uninstall:
 DEB_FOLDER := $(BUILD)/deb/package
 DEB_OBJECTS ?= $(BUILD)/deb/objects
 
+## a Debian package
 deb:
 	@scripts/install-packages.sh $(DAEMON_PACKAGES) debhelper
 	@rm -rf $(DEB_FOLDER) $(BUILD)/matmuld_*.deb

@@ -1,37 +1,160 @@
-# The daemon against NumPy and under unkind drivers, and the examples in the docs.
-CI_PACKAGES += python3-numpy
+# The tests that are written in Python or the shell, and need more than Debian's packages.
+
+# For tests in Python, which cannot find the daemon beside themselves.
+WITH_DAEMON = TEST_DAEMON=$${TEST_DAEMON:-$(BUILD)/matmuld}
+RUN_VENV_PYTHON = $(WITH_DAEMON) $(VENV)/bin/python -B
+RUN_PYTEST = $(RUN_VENV_PYTHON) -m pytest -q -rs -p no:cacheprovider
+
+# The daemon against NumPy.
 # Debian's own, which is the one that sees python3-numpy.
 NUMPY_PYTHON ?= /usr/bin/python3
 CASES ?= 4000
 SEED ?= 1
 
-.PHONY: test-numpy test-million test-drivers test-docs numpy-packages
+.PHONY: test-numpy test-million numpy-packages
 
 numpy-packages:
 	@$(NUMPY_PYTHON) -c 'import numpy' 2>/dev/null || scripts/install-packages.sh python3-numpy
 
-RUN_NUMPY_PYTHON = $(WITH_DAEMON) $(NUMPY_PYTHON) -B
-
-# It takes its driver's ways from TEST_DRIVER.
-UNKIND_DAEMON := $(BUILD)/tests/faults/matmuld
 COMPARE = TEST_DAEMON=$${TEST_DAEMON:-$(UNKIND_DAEMON)} $(NUMPY_PYTHON) -B tests/numpy/compare.py --seed $(SEED)
 
+## 4000 random requests against NumPy
 test-numpy: $(UNKIND_DAEMON) numpy-packages
 	@$(COMPARE) --cases $(CASES) $(NUMPY_FLAGS)
 
 # A GPU is quickest with one process, and a CPU with one for every two cores.
+## a million of them
 test-million: $(UNKIND_DAEMON) numpy-packages
 	@$(COMPARE) --cases 1000000 --daemons $(if $(filter gpu,$(TEST_DEVICE)),1,$$((($$(nproc) + 1) / 2))) $(NUMPY_FLAGS)
 
-UNKIND_DRIVERS := gpu,copies,no-f64 integrated,copies-large
-# The API's tests of what is computed, and where it is kept.
-DRIVER_TESTS := $(addprefix $(BUILD)/tests/api/test_,bodies contractions growth matrices operations out pitfalls)
+# Search against NumPy.
 
-test-drivers: $(UNKIND_DAEMON) $(DRIVER_TESTS)
-	@status=0; for driver in $(UNKIND_DRIVERS); do echo "With $$driver:"; \
-		TEST_DAEMON=$(abspath $<) TEST_DRIVER=poison,small-buffers,small-local,$$driver TEST_TWICE=1 \
-		$(RUN_TESTS) $(DRIVER_TESTS) || status=1; \
-	done; exit $$status
+.PHONY: test-search
 
-test-docs: $(BUILD)/matmuld numpy-packages
-	@$(RUN_NUMPY_PYTHON) tests/docs/run_examples.py $(or $(PAGES),$(wildcard README.md docs/*.md))
+test-search: export PYTHONPATH := $(abspath client/python):$(abspath tests/support)
+## search and top_k against NumPy
+test-search: $(BUILD)/matmuld venv-search
+	@$(RUN_PYTEST) tests/search
+
+# Lists of steps and einsums of many operands, against NumPy and opt_einsum.
+
+.PHONY: test-steps
+
+test-steps: export PYTHONPATH := $(abspath client/python):$(abspath tests/support):$(abspath tests/numpy)
+## lists of steps and long einsums against NumPy
+test-steps: $(BUILD)/matmuld $(BUILD)/matmul venv-steps
+	@$(RUN_PYTEST) tests/steps
+
+# The daemon on files as NumPy, pandas, safetensors and R write them, and its matrices in SciPy's solvers.
+
+.PHONY: test-files
+
+test-files: export PYTHONPATH := $(abspath client/python):$(abspath tests/support)
+## files as NumPy, pandas, safetensors and R write them
+test-files: $(BUILD)/matmuld venv-files
+	@scripts/install-packages.sh r-base-core
+	@$(RUN_PYTEST) tests/files
+
+# The Python client in client/python, and its Dask extra.
+
+.PHONY: test-python test-dask
+
+test-python test-dask: export PYTHONPATH := $(abspath client/python):$(abspath tests/support)
+
+## the Python client
+test-python: $(BUILD)/matmuld venv-python
+	@$(RUN_PYTEST) tests/client/test_python*.py
+
+## the Dask extra
+test-dask: $(BUILD)/matmuld venv-dask
+	@$(RUN_PYTEST) tests/client/test_dask.py
+
+# `matmul run` under the reference BLAS testers, NumPy, SciPy and R.
+
+.PHONY: test-blas test-blas-suites
+
+test-blas test-blas-suites: export PYTHONPATH := $(abspath tests/support)
+## `matmul run` under the reference BLAS testers, NumPy, SciPy and R
+test-blas: $(BUILD)/matmuld clients venv-blas
+	@scripts/install-packages.sh $(BLAS_TEST_PACKAGES)
+	@NUMPY_PYTHON=$(NUMPY_PYTHON) MATMUL=$(BUILD)/matmul $(RUN_PYTEST) tests/blas --ignore tests/blas/test_their_suites.py
+
+## NumPy's and SciPy's own tests under `matmul run`
+test-blas-suites: $(BUILD)/matmuld clients venv-blas
+	@MATMUL=$(BUILD)/matmul $(RUN_PYTEST) -s tests/blas/test_their_suites.py
+
+# The Open Inference Protocol, as NVIDIA's tritonclient and KServe's client speak it.
+
+.PHONY: test-inference
+
+## the Open Inference routes, through tritonclient and KServe's client
+test-inference: $(BUILD)/matmuld venv-inference kserve
+	@$(RUN_VENV_PYTHON) tests/inference/check_tritonclient.py
+	@$(WITH_DAEMON) $(KSERVE_VENV)/bin/python -B tests/inference/check_kserve.py
+
+# The OpenAPI description under Schemathesis, and the status page in headless Chromium.
+
+.PHONY: test-openapi test-page
+
+## /openapi.json under Schemathesis, and a client generated from it
+test-openapi: $(BUILD)/matmuld venv-openapi
+	@$(RUN_PYTEST) tests/web/test_openapi.py tests/web/test_generated_client.py
+
+## the status page in headless Chromium
+test-page: $(BUILD)/matmuld venv-page
+	@scripts/install-packages.sh $(BROWSER_PACKAGES)
+	@$(RUN_PYTEST) tests/web/test_page.py
+
+# The examples in the docs, which use every client. Those in docs/models download their models from Hugging Face.
+
+.PHONY: test-docs test-models
+
+## the examples in the docs
+test-docs: $(BUILD)/matmuld clients venv-docs
+	@$(RUN_VENV_PYTHON) tests/docs/run_examples.py $(or $(PAGES),$(wildcard README.md docs/*.md))
+
+## the examples that download a model
+test-models: $(BUILD)/matmuld venv-models
+	@$(RUN_VENV_PYTHON) tests/docs/run_examples.py $(wildcard docs/models/*.md)
+
+# Tests of the ways to deploy. Those that start from debian-root need root, and the right to make namespaces.
+DEBIAN_ROOT = $(DEPS_DIR)/debian-root.tar
+RUN_DEPLOY_TEST = NUMPY_PYTHON=$(NUMPY_PYTHON) tests/deploy/$@.sh
+
+.PHONY: test-install test-manifests test-deb test-clone test-newcomer test-image debian-root
+
+## `make install` and `make uninstall`
+test-install: $(BUILD)/matmuld $(BUILD)/matmul numpy-packages
+	@scripts/install-packages.sh pkgconf
+	+@$(RUN_DEPLOY_TEST)
+
+## the Kubernetes and Compose files
+test-manifests: $(BUILD)/matmuld $(BUILD)/matmul deploy-tools venv-manifests numpy-packages
+	@scripts/install-packages.sh iproute2
+	@PATH="$(abspath $(BUILD)):$(DEPLOY_TOOLS)/bin:$(abspath $(VENV))/bin:$$PATH" $(RUN_DEPLOY_TEST)
+
+debian-root:
+	@scripts/install-packages.sh debootstrap
+	@mkdir -p $(DEPS_DIR)
+	@test -e $(DEBIAN_ROOT) || tests/deploy/bootstrap.sh $(DEBIAN_ROOT)
+
+# lintian refuses a maintainer such as root@localhost.
+test-deb: export DEBFULLNAME ?= Test build
+test-deb: export DEBEMAIL ?= build@matmuld.example
+## the Debian package in a container; needs root
+test-deb: deb debian-root numpy-packages
+	@scripts/install-packages.sh systemd-container lintian procps
+	@$(RUN_DEPLOY_TEST) $(DEBIAN_ROOT) $(BUILD)/matmuld_*.deb
+
+## a fresh clone on a bare Debian; needs root
+test-clone: debian-root numpy-packages
+## a newcomer's first steps on a bare Debian; needs root
+test-newcomer: debian-root numpy-packages
+test-clone test-newcomer:
+	@scripts/install-packages.sh systemd-container curl
+	@$(RUN_DEPLOY_TEST) $(DEBIAN_ROOT)
+
+## the container image; needs root
+test-image: debian-root numpy-packages
+	@scripts/install-packages.sh buildah systemd-container jq procps
+	@$(RUN_DEPLOY_TEST) $(DEBIAN_ROOT)

@@ -7,6 +7,10 @@ if ! command -v apt-get >/dev/null; then
     exit 0
 fi
 
+# Targets that run at once take turns, since apt-get does not wait for the lock on its lists.
+exec 9<"$0"
+flock 9
+
 missing=()
 for package in "$@"; do
     dpkg-query --show --showformat='${db:Status-Status}\n' "$package" 2>/dev/null | grep -qx installed ||
@@ -25,4 +29,4 @@ if ((EUID != 0)); then
 fi
 # One unreachable third-party source must not stop the install.
 "${apt[@]}" update || true
-"${apt[@]}" install -y --no-install-recommends "${missing[@]}" >/dev/null
+"${apt[@]}" install -y --no-install-recommends "${missing[@]}" >/dev/null 9<&-
