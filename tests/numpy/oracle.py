@@ -144,6 +144,8 @@ def check_top_k(case, found, indices, exact, tolerance):
     require(np.sum(~left_out, -1) == indices.shape[-1], "rows repeat an index")
     least = found[..., -1:]
     is_better = (exact - tolerance > least) | (np.isnan(least) & ~np.isnan(exact))
+    if found.dtype.kind == "f":  # what overflows ties with -infinity
+        is_better &= ~((least == -np.inf) & (exact - tolerance < -np.finfo(found.dtype).max))
     is_better |= (tolerance == 0) & (exact == least) & (np.arange(exact.shape[-1]) < indices[..., -1:])
     if case.route == "einsum":  # an Inf there may have come out as NaN
         is_better &= np.isfinite(exact) & ((exact != 0) | (tolerance != 0))
