@@ -114,9 +114,11 @@ static bool cast_operand(struct lowering *lowering, enum operand operand, enum d
     struct view *view = &lowering->used.operands[operand];
     if (!check_size(operand_name(operand), view, dtype, err))
         return false;
-    struct problem problem = cast_problem(&lowering->used, operand, dtype, view);
+    struct view copy;
+    struct problem problem = cast_problem(&lowering->used, operand, dtype, &copy);
     if (!add_problem(lowering, &problem, err))
         return false;
+    *view = copy;
     lowering->used.computed[operand] = problem.outputs[OUTPUT_RESULT].value;
     lowering->is_computed[operand] = true;
     return true;

@@ -48,6 +48,16 @@ TEST(a_result_that_is_rounded_from_merged_axes)
     }
 }
 
+TEST(a_stored_view_is_rounded_to_the_type_of_a_long_einsum)
+{
+    struct daemon *daemon = shared_daemon();
+    expect_status(http_put(daemon, "/v1/matrices/w?dtype=f32", json("[9, 1, 2, 3, 4.001]")), 201);
+    const char *view = "{'name': 'w', 'shape': [2, 2], 'strides': [1, 2], 'offset': 1}";
+    expect_field(http_post(daemon, "/v1/einsum?equation=i,ij,j->j&dtype=bf16&out_dtype=f32",
+                           json("{'operands': [[1, 10], %s, [1, 2]]}", view)),
+                 "data", "[21,86]");
+}
+
 static struct reply einsum(const char *query, const char *a, const char *b)
 {
     return http_post(shared_daemon(), text("/v1/einsum?verify=true&%s", query), json("{'a': %s, 'b': %s}", a, b));
@@ -71,6 +81,7 @@ int main(void)
 {
     return RUN_TESTS(cmocka_unit_test(each_way_gives_the_right_result),
                      cmocka_unit_test(a_result_that_is_rounded_from_merged_axes),
+                     cmocka_unit_test(a_stored_view_is_rounded_to_the_type_of_a_long_einsum),
                      cmocka_unit_test(a_broadcast_is_summed_without_a_copy),
                      cmocka_unit_test(a_result_that_repeats_is_right_in_every_place));
 }
