@@ -18,6 +18,11 @@ struct view view_contiguous(enum dtype dtype, int rank, const int64_t *shape)
     return view;
 }
 
+struct view view_matrix(enum dtype dtype, int64_t rows, int64_t columns, bool is_transposed)
+{
+    return view_contiguous(dtype, 2, is_transposed ? (int64_t[]){columns, rows} : (int64_t[]){rows, columns});
+}
+
 int64_t view_element_count(const struct view *view)
 {
     int64_t count = 1;

@@ -24,6 +24,9 @@ static inline bool view_is_present(const struct view *view)
 /* Row-major strides and no blob yet. */
 struct view view_contiguous(enum dtype dtype, int rank, const int64_t *shape);
 
+/* The same for a matrix, or for its transpose. */
+struct view view_matrix(enum dtype dtype, int64_t rows, int64_t columns, bool is_transposed);
+
 /* These two saturate at INT64_MAX. */
 int64_t view_element_count(const struct view *view);
 int64_t view_size_bytes(const struct view *view);

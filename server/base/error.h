@@ -42,5 +42,14 @@ void error_format(struct error *err, enum error_code code, const char *format, .
 #define error_set(...) (error_format(__VA_ARGS__), false)
 #define error_out_of_memory(err) error_set(err, ERROR_OVERLOADED, "the host is out of memory")
 
-/* As a reply's `code` spells it, such as "shape_mismatch". */
-const char *error_code_name(enum error_code code);
+/* How each code appears in replies and in /openapi.json. */
+extern const struct error_kind {
+    const char *name; /* such as "shape_mismatch" */
+    unsigned status;  /* of HTTP */
+    const char *meaning;
+} error_kinds[ERROR_CODE_COUNT];
+
+static inline const char *error_code_name(enum error_code code)
+{
+    return error_kinds[code].name;
+}

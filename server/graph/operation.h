@@ -23,7 +23,9 @@ struct operand_reader {
 enum { EARLIER_PROBLEM = OPERAND_SLOTS, STEP_MAX_PROBLEMS = MAX_FACTORS - 1 };
 
 struct operation {
-    const char *name;   /* of its route under /v1/, and its "op" in a list of steps */
+    const char *name; /* of its route under /v1/, and its "op" in a list of steps */
+    /* For /openapi.json. The example is a JSON body, and the model names that body's class in generated clients. */
+    const char *summary, *description, *example, *model;
     const char *c_name; /* what callers name the third operand; NULL if there is none */
     unsigned options;   /* the OPTION_BITs of the common options that it takes */
     struct option_rule own_options[OWN_OPTION_MAX];
@@ -31,6 +33,12 @@ struct operation {
     /* Only if callers may list any number of factors: how many its first own option, a text, calls for. That
        is NULL if it was not given. */
     bool (*count_factors)(const char *own_text, int *count, struct error *err);
+
+    /* Only if it takes a raw body, which is elements with no header. Gives a type and a shape in `views` to each
+       operand that such a body may hold. The step has the query's options and the stored operands that the query names.
+       body_bytes is -1 if the length is not known yet, which happens only if the query gives a SYNTAX_RAW_SIZE. */
+    bool (*shape_raw_body)(const struct step *step, int64_t body_bytes, struct view *views, struct error *err);
+    bool raw_sizes_are_optional; /* a stored b, dtype and the body's length are enough to shape a */
 
     /* Reads every operand, and fills in the step's types and the defaults that depend on them. */
     bool (*settle)(struct step *step, const struct operand_reader *operands, struct error *err);
@@ -58,6 +66,11 @@ struct operation {
 static inline enum operand step_operand_end(const struct step *step)
 {
     return step->operation->count_factors ? OPERAND_SLOTS : OPERAND_COUNT;
+}
+
+static inline bool step_has_option(const struct step *step, int option)
+{
+    return step->given_options & OPTION_BIT(option);
 }
 
 static inline void step_release_operands(struct step *step)

@@ -8,7 +8,7 @@ enum syntax {
     SYNTAX_FLAG,       /* 0 or 1. Its words begin with "false" and "true", and the name alone means true */
     SYNTAX_COMPLEX,    /* a number, or [re, im] */
     SYNTAX_POSITIVE,   /* a finite number above 0 */
-    SYNTAX_SIZE,       /* a whole number from 0 up */
+    SYNTAX_RAW_SIZE,   /* a whole number from 0 up, in the query alone. Giving it makes the body a raw one */
     SYNTAX_COUNT,      /* a whole number from 1 up */
     SYNTAX_DTYPE,      /* the name of a type */
     SYNTAX_DEVICE,     /* a device's id */
@@ -19,9 +19,13 @@ enum syntax {
 
 struct option_rule {
     const char *name;
+    const char *summary; /* one line, for /openapi.json */
     enum syntax syntax;
     const char *words[7]; /* each stands for its position in this list */
     const char *expected; /* for errors: "NAME must be ...". NULL where the syntax and the words say it all */
+    /* The name of its schema in /openapi.json, where the syntax's own will not do. One with words is generated, and
+       names an enum in generated clients. Any other is written out in http/assets/openapi.json. */
+    const char *model;
 };
 
 enum { OWN_OPTION_MAX = 4, OWN_TEXT_MAX = 511 };
@@ -41,9 +45,6 @@ enum {
     OPTION_LAUNCH,
     OPTION_STORE,
     OPTION_TTL_S,
-    OPTION_M, /* these three are the sizes of a raw body */
-    OPTION_N,
-    OPTION_K,
     OPTION_OWN, /* the first of those that an operation describes itself */
     STEP_OPTION_END = OPTION_OWN + OWN_OPTION_MAX
 };

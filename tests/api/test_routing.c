@@ -89,7 +89,7 @@ TEST(every_route_refuses_what_it_does_not_understand)
             route_count++;
         }
     }
-    assert_true(route_count >= 29);
+    assert_true(route_count >= 27); /* the paths with a model version only refer to others */
 }
 
 TEST(encodings_that_are_not_supported_are_named)

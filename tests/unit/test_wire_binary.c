@@ -135,7 +135,7 @@ static void refuses_raw_bodies_of_the_wrong_size(void **state)
 {
     (void)state;
     struct call call = {.query = BYTES("m=1&n=1&k=2&dtype=i8"), .body = BYTES("abc")};
-    assert_refused(call, ERROR_BAD_REQUEST, "has 3 bytes, but m, n, k and dtype call for 4, or 8");
+    assert_refused(call, ERROR_BAD_REQUEST, "has 3 bytes, but its sizes and dtype call for 4, or 8");
     call.body = BYTES("abcdefghi");
     assert_refused(call, ERROR_BAD_REQUEST, "has 9 bytes");
     call.query = BYTES("m=4294967296&n=4294967296&k=4294967296&dtype=f32");
@@ -145,7 +145,7 @@ static void refuses_raw_bodies_of_the_wrong_size(void **state)
     call.query = BYTES("m=1&k=1");
     assert_refused(call, ERROR_BAD_REQUEST, "missing: n dtype");
     call.query = BYTES("m=5&n=3&k=3&dtype=i8&a=w");
-    assert_refused(call, ERROR_SHAPE_MISMATCH, "a has the shape (2, 3), but m, n and k call for (5, 3)");
+    assert_refused(call, ERROR_SHAPE_MISMATCH, "a has the shape (2, 3), but the raw body's sizes call for (5, 3)");
 }
 
 static void reads_multipart_bodies(void **state)

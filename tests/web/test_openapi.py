@@ -1,4 +1,4 @@
-"""Keeps /openapi.json true: Schemathesis's requests, every kind of reply, and the daemon's own tables."""
+"""Keeps /openapi.json true: Schemathesis's requests, every kind of reply, and what the daemon takes and refuses."""
 
 import io
 import os
@@ -16,7 +16,6 @@ from conftest import PATIENCE_S
 from schemathesis.specs.openapi import checks
 
 HERE = Path(__file__).resolve().parent
-SERVER = HERE.parents[1] / "server"
 CONFORMANCE = [
     checks.status_code_conformance,
     checks.content_type_conformance,
@@ -41,6 +40,9 @@ def expect(daemon, document):
         assert reply.status_code == status, reply.text
         case = schema[route][method].Case(path_parameters={"name": name, "id": job})
         case.validate_response(reply, checks=CONFORMANCE)
+        if reply.headers.get("Content-Type") == "application/problem+json":
+            described = resolve(document, document["paths"][route][method.lower()]["responses"][str(status)])
+            assert f"{reply.json()['code']}: " in described["description"]
         return reply
 
     return send
@@ -66,16 +68,37 @@ def query_parameters(document, operation):
     return {each["name"]: resolve(document, each["schema"]) for each in parameters if each["in"] == "query"}
 
 
+def listed_words(detail):
+    return re.split(", | or ", re.search("must be (.*), not", detail)[1])
+
+
 def test_it_is_valid_openapi(document):
     openapi_spec_validator.validate(document, cls=openapi_spec_validator.OpenAPIV31SpecValidator)
 
 
-def test_its_routes_are_the_daemons(document):
-    table = (SERVER / "http/routes/table.c").read_text()
-    prefixes = {"": "", "MODEL": "/v2/models/matmul", "MODEL_VERSION": "/v2/models/matmul/versions/1"}
-    rows = re.findall(r'^    \{"(\w+)", (\w*) ?(?:"(.*?)")?,', table, re.MULTILINE)
-    routes = {(method, prefixes[prefix] + path) for method, prefix, path in rows}
-    assert {(method, path) for method, path, _ in operations(document)} == routes
+def test_its_routes_are_the_daemons(document, daemon):
+    """Each route of the daemon gets an entry, which lacks a summary until someone has described it."""
+    methods = {}
+    for method, path, operation in operations(document):
+        assert operation["summary"] and operation["responses"], (method, path)
+        methods.setdefault(path, set()).add(method)
+    for path, described in methods.items():
+        allowed = daemon.options(path.format(name="m", id="0" * 32)).headers["Allow"]
+        assert set(allowed.split(", ")) - {"HEAD", "OPTIONS"} == described, path
+
+
+def test_each_operation_has_a_route_a_step_and_an_example_that_runs(document, daemon, expect):
+    detail = daemon.post("/v1/steps", json={"steps": [{"op": "?"}]}).json()["detail"]
+    schemas = document["components"]["schemas"]
+    assert listed_words(detail) == schemas["StepOp"]["enum"]
+    job_fields = set(schemas["Steps"]["properties"])
+    for name in schemas["StepOp"]["enum"]:
+        body = document["paths"][f"/v1/{name}"]["post"]["requestBody"]["content"]["application/json"]
+        alone = expect(200, "POST", f"/v1/{name}", json=body["example"]).json()
+        as_step = expect(200, "POST", "/v1/steps", json={"steps": [{"op": name, **body["example"]}]}).json()
+        assert alone["data"] == as_step["data"]
+        fields = set(resolve(document, body["schema"])["properties"])
+        assert set(body["example"]) <= fields - job_fields <= set(schemas["Step"]["properties"])
 
 
 def test_it_knows_which_routes_need_a_token(document, guarded_daemon, expect):
@@ -85,8 +108,7 @@ def test_it_knows_which_routes_need_a_token(document, guarded_daemon, expect):
 
 
 def test_its_options_are_the_daemons(document, daemon):
-    table = (SERVER / "wire/request/options.c").read_text()
-    names = set(re.findall(r'\[OPTION_\w+\] = \{"(\w+)"', table)) | {"a", "b", "c", "mask"}
+    names = {name for *_, operation in operations(document) for name in query_parameters(document, operation)}
     for method, path, operation in operations(document):
         if path.startswith("/v1") and ("requestBody" in operation or operation["operationId"] == "getMatrix"):
             replies = {name: daemon.request(method, path.format(name="m"), params={name: "?"}).text for name in names}
@@ -99,21 +121,10 @@ def test_its_options_are_the_daemons(document, daemon):
 
 
 def test_its_words_are_the_daemons(document, daemon):
-    for name, schema in query_parameters(document, document["paths"]["/v1/matmul"]["post"]).items():
-        if "enum" in schema:
-            detail = daemon.post("/v1/matmul", params={name: "?"}).json()["detail"]
-            assert re.split(", | or ", re.search("must be (.*), not", detail)[1]) == schema["enum"]
-
-
-def test_its_error_codes_are_the_daemons(document):
-    statuses = re.findall(r"\[ERROR_(?!NONE)(\w+)\] = (\d+)", (SERVER / "http/net/respond.c").read_text())
-    codes = {code.lower(): status for code, status in statuses}
-    assert set(document["components"]["schemas"]["Problem"]["properties"]["code"]["enum"]) == set(codes)
-    del codes["method_not_allowed"]
-    responses = document["paths"]["/v1/matrices/{name}"]["put"]["responses"]
-    responses = responses | document["paths"]["/v1/matmul"]["post"]["responses"]
-    for code, status in codes.items():
-        assert code in resolve(document, responses[status])["description"]
+    for path in ("/v1/matmul", "/v1/search"):
+        for name, schema in query_parameters(document, document["paths"][path]["post"]).items():
+            if "enum" in schema:
+                assert listed_words(daemon.post(path, params={name: "?"}).json()["detail"]) == schema["enum"]
 
 
 def test_it_names_every_field(document, daemon):
@@ -179,6 +190,8 @@ def test_jobs_and_errors_conform(expect):
         assert expect(200, "GET", "/v1/jobs/{id}", job=job, params={"wait_ms": 1e6}).json()["state"] == state
         expect(status, "GET", "/v1/jobs/{id}/result", job=job)
         expect(204, "DELETE", "/v1/jobs/{id}", job=job)
+    expect(400, "POST", "/v1/matmul", json={**PRODUCT, "trans_a": True})
+    expect(404, "POST", "/v1/matmul", json={**PRODUCT, "b": "absent"})
     expect(403, "POST", "/v1/matmul", headers={"Origin": "https://example.com"})
     expect(413, "POST", "/v1/add", json={"a": {"data": [1], "shape": [10**9], "strides": [0]}, "b": 1})
     expect(415, "POST", "/v1/matmul", headers={"Content-Encoding": "br"})

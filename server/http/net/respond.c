@@ -11,34 +11,6 @@ enum { JOIN_MAX_BYTES = 16 << 10 };
     "X-Request-Id, Server-Timing, Matmul-Shape, Matmul-Dtype, Matmul-Device, Matmul-Kernel, Matmul-Recipe, Location, " \
     "ETag, Retry-After, " INFERENCE_LENGTH_HEADER
 
-static unsigned status_of(enum error_code code)
-{
-    static const unsigned statuses[ERROR_CODE_COUNT] = {
-        [ERROR_NONE] = 500,
-        [ERROR_BAD_REQUEST] = 400,
-        [ERROR_SHAPE_MISMATCH] = 400,
-        [ERROR_UNAUTHORIZED] = 401,
-        [ERROR_FORBIDDEN] = 403,
-        [ERROR_NOT_FOUND] = 404,
-        [ERROR_METHOD_NOT_ALLOWED] = 405,
-        [ERROR_NOT_FINISHED] = 409,
-        [ERROR_CONFLICT] = 409,
-        [ERROR_PRECONDITION_FAILED] = 412,
-        [ERROR_TOO_LARGE] = 413,
-        [ERROR_UNSUPPORTED_MEDIA] = 415,
-        [ERROR_DEVICE_LIMIT] = 422,
-        [ERROR_UNSUPPORTED] = 422,
-        [ERROR_OVERLOADED] = 429,
-        [ERROR_DEVICE_ERROR] = 500,
-        [ERROR_VERIFICATION_FAILED] = 500,
-        [ERROR_INTERNAL] = 500,
-        [ERROR_UNAVAILABLE] = 503,
-        [ERROR_TIMEOUT] = 504,
-        [ERROR_STORE_FULL] = 507,
-    };
-    return statuses[code];
-}
-
 static struct MHD_Response *wrap_body(const struct reply_body *body, size_t size_bytes)
 {
     if (body->part_count == 1)
@@ -105,7 +77,7 @@ void respond_json(struct exchange *exchange, unsigned status, struct writer *wri
 
 void write_problem(struct writer *writer, const char *key, const struct error *error)
 {
-    unsigned status = status_of(error->code);
+    unsigned status = error_kinds[error->code].status;
     write_object_start(writer, key);
     describe_error(writer, error, (int)status, MHD_get_reason_phrase_for(status));
     write_object_end(writer);
@@ -143,7 +115,7 @@ static bool make_error_response(struct exchange *exchange)
         return false;
     if (!is_inference)
         exchange->body.content_type = "application/problem+json";
-    return make_response(exchange, status_of(exchange->error.code)) && add_error_headers(exchange);
+    return make_response(exchange, error_kinds[exchange->error.code].status) && add_error_headers(exchange);
 }
 
 void respond_error(struct exchange *exchange)
@@ -153,6 +125,6 @@ void respond_error(struct exchange *exchange)
         if (make_error_response(exchange))
             return;
     }
-    exchange->status = status_of(exchange->error.code);
+    exchange->status = error_kinds[exchange->error.code].status;
     exchange_drop_reply(exchange);
 }

@@ -24,7 +24,7 @@ struct route {
     bool is_health_check;
     bool is_conditional; /* takes If-Match and If-None-Match */
     bool takes_body;
-    enum decoder_goal goal;            /* with takes_body */
+    enum decoder_goal goal;            /* if a decoder reads its query or its body */
     const struct operation *operation; /* if the goal has one */
     bool takes_any_query; /* because a decoder checks it, or it belongs to the request that a preflight asks about */
     const char *option;   /* otherwise, the one that the query may hold, or NULL */

@@ -4,8 +4,10 @@
 
 #include "base/clock.h"
 #include "base/embedded.h"
+#include "http/net/metrics.h"
 #include "http/net/respond.h"
 #include "http/routes/handlers.h"
+#include "wire/request/openapi.h"
 
 #define PAGE_POLICY                                                                                                    \
     "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data:; connect-src 'self'; "   \
@@ -64,33 +66,39 @@ void route_inference_model_ready(struct exchange *exchange)
 
 void route_inference_server(struct exchange *exchange)
 {
-    struct writer writer = {.allocator = &heap_allocator};
-    inference_write_server_metadata(&writer);
-    respond_json(exchange, MHD_HTTP_OK, &writer);
+    respond_fixed_json(exchange, "{\"name\":\"matmuld\",\"version\":\"" MATMULD_VERSION "\","
+                                 "\"extensions\":[\"binary_tensor_data\",\"parameters\"]}\n");
 }
 
+/* Metadata can give a tensor only one type and rank, so it shows the commonest: FP32 matrices of any size. */
 void route_inference_model(struct exchange *exchange)
 {
-    struct writer writer = {.allocator = &heap_allocator};
-    inference_write_model_metadata(&writer);
-    respond_json(exchange, MHD_HTTP_OK, &writer);
-}
-
-static void respond_asset(struct exchange *exchange, const char *path, const char *content_type)
-{
-    const struct embedded_file *file = embedded_find(path);
-    respond_static(exchange, content_type, file->text, file->size_bytes);
+    respond_fixed_json(exchange,
+                       "{\"name\":\"" INFERENCE_MODEL_NAME "\",\"versions\":[\"" INFERENCE_MODEL_VERSION "\"],"
+                       "\"platform\":\"opencl\",\"inputs\":["
+                       "{\"name\":\"a\",\"datatype\":\"FP32\",\"shape\":[-1,-1]},"
+                       "{\"name\":\"b\",\"datatype\":\"FP32\",\"shape\":[-1,-1]},"
+                       "{\"name\":\"c\",\"datatype\":\"FP32\",\"shape\":[-1,-1],\"optional\":true}],"
+                       "\"outputs\":[{\"name\":\"result\",\"datatype\":\"FP32\",\"shape\":[-1,-1]}]}\n");
 }
 
 void route_page(struct exchange *exchange)
 {
-    respond_asset(exchange, "server/http/assets/index.html", "text/html; charset=utf-8");
+    const struct embedded_file *file = embedded_find("server/http/assets/index.html");
+    respond_static(exchange, "text/html; charset=utf-8", file->text, file->size_bytes);
     respond_header(exchange, "Content-Security-Policy", PAGE_POLICY);
 }
 
 void route_openapi(struct exchange *exchange)
 {
-    respond_asset(exchange, "server/http/assets/openapi.json", "application/json");
+    struct openapi_route routes[METRICS_MAX_ROUTES];
+    int count = 0;
+    for (const struct route *route = exchange->service->routes + ROUTE_FIRST_WITH_PATH; route->method; route++)
+        routes[count++] = (struct openapi_route){route->method,          route->path, route->is_public,
+                                                 route->takes_any_query, route->goal, route->operation};
+    struct writer writer = {.allocator = &heap_allocator};
+    openapi_write(&writer, embedded_find("server/http/assets/openapi.json")->text, routes, count);
+    respond_json(exchange, MHD_HTTP_OK, &writer);
 }
 
 void route_preflight(struct exchange *exchange)

@@ -22,7 +22,7 @@ const struct route route_table[] = {
     {"POST", "/v1/regions", route_add_region, BODY(DECODE_REGION)},
     {"POST", "/v1/steps", route_compute, BODY(DECODE_STEPS)},
     {"GET", "/v1/matrices", route_list_matrices, PLAIN},
-    {"GET", "/v1/matrices/{name}", route_get_matrix, CONDITIONAL, ANY_QUERY},
+    {"GET", "/v1/matrices/{name}", route_get_matrix, CONDITIONAL, ANY_QUERY, .goal = DECODE_DOWNLOAD},
     {"PUT", "/v1/matrices/{name}", route_put_matrix, BODY(DECODE_MATRIX), CONDITIONAL},
     {"DELETE", "/v1/matrices/{name}", route_delete_matrix, CONDITIONAL},
     {"POST", "/v1/matrices/{name}/rows", route_append_rows, BODY(DECODE_MATRIX), CONDITIONAL},

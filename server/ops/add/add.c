@@ -45,6 +45,10 @@ static int lower(const struct step *step, struct problem *problem, struct error 
 
 const struct operation add_operation = {
     .name = "add",
+    .summary = "alpha * op(a) + beta * op(b)",
+    .description = "The operands broadcast.",
+    .example = "{\"a\": [[1, 2], [3, 4]], \"b\": [[5, 6], [7, 8]]}",
+    .model = "Sum",
     .options = PRODUCT_OPTIONS,
     .settle = settle,
     .lower = lower,

@@ -50,9 +50,14 @@ static int lower(const struct step *step, struct problem *problems, struct error
 
 const struct operation einsum_operation = {
     .name = "einsum",
+    .summary = "alpha * einsum(equation, operands) + beta * c",
+    .description = "Needs equation, in the query or in the body.",
+    .example = "{\"equation\": \"ij,ij->i\", \"a\": [[1, 2], [3, 4]], \"b\": [[5, 6], [7, 8]]}",
+    .model = "Einsum",
     .c_name = "c",
     .options = PRODUCT_OPTIONS,
-    .own_options = {{"equation", SYNTAX_TEXT, .expected = "text of up to 511 characters, like ij,jk->ik"}},
+    .own_options = {{"equation", "1 to 32 terms of letters and ..., with or without ->", SYNTAX_TEXT,
+                     .expected = "text of up to 511 characters, like ij,jk->ik"}},
     .count_factors = count_factors,
     .settle = settle,
     .lower = lower,

@@ -7,6 +7,25 @@
 #include "ops/product/product.h"
 
 enum { LABEL_ROW, LABEL_INNER, LABEL_COLUMN };
+enum { RAW_M, RAW_N, RAW_K }; /* its own options */
+
+static bool shape_raw_body(const struct step *step, int64_t body_bytes, struct view *views, struct error *err)
+{
+    (void)body_bytes;
+    bool has_m = step_has_option(step, OPTION_OWN + RAW_M), has_n = step_has_option(step, OPTION_OWN + RAW_N);
+    bool has_k = step_has_option(step, OPTION_OWN + RAW_K);
+    if (!has_m || !has_n || !has_k || !step->dtype)
+        return error_set(err, ERROR_BAD_REQUEST, "a raw body needs m, n, k and dtype in the query; missing:%s%s%s%s",
+                         has_m ? "" : " m", has_n ? "" : " n", has_k ? "" : " k", step->dtype ? "" : " dtype");
+    enum dtype out_dtype;
+    if (!step_choose_out_dtype(step->dtype, step->out_dtype, &out_dtype, err))
+        return false;
+    int64_t m = step->own[RAW_M].integer, n = step->own[RAW_N].integer, k = step->own[RAW_K].integer;
+    views[OPERAND_A] = view_matrix(step->dtype, m, k, step->trans_a);
+    views[OPERAND_B] = view_matrix(step->dtype, k, n, step->trans_b);
+    views[OPERAND_C] = view_matrix(out_dtype, m, n, false);
+    return true;
+}
 
 static bool settle(struct step *step, const struct operand_reader *operands, struct error *err)
 {
@@ -57,8 +76,17 @@ static int lower(const struct step *step, struct problem *problems, struct error
 
 const struct operation matmul_operation = {
     .name = "matmul",
+    .summary = "alpha * op(a) @ op(b) + beta * c",
+    .description = "Shapes follow numpy.matmul, and c broadcasts to the result.",
+    .example = "{\"a\": [[1, 2], [3, 4]], \"b\": [[5, 6], [7, 8]]}",
+    .model = "Product",
     .c_name = "c",
-    .options = PRODUCT_OPTIONS | OPTION_BIT(OPTION_M) | OPTION_BIT(OPTION_N) | OPTION_BIT(OPTION_K),
+    .options = PRODUCT_OPTIONS,
+    .own_options = {[RAW_M] = {"m", "For a raw body of little-endian, row-major a, b and perhaps c: the rows of op(a)",
+                               SYNTAX_RAW_SIZE},
+                    [RAW_N] = {"n", "For a raw body: the columns of op(b)", SYNTAX_RAW_SIZE},
+                    [RAW_K] = {"k", "For a raw body: the summed extent", SYNTAX_RAW_SIZE}},
+    .shape_raw_body = shape_raw_body,
     .settle = settle,
     .lower = lower,
     .count_operations = problem_count_operations,

@@ -56,7 +56,7 @@ bool product_settle(struct step *step, const struct operand_reader *operands, in
 {
     if (!read_factors(step, operands, factor_count, err))
         return false;
-    if (has_addend && !(step->given_options & OPTION_BIT(OPTION_BETA)))
+    if (has_addend && !step_has_option(step, OPTION_BETA))
         step->beta = scalar_from_integer(1);
     if (!has_addend && !scalar_is_zero(step->beta))
         return error_set(err, ERROR_BAD_REQUEST, "beta is %s, but there is no c to multiply",

@@ -1,4 +1,5 @@
 /* search: for each query, the best rows by product, cosine or distance. */
+#include "base/arith.h"
 #include "graph/operation.h"
 #include "ops/search/plan.h"
 #include "ops/search/verify.h"
@@ -8,6 +9,25 @@ enum { DEFAULT_TOP_K = 10 };
 static bool is_searchable(enum dtype dtype)
 {
     return dtype_is_half(dtype) || dtype == DTYPE_F32 || dtype == DTYPE_F64 || dtype == DTYPE_I8;
+}
+
+/* A raw body holds only queries, which take their length from the stored rows. */
+static bool shape_raw_body(const struct step *step, int64_t body_bytes, struct view *views, struct error *err)
+{
+    const struct view *rows = &step->operands[SEARCH_ROWS];
+    if (!step->dtype || rows->rank != 2)
+        return error_set(err, ERROR_BAD_REQUEST, "raw queries need dtype, and a stored matrix as b, in the query");
+    int64_t width = rows->shape[step->trans_b ? 0 : 1], count = step->own[SEARCH_RAW_M].integer;
+    if (!step_has_option(step, OPTION_OWN + SEARCH_RAW_M)) {
+        int64_t query_bytes = saturating_mul(width, (int64_t)dtype_size(step->dtype));
+        if (query_bytes == 0 || body_bytes % query_bytes != 0)
+            return error_set(err, ERROR_BAD_REQUEST,
+                             "the raw body has %lld bytes, which is not a whole number of queries of %lld values in %s",
+                             (long long)body_bytes, (long long)width, dtype_name(step->dtype));
+        count = body_bytes / query_bytes;
+    }
+    views[SEARCH_QUERIES] = view_matrix(step->dtype, count, width, step->trans_a);
+    return true;
 }
 
 static bool settle(struct step *step, const struct operand_reader *operands, struct error *err)
@@ -50,10 +70,23 @@ static bool can_stack(const struct problem *stacked)
 
 const struct operation search_operation = {
     .name = "search",
+    .summary = "The best rows of b for each row of a",
+    .description = "Gives the scores and indices of top_k rows: 10 by default, and at most 4096. Rows where mask is 0 "
+                   "are never returned, and where too few qualify, the rest have index -1. With dtype and b in the "
+                   "query, the body may be raw: little-endian queries, back to back.",
+    .example = "{\"a\": [[1, 0]], \"b\": [[0, 1], [2, 1], [1, 1]], \"top_k\": 2, \"metric\": \"cosine\"}",
+    .model = "Search",
     .c_name = "mask",
     .options = OPTION_BIT(OPTION_TRANS_A) | OPTION_BIT(OPTION_TRANS_B) | OPTION_BIT(OPTION_DTYPE) |
                OPTION_BIT(OPTION_TOP_K) | METHOD_OPTIONS,
-    .own_options = {[SEARCH_METRIC] = {"metric", SYNTAX_WORD, .words = {"dot", "cosine", "l2"}}},
+    .own_options =
+        {[SEARCH_METRIC] = {"metric",
+                            "dot, the default, or cosine: largest first. l2, the squared distance: smallest first",
+                            .words = {"dot", "cosine", "l2"}, .model = "Metric"},
+         [SEARCH_RAW_M] = {"m", "For a raw body: the number of queries. Default: as many as it holds",
+                           SYNTAX_RAW_SIZE}},
+    .shape_raw_body = shape_raw_body,
+    .raw_sizes_are_optional = true,
     .settle = settle,
     .lower = search_lower,
     .count_operations = problem_count_operations,

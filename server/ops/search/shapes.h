@@ -9,7 +9,7 @@
 #define SEARCH_MASK OPERAND_C
 
 /* Indices into a step's `own` options. */
-enum { SEARCH_METRIC };
+enum { SEARCH_METRIC, SEARCH_RAW_M };
 
 static inline enum metric search_metric_of(const struct problem *problem)
 {

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "array/npy.h"
 #include "wire/body/header.h"
 #include "wire/body/multipart.h"
 #include "wire/body/raw.h"
@@ -18,7 +19,8 @@ enum { QUICK_TEXT_BYTES = 16 * 1024, QUICK_SWAP_BYTES = 128 * 1024, QUICK_STEPS_
 /* Past this, an upload is worth a look in the store first. */
 enum { LONG_BODY_BYTES = 1 << 20 };
 
-enum body_kind { BODY_UPLOAD, BODY_MULTIPART, BODY_RAW, BODY_INFERENCE };
+/* An undecided body becomes raw or an upload when all of it has arrived. */
+enum body_kind { BODY_UPLOAD, BODY_MULTIPART, BODY_RAW, BODY_INFERENCE, BODY_UNDECIDED };
 
 struct decoder {
     struct draft draft;
@@ -26,6 +28,7 @@ struct decoder {
     bool is_gzipped;
     struct buffer packed; /* such a body, until it is finished */
     enum body_kind kind;
+    struct buffer undecided;
     union {
         struct {
             struct upload upload;
@@ -48,6 +51,7 @@ static bool choose_body(struct decoder *decoder, const struct decoder_setup *set
     decoder->draft.is_form = text_is_word(header_kind(content_type), "application/x-www-form-urlencoded");
     decoder->draft.is_json = text_is_word(header_kind(content_type), "application/json");
     decoder->draft.is_csv = text_is_word(header_kind(content_type), "text/csv");
+    decoder->draft.is_octets = text_is_word(header_kind(content_type), "application/octet-stream");
     if (setup->goal == DECODE_INFERENCE) {
         decoder->kind = BODY_INFERENCE;
         return inference_request_init(&decoder->inference, &decoder->draft, setup->inference_header_length, err);
@@ -81,6 +85,7 @@ struct decoder *decoder_create(const struct decoder_setup *setup, struct error *
 static void release_text(struct decoder *decoder)
 {
     buffer_clear(&decoder->packed);
+    buffer_clear(&decoder->undecided);
     if (decoder->kind == BODY_UPLOAD)
         buffer_clear(&decoder->text);
     else if (decoder->kind == BODY_MULTIPART)
@@ -125,18 +130,25 @@ bool decoder_begin(struct decoder *decoder, struct error *err)
         return false;
     if (raw_is_requested(&draft->options)) {
         if (decoder->kind == BODY_MULTIPART)
-            return error_set(err, ERROR_BAD_REQUEST, "m, n and k are sizes for a raw body, but this one is multipart");
+            return error_set(err, ERROR_BAD_REQUEST, "the query gives sizes for a raw body, but this one is multipart");
         decoder->kind = BODY_RAW;
         return raw_init(&decoder->raw, draft, err);
     }
-    if (decoder->kind == BODY_UPLOAD)
+    if (decoder->kind == BODY_UPLOAD) {
         decoder->upload = (struct upload){.draft = draft, .buffer = &decoder->text};
+        decoder->kind = raw_is_possible(draft) ? BODY_UNDECIDED : BODY_UPLOAD;
+    }
     return true;
 }
 
 static bool feed_body(struct decoder *decoder, struct text input, struct error *err)
 {
+    if (decoder->kind == BODY_UNDECIDED && decoder->undecided.length == 0 &&
+        npy_has_magic(input.at, text_length(input)))
+        decoder->kind = BODY_UPLOAD; /* at once, so that the data can stream into place */
     switch (decoder->kind) {
+    case BODY_UNDECIDED:
+        return draft_set_aside(&decoder->draft, &decoder->undecided, input, err);
     case BODY_MULTIPART:
         return multipart_feed(&decoder->multipart, input, err);
     case BODY_RAW:
@@ -204,6 +216,8 @@ bool decoder_finish_is_quick(const struct decoder *decoder)
     const struct draft *draft = &decoder->draft;
     if (draft->needs_worker || draft->text_bytes > QUICK_TEXT_BYTES)
         return false;
+    if (decoder->kind == BODY_UNDECIDED)
+        return decoder->undecided.length <= QUICK_TEXT_BYTES && raw_recognizes(draft, buffer_text(&decoder->undecided));
     if (draft->goal == DECODE_STEPS)
         return decoder->kind == BODY_UPLOAD && draft->steps_text.length == 0 && has_quick_steps(&decoder->text);
     for (const struct source *source = draft->sources; source < draft->sources + draft->source_count; source++)
@@ -217,11 +231,27 @@ bool decoder_finish_is_quick(const struct decoder *decoder)
     return decoder->kind != BODY_UPLOAD || !is_slow_text(&decoder->text);
 }
 
+/* Chooses the kind of an undecided body, and feeds it again to that kind's reader. */
+static bool decide_body(struct decoder *decoder, struct error *err)
+{
+    struct draft *draft = &decoder->draft;
+    struct text body = buffer_text(&decoder->undecided);
+    draft->content_length = draft->received_bytes;
+    draft->received_bytes = 0;
+    decoder->kind = raw_recognizes(draft, body) ? BODY_RAW : BODY_UPLOAD;
+    bool accepted =
+        (decoder->kind == BODY_UPLOAD || raw_init(&decoder->raw, draft, err)) && take_piece(decoder, body, err);
+    buffer_clear(&decoder->undecided);
+    return accepted;
+}
+
 static bool finish_body(struct decoder *decoder, struct error *err)
 {
     if (decoder->is_gzipped && !gzip_unpack(buffer_text(&decoder->packed), "the body", take_piece, decoder, err))
         return false;
     buffer_clear(&decoder->packed);
+    if (decoder->kind == BODY_UNDECIDED && !decide_body(decoder, err))
+        return false;
     switch (decoder->kind) {
     case BODY_MULTIPART:
         return multipart_finish(&decoder->multipart, err);
@@ -257,9 +287,8 @@ static bool complete(struct decoder *decoder, struct request *request, struct er
     const struct step *last = request->graph.step_count > 0 ? graph_last_step(&request->graph) : NULL;
     if (!decoder->draft.options.given[OPTION_FORMAT])
         request->format = default_format(decoder, last);
-    if (request->format == FORMAT_CSV && last && last->top_k)
-        return error_set(err, ERROR_BAD_REQUEST, "top_k gives values and indices, but CSV holds one matrix");
-    return decoder->kind != BODY_RAW || raw_check_request(&decoder->raw, request, err);
+    return !(request->format == FORMAT_CSV && last && last->top_k) ||
+           error_set(err, ERROR_BAD_REQUEST, "top_k gives values and indices, but CSV holds one matrix");
 }
 
 bool decoder_finish(struct decoder *decoder, struct request *request, struct error *err)

@@ -1,25 +1,69 @@
-/* Streams a raw body into its operands. Only its length tells whether it includes c, which has the result's type. */
 #include "wire/body/raw.h"
 
+#include <ctype.h>
+#include <stdio.h>
+
+#include "array/npy.h"
 #include "base/arith.h"
+#include "base/utf8.h"
+#include "wire/formats/gzip.h"
 
 bool raw_is_requested(const struct options *options)
 {
-    return options->given[OPTION_M] || options->given[OPTION_N] || options->given[OPTION_K];
+    for (int option = OPTION_OWN; option < STEP_OPTION_END; option++)
+        if (options->given[option] && options_rule(options, option)->syntax == SYNTAX_RAW_SIZE)
+            return true;
+    return false;
 }
 
-static struct view matrix_view(enum dtype dtype, int64_t rows, int64_t columns, bool transposed)
+bool raw_is_possible(const struct draft *draft)
 {
-    return view_contiguous(dtype, 2, transposed ? (int64_t[]){columns, rows} : (int64_t[]){rows, columns});
+    return draft->goal == DECODE_STEP && draft->options.operation->raw_sizes_are_optional &&
+           draft->options.given[OPTION_DTYPE] && draft->sources[OPERAND_A].kind == SOURCE_ABSENT &&
+           draft->sources[OPERAND_B].kind == SOURCE_NAME && !draft->is_json && !draft->is_csv;
+}
+
+static bool is_utf8_text(struct text body)
+{
+    for (size_t length; !text_is_empty(body); body.at += length)
+        if ((length = utf8_character_length(body.at)) == 0 || (iscntrl((unsigned char)*body.at) && !is_space(*body.at)))
+            return false;
+    return true;
+}
+
+/* A table need not be UTF-8, and a short raw body often looks like one at a glance. Only reading it settles that. */
+static bool is_table(const struct draft *draft, struct text body)
+{
+    if (!csv_format.recognizes(body))
+        return false;
+    struct source table = {.label = "",
+                           .kind = SOURCE_NUMBERS,
+                           .numbers = body,
+                           .is_table = true,
+                           .table = options_for_tables(&draft->options)};
+    struct error err;
+    bool is_read = source_resolve(&table, (struct plain_type){DTYPE_F64, false}, NULL, draft->allocator, &err);
+    view_release(&table.view);
+    return is_read || err.code != ERROR_BAD_REQUEST;
+}
+
+/* The kinds of file that we only refuse have signatures as short as two bytes, which one random body in 10,000 would
+   begin with. So they do not count if Content-Type says that the body is plain bytes. */
+bool raw_recognizes(const struct draft *draft, struct text body)
+{
+    bool is_file = npy_has_magic(body.at, text_length(body)) || file_format_of_archive(body) || gzip_recognizes(body) ||
+                   (!draft->is_octets && !file_check_signature(body, "", &(struct error){0}));
+    return !is_file && !is_utf8_text(body) && !is_table(draft, body);
 }
 
 static bool refuse_length(const struct raw *raw, const char *relation, int64_t size_bytes, struct error *err)
 {
-    return error_set(err, ERROR_BAD_REQUEST,
-                     "the raw body has %s%lld bytes, but m, n, k and dtype call for %lld, or %lld with c as %s",
-                     relation, (long long)size_bytes, (long long)raw->required_bytes,
-                     (long long)saturating_add(raw->required_bytes, raw->c_bytes),
-                     dtype_name(raw->views[OPERAND_C].dtype));
+    char with_c[64] = "";
+    if (raw->c_bytes > 0)
+        snprintf(with_c, sizeof with_c, ", or %lld with c as %s",
+                 (long long)saturating_add(raw->required_bytes, raw->c_bytes), dtype_name(raw->views[OPERAND_C].dtype));
+    return error_set(err, ERROR_BAD_REQUEST, "the raw body has %s%lld bytes, but its sizes and dtype call for %lld%s",
+                     relation, (long long)size_bytes, (long long)raw->required_bytes, with_c);
 }
 
 static bool check_length(const struct raw *raw, int64_t size_bytes, struct error *err)
@@ -28,23 +72,41 @@ static bool check_length(const struct raw *raw, int64_t size_bytes, struct error
            refuse_length(raw, "", size_bytes, err);
 }
 
+/* The source keeps the version that is found now, so that the job uses the one whose shape was checked. */
+static bool find_stored(struct draft *draft, struct source *source, struct view *borrowed, struct error *err)
+{
+    if (source->kind != SOURCE_NAME)
+        return true;
+    if (!source_find(source, &draft->matrices, &source->view, err))
+        return false;
+    source->kind = SOURCE_BYTES;
+    *borrowed = source->view;
+    return true;
+}
+
+/* A stored operand that is not a matrix, such as a vector, need only have the right number of elements. */
+static bool check_stored(const struct source *source, const struct view *described, struct error *err)
+{
+    const struct view *view = &source->view;
+    if (!view_is_present(view) || !view_is_present(described) ||
+        (view->rank == 2 ? memcmp(view->shape, described->shape, 2 * sizeof *view->shape) == 0
+                         : view_element_count(view) == view_element_count(described)))
+        return true;
+    return error_set(err, ERROR_SHAPE_MISMATCH, "%s has the shape %s, but the raw body's sizes call for %s",
+                     source->label, view_shape_text(view).text, view_shape_text(described).text);
+}
+
 bool raw_init(struct raw *raw, struct draft *draft, struct error *err)
 {
-    const struct options *options = &draft->options;
-    const bool *given = options->given;
-    if (!given[OPTION_M] || !given[OPTION_N] || !given[OPTION_K] || !given[OPTION_DTYPE])
-        return error_set(err, ERROR_BAD_REQUEST, "a raw body needs m, n, k and dtype in the query; missing:%s%s%s%s",
-                         given[OPTION_M] ? "" : " m", given[OPTION_N] ? "" : " n", given[OPTION_K] ? "" : " k",
-                         given[OPTION_DTYPE] ? "" : " dtype");
-    const struct scalar *values = options->values;
-    int64_t m = values[OPTION_M].integer, n = values[OPTION_N].integer, k = values[OPTION_K].integer;
-    enum dtype dtype = (enum dtype)values[OPTION_DTYPE].integer, out_dtype;
-    if (!step_choose_out_dtype(dtype, (enum dtype)values[OPTION_OUT_DTYPE].integer, &out_dtype, err))
+    *raw = (struct raw){.draft = draft};
+    struct source *a = &draft->sources[OPERAND_A], *b = &draft->sources[OPERAND_B];
+    struct step step = {0};
+    options_apply_to_step(&draft->options, &step);
+    if (!find_stored(draft, a, &step.operands[OPERAND_A], err) ||
+        !find_stored(draft, b, &step.operands[OPERAND_B], err) ||
+        !step.operation->shape_raw_body(&step, draft->content_length, raw->views, err) ||
+        !check_stored(a, &raw->views[OPERAND_A], err) || !check_stored(b, &raw->views[OPERAND_B], err))
         return false;
-    raw->draft = draft;
-    raw->views[OPERAND_A] = matrix_view(dtype, m, k, values[OPTION_TRANS_A].integer);
-    raw->views[OPERAND_B] = matrix_view(dtype, k, n, values[OPTION_TRANS_B].integer);
-    raw->views[OPERAND_C] = matrix_view(out_dtype, m, n, false);
     for (enum operand operand = 0; operand < OPERAND_COUNT; operand++) {
         int64_t *total = operand == OPERAND_C ? &raw->c_bytes : &raw->required_bytes;
         if (draft->sources[operand].kind == SOURCE_ABSENT)
@@ -52,8 +114,8 @@ bool raw_init(struct raw *raw, struct draft *draft, struct error *err)
     }
     if (raw->required_bytes > draft->max_body_bytes)
         return error_set(err, ERROR_TOO_LARGE,
-                         "m=%lld, n=%lld and k=%lld in %s need a body over the limit of %lld bytes (max_body)",
-                         (long long)m, (long long)n, (long long)k, dtype_name(dtype), (long long)draft->max_body_bytes);
+                         "the sizes in the query need a body over the limit of %lld bytes (max_body)",
+                         (long long)draft->max_body_bytes);
     return draft->content_length < 0 || check_length(raw, draft->content_length, err);
 }
 
@@ -66,7 +128,7 @@ bool raw_feed(struct raw *raw, struct text input, struct error *err)
 {
     for (filler_take(&raw->filler, &input); !text_is_empty(input); filler_take(&raw->filler, &input)) {
         struct source *source = draft_next_source(raw->draft);
-        if (!source)
+        if (!source || !view_is_present(&raw->views[source - raw->draft->sources]))
             return refuse_length(raw, "over ", raw->required_bytes + raw->c_bytes, err);
         if (!begin_operand(raw, source, err))
             return false;
@@ -79,24 +141,10 @@ bool raw_finish(struct raw *raw, struct error *err)
     struct draft *draft = raw->draft;
     if (!check_length(raw, draft->received_bytes, err))
         return false;
-    /* Operands with no elements have had no bytes to begin them. An empty c is there if beta calls for it. */
+    /* No byte arrives for an operand with no elements, so it is made here. An empty c counts if beta was given. */
     bool has_empty_c = raw->c_bytes == 0 && draft->options.given[OPTION_BETA];
     for (enum operand operand = 0; operand < (has_empty_c ? OPERAND_COUNT : OPERAND_C); operand++)
         if (draft->sources[operand].kind == SOURCE_ABSENT && !begin_operand(raw, &draft->sources[operand], err))
             return false;
-    return true;
-}
-
-bool raw_check_request(const struct raw *raw, const struct request *request, struct error *err)
-{
-    for (enum operand operand = OPERAND_A; operand <= OPERAND_B; operand++) {
-        const struct view *view = &graph_last_step(&request->graph)->operands[operand];
-        const struct view *described = &raw->views[operand];
-        if (view->rank == 2 ? memcmp(view->shape, described->shape, 2 * sizeof *view->shape) != 0
-                            : view_element_count(view) != view_element_count(described))
-            return error_set(err, ERROR_SHAPE_MISMATCH, "%s has the shape %s, but m, n and k call for %s",
-                             raw->draft->sources[operand].label, view_shape_text(view).text,
-                             view_shape_text(described).text);
-    }
     return true;
 }

@@ -34,10 +34,10 @@ static bool explain(struct text text, const char *subject, struct error *err)
         return error_set(err, ERROR_BAD_REQUEST, "%s looks like multipart, but Content-Type does not say so", subject);
     for (const char *at = start.at; at < start.end; at++) {
         if (iscntrl((unsigned char)*at) && !is_space(*at))
-            return error_set(
-                err, ERROR_BAD_REQUEST,
-                "%s is neither JSON nor a known kind of file; for raw bytes, put m, n, k and dtype in the query",
-                subject);
+            return error_set(err, ERROR_BAD_REQUEST,
+                             "%s is neither JSON nor a known kind of file; for raw bytes, put sizes such as m, n, k "
+                             "and dtype in the query",
+                             subject);
         if (*at == '{' || *at == '[')
             return false;
     }

@@ -87,49 +87,6 @@ bool inference_render(const struct outcome *outcome, const struct inference_call
     return true;
 }
 
-void inference_write_server_metadata(struct writer *writer)
-{
-    write_object_start(writer, NULL);
-    write_string(writer, "name", "matmuld");
-    write_string(writer, "version", MATMULD_VERSION);
-    write_array_start(writer, "extensions");
-    write_string(writer, NULL, "binary_tensor_data");
-    write_string(writer, NULL, "parameters");
-    write_array_end(writer);
-    write_object_end(writer);
-}
-
-/* Metadata can give a tensor only one type and rank, so it shows the commonest: FP32 matrices of any size. */
-static void write_tensor_metadata(struct writer *writer, const char *name, bool optional)
-{
-    write_object_start(writer, NULL);
-    write_string(writer, "name", name);
-    write_string(writer, "datatype", inference_datatype_name(DTYPE_F32));
-    write_shape(writer, "shape", &(struct view){.rank = 2, .shape = {-1, -1}});
-    if (optional)
-        write_boolean(writer, "optional", true);
-    write_object_end(writer);
-}
-
-void inference_write_model_metadata(struct writer *writer)
-{
-    write_object_start(writer, NULL);
-    write_string(writer, "name", INFERENCE_MODEL_NAME);
-    write_array_start(writer, "versions");
-    write_string(writer, NULL, INFERENCE_MODEL_VERSION);
-    write_array_end(writer);
-    write_string(writer, "platform", "opencl");
-    write_array_start(writer, "inputs");
-    write_tensor_metadata(writer, "a", false);
-    write_tensor_metadata(writer, "b", false);
-    write_tensor_metadata(writer, "c", true);
-    write_array_end(writer);
-    write_array_start(writer, "outputs");
-    write_tensor_metadata(writer, inference_output_name(INFERENCE_RESULT), false);
-    write_array_end(writer);
-    write_object_end(writer);
-}
-
 void inference_write_error(struct writer *writer, const struct error *error)
 {
     write_object_start(writer, NULL);

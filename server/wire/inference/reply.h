@@ -21,9 +21,7 @@ struct inference_call {
 bool inference_render(const struct outcome *outcome, const struct inference_call *call, struct blob *space,
                       struct allocator *allocator, struct reply_body *body, int64_t *header_bytes, struct error *err);
 
-/* Each writes a whole document. */
-void inference_write_server_metadata(struct writer *writer);
-void inference_write_model_metadata(struct writer *writer);
+/* Writes a whole document. */
 void inference_write_error(struct writer *writer, const struct error *error);
 
 /* The protocol's name for a type ("FP32"), or NULL where it has none; and the reverse, or DTYPE_NONE. */

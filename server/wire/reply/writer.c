@@ -77,23 +77,23 @@ void write_value_end(struct writer *writer, const char *end)
     writer->needs_comma = true;
 }
 
-static void write_token(struct writer *writer, const char *key, const char *token)
+void write_json(struct writer *writer, const char *key, const char *json)
 {
-    size_t length = strlen(token);
+    size_t length = strlen(json);
     char *at = write_value_start(writer, key, (int64_t)length);
     if (at)
-        write_value_end(writer, mempcpy(at, token, length));
+        write_value_end(writer, mempcpy(at, json, length));
 }
 
 static void write_closer(struct writer *writer, const char *closer)
 {
     writer->needs_comma = false;
-    write_token(writer, NULL, closer);
+    write_json(writer, NULL, closer);
 }
 
 void write_object_start(struct writer *writer, const char *key)
 {
-    write_token(writer, key, "{");
+    write_json(writer, key, "{");
     writer->needs_comma = false;
 }
 
@@ -104,7 +104,7 @@ void write_object_end(struct writer *writer)
 
 void write_array_start(struct writer *writer, const char *key)
 {
-    write_token(writer, key, "[");
+    write_json(writer, key, "[");
     writer->needs_comma = false;
 }
 
@@ -116,7 +116,7 @@ void write_array_end(struct writer *writer)
 void write_string(struct writer *writer, const char *key, const char *text)
 {
     if (!text) {
-        write_token(writer, key, "null");
+        write_json(writer, key, "null");
         return;
     }
     char *at = write_value_start(writer, key, quoted_max_bytes(text));
@@ -140,7 +140,7 @@ void write_number(struct writer *writer, const char *key, double value)
 
 void write_boolean(struct writer *writer, const char *key, bool value)
 {
-    write_token(writer, key, value ? "true" : "false");
+    write_json(writer, key, value ? "true" : "false");
 }
 
 void write_shape(struct writer *writer, const char *key, const struct view *view)

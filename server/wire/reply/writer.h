@@ -26,6 +26,9 @@ void write_boolean(struct writer *writer, const char *key, bool value);
 void write_shape(struct writer *writer, const char *key, const struct view *view);
 void write_array(struct writer *writer, const char *key, const struct view *view); /* see print_json_array() */
 
+/* Copies text that is JSON already. */
+void write_json(struct writer *writer, const char *key, const char *json);
+
 /* For a value that the caller prints: returns where it goes, or NULL after a failure. Then say where it ended. */
 char *write_value_start(struct writer *writer, const char *key, int64_t max_bytes);
 void write_value_end(struct writer *writer, const char *end);

@@ -15,6 +15,7 @@ struct draft {
     int64_t text_bytes;     /* set aside to be parsed */
     bool is_form;           /* by its Content-Type, which curl -d gives to anything */
     bool is_json, is_csv;   /* likewise; they matter only for a lone number */
+    bool is_octets;         /* application/octet-stream */
     bool needs_worker;      /* there is a file to unpack */
     bool has_binary_file, has_archive;
     struct named_arrays arrays_to_store; /* a PUT's, in place of its one operand */

@@ -91,7 +91,7 @@ static const struct {
     [SYNTAX_FLAG] = {read_bit, "true or false"},
     [SYNTAX_COMPLEX] = {read_complex, "a number, or [re, im]"},
     [SYNTAX_POSITIVE] = {read_positive, "a number above 0"},
-    [SYNTAX_SIZE] = {read_size, "a whole number from 0 to 2^63 - 1"},
+    [SYNTAX_RAW_SIZE] = {read_size, "a whole number from 0 to 2^63 - 1"},
     [SYNTAX_COUNT] = {read_count, "a whole number from 1 up"},
     [SYNTAX_DTYPE] = {read_dtype, "f16, bf16, f32, f64, c64, c128, i8, i32 or i64"},
     [SYNTAX_DEVICE] = {read_device_id, "auto, gpu, cpu or a device's id"},
@@ -100,66 +100,86 @@ static const struct {
     [SYNTAX_TEXT] = {NULL, "text"},
 };
 
-#define GOAL(goal) (1U << (goal))
-#define REPLYING (GOAL(DECODE_STEP) | GOAL(DECODE_STEPS))
-#define RUNNING (REPLYING | GOAL(DECODE_INFERENCE))
-#define TAKING_FILES (REPLYING | GOAL(DECODE_MATRIX))
 #define FLAG SYNTAX_FLAG, .words = {"false", "true"}
-#define TRANSPOSE SYNTAX_FLAG, {"false", "true", "conj"}, .expected = "true, false or conj"
+#define TRANSPOSE SYNTAX_FLAG, {"false", "true", "conj"}, "true, false or conj", "Transpose"
 
-/* An operation says which of a step's options it takes. `goals` are the other routes that take an option. */
-static const struct {
-    struct option_rule rule;
-    unsigned goals;
-} table[OPTION_COUNT] = {
-    [OPTION_ALPHA] = {.rule = {"alpha", SYNTAX_COMPLEX}},
-    [OPTION_BETA] = {.rule = {"beta", SYNTAX_COMPLEX}},
-    [OPTION_TRANS_A] = {.rule = {"trans_a", TRANSPOSE}},
-    [OPTION_TRANS_B] = {.rule = {"trans_b", TRANSPOSE}},
-    [OPTION_DTYPE] = {{"dtype", .syntax = SYNTAX_DTYPE}, GOAL(DECODE_MATRIX)},
-    [OPTION_OUT_DTYPE] = {.rule = {"out_dtype", SYNTAX_DTYPE}},
-    [OPTION_ACTIVATION] = {.rule = {"activation", .words = {"none", "relu", "gelu", "gelu_tanh", "silu"}}},
-    [OPTION_TOP_K] = {.rule = {"top_k", SYNTAX_COUNT}},
-    [OPTION_PRECISION] = {.rule = {"precision", .words = {"full", "ieee", "tf32"}}},
-    [OPTION_KERNEL] = {.rule = {"kernel", .words = {"auto", "naive", "tiled", "vector", "tensor"}}},
-    [OPTION_WORK_GROUP] = {.rule = {"work_group", SYNTAX_WORK_GROUP}},
-    [OPTION_LAUNCH] = {.rule = {"launch", .words = {"host", "device"}}},
-    [OPTION_STORE] = {.rule = {"store", SYNTAX_TEXT, .expected = "a matrix name of up to 128 characters"}},
-    [OPTION_TTL_S] = {{"ttl_s", SYNTAX_POSITIVE, .expected = "a number of seconds above 0"}, GOAL(DECODE_MATRIX)},
-    [OPTION_M] = {.rule = {"m", SYNTAX_SIZE}},
-    [OPTION_N] = {.rule = {"n", SYNTAX_SIZE}},
-    [OPTION_K] = {.rule = {"k", SYNTAX_SIZE}},
-    [OPTION_DEVICE] = {{"device", SYNTAX_DEVICE, .words = {"auto", "gpu", "cpu"}}, RUNNING},
-    [OPTION_VERIFY] = {{"verify", FLAG}, RUNNING},
-    [OPTION_FORMAT] = {{"format", .words = {"json", "base64", "npy", "raw", "none", "csv"}},
-                       REPLYING | GOAL(DECODE_DOWNLOAD)},
-    [OPTION_ASYNC] = {{"async", FLAG}, REPLYING},
-    [OPTION_TIMEOUT_MS] = {{"timeout_ms", SYNTAX_POSITIVE, .expected = "a number of milliseconds above 0"}, RUNNING},
-    [OPTION_OUT] = {{"out", SYNTAX_TEXT, .expected = "a view of a region"}, REPLYING},
-    [OPTION_DRY_RUN] = {{"dry_run", FLAG}, REPLYING},
-    [OPTION_BYTES] = {{"bytes", .syntax = SYNTAX_COUNT}, GOAL(DECODE_REGION)},
-    [OPTION_EVICTABLE] = {{"evictable", FLAG}, GOAL(DECODE_REGION)},
-    [OPTION_KEY] = {{"key", SYNTAX_TEXT, .expected = "an array's name of up to 128 characters"}, GOAL(DECODE_MATRIX)},
-    [OPTION_HEADER] = {{"header", FLAG}, TAKING_FILES},
-    [OPTION_ROW_NAMES] = {{"row_names", FLAG}, TAKING_FILES},
-    [OPTION_DECIMAL] = {{"decimal", .words = {"point", "comma"}}, TAKING_FILES},
-    [OPTION_ROWS] = {{"rows", .syntax = SYNTAX_RANGE}, GOAL(DECODE_DOWNLOAD)},
+/* The options that no single operation owns. */
+static const struct option_rule rules[OPTION_COUNT] = {
+    [OPTION_ALPHA] = {"alpha", "The factor alpha of the route's formula. Default: 1", SYNTAX_COMPLEX},
+    [OPTION_BETA] = {"beta", "The factor beta. Default: 1 where it has an operand to scale, else 0", SYNTAX_COMPLEX},
+    [OPTION_TRANS_A] = {"trans_a", "op(a): true swaps the last two axes, and conj also conjugates", TRANSPOSE},
+    [OPTION_TRANS_B] = {"trans_b", "op(b): true swaps the last two axes, and conj also conjugates", TRANSPOSE},
+    [OPTION_DTYPE] = {"dtype", "The type to convert the operands to. Default: promoted from theirs", SYNTAX_DTYPE},
+    [OPTION_OUT_DTYPE] = {"out_dtype",
+                          "Of the result and c. Default: dtype, but i32 for i8. May be f32 for f16 and bf16",
+                          SYNTAX_DTYPE},
+    [OPTION_ACTIVATION] = {"activation", "Applied last, to real floating-point types only. Default: none",
+                           .words = {"none", "relu", "gelu", "gelu_tanh", "silu"}, .model = "Activation"},
+    [OPTION_TOP_K] = {"top_k", "Keeps this many of the best in each row, with indices. Not with store", SYNTAX_COUNT},
+    [OPTION_PRECISION] = {"precision",
+                          "full, the default: any method within the error bound. ieee: IEEE multiply-adds only. tf32: "
+                          "f32 may be rounded to TF32",
+                          .words = {"full", "ieee", "tf32"}, .model = "Precision"},
+    [OPTION_KERNEL] = {"kernel", "A family that the device lists. Default: auto",
+                       .words = {"auto", "naive", "tiled", "vector", "tensor"}, .model = "KernelChoice"},
+    [OPTION_WORK_GROUP] = {"work_group", "Such as 16x16, for the naive kernel", SYNTAX_WORK_GROUP},
+    [OPTION_LAUNCH] = {"launch", "device has a parent kernel enqueue the work. Default: host",
+                       .words = {"host", "device"}, .model = "Launch"},
+    [OPTION_STORE] = {"store", "Keeps the result under this name; format then defaults to none", SYNTAX_TEXT,
+                      .expected = "a matrix name of up to 128 characters", .model = "Name"},
+    [OPTION_TTL_S] = {"ttl_s", "Keeps a stored matrix in memory only, until this long after its last use",
+                      SYNTAX_POSITIVE, .expected = "a number of seconds above 0"},
+    [OPTION_DEVICE] = {"device", "A kind, or an id from /v1/devices. Default: auto, the one expected to finish first",
+                       SYNTAX_DEVICE, .words = {"auto", "gpu", "cpu"}, .model = "DeviceChoice"},
+    [OPTION_VERIFY] = {"verify", "Checks the result on the host with random vectors. Default: false", FLAG},
+    [OPTION_FORMAT] = {"format", "Of the reply; none is the description alone. Default: by Accept, else by the body",
+                       .words = {"json", "base64", "npy", "raw", "none", "csv"}, .model = "Format"},
+    [OPTION_ASYNC] = {"async", "Answers 202 at once, with a job. Default: false", FLAG},
+    [OPTION_TIMEOUT_MS] = {"timeout_ms", "The default is the daemon's, which is also the maximum", SYNTAX_POSITIVE,
+                           .expected = "a number of milliseconds above 0"},
+    [OPTION_OUT] = {"out", "Receives the result, and the reply is then the description alone", SYNTAX_TEXT,
+                    .model = "Out"},
+    [OPTION_DRY_RUN] = {"dry_run", "Runs nothing; gives the result's shape, dtype and has_indices. Default: false",
+                        FLAG},
+    [OPTION_BYTES] = {"bytes", "The region's size. Needed, in the query or in the body", SYNTAX_COUNT},
+    [OPTION_EVICTABLE] = {"evictable",
+                          "The daemon may end the region, and free its pages, when memory is short, no job uses it and "
+                          "the last byte sent on its connection was `i`. Default: false",
+                          FLAG},
+    [OPTION_KEY] = {"key", "Takes only this array of a .npz or safetensors file", SYNTAX_TEXT,
+                    .expected = "an array's name of up to 128 characters"},
+    [OPTION_HEADER] = {"header", "Whether a table's first line holds names, if the file leaves doubt", FLAG},
+    [OPTION_ROW_NAMES] = {"row_names", "Whether a table's first column holds names, if the file leaves doubt", FLAG},
+    [OPTION_DECIMAL] = {"decimal", "A table's decimal mark, if the file leaves doubt", .words = {"point", "comma"},
+                        .model = "DecimalMark"},
+    [OPTION_ROWS] = {"rows", "Only these rows, as in a Python slice: 10:20, 10: or -5:", SYNTAX_RANGE},
 };
 
-static bool is_raw_size(int option)
-{
-    return option >= OPTION_M && option <= OPTION_K;
-}
+_Static_assert(OPTION_COUNT <= 64, "each option has a bit");
+#define BIT(name) (UINT64_C(1) << OPTION_##name)
+#define RUNNING (BIT(DEVICE) | BIT(VERIFY) | BIT(TIMEOUT_MS))
+#define REPLYING (BIT(FORMAT) | BIT(ASYNC) | BIT(OUT) | BIT(DRY_RUN))
+#define TABLES (BIT(HEADER) | BIT(ROW_NAMES) | BIT(DECIMAL))
+
+/* The options that each kind of route takes, besides those that its operation lists. */
+static const uint64_t options_of_goal[] = {
+    [DECODE_STEP] = RUNNING | REPLYING | TABLES,
+    [DECODE_STEPS] = RUNNING | REPLYING | TABLES,
+    [DECODE_MATRIX] = BIT(DTYPE) | BIT(TTL_S) | BIT(KEY) | TABLES,
+    [DECODE_DOWNLOAD] = BIT(FORMAT) | BIT(ROWS),
+    [DECODE_REGION] = BIT(BYTES) | BIT(EVICTABLE),
+    [DECODE_INFERENCE] = RUNNING,
+};
 
 const struct option_rule *options_rule(const struct options *options, int option)
 {
     const struct operation *operation = options->operation;
-    if (!operation || option >= STEP_OPTION_END)
-        return table[option].goals & GOAL(options->goal) ? &table[option].rule : NULL;
-    if (option >= OPTION_OWN)
-        return operation->own_options[option - OPTION_OWN].name ? &operation->own_options[option - OPTION_OWN] : NULL;
-    bool applies = operation->options & OPTION_BIT(option) && !(is_raw_size(option) && options->goal != DECODE_STEP);
-    return applies ? &table[option].rule : NULL;
+    if (operation && option >= OPTION_OWN && option < STEP_OPTION_END) {
+        const struct option_rule *rule = &operation->own_options[option - OPTION_OWN];
+        return rule->name && (rule->syntax != SYNTAX_RAW_SIZE || options->goal == DECODE_STEP) ? rule : NULL;
+    }
+    uint64_t taken = options_of_goal[options->goal] | (operation ? operation->options : 0);
+    return taken >> option & 1 ? &rules[option] : NULL;
 }
 
 static bool read_value(const struct option_rule *rule, struct text text, struct scalar *value)
@@ -243,9 +263,9 @@ static bool set_rows(struct options *options, struct text text, struct error *er
     struct text rest = text;
     if (!memchr(text.at, ':', text_length(text)) || !read_bound(text_take_until(&rest, ':'), &rows.start) ||
         !read_bound(rest, &rows.stop))
-        return refuse_value(&table[OPTION_ROWS].rule, text, err);
+        return refuse_value(&rules[OPTION_ROWS], text, err);
     if (options->rows.is_given && (rows.start != options->rows.start || rows.stop != options->rows.stop))
-        return refuse_conflict(&table[OPTION_ROWS].rule, err);
+        return refuse_conflict(&rules[OPTION_ROWS], err);
     options->rows = rows;
     return true;
 }
@@ -278,21 +298,26 @@ bool options_belong_to_job(struct text key)
     return find(&(struct options){.goal = DECODE_STEPS}, key) < OPTION_COUNT;
 }
 
-bool options_belong_in_step(struct text key)
+static bool some_operation_takes(struct text key, enum decoder_goal goal)
 {
-    struct options options = {.goal = DECODE_INFERENCE}; /* which leaves out the sizes of a raw body */
+    struct options options = {.goal = goal};
     for (int i = 0; (options.operation = operation_at(i)); i++)
         if (find(&options, key) < STEP_OPTION_END)
             return true;
     return false;
 }
 
+bool options_belong_in_step(struct text key)
+{
+    return some_operation_takes(key, DECODE_STEPS);
+}
+
 static bool is_option(struct text key)
 {
     for (int option = 0; option < OPTION_COUNT; option++)
-        if (table[option].rule.name && text_is(key, table[option].rule.name))
+        if (rules[option].name && text_is(key, rules[option].name))
             return true;
-    return options_belong_in_step(key);
+    return some_operation_takes(key, DECODE_STEP);
 }
 
 bool options_find(const struct options *options, struct text key, int *option, struct error *err)
@@ -324,7 +349,7 @@ bool options_set(struct options *options, struct text key, struct text value, en
     if (!options_find(options, key, &option, err))
         return false;
     const struct option_rule *rule = options_rule(options, option);
-    if (is_raw_size(option) && origin != OPTION_FROM_QUERY)
+    if (rule->syntax == SYNTAX_RAW_SIZE && origin != OPTION_FROM_QUERY)
         return error_set(err, ERROR_BAD_REQUEST,
                          "the option '%s' gives a size for a raw body, and belongs in the query", rule->name);
     if (!value.at)
