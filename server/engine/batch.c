@@ -103,6 +103,30 @@ static bool gives_same_bits(const struct solution *alone, const struct solution 
            before->gemm.n == after->gemm.n && before->gemm.k == after->gemm.k;
 }
 
+/* Split f32 and a CPU's bf16 instructions keep the exact cases only where a whole operand is one. */
+static bool judges_whole_operands(const struct kernel_use *use)
+{
+    enum dtype dtype = use->gemm.dtype;
+    return use->gemm.method.precision == PRECISION_FULL &&
+           (use->kernel->family == FAMILY_TENSOR ? dtype == DTYPE_F32 || dtype == DTYPE_C64
+                                                 : use->kernel->family == FAMILY_VECTOR && dtype == DTYPE_BF16);
+}
+
+/* One caller's rows may be an exact case that the others' would hide. */
+static bool plan_batch(struct job *batch, struct error *err)
+{
+    if (!placement_plan(batch, err))
+        return false;
+    bool judges = false;
+    for (int i = 0; i < batch->solution->use_count && !keeps_bits(batch); i++)
+        judges |= judges_whole_operands(&batch->solution->uses[i]);
+    if (!judges || !stack_has_whole_row(&batch->request.graph, batch->members->stacking))
+        return true;
+    job_release_plan(batch);
+    graph_insist_on_ieee(&batch->request.graph);
+    return placement_plan(batch, err);
+}
+
 bool batch_gather(struct job *batch)
 {
     struct stack_member members[BATCH_MAX_MEMBERS];
@@ -116,7 +140,7 @@ bool batch_gather(struct job *batch)
     /* Estimates are rough, and leave out the host's work for each job, so only a clear loss counts. */
     return stack_gather(&batch->request.graph, members, count, padded_row_count(batch), &batch->engine->allocator,
                         &ignored) &&
-           placement_plan(batch, &ignored) && batch->solution->estimate_s <= 2 * apart_s &&
+           plan_batch(batch, &ignored) && batch->solution->estimate_s <= 2 * apart_s &&
            (!keeps_bits(batch) || gives_same_bits(batch->members->solution, batch->solution)) &&
            device_has_or_wants(batch->device, batch->solution) && placement_bind(batch, &ignored);
 }

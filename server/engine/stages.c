@@ -184,29 +184,13 @@ static int plan_again(struct job *job, unsigned avoided_devices)
     return STAGE_PREPARE;
 }
 
-/* False if there is nothing left to fall back from. */
-static bool insist_on_ieee(struct graph *graph)
-{
-    bool changed = false;
-    for (struct problem *problem = graph->problems; problem < graph->problems + graph->problem_count; problem++) {
-        struct method *method = &problem->method;
-        if (dtype_accumulator(problem->dtype) != DTYPE_F32 && problem->dtype != DTYPE_C64)
-            continue;
-        changed |= method->precision != PRECISION_IEEE;
-        method->precision = PRECISION_IEEE;
-        if (method->family == FAMILY_TENSOR)
-            method->family = FAMILY_AUTO;
-    }
-    return changed;
-}
-
 static int act_on_status(struct job *job, int status)
 {
     struct graph *graph = &job->request.graph;
     if (status == PLAN_STATUS_OK)
         return STAGE_CHECK;
     /* On the same device, so that a caller who named it gets the same bits every time. */
-    if (status == PLAN_STATUS_NEEDS_IEEE && insist_on_ieee(graph))
+    if (status == PLAN_STATUS_NEEDS_IEEE && graph_insist_on_ieee(graph))
         return plan_again(job, ~placement_bit(job->device));
     if (status >= PLAN_STATUS_MISFIT && status - PLAN_STATUS_MISFIT < graph->step_count)
         error_format(&job->failure, ERROR_BAD_REQUEST, "steps[%d]: an operand has a value that %s cannot hold",

@@ -56,6 +56,21 @@ static double total(const struct graph *graph, double complex_parts)
     return sum;
 }
 
+bool graph_insist_on_ieee(struct graph *graph)
+{
+    bool changed = false;
+    for (struct problem *problem = graph->problems; problem < graph->problems + graph->problem_count; problem++) {
+        struct method *method = &problem->method;
+        if (dtype_accumulator(problem->dtype) != DTYPE_F32 && problem->dtype != DTYPE_C64)
+            continue;
+        changed |= method->precision != PRECISION_IEEE;
+        method->precision = PRECISION_IEEE;
+        if (method->family == FAMILY_TENSOR)
+            method->family = FAMILY_AUTO;
+    }
+    return changed;
+}
+
 double graph_operations(const struct graph *graph)
 {
     return total(graph, 1);

@@ -52,6 +52,9 @@ static inline const struct step *graph_last_step(const struct graph *graph)
     return &graph->steps[graph->step_count - 1];
 }
 
+/* Gives precision=ieee to all that is summed in f32. False if it all had that. */
+bool graph_insist_on_ieee(struct graph *graph);
+
 /* The arithmetic that the caller asked for. In flops, one operation on complex numbers counts as several. */
 double graph_operations(const struct graph *graph);
 double graph_flops(const struct graph *graph);

@@ -1,5 +1,6 @@
 #include "graph/stacking.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -241,6 +242,31 @@ bool stack_gather(struct graph *stack, const struct stack_member *members, int m
             copy_rows(&value->view, members, member_count, i);
     }
     return true;
+}
+
+static bool is_whole_row(const struct view *view, int64_t row)
+{
+    bool is_zero = true;
+    for (int64_t i = 0; i < view->shape[1]; i++) {
+        struct scalar value = dtype_load(view->dtype, view->blob->data, row * view->shape[1] + i);
+        if (value.re != rint(value.re) || value.im != rint(value.im))
+            return false;
+        is_zero &= scalar_is_zero(value);
+    }
+    return !is_zero;
+}
+
+bool stack_has_whole_row(const struct graph *stack, const struct stacking *model)
+{
+    for (int i = 0; i < stack->value_count; i++) {
+        const struct value *value = &stack->values[i];
+        if (value->origin != ORIGIN_RECEIVED || !model->shares[i].is_factor)
+            continue;
+        for (int64_t row = 0; row < value->view.shape[0]; row++)
+            if (is_whole_row(&value->view, row))
+                return true;
+    }
+    return false;
 }
 
 void stack_scatter(const struct graph *stack, const struct stack_member *member, int64_t first_row)

@@ -44,5 +44,8 @@ struct stack_member {
 bool stack_gather(struct graph *stack, const struct stack_member *members, int member_count, int64_t row_count,
                   struct allocator *allocator, struct error *err);
 
+/* Whether some row multiplies by whole numbers of its own, not all zero, as one that selects or counts does. */
+bool stack_has_whole_row(const struct graph *stack, const struct stacking *model);
+
 /* Copies a member's results, which begin at that row of the stack, into its own outputs. */
 void stack_scatter(const struct graph *stack, const struct stack_member *member, int64_t first_row);

@@ -209,6 +209,19 @@ def test_one_callers_values_do_not_reach_another(client, extreme, searches):
     run_as_crowd(client, [within_the_bound(function, x, w.T, x, operand) for x in rows])
 
 
+@pytest.mark.parametrize(("dtype", "scale"), [(np.float32, 1), (ml_dtypes.bfloat16, 2.0**-128)])
+def test_a_selection_stays_exact_among_other_callers_rows(client, dtype, scale):
+    """The weights are large enough for a GPU's matrix units, or are subnormal."""
+    w = (rng.standard_normal((2048, 4096)) * scale).astype(dtype)
+    stored, calls = client.put("w", w), []
+    for caller in range(CALLERS):
+        picked = rng.integers(len(w), size=2)
+        one_hot = (picked[:, None] == np.arange(len(w))).astype(dtype)
+        other = functools.partial(client.matmul, rng.standard_normal(one_hot.shape).astype(dtype), stored)
+        calls.append(expecting(wide(w[picked]), client.matmul, one_hot, stored) if caller % 3 == 1 else other)
+    run_as_crowd(client, calls)
+
+
 def test_one_callers_error_is_its_own(client):
     client.put("w", w := whole((WIDTH, 40)))
     steps = [{"op": "matmul", "a": "x", "b": "w", "as": "y"}, {"op": "add", "a": "y", "b": "y", "dtype": "i8"}]
