@@ -8,7 +8,6 @@
 #include "base/resources.h"
 #include "base/spin.h"
 #include "config_file.h"
-#include "settings.h"
 
 enum { NAME_BYTES = 64 };
 

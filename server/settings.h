@@ -1,7 +1,22 @@
 /* The one table of settings, and how each kind of value is read. */
 #pragma once
 
-#include "config.h"
+#include "base/log.h"
+#include "engine/engine.h"
+#include "http/net/settings.h"
+
+enum config_action { CONFIG_SERVE, CONFIG_TUNE, CONFIG_HELP, CONFIG_VERSION };
+
+enum { CONFIG_MAX_SETTINGS = 48 };
+
+struct config {
+    enum config_action action;
+    struct engine_settings engine;
+    struct http_settings http;
+    double drain_s;
+    enum log_format log_format;
+    char *texts[CONFIG_MAX_SETTINGS]; /* each setting as it was given; the strings above point into these */
+};
 
 enum setting_kind {
     SETTING_TEXT,

@@ -3,7 +3,7 @@
 
 #include "check/bound.h"
 #include "check/sheet.h"
-#include "check/verify.h"
+#include "check/verification.h"
 
 /* The directions of a factor: a's rows or b's columns, and the terms of the sum. */
 enum { LINES, TERMS };

@@ -1,19 +1,7 @@
 /* Checks a device's result on the host. docs/verify.md says how, and what can escape. */
 #pragma once
 
-#include <stdatomic.h>
-
-#include "graph/problem.h"
-
-struct verification {
-    const struct problem *problem;
-    const void *operands[OPERAND_COUNT]; /* the values' elements, in the types of the problem's accesses */
-    const void *result, *linear;         /* the problem's outputs, row-major; NULL for one that it lacks */
-    const int64_t *indices;
-    void *workspace; /* of verify_workspace_bytes() */
-    uint64_t seed;
-    const atomic_bool *is_stopped; /* once it is set, the check ends soon, and proves nothing. May be NULL */
-};
+#include "check/verification.h"
 
 /* Saturates. */
 int64_t verify_workspace_bytes(const struct problem *problem);

@@ -1,5 +1,5 @@
 /* Creates a device, answers questions about it, and takes it down. */
-#include "device/inside.h"
+#include "device/device.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "base/resources.h"
 #include "base/spin.h"
+#include "device/inside.h"
 #include "device/owner.h"
 #include "device/rates.h"
 #include "recipes/tuning.h"
@@ -173,7 +174,7 @@ int64_t device_memory_bytes(const struct device *device)
 
 double device_wait_s(const struct device *device, double estimate_s)
 {
-    return scheduler_wait_s(&device->scheduler, estimate_s);
+    return tiers_wait_s(&device->scheduler.counts, estimate_s);
 }
 
 double device_stuck_s(const struct device *device)
@@ -228,8 +229,8 @@ void device_report(const struct device *device, struct device_report *report)
     *report = (struct device_report){.id = device->id,
                                      .caps = &device->handle.caps,
                                      .state = device->state,
-                                     .queued = device->scheduler.queued,
-                                     .running = device->scheduler.running,
+                                     .queued = device->scheduler.counts.queued,
+                                     .running = device->scheduler.counts.running,
                                      .jobs_done = device->jobs_done,
                                      .faults = device->faults,
                                      .memory_bytes = counters->memory_bytes,

@@ -2,21 +2,11 @@
    It knows tasks, and nothing of jobs. Any thread may call these. */
 #pragma once
 
+#include "device/settings.h"
 #include "device/task.h"
 #include "memory/region.h"
 #include "opencl/context.h"
 #include "plan/cache.h"
-
-/* The strings must outlive the device. */
-struct device_settings {
-    const char *cache_dir, *tuning_file; /* either may be NULL */
-    int64_t memory_bytes;                /* the most to use of its own memory; zero for nearly all */
-    bool warms_up;                       /* it builds likely kernels while it is idle */
-    double spin_ms;                      /* see base/spin.h */
-    bool is_for_tools;                   /* it takes only direct runs, so it opens untested, untuned and unannounced */
-};
-
-enum device_state { DEVICE_STARTING, DEVICE_READY, DEVICE_FAILED };
 
 struct device_report {
     int id;

@@ -2,7 +2,9 @@
    thread. A run that finds the context being rebuilt fails as unavailable. */
 #pragma once
 
-#include "device/device.h"
+#include "device/task.h"
+
+struct device;
 
 struct direct_run {
     const struct recipe *recipe;

@@ -1,9 +1,10 @@
 /* A device as the files of device/ see it. */
 #pragma once
 
-#include "device/device.h"
 #include "device/inbox.h"
 #include "device/scheduler.h"
+#include "device/settings.h"
+#include "plan/cache.h"
 
 struct device {
     struct keeper keeper; /* first, so that its callback can find the device */
@@ -46,6 +47,6 @@ struct device {
 static inline void hand_to_owner(struct device *device, struct task *task)
 {
     task->device = device;
-    scheduler_expect(&device->scheduler, task);
+    tiers_count_waiting(&device->scheduler.counts, task, 1);
     inbox_add_task(&device->inbox, task);
 }

@@ -124,7 +124,7 @@ static void take_inbox(struct device *device)
 static void consider_preparing_ahead(struct device *device, unsigned news, double now_ms)
 {
     const struct scheduler *scheduler = &device->scheduler;
-    if (!scheduler->is_trusted || scheduler->queued + scheduler->running > 0)
+    if (!scheduler->is_trusted || scheduler->counts.queued + scheduler->counts.running > 0)
         device->last_busy_ms = now_ms;
     if (news & NEWS_PREPARED_AHEAD)
         device->is_preparing_ahead = false;

@@ -1,4 +1,5 @@
 /* Locks the pages of slabs and regions for a device. */
+#include "device/device.h"
 #include "device/inside.h"
 #include "opencl/pinned.h"
 

@@ -3,7 +3,6 @@
 #include <math.h>
 
 #include "base/clock.h"
-#include "device/tiers.h"
 #include "plan/builder.h"
 
 /* A second slice is queued behind a GPU's first only if that one is this short, when the gap between them matters. */
@@ -30,7 +29,7 @@ void scheduler_add(struct scheduler *scheduler, struct task *task)
 
 static void end_task(struct scheduler *scheduler, struct task *task, enum task_end end)
 {
-    tiers_count_waiting(scheduler, task, -1);
+    tiers_count_waiting(&scheduler->counts, task, -1);
     task->end = end;
     task_queue_push(&scheduler->ended, task);
 }
@@ -42,7 +41,7 @@ static struct task *close_run(struct scheduler *scheduler, struct run *run)
     execution_destroy(run->execution);
     lease_release(&run->lease);
     *run = (struct run){0};
-    tiers_count_running(scheduler, task, -1);
+    tiers_count_running(&scheduler->counts, task, -1);
     return task;
 }
 
@@ -142,9 +141,9 @@ static bool is_overdue(const struct run *run)
 /* It would keep the short tasks of its tier waiting, so it begins again among the long ones. */
 static void demote(struct scheduler *scheduler, struct run *run)
 {
-    tiers_count_waiting(scheduler, run->task, -1);
+    tiers_count_waiting(&scheduler->counts, run->task, -1);
     run->task->is_overdue = true;
-    tiers_count_waiting(scheduler, run->task, 1);
+    tiers_count_waiting(&scheduler->counts, run->task, 1);
     put_back(scheduler, run);
 }
 
@@ -234,20 +233,20 @@ static void open_run(struct scheduler *scheduler, struct run *run, struct task *
 {
     run->task = task;
     run->slice_s = task->solution ? task->solution->estimate_s / task->plan->slice_count : 0;
-    tiers_count_running(scheduler, task, 1);
+    tiers_count_running(&scheduler->counts, task, 1);
     if (task->started)
         task->started(task->context);
     struct error err;
     enter_stage(scheduler, run, EXECUTION_UPLOADING);
     if (lease_acquire(&run->lease, task, scheduler->residency, &err))
-        run->execution =
-            execution_start(&(struct execution_setup){.context = scheduler->residency->pool.context,
-                                                      .plan = task->plan,
-                                                      .attachments = run->lease.attachments,
-                                                      .waker = scheduler->waker,
-                                                      .is_alone = scheduler->running == 1 && scheduler->queued == 0,
-                                                      .is_aside = is_direct(run)},
-                            &err);
+        run->execution = execution_start(
+            &(struct execution_setup){.context = scheduler->residency->pool.context,
+                                      .plan = task->plan,
+                                      .attachments = run->lease.attachments,
+                                      .waker = scheduler->waker,
+                                      .is_alone = scheduler->counts.running == 1 && scheduler->counts.queued == 0,
+                                      .is_aside = is_direct(run)},
+            &err);
     if (run->execution)
         reap(scheduler, run);
     else
@@ -266,7 +265,7 @@ static bool start_next(struct scheduler *scheduler, enum tier tier)
     }
     if (task->solution &&
         !self_tests_cover(scheduler->self_tests, scheduler->residency->pool.context, task->solution)) {
-        tiers_count_waiting(scheduler, task, -1);
+        tiers_count_waiting(&scheduler->counts, task, -1);
         task_queue_push(&scheduler->unprepared, task_queue_pop(waiting));
         return true;
     }

@@ -3,11 +3,8 @@
 
 #include "device/bindings.h"
 #include "device/self_tests.h"
+#include "device/tiers.h"
 #include "opencl/execution.h"
-
-/* Tasks queue by length, and the tiers take turns by device time, so a short task waits for at most one long slice.
-   Direct runs go beside them all. */
-enum tier { TIER_BRIEF, TIER_ONE_SLICE, TIER_MANY_SLICES, TIER_DIRECT, TIER_COUNT };
 
 /* Enough for one task each uploading, waiting, computing and downloading; or for four long ones to take turns. */
 enum { RUNS_PER_TIER = 4, RUN_COUNT = TIER_COUNT * RUNS_PER_TIER };
@@ -37,18 +34,13 @@ struct scheduler {
     struct task_queue ended;
     struct error fault; /* ERROR_NONE unless the context must be rebuilt */
 
-    /* For any thread to read. Direct runs are not counted. */
-    atomic_int_fast64_t queued, running;
-    atomic_int_fast64_t backlog_ns[TIER_COUNT];
+    /* For any thread to read. */
+    struct tier_counts counts;
     _Atomic double busy_since_ms; /* of the oldest command in flight; zero if there is none */
 };
 
-/* Any thread, before the task is on its way to scheduler_add(). */
-void scheduler_expect(struct scheduler *scheduler, const struct task *task);
+/* Count the task with tiers_count_waiting() before it is on its way here. */
 void scheduler_add(struct scheduler *scheduler, struct task *task);
-
-/* Any thread. How long the tasks already here would hold up one of this length. */
-double scheduler_wait_s(const struct scheduler *scheduler, double estimate_s);
 
 /* Reaps what has ended and enqueues what can start. Returns whether anything moved. Stops at a fault. */
 bool scheduler_step(struct scheduler *scheduler);

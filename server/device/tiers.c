@@ -16,34 +16,29 @@ enum tier tier_of(const struct task *task)
     return !task->solution ? TIER_DIRECT : task->is_overdue ? TIER_MANY_SLICES : tier_for(task->solution->estimate_s);
 }
 
-void tiers_count_waiting(struct scheduler *scheduler, const struct task *task, int sign)
+void tiers_count_waiting(struct tier_counts *counts, const struct task *task, int sign)
 {
     if (!task->solution)
         return;
-    scheduler->queued += sign;
-    scheduler->backlog_ns[tier_of(task)] += sign * (int64_t)(task->solution->estimate_s * 1e9);
+    counts->queued += sign;
+    counts->backlog_ns[tier_of(task)] += sign * (int64_t)(task->solution->estimate_s * 1e9);
 }
 
-void tiers_count_running(struct scheduler *scheduler, const struct task *task, int sign)
+void tiers_count_running(struct tier_counts *counts, const struct task *task, int sign)
 {
     if (!task->solution)
         return;
-    scheduler->running += sign;
-    scheduler->queued -= sign;
+    counts->running += sign;
+    counts->queued -= sign;
 }
 
-void scheduler_expect(struct scheduler *scheduler, const struct task *task)
-{
-    tiers_count_waiting(scheduler, task, 1);
-}
-
-double scheduler_wait_s(const struct scheduler *scheduler, double estimate_s)
+double tiers_wait_s(const struct tier_counts *counts, double estimate_s)
 {
     /* Its own tier is served first come, first served. Each other tier gets as much time, after a slice in progress. */
     enum tier own = tier_for(estimate_s);
-    double own_s = (double)scheduler->backlog_ns[own] * 1e-9, wait_s = own_s;
+    double own_s = (double)counts->backlog_ns[own] * 1e-9, wait_s = own_s;
     for (enum tier tier = 0; tier < TIER_COUNT; tier++)
         if (tier != own)
-            wait_s += fmin((double)scheduler->backlog_ns[tier] * 1e-9, own_s + estimate_s + 0.05);
+            wait_s += fmin((double)counts->backlog_ns[tier] * 1e-9, own_s + estimate_s + 0.05);
     return wait_s;
 }

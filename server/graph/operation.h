@@ -6,7 +6,7 @@
 
 struct builder;      /* plan/builder.h */
 struct place;        /* the same */
-struct verification; /* check/verify.h */
+struct verification; /* check/verification.h */
 
 /* A request's operands before their types are settled. Plain numbers, in JSON or a table, have no type of their own. */
 struct operand_reader {

@@ -5,13 +5,7 @@
 
 #include "base/blob.h"
 #include "base/pool.h"
-
-/* Page-locked memory, which a GPU reads several times faster. Both calls are slow, so only workers make them. */
-struct pinner {
-    void *(*pin)(void *context, void *data, size_t size_bytes); /* gives a handle, or NULL on failure */
-    void (*unpin)(void *handle);
-    void *context;
-};
+#include "memory/pinner.h"
 
 struct memory;
 

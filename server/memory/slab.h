@@ -4,7 +4,8 @@
 
 #include <sys/queue.h>
 
-#include "memory/memory.h"
+#include "base/blob.h"
+#include "memory/pinner.h"
 
 enum {
     SIZE_CLASS_COUNT = 400,       /* enough for INT64_MAX bytes */

@@ -1,24 +1,10 @@
 /* OpenCL devices: finding them, and opening a context on one, with its queues, programs and memory. */
 #pragma once
 
-#include <stdatomic.h>
-
 #include "base/error.h"
-#include "launch/caps.h"
+#include "opencl/handle.h"
 
 enum { DEVICE_MAX_COUNT = 32 };
-
-struct device_handle {
-    void *id; /* the cl_device_id */
-    struct device_caps caps;
-};
-
-/* Counters that outlive any one opening of a device. */
-struct device_counters {
-    atomic_int_fast64_t programs_compiled, programs_loaded, program_hits;
-    atomic_int_fast64_t resident_hits, resident_misses;
-    atomic_int_fast64_t memory_bytes;
-};
 
 /* Every usable device of every platform, in the loader's order; returns how many. Call it before starting threads,
    with signals blocked: it sets the runtimes' environment, and they install handlers. */

@@ -7,6 +7,7 @@
 
 #include "base/arith.h"
 #include "base/log.h"
+#include "opencl/context.h"
 #include "opencl/pocl.h"
 #include "opencl/processor.h"
 

@@ -5,8 +5,9 @@
 #include <CL/cl.h>
 #include <pthread.h>
 
+#include "base/error.h"
 #include "opencl/compile_apart.h"
-#include "opencl/context.h"
+#include "opencl/handle.h"
 
 enum queue_role { QUEUE_UPLOAD, QUEUE_COMPUTE, QUEUE_DOWNLOAD, QUEUE_ASIDE, QUEUE_COUNT };
 

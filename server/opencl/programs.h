@@ -1,8 +1,10 @@
 /* A device's built programs and their kernels. Any thread. */
 #pragma once
 
+#include "base/error.h"
 #include "launch/plan.h"
-#include "opencl/context.h"
+
+struct context;
 
 /* Loads or compiles each of the programs that is not in memory. Slow. One that does not build is `unsupported`,
    and its build log is logged. */

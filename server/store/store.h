@@ -3,29 +3,13 @@
 
 #include "memory/memory.h"
 #include "request/request.h"
+#include "store/write.h"
 
 struct store;
 
 /* Locks data_dir, which may be NULL, and loads its files. */
 struct store *store_open(const char *data_dir, int64_t limit_bytes, struct memory *memory, struct error *err);
 void store_close(struct store *store);
-
-/* Every change gives a name a new version, which is never zero. Versions begin at a random number, so that one from
-   before a restart matches nothing after it. */
-struct store_condition {
-    /* Asked during the writer's turn, under the store's lock, with version zero if the name holds nothing. NULL for no
-       condition. A file that is not loaded has no version, so there any condition fails with conflict. */
-    bool (*check)(const void *context, const char *name, uint64_t version, struct error *err);
-    const void *context;
-};
-
-struct store_write {
-    const char *name;
-    const struct view *view; /* of a computable type, and compact */
-    double ttl_s;            /* zero for a lasting matrix */
-    bool appends;            /* adds the view's rows to any matrix that is there, which keeps its type and lifetime */
-    struct store_condition condition;
-};
 
 struct store_receipt {
     bool existed;

@@ -6,9 +6,10 @@
 
 #include <pthread.h>
 
+#include "memory/memory.h"
 #include "store/data_dir.h"
-#include "store/store.h"
 #include "store/table.h"
+#include "store/write.h"
 
 struct store {
     struct memory *memory;

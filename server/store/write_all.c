@@ -1,6 +1,7 @@
 /* Several names written as one: every turn is taken and every check passed before anything changes. */
 #include <stdlib.h>
 
+#include "store/store.h"
 #include "store/turns.h"
 
 struct pending_write {

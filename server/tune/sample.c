@@ -1,12 +1,15 @@
-/* Makes a sample's operands. Operands reach gigabytes, so they are cut from one small pool of values. */
+/* Operands reach gigabytes, so they are cut from one small pool of values. The host's reference computes the probes. */
 #include "tune/sample.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 
 #include "base/arith.h"
 #include "base/random.h"
+#include "check/reference.h"
+#include "recipes/gemm_problem.h"
 
 enum {
     POOL_ELEMENTS = 1 << 17,
@@ -81,4 +84,129 @@ void sample_release(struct sample *sample)
     for (size_t i = 0; i < COUNT_OF(sample->reserves); i++)
         blob_release(sample->reserves[i].blob);
     memset(sample, 0, sizeof *sample);
+}
+
+enum { MAX_MATRICES = 4, MAX_STRIPS = 8, REFERENCE_TERMS = 64 << 20 /* multiply-adds to spend on the probes */ };
+
+/* Repeated, this byte is a NaN or is near the largest value of every result type. */
+enum { POISON_BYTE = 0x7F };
+
+/* The first index, the last, and one from each even share of the rest. */
+static int64_t spread_index(int position, int count, int64_t extent, uint64_t *state)
+{
+    if (position == 0)
+        return 0;
+    if (position == count - 1)
+        return extent - 1;
+    int64_t begin = extent * position / count;
+    return begin + (int64_t)(random_next(state) % (uint64_t)(extent * (position + 1) / count - begin));
+}
+
+static void probe_strip(struct sample *sample, const struct reference *reference, const struct reference_lines *rows,
+                        int64_t first, int most_columns, uint64_t *state)
+{
+    struct strip products[BAND_STRIPS];
+    reference_multiply(reference, rows, first, products);
+    int length = strip_length(reference_line_count(reference, 1), first), columns = (int)min_i64(length, most_columns);
+    for (int row = 0; row < rows->count; row++) {
+        for (int i = 0; i < columns; i++) {
+            int column = (int)spread_index(i, columns, length, state);
+            struct bounded product = strip_get(reference->arithmetic, &products[row], column);
+            sample->probes[sample->probe_count++] =
+                (struct probe){reference_index(reference, rows->at[row], first + column),
+                               bound_expect(&sample->bound, product, (struct bounded){0})};
+        }
+    }
+}
+
+void sample_probe(struct sample *sample)
+{
+    struct problem problem = problem_of_gemm(&sample->gemm);
+    struct reference reference;
+    reference_init(&reference,
+                   &(struct verification){.problem = &problem, .operands = {sample->a->data, sample->b->data}});
+    sample->bound = reference.bound;
+    sample->probe_count = 0;
+    int64_t all_matrices = axes_size(&reference.batch), all_rows = reference_line_count(&reference, 0);
+    int64_t all_strips = strips_for(reference_line_count(&reference, 1));
+    struct reference_lines rows = {.count = (int)min_i64(all_rows, BAND_STRIPS)};
+    int matrices = (int)min_i64(all_matrices, MAX_MATRICES);
+    int64_t affordable = REFERENCE_TERMS / sample->gemm.k / matrices / rows.count / STRIP_LENGTH;
+    int strips = (int)min_i64(min_i64(all_strips, MAX_STRIPS), max_i64(affordable, 2));
+    uint64_t state = 3;
+    for (int matrix = 0; matrix < matrices; matrix++) {
+        reference_select_matrix(&reference, spread_index(matrix, matrices, all_matrices, &state));
+        for (int strip = 0; strip < strips; strip++) {
+            for (int row = 0; row < rows.count; row++)
+                rows.at[row] = spread_index(row, rows.count, all_rows, &state);
+            probe_strip(sample, &reference, &rows, spread_index(strip, strips, all_strips, &state) * STRIP_LENGTH,
+                        SAMPLE_MAX_PROBES / matrices / strips / rows.count, &state);
+        }
+    }
+}
+
+void sample_poison(struct sample *sample)
+{
+    memset(sample->out->data, POISON_BYTE, sample->out->size_bytes);
+}
+
+/* The index of the first element that is still poison, or -1. */
+static int64_t find_poison(const unsigned char *out, size_t size_bytes, size_t element_bytes)
+{
+    unsigned char poison[16];
+    memset(poison, POISON_BYTE, sizeof poison);
+    const unsigned char *end = out + size_bytes;
+    for (const unsigned char *at = out; (at = memchr(at, POISON_BYTE, end - at)) != NULL;) {
+        size_t index = (size_t)(at - out) / element_bytes;
+        if (memcmp(out + index * element_bytes, poison, element_bytes) == 0)
+            return (int64_t)index;
+        at = out + (index + 1) * element_bytes;
+    }
+    return -1;
+}
+
+static struct bounded element_of(const struct sample *sample, const void *out, int64_t index)
+{
+    struct scalar value = dtype_load(sample->gemm.out.dtype, out, index);
+    return (struct bounded){.re = value.re,
+                            .im = value.im,
+                            .bits = (uint64_t)value.integer,
+                            .flags = isfinite(value.re) && isfinite(value.im) ? 0 : VALUE_NON_FINITE};
+}
+
+/* The bound is a worst case: at a long k it would pass a result that had lost whole blocks of terms. */
+static double likely_error(const struct sample *sample)
+{
+    const struct bound *bound = &sample->bound;
+    double k = (double)sample->gemm.k;
+    return (8 * sqrt(k) + k / 8) * bound->term_error + bound->operand_error + 2 * bound->output_roundoff;
+}
+
+bool sample_check(const struct sample *sample, const void *out, double *relative_error, struct error *err)
+{
+    const struct gemm *gemm = &sample->gemm;
+    const struct view result = problem_of_gemm(gemm).result;
+    int64_t unwritten = find_poison(out, sample->out->size_bytes, dtype_size(gemm->out.dtype));
+    if (unwritten >= 0)
+        return error_set(err, ERROR_VERIFICATION_FAILED, "element %s of the result was never written",
+                         position_text(&result, unwritten).text);
+
+    double error_squares = 0, value_squares = 0;
+    double typical_squares = 0; /* what value_squares would be, had no probe cancelled by chance */
+    for (const struct probe *probe = sample->probes; probe < sample->probes + sample->probe_count; probe++) {
+        struct bounded found = element_of(sample, out, probe->index), right = probe->expected.value;
+        if (!bound_accepts(&sample->bound, &probe->expected, found))
+            return bound_refuse(&sample->bound, &result, probe->index, &probe->expected, found, err);
+        if (sample->bound.arithmetic == ARITHMETIC_INTEGER)
+            continue;
+        error_squares += pow(modulus(found.re - right.re, found.im - right.im), 2);
+        value_squares += pow(modulus(right.re, right.im), 2);
+        typical_squares += right.size * right.size / (double)gemm->k;
+    }
+    *relative_error = value_squares > 0 ? sqrt(error_squares / value_squares) : 0;
+    if (sqrt(error_squares) >
+        likely_error(sample) * sqrt(fmax(value_squares, typical_squares)) + 2 * sample->bound.output_underflow)
+        return error_set(err, ERROR_VERIFICATION_FAILED, "the relative error is %.1e, where rounding explains %.1e",
+                         *relative_error, likely_error(sample));
+    return true;
 }

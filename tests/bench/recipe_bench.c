@@ -12,6 +12,7 @@
 #include "bench/pick_device.h"
 #include "bench/series.h"
 #include "bench/shapes.h"
+#include "device/device.h"
 #include "device/direct.h"
 #include "recipes/tuning.h"
 

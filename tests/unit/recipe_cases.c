@@ -16,6 +16,7 @@
 
 #include "base/arith.h"
 #include "base/random.h"
+#include "device/device.h"
 #include "device/direct.h"
 #include "support/activation.h"
 

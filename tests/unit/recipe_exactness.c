@@ -12,6 +12,7 @@
 #include <string.h>
 
 #include "base/arith.h"
+#include "device/device.h"
 #include "device/direct.h"
 #include "support/exact_cases.h"
 

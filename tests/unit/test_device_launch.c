@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "device/device.h"
 #include "device/direct.h"
 
 /* A recipe whose program is built with one more option. */

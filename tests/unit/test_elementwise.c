@@ -13,6 +13,7 @@
 
 #include "base/arith.h"
 #include "base/random.h"
+#include "device/device.h"
 #include "device/direct.h"
 #include "plan/builder.h"
 #include "unit/chosen.h"

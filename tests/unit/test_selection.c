@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "base/arith.h"
+#include "device/device.h"
 #include "device/direct.h"
 #include "ops/search/plan.h"
 #include "ops/search/verify.h"

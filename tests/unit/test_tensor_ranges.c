@@ -13,6 +13,7 @@
 
 #include "base/arith.h"
 #include "base/random.h"
+#include "device/device.h"
 #include "device/direct.h"
 
 enum { M = 72, N = 80, K = 264 };

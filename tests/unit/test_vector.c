@@ -13,6 +13,7 @@
 
 #include "base/arith.h"
 #include "base/random.h"
+#include "device/device.h"
 #include "device/direct.h"
 #include "recipes/cpu/vector_schedule.h"
 #include "unit/recipe_cases.h"

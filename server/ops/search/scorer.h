@@ -1,7 +1,19 @@
 /* What the files that plan a search share: its operands, its buffers, and launches over its rows. */
 #pragma once
 
-#include "ops/search/plan.h"
+#include "ops/search/shapes.h"
+#include "plan/builder.h"
+
+/* screen_kernel is kernels/search/screen.cl, and search_kernel the rest of that folder. Their dtype is the rows'. */
+extern const struct kernel search_kernel, screen_kernel;
+
+enum scoring {
+    SCORING_AUTO,
+    SCORING_DIRECT,  /* no gemm: score_directly reads each row as it is stored */
+    SCORING_WIDE,    /* a product in the scores' type */
+    SCORING_NARROW,  /* a product of halves. Queries of another type are rounded, and then it only screens the rows */
+    SCORING_SCREENED /* on a CPU, a product of 16-bit integers screens the rows */
+};
 
 struct search_operands {
     struct matrix queries, rows; /* one vector in each row */

@@ -1,4 +1,5 @@
 /* A search's kernels and their self-tests. Each test runs a small search and checks it as verify=true would. */
+#include "ops/search/plan.h"
 #include "ops/search/screening.h"
 #include "ops/search/verify.h"
 #include "plan/kernel_test.h"
