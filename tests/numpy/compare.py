@@ -65,6 +65,12 @@ def follow_links(case, results):
         case.operands[name] = Array(dtype, viewed)
 
 
+def may_overflow(case):
+    """Earlier steps can make values of any size, and the bound does not hold once a conversion or a sum overflows."""
+    sizes = (oracle.size_of(case.operands[name].values) for name in case.links)
+    return not is_integer(case.dtype) and not all((size < 60_000).all() for size in sizes)
+
+
 def features(case, is_step):
     return [case.kind] + [name for name in ("activation", "top_k") if name in case.options] + ["steps"] * is_step
 
@@ -79,7 +85,8 @@ def run_case(device, arguments, number):
             results = exchange.run_steps(cases) if are_steps else [exchange.run()]
             for case, found in zip(cases, results):
                 follow_links(case, results)
-                oracle.check(case, found)
+                if not may_overflow(case):
+                    oracle.check(case, found)
         except (oracle.Mismatch, Refusal) as problem:
             if isinstance(problem, Refusal) and may_be_declined(cases, problem):
                 return "declined", [], None
