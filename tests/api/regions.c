@@ -76,7 +76,7 @@ struct tensor *region_place(struct region *region, const struct tensor *tensor)
 char *region_view(const struct region *region, const struct tensor *tensor)
 {
     return text("{'region': '%s', 'dtype': '%s', 'shape': [%s], 'offset': %zu}", region->id, types[tensor->type].name,
-                shape_text(tensor->shape),
+                shape_list(tensor->shape),
                 (size_t)(tensor->bytes.data - region->data) / types[tensor->type].size_bytes);
 }
 

@@ -20,7 +20,7 @@ static void expect_fills_out(const struct daemon *daemon, struct product product
     struct reply reply =
         expect_status(http_post(daemon, product_path(product, query), region_body(region, product, out)), 200);
     assert_null(reply_field(reply, "data"));
-    expect_field(reply, "shape", text("[%s]", shape_text(shape)));
+    expect_field(reply, "shape", text("[%s]", shape_list(shape)));
     expect_computed(product, out);
 }
 

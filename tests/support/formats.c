@@ -19,7 +19,7 @@ struct bytes npy_assemble(int major_version, const char *header, struct bytes da
 struct bytes npy_encode(const struct tensor *tensor)
 {
     const char *header = text("{'descr': '%s', 'fortran_order': False, 'shape': (%s%s), }", types[tensor->type].descr,
-                              shape_text(tensor->shape), tensor->shape.rank == 1 ? "," : "");
+                              shape_list(tensor->shape), tensor->shape.rank == 1 ? "," : "");
     int padding = NPY_ALIGNMENT - 1 - (int)(NPY_PREFIX_BYTES + strlen(header)) % NPY_ALIGNMENT;
     return npy_assemble(1, text("%s%*s\n", header, padding, ""), tensor->bytes);
 }
@@ -41,7 +41,7 @@ static struct tensor *take_tensor(enum type type, struct shape shape, struct byt
 {
     struct tensor *tensor = tensor_zeros(type, shape);
     if (stream->size < tensor->bytes.size)
-        fail_with("%s (%s) came with only %zu bytes", types[type].name, shape_text(shape), stream->size);
+        fail_with("%s (%s) came with only %zu bytes", types[type].name, shape_list(shape), stream->size);
     memcpy(tensor->bytes.data, stream->data, tensor->bytes.size);
     *stream = (struct bytes){stream->data + tensor->bytes.size, stream->size - tensor->bytes.size};
     return tensor;

@@ -236,9 +236,9 @@ const char *product_mismatch(struct product product, const struct tensor *result
     struct shape shape = {job.kept.count, {0}};
     for (int axis = 0; axis < shape.rank; axis++)
         shape.extents[axis] = job.kept.items[axis].extent;
-    if (result->type != job.out_type || strcmp(shape_text(shape), shape_text(result->shape)) != 0)
-        return text("the result is %s (%s), not %s (%s)", types[result->type].name, shape_text(result->shape),
-                    types[job.out_type].name, shape_text(shape));
+    if (result->type != job.out_type || strcmp(shape_list(shape), shape_list(result->shape)) != 0)
+        return text("the result is %s (%s), not %s (%s)", types[result->type].name, shape_list(result->shape),
+                    types[job.out_type].name, shape_list(shape));
     uint64_t seed = 1;
     int64_t longest_step = product.sample_count ? 2 * (result->count / product.sample_count) + 1 : 1;
     for (int64_t index = result->count - 1; index >= 0; index -= random_between(&seed, 1, longest_step)) {
@@ -288,8 +288,8 @@ struct reply expect_product(struct reply reply, struct product product)
     const char *mismatch = reply.status == 200 ? product_mismatch(product, reply_tensor(reply))
                                                : text("status %d %.600s", reply.status, reply.body.data);
     if (mismatch)
-        fail_with("%s on %s (%s) and (%s): %s", reply.path, types[product.a->type].name, shape_text(product.a->shape),
-                  shape_text(product.b->shape), mismatch);
+        fail_with("%s on %s (%s) and (%s): %s", reply.path, types[product.a->type].name, shape_list(product.a->shape),
+                  shape_list(product.b->shape), mismatch);
     return reply;
 }
 

@@ -28,7 +28,7 @@ bool type_is_integer(enum type type)
     return types[type].precision_bits == 0;
 }
 
-char *shape_text(struct shape shape)
+char *shape_list(struct shape shape)
 {
     char *result = text("%s", "");
     for (int axis = 0; axis < shape.rank; axis++)
@@ -153,14 +153,14 @@ static _Noreturn void fail_element(const struct tensor *tensor, int64_t index, w
 {
     wide actual = tensor_get(tensor, index);
     fail_with("element %" PRId64 " of %s (%s) is %.20Lg%+Lgi, not %.20Lg%+Lgi", index, types[tensor->type].name,
-              shape_text(tensor->shape), creall(actual), cimagl(actual), creall(expected), cimagl(expected));
+              shape_list(tensor->shape), creall(actual), cimagl(actual), creall(expected), cimagl(expected));
 }
 
 void expect_same_tensor(const struct tensor *actual, const struct tensor *expected)
 {
-    if (actual->type != expected->type || strcmp(shape_text(actual->shape), shape_text(expected->shape)) != 0)
-        fail_with("got %s (%s), not %s (%s)", types[actual->type].name, shape_text(actual->shape),
-                  types[expected->type].name, shape_text(expected->shape));
+    if (actual->type != expected->type || strcmp(shape_list(actual->shape), shape_list(expected->shape)) != 0)
+        fail_with("got %s (%s), not %s (%s)", types[actual->type].name, shape_list(actual->shape),
+                  types[expected->type].name, shape_list(expected->shape));
     size_t size = types[actual->type].size_bytes;
     for (int64_t i = 0; i < actual->count; i++) {
         if (memcmp(actual->bytes.data + i * size, expected->bytes.data + i * size, size) != 0)

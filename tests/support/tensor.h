@@ -42,7 +42,7 @@ typedef long double complex wide;
 
 enum type type_named(const char *name);
 bool type_is_integer(enum type type);
-char *shape_text(struct shape shape); /* "2,3" */
+char *shape_list(struct shape shape); /* "2,3" */
 
 struct tensor *tensor_zeros(enum type type, struct shape shape);
 struct tensor *tensor_filled(enum type type, struct shape shape, wide value);
