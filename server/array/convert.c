@@ -162,17 +162,12 @@ struct walk {
     int64_t index[VIEW_MAX_AXES]; /* by axis; after a failure, the element that did not fit */
 };
 
-static int64_t position_of(const struct view *view, const int64_t *index)
-{
-    int64_t position = view->offset;
-    for (int axis = 0; axis < view->rank; axis++)
-        position += index[axis] * view->strides[axis];
-    return position;
-}
-
 static void *address_of(const struct view *view, const int64_t *index)
 {
-    return (char *)view->blob->data + position_of(view, index) * (int64_t)dtype_size(view->dtype);
+    int64_t position = 0;
+    for (int axis = 0; axis < view->rank; axis++)
+        position += index[axis] * view->strides[axis];
+    return (char *)view->blob->data + (view->offset + position) * (int64_t)dtype_size(view->dtype);
 }
 
 /* Steps all axes but the innermost; false once they have wrapped around. */

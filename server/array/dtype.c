@@ -4,9 +4,9 @@
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
-#include <strings.h>
 
 #include "base/number.h"
+#include "base/text.h"
 
 enum kind { KIND_REAL, KIND_COMPLEX, KIND_SIGNED, KIND_UNSIGNED };
 
@@ -60,10 +60,10 @@ bool dtype_is_computable(enum dtype dtype)
     return dtype != DTYPE_NONE && dtype < DTYPE_COMPUTABLE_END;
 }
 
-enum dtype dtype_from_name(const char *name)
+enum dtype dtype_from_text(struct text name)
 {
     for (enum dtype dtype = DTYPE_F16; dtype < DTYPE_END; dtype++)
-        if (strcasecmp(name, types[dtype].name) == 0 || strcasecmp(name, types[dtype].numpy_name) == 0)
+        if (text_is_word(name, types[dtype].name) || text_is_word(name, types[dtype].numpy_name))
             return dtype;
     return DTYPE_NONE;
 }
@@ -103,7 +103,7 @@ enum dtype dtype_promote(enum dtype a, enum dtype b)
 
 enum dtype dtype_accumulator(enum dtype dtype)
 {
-    if (dtype == DTYPE_F16 || dtype == DTYPE_BF16)
+    if (dtype_is_half(dtype))
         return DTYPE_F32;
     return dtype == DTYPE_I8 ? DTYPE_I32 : dtype;
 }

@@ -5,6 +5,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+struct text; /* base/text.h */
+
 /* kernels/common/types.clh repeats the numbers of the computable types. */
 enum dtype {
     DTYPE_NONE,
@@ -57,7 +59,7 @@ bool dtype_is_unsigned(enum dtype dtype); /* booleans too */
 bool dtype_is_computable(enum dtype dtype);
 
 /* From our name or NumPy's ("f32", "float32"), in any letter case; DTYPE_NONE for an unknown one. */
-enum dtype dtype_from_name(const char *name);
+enum dtype dtype_from_text(struct text name);
 
 /* The computable type in which two operands are multiplied: NumPy's rules, with the API's exceptions. */
 enum dtype dtype_promote(enum dtype a, enum dtype b);

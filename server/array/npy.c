@@ -1,14 +1,14 @@
 /* Reads and writes the header of a .npy file: a Python dict literal that gives the type, the order and the shape. */
 #include "array/npy.h"
 
-#include <ctype.h>
 #include <string.h>
 
 #include "base/arith.h"
 #include "base/number.h"
+#include "base/text.h"
 
 #define MAGIC "\x93NUMPY"
-enum { VERSION_AT = 6, LENGTH_AT = 8, DATA_ALIGNMENT = 64, CACHE_LINE_BYTES = 64, QUOTED_MAX_CHARS = 40 };
+enum { VERSION_AT = 6, LENGTH_AT = 8, DATA_ALIGNMENT = 64, CACHE_LINE_BYTES = 64 };
 
 /* ml_dtypes' bfloat16 has no code of its own, and is saved as two opaque bytes. */
 static const char *const type_codes[DTYPE_END] = {
@@ -49,19 +49,10 @@ bool npy_data_offset(const void *prefix, const char *operand, size_t *offset_byt
 }
 
 struct npy_parser {
-    const char *at, *end, *operand;
+    struct text rest;
+    const char *operand;
     struct error *err;
 };
-
-struct word {
-    const char *text;
-    size_t length;
-};
-
-static bool word_is(struct word word, const char *text)
-{
-    return word.length == strlen(text) && memcmp(word.text, text, word.length) == 0;
-}
 
 static bool expected(struct npy_parser *parser, const char *what)
 {
@@ -69,45 +60,28 @@ static bool expected(struct npy_parser *parser, const char *what)
                      what);
 }
 
-static void skip_space(struct npy_parser *parser)
-{
-    while (parser->at < parser->end && isspace((unsigned char)*parser->at))
-        parser->at++;
-}
-
 static bool take(struct npy_parser *parser, const char *token)
 {
-    skip_space(parser);
-    size_t length = strlen(token);
-    if ((size_t)(parser->end - parser->at) < length || memcmp(parser->at, token, length) != 0)
-        return false;
-    parser->at += length;
-    return true;
+    text_skip_space(&parser->rest);
+    return text_take(&parser->rest, token);
 }
 
-static bool take_string(struct npy_parser *parser, struct word *word)
+static bool take_string(struct npy_parser *parser, struct text *string)
 {
     if (!take(parser, "'") && !take(parser, "\""))
         return false;
-    const char *close = memchr(parser->at, parser->at[-1], (size_t)(parser->end - parser->at));
-    if (!close)
-        return false;
-    *word = (struct word){parser->at, (size_t)(close - parser->at)};
-    parser->at = close + 1;
-    return true;
+    *string = text_take_until(&parser->rest, parser->rest.at[-1]);
+    return string->end != parser->rest.end;
 }
 
 /* NumPy also reads a type's name, such as 'bfloat16'. A short word is never one of our names: its 'f16' has 16 bytes.
  */
-static enum dtype dtype_of_code(struct word code)
+static enum dtype dtype_of_code(struct text code)
 {
     for (enum dtype dtype = DTYPE_F16; dtype < DTYPE_END; dtype++)
-        if (word_is(code, type_codes[dtype]))
+        if (text_is(code, type_codes[dtype]))
             return dtype;
-    char name[16] = "";
-    if (code.length > strlen("f16") && code.length < sizeof name)
-        memcpy(name, code.text, code.length);
-    return dtype_from_name(name);
+    return text_length(code) > strlen("f16") ? dtype_from_text(code) : DTYPE_NONE;
 }
 
 static bool parse_type(struct npy_parser *parser, struct npy_header *header)
@@ -115,22 +89,21 @@ static bool parse_type(struct npy_parser *parser, struct npy_header *header)
     if (take(parser, "["))
         return error_set(parser->err, ERROR_UNSUPPORTED_MEDIA,
                          "%s is a structured array; send a plain array of numbers", parser->operand);
-    struct word descr;
-    if (!take_string(parser, &descr) || descr.length == 0)
+    struct text descr;
+    if (!take_string(parser, &descr) || text_is_empty(descr))
         return expected(parser, "a type in quotes after 'descr'");
-    size_t order_chars = strchr("<>|=", descr.text[0]) ? 1 : 0;
-    struct word code = {descr.text + order_chars, descr.length - order_chars};
-    header->big_endian = descr.text[0] == '>';
+    struct text code = {descr.at + (strchr("<>|=", *descr.at) ? 1 : 0), descr.end};
+    header->big_endian = *descr.at == '>';
     header->view.dtype = dtype_of_code(code);
     if (header->view.dtype != DTYPE_NONE)
         return true;
-    if (code.length > 0 && code.text[0] == 'O')
+    if (text_starts_with(code, "O"))
         return error_set(parser->err, ERROR_UNSUPPORTED_MEDIA,
                          "%s holds pickled Python objects, as a ragged array does; send a rectangular array of numbers",
                          parser->operand);
-    bool is_text = code.length > 0 && (code.text[0] == 'U' || code.text[0] == 'S');
+    bool is_text = text_starts_with(code, "U") || text_starts_with(code, "S");
     return error_set(parser->err, ERROR_UNSUPPORTED_MEDIA, "%s has the NumPy type '%.*s', which %s", parser->operand,
-                     (int)min_i64((int64_t)descr.length, QUOTED_MAX_CHARS), descr.text,
+                     TEXT_QUOTED(descr),
                      is_text ? "holds strings, not numbers"
                              : "is not supported; convert it, as with astype('float64')");
 }
@@ -145,10 +118,10 @@ static bool parse_shape(struct npy_parser *parser, struct view *view)
             return error_set(parser->err, ERROR_BAD_REQUEST, "%s has more than %d axes, which is the limit",
                              parser->operand, VIEW_MAX_AXES);
         int64_t *extent = &view->shape[view->rank++];
-        const char *after = number_parse_integer(parser->at, parser->end, extent);
+        const char *after = number_parse_integer(parser->rest.at, parser->rest.end, extent);
         if (!after || *extent < 0)
             return expected(parser, "sizes from 0 to 2^63 - 1 in 'shape'");
-        parser->at = after;
+        parser->rest.at = after;
         take(parser, "L"); /* Python 2 marked long integers */
         if (!take(parser, ","))
             return take(parser, ")") || expected(parser, "',' or ')' in 'shape'");
@@ -160,18 +133,18 @@ enum { HAS_TYPE = 1, HAS_ORDER = 2, HAS_SHAPE = 4 };
 
 static bool parse_entry(struct npy_parser *parser, struct npy_header *header, bool *fortran_order, unsigned *seen)
 {
-    struct word key;
+    struct text key;
     if (!take_string(parser, &key) || !take(parser, ":"))
         return expected(parser, "a key in quotes, then ':'");
-    if (word_is(key, "descr")) {
+    if (text_is(key, "descr")) {
         *seen |= HAS_TYPE;
         return parse_type(parser, header);
     }
-    if (word_is(key, "shape")) {
+    if (text_is(key, "shape")) {
         *seen |= HAS_SHAPE;
         return parse_shape(parser, &header->view);
     }
-    if (!word_is(key, "fortran_order"))
+    if (!text_is(key, "fortran_order"))
         return expected(parser, "no keys but 'descr', 'fortran_order' and 'shape'");
     *seen |= HAS_ORDER;
     *fortran_order = take(parser, "True");
@@ -190,8 +163,8 @@ static void use_fortran_strides(struct view *view)
 bool npy_parse_header(const void *bytes, size_t offset_bytes, const char *operand, struct npy_header *header,
                       struct error *err)
 {
-    struct npy_parser parser = {(const char *)bytes + dict_offset(bytes), (const char *)bytes + offset_bytes, operand,
-                                err};
+    struct npy_parser parser = {
+        {(const char *)bytes + dict_offset(bytes), (const char *)bytes + offset_bytes}, operand, err};
     *header = (struct npy_header){0};
     bool fortran_order = false;
     unsigned seen = 0;

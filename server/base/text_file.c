@@ -1,10 +1,11 @@
 #include "base/text_file.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include "base/text.h"
 
 enum { TEXT_FILE_MAX_BYTES = 1 << 20 };
 
@@ -43,10 +44,7 @@ char *text_file_read(const char *path, const char *purpose, struct error *err)
 
 char *text_trim(char *text)
 {
-    while (isspace((unsigned char)*text))
-        text++;
-    size_t length = strlen(text);
-    while (length > 0 && isspace((unsigned char)text[length - 1]))
-        text[--length] = 0;
-    return text;
+    struct text trimmed = text_trimmed(text_of(text));
+    text[trimmed.end - text] = '\0';
+    return text + (trimmed.at - text);
 }

@@ -8,6 +8,12 @@ enum { JOB_ID_LENGTH = 32 };
 enum device_choice { DEVICE_CHOICE_AUTO, DEVICE_CHOICE_GPU, DEVICE_CHOICE_CPU, DEVICE_CHOICE_ID };
 enum format { FORMAT_JSON, FORMAT_BASE64, FORMAT_NPY, FORMAT_RAW, FORMAT_NONE, FORMAT_CSV };
 
+/* As in a Python slice: a negative bound counts from the end, and one past either end stops there. */
+struct row_range {
+    bool is_given;
+    int64_t start, stop;
+};
+
 /* A graph, and how its job is to run and reply. */
 struct request {
     struct graph graph;
@@ -24,6 +30,7 @@ struct request {
     struct view matrix;
     enum dtype matrix_dtype; /* to store it in */
     double matrix_ttl_s;     /* zero for a lasting one */
+    struct row_range rows;   /* to fetch */
     /* For the route that makes a region. */
     int64_t region_bytes;
     bool is_region_evictable;

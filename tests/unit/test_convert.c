@@ -3,6 +3,7 @@
 
 #include "array/convert.h"
 #include "base/random.h"
+#include "base/text.h"
 #include "unit/wire_checks.h"
 
 static void promotes_as_documented(void **state)
@@ -18,7 +19,7 @@ static void promotes_as_documented(void **state)
         {"bool", "bool", "i64"},  {"FLOAT32", "Int16", "f32"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        enum dtype a = dtype_from_name(cases[i][0]), b = dtype_from_name(cases[i][1]);
+        enum dtype a = dtype_from_text(text_of(cases[i][0])), b = dtype_from_text(text_of(cases[i][1]));
         assert_string_equal(dtype_name(dtype_promote(a, b)), cases[i][2]);
         assert_string_equal(dtype_name(dtype_promote(b, a)), cases[i][2]);
     }

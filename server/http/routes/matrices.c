@@ -222,7 +222,7 @@ static int64_t row_at(int64_t bound, int64_t row_count)
 
 static bool cut_to_rows(struct exchange *exchange, struct error *err)
 {
-    struct row_range rows = decoder_row_range(exchange->decoder);
+    struct row_range rows = exchange->request.rows;
     struct view *matrix = matrix_of(exchange);
     if (!rows.is_given)
         return true;

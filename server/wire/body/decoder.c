@@ -186,11 +186,6 @@ void decoder_impose_dtype(struct decoder *decoder, enum dtype dtype)
     decoder->draft.options.values[OPTION_DTYPE] = scalar_from_integer(dtype);
 }
 
-struct row_range decoder_row_range(const struct decoder *decoder)
-{
-    return decoder->draft.options.rows;
-}
-
 /* A short text can ask for much work by giving a stored matrix a dtype. An escape could spell that field too. */
 static bool may_convert_stored(const struct buffer *buffer)
 {

@@ -24,9 +24,6 @@ bool decoder_feed(struct decoder *decoder, const void *bytes, size_t size_bytes,
 /* Overrides the option dtype. Before decoder_finish(), so that text is read straight into that type. */
 void decoder_impose_dtype(struct decoder *decoder, enum dtype dtype);
 
-/* For DECODE_DOWNLOAD, after the query. */
-struct row_range decoder_row_range(const struct decoder *decoder);
-
 /* Whether decoder_finish() is quick enough for a network thread. */
 bool decoder_finish_is_quick(const struct decoder *decoder);
 

@@ -2,15 +2,11 @@
 
 #include "base/arith.h"
 #include "wire/request/source_json.h"
-#include "wire/text/literal.h"
 
 static bool read_size(const struct json *json, const cJSON *member, int64_t *size, struct error *err)
 {
-    struct scalar value;
-    if (!literal_parse(json_single_text(json, member), &value) || !value.is_integer || value.integer < 0)
-        return error_set(err, ERROR_BAD_REQUEST, "%s must be a whole number from 0 up", member->string);
-    *size = value.integer;
-    return true;
+    return json_read_size(json, member, size) ||
+           error_set(err, ERROR_BAD_REQUEST, "%s must be a whole number from 0 up", member->string);
 }
 
 static bool read_flag(const struct json *json, const cJSON *member, bool *flag, struct error *err)
@@ -99,9 +95,7 @@ static bool read_input(struct inference_header *header, const struct json *json,
                          TEXT_QUOTED(json_single_text(json, fields[NAME])));
     if (!source_check_absent(source, err) || !source_set_shape(source, json_text(json, fields[SHAPE]), err))
         return false;
-    char datatype[16];
-    if (text_to_string(json_single_text(json, fields[DATATYPE]), datatype, sizeof datatype))
-        source->dtype = inference_datatype_from_name(datatype);
+    source->dtype = inference_datatype_from_text(json_single_text(json, fields[DATATYPE]));
     if (source->dtype == DTYPE_NONE)
         return error_set(err, ERROR_BAD_REQUEST, "%s needs a numeric datatype such as FP32, not '%.*s'", source->label,
                          TEXT_QUOTED(json_text(json, fields[DATATYPE])));

@@ -1,7 +1,7 @@
 /* The Open Inference Protocol's replies, metadata and names for types. */
 #include "wire/inference/reply.h"
 
-#include <strings.h>
+#include "base/text.h"
 
 static const char *const datatype_names[DTYPE_END] = {
     [DTYPE_F16] = "FP16",   [DTYPE_BF16] = "BF16",  [DTYPE_F32] = "FP32",  [DTYPE_F64] = "FP64", [DTYPE_I8] = "INT8",
@@ -14,10 +14,10 @@ const char *inference_datatype_name(enum dtype dtype)
     return datatype_names[dtype];
 }
 
-enum dtype inference_datatype_from_name(const char *name)
+enum dtype inference_datatype_from_text(struct text name)
 {
     for (enum dtype dtype = DTYPE_F16; dtype < DTYPE_END; dtype++)
-        if (datatype_names[dtype] && strcasecmp(name, datatype_names[dtype]) == 0)
+        if (datatype_names[dtype] && text_is_word(name, datatype_names[dtype]))
             return dtype;
     return DTYPE_NONE;
 }

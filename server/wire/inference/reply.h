@@ -26,6 +26,6 @@ void inference_write_error(struct writer *writer, const struct error *error);
 
 /* The protocol's name for a type ("FP32"), or NULL where it has none; and the reverse, or DTYPE_NONE. */
 const char *inference_datatype_name(enum dtype dtype);
-enum dtype inference_datatype_from_name(const char *name);
+enum dtype inference_datatype_from_text(struct text name);
 
 const char *inference_output_name(enum inference_output output); /* "result" */

@@ -58,8 +58,7 @@ static bool read_bit(struct text text, struct scalar *value)
 
 static bool read_dtype(struct text text, struct scalar *value)
 {
-    char name[16];
-    enum dtype dtype = text_to_string(text, name, sizeof name) ? dtype_from_name(name) : DTYPE_NONE;
+    enum dtype dtype = dtype_from_text(text);
     *value = scalar_from_integer(dtype);
     return dtype_is_computable(dtype);
 }
@@ -84,6 +83,23 @@ static bool read_work_group(struct text text, struct scalar *value)
     return value->re <= WORK_GROUP_SIDE_MAX && rows.re <= WORK_GROUP_SIDE_MAX;
 }
 
+/* An empty text leaves the bound as it is. */
+static bool read_bound(struct text text, int64_t *bound)
+{
+    text = text_trimmed(text);
+    return text_is_empty(text) || number_parse_integer(text.at, text.end, bound) == text.end;
+}
+
+/* The stop goes into the imaginary part. No matrix has so many rows that rounding it matters. */
+static bool read_range(struct text text, struct scalar *value)
+{
+    int64_t stop = INT64_MAX;
+    bool is_range = memchr(text.at, ':', text_length(text)) &&
+                    read_bound(text_take_until(&text, ':'), &value->integer) && read_bound(text, &stop);
+    value->im = fmin((double)stop, 0x1p62);
+    return is_range;
+}
+
 static const struct {
     bool (*read)(struct text text, struct scalar *value); /* NULL where the value is not a number */
     const char *expected;
@@ -96,7 +112,7 @@ static const struct {
     [SYNTAX_DTYPE] = {read_dtype, "f16, bf16, f32, f64, c64, c128, i8, i32 or i64"},
     [SYNTAX_DEVICE] = {read_device_id, "auto, gpu, cpu or a device's id"},
     [SYNTAX_WORK_GROUP] = {read_work_group, "two sizes, like 16x16"},
-    [SYNTAX_RANGE] = {NULL, "a range, like 10:20, 10: or -5:"},
+    [SYNTAX_RANGE] = {read_range, "a range, like 10:20, 10: or -5:"},
     [SYNTAX_TEXT] = {NULL, "text"},
 };
 
@@ -250,26 +266,6 @@ static bool set_scalar(struct options *options, int option, struct text text, st
     return true;
 }
 
-/* An empty text leaves the bound as it is. */
-static bool read_bound(struct text text, int64_t *bound)
-{
-    text = text_trimmed(text);
-    return text_is_empty(text) || number_parse_integer(text.at, text.end, bound) == text.end;
-}
-
-static bool set_rows(struct options *options, struct text text, struct error *err)
-{
-    struct row_range rows = {true, 0, INT64_MAX};
-    struct text rest = text;
-    if (!memchr(text.at, ':', text_length(text)) || !read_bound(text_take_until(&rest, ':'), &rows.start) ||
-        !read_bound(rest, &rows.stop))
-        return refuse_value(&rules[OPTION_ROWS], text, err);
-    if (options->rows.is_given && (rows.start != options->rows.start || rows.stop != options->rows.stop))
-        return refuse_conflict(&rules[OPTION_ROWS], err);
-    options->rows = rows;
-    return true;
-}
-
 /* Such as transA, Alpha or top-k. */
 static bool resembles(struct text key, const char *name)
 {
@@ -357,7 +353,7 @@ bool options_set(struct options *options, struct text key, struct text value, en
     value = text_content(value);
     if (rule->syntax == SYNTAX_TEXT)
         return set_string(options, option, value, origin, err);
-    return rule->syntax == SYNTAX_RANGE ? set_rows(options, value, err) : set_scalar(options, option, value, err);
+    return set_scalar(options, option, value, err);
 }
 
 void options_apply_to_step(const struct options *options, struct step *step)
@@ -412,6 +408,8 @@ void options_apply_to_request(const struct options *options, struct request *req
     request->is_dry_run = values[OPTION_DRY_RUN].integer;
     request->region_bytes = values[OPTION_BYTES].integer;
     request->is_region_evictable = values[OPTION_EVICTABLE].integer;
+    request->rows =
+        (struct row_range){options->given[OPTION_ROWS], values[OPTION_ROWS].integer, (int64_t)values[OPTION_ROWS].im};
     request->matrix_dtype = (enum dtype)values[OPTION_DTYPE].integer;
     request->matrix_ttl_s = values[OPTION_TTL_S].re;
 }

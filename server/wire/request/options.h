@@ -35,7 +35,6 @@ struct options {
     const struct operation *operation; /* NULL unless the goal has one */
     bool given[OPTION_COUNT];
     struct scalar values[OPTION_COUNT]; /* a word is the integer of its enum; zero until given */
-    struct row_range rows;
     char own_text[OWN_TEXT_MAX + 1];
     char store[MATRIX_NAME_MAX + 1], key[MATRIX_NAME_MAX + 1];
 };

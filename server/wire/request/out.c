@@ -2,7 +2,6 @@
 
 #include "base/arith.h"
 #include "wire/request/source_json.h"
-#include "wire/text/literal.h"
 
 static bool refuse_form(struct error *err)
 {
@@ -22,13 +21,10 @@ static bool set_shapeless(struct source *out, const struct json *json, const cJS
     if (!fields[0] || json_single_kind(json, fields[0]) != JSON_STRING ||
         !text_to_string(json_single_text(json, fields[0]), out->name, sizeof out->name))
         return error_set(err, ERROR_BAD_REQUEST, "the region of out must be an id from /v1/regions");
-    struct scalar offset = scalar_from_integer(0);
-    if (fields[1] &&
-        (!literal_parse(json_single_text(json, fields[1]), &offset) || !offset.is_integer || offset.integer < 0))
+    if (fields[1] && !json_read_size(json, fields[1], &out->layout.offset))
         return error_set(err, ERROR_BAD_REQUEST, "the offset_bytes of out must be a whole number from 0 up");
     out->kind = SOURCE_REGION;
     out->dtype = DTYPE_I8;
-    out->layout.offset = offset.integer;
     return true;
 }
 

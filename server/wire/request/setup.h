@@ -28,9 +28,3 @@ struct decoder_setup {
     blob_grower *grow; /* for text of unknown length; if NULL, that is copied to ever larger blobs */
     struct matrix_source matrices;
 };
-
-/* As in a Python slice: a negative bound counts from the end, and one past either end stops there. */
-struct row_range {
-    bool is_given;
-    int64_t start, stop;
-};

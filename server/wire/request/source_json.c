@@ -55,18 +55,13 @@ static bool set_layout(struct source *source, const struct json *json, const cJS
          count != layout->rank))
         return error_set(err, ERROR_BAD_REQUEST, "the strides of %s must list %d whole numbers, one for each axis",
                          source->label, layout->rank);
-    struct scalar offset = scalar_from_integer(0);
-    if (layout->has_offset && (!literal_parse(json_single_text(json, fields[FIELD_OFFSET]), &offset) ||
-                               !offset.is_integer || offset.integer < 0))
-        return error_set(err, ERROR_BAD_REQUEST, "the offset of %s must be a whole number from 0 up", source->label);
-    layout->offset = offset.integer;
-    return true;
+    return !layout->has_offset || json_read_size(json, fields[FIELD_OFFSET], &layout->offset) ||
+           error_set(err, ERROR_BAD_REQUEST, "the offset of %s must be a whole number from 0 up", source->label);
 }
 
 static bool set_dtype(struct source *source, struct text text, struct error *err)
 {
-    char name[16];
-    source->dtype = text_to_string(text, name, sizeof name) ? dtype_from_name(name) : DTYPE_NONE;
+    source->dtype = dtype_from_text(text);
     return source->dtype != DTYPE_NONE ||
            error_set(err, ERROR_BAD_REQUEST, "%s has the unknown dtype '%.*s'; use one such as f32, f64, c64 or i32",
                      source->label, TEXT_QUOTED(text));

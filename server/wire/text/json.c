@@ -313,6 +313,14 @@ struct text json_single_text(const struct json *json, const cJSON *value)
     return *element.at == '"' ? (struct text){element.at + 1, element.end - 1} : element;
 }
 
+bool json_read_size(const struct json *json, const cJSON *value, int64_t *size)
+{
+    struct scalar number = {0};
+    bool is_size = literal_parse(json_single_text(json, value), &number) && number.is_integer && number.integer >= 0;
+    *size = number.integer;
+    return is_size;
+}
+
 bool json_members(const cJSON *object, const char *const *names, size_t name_count, const cJSON **found,
                   const char *subject, struct error *err)
 {

@@ -41,6 +41,9 @@ struct text json_text(const struct json *json, const cJSON *value);
 enum json_kind json_single_kind(const struct json *json, const cJSON *value);
 struct text json_single_text(const struct json *json, const cJSON *value);
 
+/* Reads a whole number from 0 up. False for any other value. */
+bool json_read_size(const struct json *json, const cJSON *value, int64_t *size);
+
 /* Fails, with advice, if the text begins as JSON.stringify() writes a Float32Array or the like: {"0": 1, "1": 2}. */
 bool json_check_not_typed_array(struct text text, const char *subject, struct error *err);
 
