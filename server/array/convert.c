@@ -10,16 +10,16 @@
 #include "base/arith.h"
 #include "base/number.h"
 
-/* When runs cross the source's rows, this many cache lines of it are in use at once. */
+/* A strided read uses one cache line for each element. Short runs keep those lines cached until the next run. */
 enum { STRIDED_RUN_ELEMS = 64 };
 
-/* Elements to be written side by side. */
+/* One run of the innermost loop: `count` elements, stride_elems apart, that are written contiguously. */
 struct element_run {
     enum dtype from_dtype, to_dtype;
     const void *from;
     void *to;
     int64_t stride_elems, count;
-    int64_t to_stride_elems; /* for scatter() alone */
+    int64_t to_stride_elems; /* only scatter() writes with a stride */
 };
 
 /* Returns how many elements it converted: fewer than run->count when it met one that does not fit. */
@@ -117,7 +117,7 @@ static inline bool has_infinity_in_block(enum dtype real_dtype, const void *real
     return found;
 }
 
-/* False for the types that no finite value overflows. */
+/* Looks for an infinity. Always false for f64, c128 and integers, where no finite value becomes infinite. */
 static bool has_narrow_infinity(enum dtype dtype, const void *elements, int64_t count)
 {
     enum { BLOCK = 64 }; /* at -O2, GCC vectorizes only loops of a known length */
@@ -153,7 +153,7 @@ static int64_t convert_without_overflow(const struct element_run *run)
     return done;
 }
 
-/* A copy in progress. `to` has its axes in `order`. */
+/* The state of a copy from one view to another of the same shape. */
 struct walk {
     const struct view *from, *to;
     run_converter *convert;
@@ -170,7 +170,7 @@ static void *address_of(const struct view *view, const int64_t *index)
     return (char *)view->blob->data + (view->offset + position) * (int64_t)dtype_size(view->dtype);
 }
 
-/* Steps all axes but the innermost; false once they have wrapped around. */
+/* Advances the index over all axes but the innermost. Returns false when it has wrapped around to the start. */
 static bool next_run(struct walk *walk)
 {
     for (int level = walk->axis_count - 2; level >= 0; level--) {
@@ -205,7 +205,7 @@ static bool walk_all(struct walk *walk)
     return true;
 }
 
-/* Takes the axes along which the view moves, longest stride first, so that the copy keeps the source's layout. */
+/* Lists the axes along which the view moves, longest stride first, so that the copy keeps the source's layout. */
 static void order_by_stride(struct walk *walk)
 {
     const struct view *from = walk->from;
@@ -227,7 +227,7 @@ int64_t view_converted_bytes(const struct view *view, enum dtype dtype)
     return size_bytes;
 }
 
-/* As its sender would print it. */
+/* Prints an element for an error message, with the digits that its sender would have printed. */
 static struct scalar_text element_text(enum dtype dtype, const void *element)
 {
     struct scalar_text result = {{0}};

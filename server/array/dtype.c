@@ -74,7 +74,7 @@ static size_t signed_size(enum dtype dtype)
     return types[dtype].size * (types[dtype].kind == KIND_UNSIGNED ? 2 : 1);
 }
 
-/* The size of the real type that NumPy takes to hold this type's values, or their parts. */
+/* The size of the floating-point type to which NumPy promotes this type, or each part of a complex one. */
 static size_t real_size(enum dtype dtype)
 {
     if (dtype_is_integer(dtype))
@@ -130,7 +130,7 @@ float bf16_to_float(uint16_t bits)
     return float_from_bits((uint32_t)bits << 16);
 }
 
-/* To a 16-bit IEEE format with that many fraction bits. */
+/* Rounds to nearest even, into a 16-bit IEEE-style format that has this many fraction bits. */
 static inline uint16_t narrow_double(double value, int fraction_bits)
 {
     uint64_t bits;

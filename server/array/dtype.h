@@ -20,7 +20,7 @@ enum dtype {
     DTYPE_I32,
     DTYPE_I64,
     DTYPE_COMPUTABLE_END,
-    /* These arrive in requests and are converted before a device sees them. */
+    /* A request may hold the types from here on, but they are converted before a device sees them. */
     DTYPE_BOOL = DTYPE_COMPUTABLE_END,
     DTYPE_I16,
     DTYPE_U8,
@@ -36,7 +36,7 @@ enum dtype {
 /* One value of any type. */
 struct scalar {
     double re, im;
-    int64_t integer; /* exact, where is_integer; re then holds it rounded */
+    int64_t integer; /* if is_integer, the exact value; `re` then holds it rounded */
     bool is_integer;
 };
 
@@ -58,38 +58,38 @@ bool dtype_is_half(enum dtype dtype);
 bool dtype_is_unsigned(enum dtype dtype); /* booleans too */
 bool dtype_is_computable(enum dtype dtype);
 
-/* From our name or NumPy's ("f32", "float32"), in any letter case; DTYPE_NONE for an unknown one. */
+/* Takes our name or NumPy's ("f32", "float32"), in any letter case. Returns DTYPE_NONE for an unknown one. */
 enum dtype dtype_from_text(struct text name);
 
 /* The computable type in which two operands are multiplied: NumPy's rules, with the API's exceptions. */
 enum dtype dtype_promote(enum dtype a, enum dtype b);
 
-/* What sums are kept in: f32 for the halves, i32 for i8, otherwise the type itself. */
+/* The type that sums are accumulated in: f32 for f16 and bf16, i32 for i8, and otherwise the type itself. */
 enum dtype dtype_accumulator(enum dtype dtype);
 
 /* Reads element `index`. */
 struct scalar dtype_load(enum dtype dtype, const void *data, int64_t index);
 
-/* Writes element `index`, rounding to nearest. False if the value has no place in it:
-   a fraction or an out-of-range value for an integer type, an imaginary part for a real one. */
+/* Writes element `index`, rounding to nearest. Returns false if the type cannot hold the value: a fraction or an
+   out-of-range value for an integer type, or an imaginary part for a real type. */
 bool dtype_store(enum dtype dtype, void *data, int64_t index, struct scalar value);
 
 /* Whether dtype_store() would succeed. */
 bool dtype_holds(enum dtype dtype, struct scalar value);
 
-/* Whether it would for every value of another type. Both are computable. */
+/* Whether dtype_store() would succeed for every value of the other type. Both types must be computable. */
 bool dtype_holds_all(enum dtype dtype, enum dtype other);
 
-/* The two 16-bit types as bits. Narrowing rounds once, to nearest even. */
+/* Conversions to and from the bit patterns of the 16-bit types. Narrowing rounds once, to nearest even. */
 float f16_to_float(uint16_t bits);
 float bf16_to_float(uint16_t bits);
 uint16_t f16_from_double(double value);
 uint16_t bf16_from_double(double value);
 
-/* A double that rounds to f32 or a half as the integer itself would, where a plain cast would round twice. */
+/* Gives a double that rounds to f32, f16 or bf16 as the exact integer would. A plain cast would round twice. */
 double integer_for_narrowing(uint64_t magnitude);
 
-/* For messages: "7", "0.5" or "(1+2j)". Lives to the end of the calling statement when used as scalar_text(x).text. */
+/* Prints "7", "0.5" or "(1+2j)" for a message. scalar_text(x).text is valid until the end of the statement. */
 struct scalar_text {
     char text[64];
 };

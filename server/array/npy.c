@@ -74,8 +74,8 @@ static bool take_string(struct npy_parser *parser, struct text *string)
     return string->end != parser->rest.end;
 }
 
-/* NumPy also reads a type's name, such as 'bfloat16'. A short word is never one of our names: its 'f16' has 16 bytes.
- */
+/* NumPy also accepts a type's name, such as 'bfloat16'. We do not look up words of three letters or fewer, since
+   NumPy's 'f16' is a 16-byte float and not our f16. */
 static enum dtype dtype_of_code(struct text code)
 {
     for (enum dtype dtype = DTYPE_F16; dtype < DTYPE_END; dtype++)
@@ -220,7 +220,7 @@ static void finish_header(char *header, char *dict_end, size_t size_bytes)
     header[LENGTH_AT + 1] = (char)(dict_bytes >> 8);
 }
 
-/* As NumPy does, it leaves room for the number of rows to grow. */
+/* Like NumPy, this pads the header so that the number of rows can grow in place. */
 size_t npy_write_header(const struct view *view, char header[NPY_WRITTEN_HEADER_MAX_BYTES])
 {
     char *end = write_dict(view, header, 0);
@@ -229,8 +229,8 @@ size_t npy_write_header(const struct view *view, char header[NPY_WRITTEN_HEADER_
     return size_bytes;
 }
 
-/* Linux does not keep a read from seeing half of a write. So the number of rows begins a cache line, in which the
-   processor changes its digits together. */
+/* On Linux, a read that races with a write may see only half of it. So the number of rows is placed at the start of a
+   cache line, within which the processor changes all its digits together. */
 bool npy_write_growing_header(const struct view *view, char header[NPY_WRITTEN_HEADER_MAX_BYTES], size_t size_bytes)
 {
     char *end = write_dict(view, header, CACHE_LINE_BYTES);

@@ -12,10 +12,10 @@ struct npy_header {
 
 bool npy_has_magic(const void *bytes, size_t size_bytes);
 
-/* From a file's first NPY_PREFIX_BYTES: where its data begins. `operand` names it in errors. */
+/* Works out where a file's data begins from its first NPY_PREFIX_BYTES. `operand` names the file in errors. */
 bool npy_data_offset(const void *prefix, const char *operand, size_t *offset_bytes, struct error *err);
 
-/* Parses a file's first offset_bytes. */
+/* Parses the header, which is the file's first offset_bytes. */
 bool npy_parse_header(const void *bytes, size_t offset_bytes, const char *operand, struct npy_header *header,
                       struct error *err);
 
@@ -25,5 +25,5 @@ void npy_swap_bytes(struct view *view);
 /* Writes the header for the view's type and shape in row-major order, and returns its length. */
 size_t npy_write_header(const struct view *view, char header[NPY_WRITTEN_HEADER_MAX_BYTES]);
 
-/* The same for a file that grows, whose header must keep its length of size_bytes. False if that does not suit. */
+/* The same for a file that is appended to, so that the header must stay size_bytes long. False if it cannot. */
 bool npy_write_growing_header(const struct view *view, char header[NPY_WRITTEN_HEADER_MAX_BYTES], size_t size_bytes);

@@ -1,4 +1,5 @@
-/* Two elements meet when a sum of strides, each taken a bounded number of times, equals a given distance. */
+/* Two elements share an address when some sum of strides, each taken a bounded number of times, equals the distance
+   between the views' offsets. That is a bounded linear Diophantine equation, which is solved by a pruned search. */
 #include "array/overlap.h"
 
 #include <stdlib.h>
@@ -16,7 +17,7 @@ struct stride_sum {
     int tries;
 };
 
-/* The stride may be taken from least_times to most_times. */
+/* Adds a stride that may be taken any number of times from least_times to most_times. */
 static void add_term(struct stride_sum *sum, int64_t stride, int64_t least_times, int64_t most_times)
 {
     sum->target -= stride * (stride > 0 ? least_times : most_times);
@@ -61,7 +62,7 @@ static bool can_reach(struct stride_sum *sum, int first, int64_t target)
     return false;
 }
 
-/* Counts in units of the smaller element, of which the larger is a multiple. */
+/* Adds a view's axes. Distances are in units of the smaller element size, which divides the larger one. */
 static void add_view(struct stride_sum *sum, const struct view *view, int64_t unit_bytes, int sign)
 {
     int64_t units = (int64_t)dtype_size(view->dtype) / unit_bytes;

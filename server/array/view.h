@@ -6,7 +6,7 @@
 
 enum { VIEW_MAX_AXES = 8 };
 
-/* A zeroed view is absent. Whoever makes a view from a caller's numbers proves that it stays inside its blob. */
+/* A zeroed view is no array. Code that builds one from a caller's sizes must check that it stays inside its blob. */
 struct view {
     struct blob *blob; /* one reference, owned by the view */
     enum dtype dtype;
@@ -21,7 +21,7 @@ static inline bool view_is_present(const struct view *view)
     return view->dtype != DTYPE_NONE;
 }
 
-/* Row-major strides and no blob yet. */
+/* Returns a view with row-major strides and no blob yet. */
 struct view view_contiguous(enum dtype dtype, int rank, const int64_t *shape);
 
 /* The same for a matrix, or for its transpose. */
@@ -31,26 +31,27 @@ struct view view_matrix(enum dtype dtype, int64_t rows, int64_t columns, bool is
 int64_t view_element_count(const struct view *view);
 int64_t view_size_bytes(const struct view *view);
 
-/* For limits, where an empty axis counts as 1: the other axes still have to be printed and looped over. Saturates. */
+/* The size to compare with limits. An empty axis counts as 1, since the other axes must still be printed and looped
+   over. Saturates at INT64_MAX. */
 int64_t view_counted_bytes(const struct view *view, size_t element_bytes);
 
-/* The same elements of the same blob, in the same order. */
+/* Whether both see the same elements of the same blob, in the same order. */
 bool view_equals(const struct view *a, const struct view *b);
 
 bool view_is_contiguous(const struct view *view);
 
-/* The last two axes swapped; borrowed. As in NumPy, a vector is its own transpose. */
+/* Swaps the last two axes, and takes no reference to the blob. As in NumPy, a vector is its own transpose. */
 struct view view_transposed(const struct view *view);
 
-/* Gives a view from view_contiguous() its blob. */
+/* Allocates the blob for a view from view_contiguous(). */
 bool view_allocate(struct view *view, struct allocator *allocator, struct error *err);
 
 struct view view_retain(const struct view *view);
 
-/* Drops the blob and leaves the view absent. */
+/* Releases the blob and zeroes the view. */
 void view_release(struct view *view);
 
-/* For messages, as NumPy writes a shape: "(2, 3)", "(4,)" or "()". Use as view_shape_text(&view).text. */
+/* Prints a shape for a message as NumPy does: "(2, 3)", "(4,)" or "()". Use as view_shape_text(&view).text. */
 struct shape_text {
     char text[VIEW_MAX_AXES * 22 + 4];
 };

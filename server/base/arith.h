@@ -26,7 +26,7 @@ static inline int64_t round_up(int64_t value, int64_t multiple)
     return divide_up(value, multiple) * multiple;
 }
 
-/* For non-negative sizes. An overflow gives INT64_MAX, which is over every limit. */
+/* These take non-negative sizes. An overflow gives INT64_MAX, which is over every limit. */
 static inline int64_t saturating_mul(int64_t a, int64_t b)
 {
     int64_t product;

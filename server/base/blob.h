@@ -1,4 +1,4 @@
-/* Reference-counted bytes, and the interface through which code asks for them. Any thread. */
+/* A blob is a reference-counted buffer of host memory, made by an allocator. Any thread may use these. */
 #pragma once
 
 #include <stdatomic.h>
@@ -13,9 +13,9 @@ struct blob {
     void *data; /* aligned and padded to BLOB_ALIGNMENT; not cleared, and never NULL */
     size_t size_bytes;
     atomic_int references;
-    bool is_region;     /* a caller may change it at any moment, so what is read twice may differ; it is never stored */
-    atomic_bool stored; /* the store has taken it, so its filled bytes never change and devices may keep copies */
-    atomic_int copies;  /* how many of the references belong to such copies */
+    bool is_region;            /* shared with a caller, so two reads may differ; it is never put in the store */
+    atomic_bool stored;        /* it is in the store, so the bytes in use never change and devices may cache them */
+    atomic_int copies;         /* how many of the references belong to those cached copies */
     atomic_uint held_by;       /* if stored: the DTYPE_BITs of narrower types that are known to hold all its values */
     atomic_size_t grown_bytes; /* how far appends have filled it; zero if none has */
     struct keeper *_Atomic keeper; /* NULL once `data` is valid; until then, the device that alone has the bytes */
@@ -26,11 +26,11 @@ struct keeper {
     bool (*fetch)(struct keeper *keeper, struct blob *blob, struct error *err);
 };
 
-/* The keeper of bytes whose device has failed. Fetching from it is a not_found. */
+/* Takes the place of a keeper whose device has failed. Fetching from it fails with not_found. */
 extern struct keeper lost_keeper;
 
 struct allocator {
-    /* Never blocks. NULL with too_large if the size can never fit, or overloaded if it does not fit now. */
+    /* Never blocks. Returns NULL with too_large if the size can never fit, or overloaded if it does not fit now. */
     struct blob *(*allocate)(struct allocator *allocator, size_t size_bytes, struct error *err);
 };
 
@@ -39,8 +39,8 @@ extern struct allocator heap_allocator;
 
 struct blob *blob_allocate(struct allocator *allocator, size_t size_bytes, struct error *err);
 
-/* Makes `data` valid. Host code calls it before it reads a stored blob. With a keeper it waits, so it is for workers.
- */
+/* Downloads the bytes if only a device has them. Host code must call this before it reads a stored blob. It may wait
+   for that device, so only worker threads should call it. */
 bool blob_fetch(struct blob *blob, struct error *err);
 
 /* Both accept NULL. */

@@ -6,7 +6,7 @@
 
 void error_format(struct error *err, enum error_code code, const char *format, ...)
 {
-    /* Formatted aside, so that a caller may wrap err->detail in a longer sentence. */
+    /* Format into a temporary, so that a caller may pass err->detail as an argument to wrap it in a longer sentence. */
     char detail[sizeof err->detail];
     va_list args;
     va_start(args, format);

@@ -1,4 +1,4 @@
-/* The one failure convention: return false (or NULL) with a stable code and a sentence that names the values. */
+/* Every function fails in one way: it returns false (or NULL), with a stable code and a sentence naming the values. */
 #pragma once
 
 #include <stdbool.h>
@@ -32,13 +32,13 @@ enum error_code {
 struct error {
     enum error_code code;
     char detail[512];     /* may quote a caller's bytes: escape it on the way out */
-    int64_t needed_bytes; /* of a region that is too small for the result; else zero */
+    int64_t needed_bytes; /* if a shared memory region is too small for the result, the size it needs */
 };
 
 void error_format(struct error *err, enum error_code code, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
-/* Always false. A macro, so that static analysis sees that too. */
+/* Fills in the error and evaluates to false. It is a macro so that static analysis can see the false. */
 #define error_set(...) (error_format(__VA_ARGS__), false)
 #define error_out_of_memory(err) error_set(err, ERROR_OVERLOADED, "the host is out of memory")
 

@@ -3,5 +3,5 @@
 
 #include <stdbool.h>
 
-/* As mkdir -p. False, with errno set, on failure. */
+/* Creates a folder and its parents, as mkdir -p does. On failure, returns false with errno set. */
 bool folders_create(const char *path);

@@ -13,7 +13,7 @@
 
 enum {
     LINE_BYTES = 8192,
-    VALUE_MAX_BYTES = 1024,   /* of a field as escaped, so that every field of a request fits the line */
+    VALUE_MAX_BYTES = 1024,   /* for one field after escaping, so that all of a request's fields fit in the line */
     MESSAGE_MAX_BYTES = 7168, /* leaves room for the time and the level */
     BATCH_BYTES = 1 << 19,
     BATCH_PAUSE_US = 10000
@@ -49,7 +49,7 @@ static void put(struct log_line *line, const char *text)
     line->length += length;
 }
 
-/* By hand, since printf would be most of the cost of a request's line. */
+/* This avoids printf, which would be most of the cost of logging a request. */
 static void put_number(struct log_line *line, int64_t value, int min_digits)
 {
     char digits[24] = {0};

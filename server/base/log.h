@@ -1,4 +1,4 @@
-/* The log, on stderr: one line a call, from any thread. Control characters in a message are escaped. */
+/* The log goes to stderr. Any thread may write to it; each call makes one line, with control characters escaped. */
 #pragma once
 
 #include <stdint.h>
@@ -8,7 +8,7 @@
 enum log_level { LOG_LEVEL_INFO, LOG_LEVEL_WARNING, LOG_LEVEL_ERROR };
 enum log_format { LOG_FORMAT_TEXT, LOG_FORMAT_JSON };
 
-/* Before any thread starts. */
+/* Call this before any thread starts. */
 void log_set_format(enum log_format format);
 
 /* The line has been written when this returns. */
@@ -25,9 +25,9 @@ struct log_request {
     const char *code, *detail; /* NULL unless it failed */
 };
 
-/* Never waits for stderr: a thread writes these lines, and drops and counts them when stderr cannot keep up. */
+/* Never waits for stderr. A background thread writes these lines; if it falls behind, they are dropped and counted. */
 void log_request(const struct log_request *request);
 
-/* Start and stop that thread. Stopping writes what is left. */
+/* These start and stop that thread. Stopping writes the lines that are left. */
 bool log_start_writer(struct error *err);
 void log_stop_writer(void);

@@ -8,7 +8,7 @@
 extern "C" {
 #endif
 
-/* The longest text that each printer writes. */
+/* The most characters that each of the printers below writes. */
 enum { NUMBER_DOUBLE_MAX_CHARS = 24, NUMBER_FLOAT_MAX_CHARS = 16, NUMBER_INTEGER_MAX_CHARS = 20 };
 
 /* These read the number that starts at `text` and return where it ends, or NULL if there is none. A floating-point

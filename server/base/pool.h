@@ -3,7 +3,8 @@
 
 #include "base/error.h"
 
-/* Lives inside the object it works on, so submitting cannot fail. Those objects' limits bound the queue. */
+/* A piece of work. It is embedded in the object that it works on, so submitting allocates nothing and cannot fail. The
+   limits on those objects bound the queue's length. */
 struct errand {
     void (*run)(void *context);
     void *context;
@@ -14,7 +15,7 @@ struct pool;
 
 struct pool *pool_create(const char *thread_name, int thread_count, struct error *err);
 
-/* Any thread. First in, first out; the pool does not touch errand once it has begun to run. */
+/* Any thread may submit. Errands start in order, and the pool does not touch one after it has started. */
 void pool_submit(struct pool *pool, struct errand *errand, void (*run)(void *context), void *context);
 
 /* Runs what is queued, then joins the threads. */

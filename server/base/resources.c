@@ -13,7 +13,7 @@
 #define MEMBERSHIP_PATH "/proc/self/cgroup"
 #define MOUNT_PATH "/sys/fs/cgroup"
 
-/* A word of a group's file, as a number. A missing file, "max" and -1 all give zero. */
+/* Reads the given word of a cgroup's file as a number. A missing file, "max" and -1 all give zero. */
 static int64_t read_number(const char *folder, const char *file_name, int word)
 {
     char path[PATH_MAX], text[64];
@@ -27,7 +27,7 @@ static int64_t read_number(const char *folder, const char *file_name, int word)
     return rest ? max_i64(strtoll(rest, NULL, 10), 0) : 0;
 }
 
-/* Zero for none. */
+/* Returns zero if the group sets no limit. */
 static int64_t limit_of_group(enum resource resource, const char *folder, bool is_v2)
 {
     if (resource == RESOURCE_MEMORY_BYTES)
@@ -37,8 +37,8 @@ static int64_t limit_of_group(enum resource resource, const char *folder, bool i
     return period_us > 0 ? divide_up(quota_us, period_us) : 0;
 }
 
-/* Ancestors bind too. The walk also finds the limit of a container whose own group is mounted as the root.
-   `hierarchy` is a folder under the mount, or empty for v2. */
+/* The limits of a cgroup's ancestors apply too. Walking up also finds the limit of a container whose own group is
+   mounted as the root. `hierarchy` is a folder under the mount for cgroup v1, and empty for v2. */
 static int64_t least_limit_upwards(enum resource resource, const char *mount_path, const char *hierarchy, char *group)
 {
     int64_t least = INT64_MAX;

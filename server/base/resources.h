@@ -10,6 +10,6 @@ int usable_core_count(void);
 
 enum resource { RESOURCE_MEMORY_BYTES, RESOURCE_CORES };
 
-/* The least limit on the way up from this process's control groups, v1 or v2; INT64_MAX for none.
-   The paths are normally /proc/self/cgroup and /sys/fs/cgroup. */
+/* The tightest limit of this process's cgroups (v1 or v2) and their ancestors, or INT64_MAX if there is none. The paths
+   are normally /proc/self/cgroup and /sys/fs/cgroup. */
 int64_t cgroup_limit(enum resource resource, const char *membership_path, const char *mount_path);

@@ -1,4 +1,4 @@
-/* A run of a caller's bytes, with no terminator. */
+/* A string slice: the bytes from `at` up to `end`. It does not own them, and need not end in a NUL. */
 #pragma once
 
 #include <stdbool.h>
@@ -38,7 +38,7 @@ static inline bool text_is(struct text text, const char *string)
     return text_length(text) == strlen(string) && text_starts_with(text, string);
 }
 
-/* In any letter case. */
+/* Compares without regard to letter case. */
 static inline bool text_is_word(struct text text, const char *word)
 {
     return text_length(text) == strlen(word) && strncasecmp(text.at, word, strlen(word)) == 0;
@@ -94,14 +94,14 @@ static inline struct text text_trimmed(struct text text)
     return text;
 }
 
-/* Without the byte order mark that Windows editors write, or space at either end. */
+/* Strips the byte order mark that Windows editors write, and white space at either end. */
 static inline struct text text_content(struct text text)
 {
     text_take(&text, "\xEF\xBB\xBF");
     return text_trimmed(text);
 }
 
-/* False if the text is too long for the buffer or holds a NUL. */
+/* Copies the text and adds a NUL. Returns false if it is too long for the buffer or holds a NUL itself. */
 static inline bool text_to_string(struct text text, char *string, size_t size_bytes)
 {
     if (text_length(text) >= size_bytes || memchr(text.at, '\0', text_length(text)))

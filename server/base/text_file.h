@@ -3,8 +3,8 @@
 
 #include "base/error.h"
 
-/* The whole file, less a byte order mark, with a lone CR as LF. `purpose` names it in errors, and a missing
-   one is not_found. Free the result. */
+/* Returns the whole file, for the caller to free. It drops a byte order mark, and turns a lone CR into LF. `purpose`
+   names the file in errors. */
 char *text_file_read(const char *path, const char *purpose, struct error *err);
 
 /* Cuts white space from both ends, in place. */

@@ -1,4 +1,4 @@
-/* What a caller asked for and what came of it, free of any wire format. */
+/* A parsed request and the outcome of its job. Neither depends on the format in which it travels. */
 #pragma once
 
 #include "graph/graph.h"
@@ -14,12 +14,12 @@ struct row_range {
     int64_t start, stop;
 };
 
-/* A graph, and how its job is to run and reply. */
+/* What to compute, how to run the job, and how to reply. */
 struct request {
     struct graph graph;
-    struct view out;       /* in a region, to receive the last result; or absent */
-    bool is_out_shapeless; /* until all is lowered, `out` is then the bytes that the result may take */
-    bool reads_out;        /* it is also some step's c */
+    struct view out;       /* a view of a shared memory region that receives the last result; may be absent */
+    bool is_out_shapeless; /* the caller gave no shape; until lowering, `out` is the bytes available */
+    bool reads_out;        /* `out` is also some step's c */
     enum device_choice device_choice;
     int64_t device_id;
     bool async;
@@ -29,7 +29,7 @@ struct request {
     /* For the routes of stored matrices, which compute nothing. */
     struct view matrix;
     enum dtype matrix_dtype; /* to store it in */
-    double matrix_ttl_s;     /* zero for a lasting one */
+    double matrix_ttl_s;     /* zero if it does not expire */
     struct row_range rows;   /* to fetch */
     /* For the route that makes a region. */
     int64_t region_bytes;
@@ -49,7 +49,7 @@ enum phase {
 
 struct outcome {
     char id[JOB_ID_LENGTH + 1];
-    struct view result;  /* row-major, filling its blob; with `out`, it has none */
+    struct view result;  /* row-major, and fills its blob. With `out`, it has no blob */
     struct view indices; /* with top_k */
     enum format format;
     char stored_as[MATRIX_NAME_MAX + 1];
@@ -62,7 +62,7 @@ struct outcome {
     double timings_ms[PHASE_COUNT];
 };
 
-/* Finds stored matrices and regions, and gives a reference. Any thread; never blocks. */
+/* Looks up stored matrices and shared memory regions, and returns a new reference. Any thread; never blocks. */
 struct matrix_source {
     bool (*find)(void *context, const char *name, struct view *view, struct error *err);
     void *context;
@@ -72,19 +72,19 @@ struct matrix_source {
 
 const char *phase_name(enum phase phase); /* "kernel" */
 
-/* A bad_request unless a stored matrix may have this name. */
+/* Fails with bad_request unless a stored matrix may have this name. */
 bool matrix_name_check(const char *name, struct error *err);
 
-/* Whether each number is printed, which takes several times its bytes. */
+/* Whether the format prints each number in decimal, which takes several times its binary size. */
 bool format_is_text(enum format format);
 
-/* A bad_request unless the format can hold a result of this type and shape. */
+/* Fails with bad_request unless the format can hold a result of this type and shape. */
 bool format_check(enum format format, const struct view *result, struct error *err);
 
-/* As graph_lower(), and checks those steps' operands against `out`. */
+/* Lowers the steps added since the last call, as graph_lower() does, and checks their operands against `out`. */
 bool request_lower_new_steps(struct request *request, struct error *err);
 
-/* The same, and then completes the graph for the engine. */
+/* The same, and then checks `out` and chooses the graph's outputs, which makes it ready for the engine. */
 bool request_lower(struct request *request, struct error *err);
 
 void request_release(struct request *request);

@@ -38,7 +38,8 @@ static bool give_to_next(struct draft *draft, struct named_array *array, struct 
                : error_set(err, ERROR_BAD_REQUEST, "the body holds '%s', but no operand is left to fill", array->key);
 }
 
-/* numpy.savez calls the arrays that it is given no names for arr_0, arr_1 and so on. A lone array needs no name. */
+/* numpy.savez names its positional arguments arr_0, arr_1 and so on, and those fill the operands in order. An array
+   that is alone in its file may have any name. */
 static bool give_to_operands(struct draft *draft, struct named_arrays *arrays, struct error *err)
 {
     for (struct named_array *array = arrays->items; array < arrays->items + arrays->count; array++) {

@@ -13,10 +13,10 @@
 #include "wire/request/finish.h"
 #include "wire/request/step.h"
 
-/* Each is about 50 microseconds of work. */
+/* A network thread may parse up to this much. Each limit is about 50 microseconds of work. */
 enum { QUICK_TEXT_BYTES = 16 * 1024, QUICK_SWAP_BYTES = 128 * 1024, QUICK_STEPS_BYTES = 512 };
 
-/* Past this, an upload is worth a look in the store first. */
+/* Before a body longer than this is received, we check that the stored matrices that the query names exist. */
 enum { LONG_BODY_BYTES = 1 << 20 };
 
 /* An undecided body becomes raw or an upload when all of it has arrived. */
@@ -26,7 +26,7 @@ struct decoder {
     struct draft draft;
     unsigned accepted_formats;
     bool is_gzipped;
-    struct buffer packed; /* such a body, until it is finished */
+    struct buffer packed; /* a gzipped body, until all of it has arrived */
     enum body_kind kind;
     struct buffer undecided;
     union {
@@ -186,7 +186,8 @@ void decoder_impose_dtype(struct decoder *decoder, enum dtype dtype)
     decoder->draft.options.values[OPTION_DTYPE] = scalar_from_integer(dtype);
 }
 
-/* A short text can ask for much work by giving a stored matrix a dtype. An escape could spell that field too. */
+/* Even a short text can ask for slow work, by giving a stored matrix a dtype to be converted to. A backslash counts
+   too, since an escape could spell those fields. */
 static bool may_convert_stored(const struct buffer *buffer)
 {
     struct text text = buffer_text(buffer);
@@ -198,7 +199,7 @@ static bool is_slow_text(const struct buffer *buffer)
     return may_convert_stored(buffer) || csv_format.recognizes(buffer_text(buffer));
 }
 
-/* Steps are lowered as they are read, and an einsum's order or a view of an input can take long. */
+/* Steps are lowered as they are read, and choosing an einsum's order or copying an input's view can be slow. */
 static bool has_quick_steps(const struct buffer *buffer)
 {
     const char *text = buffer_text(buffer).at;

@@ -60,7 +60,7 @@ static struct liking liking_in_entry(struct text entry, struct text media_type)
     return liking;
 }
 
-/* The most exact entry that matches decides (RFC 9110, 12.5.1). One that is not mentioned beats one that is refused. */
+/* The most specific entry that matches decides (RFC 9110, 12.5.1). An unlisted type ranks above one with q=0. */
 static struct liking liking_of(struct text accept, const char *media_type)
 {
     struct liking liking = {DBL_MIN, MATCH_NONE};
@@ -85,7 +85,7 @@ unsigned header_accepted_formats(struct text accept)
             continue;
         struct liking liking = liking_of(accept, media_types[format]);
         if (format == FORMAT_CSV &&
-            liking.match < MATCH_TYPE) /* it cannot hold every result, so it must be asked for */
+            liking.match < MATCH_TYPE) /* CSV cannot hold every result, so it must be asked for */
             continue;
         if (liking.quality > best.quality || (liking.quality == best.quality && liking.match > best.match)) {
             best = liking;

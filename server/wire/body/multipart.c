@@ -100,7 +100,7 @@ static bool end_part(struct multipart *multipart, struct error *err)
     return accepted;
 }
 
-/* What follows a delimiter: "--" after the last, or else the rest of its line, headers and an empty line. */
+/* Reads what follows a delimiter: "--" after the last, or else the rest of its line, headers and an empty line. */
 static bool read_headers(struct multipart *multipart, struct text *input, struct error *err)
 {
     struct buffer *headers = &multipart->headers;
@@ -125,8 +125,8 @@ static bool deliver(struct multipart *multipart, struct text content, struct err
     return keep_envelope(multipart, &multipart->option_value, content, err);
 }
 
-/* Goes on with a delimiter that the last piece may have begun. Its only CR is its first byte, so held bytes that turn
-   out to be content cannot contain the start of another. */
+/* Continues to match a delimiter that the previous piece seemed to begin. A delimiter's only CR is its first byte, so
+   if the held bytes turn out to be content, no other delimiter can begin inside them. */
 static bool read_after_held(struct multipart *multipart, struct text *input, struct error *err)
 {
     size_t held_bytes = multipart->held_bytes;

@@ -8,7 +8,7 @@ enum { BOUNDARY_MAX = 200 };
 
 enum multipart_state { MULTIPART_PREAMBLE, MULTIPART_HEADERS, MULTIPART_CONTENT, MULTIPART_EPILOGUE };
 
-/* Whatever of an array's part did not go straight into a blob. */
+/* The bytes of an operand's part that are parsed at the end. A .npy file leaves none, since it streams into a blob. */
 struct array_part {
     struct source *source;
     struct buffer text;
@@ -28,7 +28,7 @@ struct multipart {
     int array_count;
 };
 
-/* For a zeroed struct. */
+/* The struct must be zeroed first. */
 bool multipart_init(struct multipart *multipart, struct draft *draft, struct text content_type, struct error *err);
 bool multipart_feed(struct multipart *multipart, struct text input, struct error *err);
 

@@ -1,4 +1,4 @@
-/* Streams .npy files into their blobs, and sets all else aside. */
+/* Streams .npy files into their blobs, and buffers every other kind of body. */
 #include "wire/body/upload.h"
 
 #include "array/npy.h"
@@ -12,7 +12,7 @@ static bool count_text(struct draft *draft, size_t size_bytes, struct error *err
     return draft_check_text(draft, draft->text_bytes, err);
 }
 
-/* Room for the whole body at once, where its length is known. */
+/* Allocates the buffer for the whole body at once, if its length is known. */
 static bool reserve_body(struct upload *upload, struct error *err)
 {
     struct draft *draft = upload->draft;

@@ -55,7 +55,7 @@ static bool read_fields(struct draft *draft, const struct json *json, struct err
     return true;
 }
 
-/* A part that is one word names a stored matrix, unless it is a word of JSON's own. */
+/* A part that is a single word names a stored matrix, unless the word is a JSON value. */
 static bool is_bare_name(struct text text)
 {
     if (!(isalpha((unsigned char)*text.at) || *text.at == '_') || text_is(text, "NaN") || text_is(text, "Infinity") ||
@@ -66,13 +66,13 @@ static bool is_bare_name(struct text text)
     return text_is_empty(text);
 }
 
-/* No JSON text or table ends like this. */
+/* Whether the text is a file's name, as curl sends when the @ is forgotten. No JSON text or table ends like one. */
 static bool is_path(struct text text)
 {
     return text_length(text) < PATH_MAX && !memchr(text.at, '\n', text_length(text)) && file_has_extension(text);
 }
 
-/* A lone number is JSON too. Whatever writes a table ends its line. */
+/* A lone number is valid as JSON and as a table. Programs that write tables end the line, so that decides. */
 static bool is_one_cell(const struct draft *draft, struct text text)
 {
     return !draft->is_json && (draft->is_csv || text.end[-1] == '\n') && cell_is_number(text_content(text), '.', ',');
@@ -134,7 +134,7 @@ static bool feed_unpacked(void *context, struct text piece, struct error *err)
     return accepted;
 }
 
-/* What a gzip file holds is uploaded in its place, and counts against the limits in its place. */
+/* Feeds a gzip file's content through a new upload. The unpacked size replaces the packed one in the limits. */
 static bool unpack(struct draft *draft, struct buffer *buffer, struct source *part, struct error *err)
 {
     struct buffer packed = *buffer;

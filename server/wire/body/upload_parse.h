@@ -1,7 +1,7 @@
-/* Reads what an upload set aside: gzip, a file of named arrays, a table, JSON or a name. */
+/* Parses what an upload has buffered: gzip, a file of named arrays, a table, JSON or a stored matrix's name. */
 #pragma once
 
 #include "wire/request/draft.h"
 
-/* Reads what an upload left in its buffer, which must stay until the draft is finished. */
+/* The buffer must stay valid until the draft is finished, since numbers in text are parsed only then. */
 bool upload_parse(struct draft *draft, struct buffer *buffer, struct source *part, struct error *err);

@@ -16,7 +16,7 @@ static bool read_flag(const struct json *json, const cJSON *member, bool *flag, 
            error_set(err, ERROR_BAD_REQUEST, "%s must be true or false", member->string);
 }
 
-/* The protocol's own parameters that mean nothing to a model with no state and one queue, and MLServer's hints. */
+/* We ignore MLServer's hints, and the protocol's parameters that mean nothing to a stateless model with one queue. */
 static bool is_ignored(const char *name)
 {
     static const char *const names[] = {"priority",     "sequence_id",  "sequence_start",
@@ -43,7 +43,7 @@ static bool read_parameter(struct inference_header *header, const struct json *j
     return true;
 }
 
-/* Clients attach hints of their own to a tensor, so others are ignored, unless they would change the meaning. */
+/* Clients add hints of their own to a tensor, so other parameters are ignored, unless they change its meaning. */
 static bool find_parameter(const cJSON *parameters, const char *name, const cJSON **found, struct error *err)
 {
     *found = NULL;

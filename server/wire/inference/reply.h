@@ -13,18 +13,19 @@ enum inference_form { INFERENCE_OMITTED, INFERENCE_AS_JSON, INFERENCE_AS_BINARY 
 
 /* What a request says about its reply. */
 struct inference_call {
-    char id[INFERENCE_ID_MAX + 1]; /* the caller's, to be echoed; empty for none */
+    char id[INFERENCE_ID_MAX + 1]; /* the caller's id, which the reply repeats; empty for none */
     enum inference_form outputs[INFERENCE_OUTPUT_COUNT];
 };
 
-/* As reply_render(). *header_bytes is the value for Inference-Header-Content-Length, or -1 for a body of JSON alone. */
+/* Works as reply_render() does. *header_bytes gets the value for Inference-Header-Content-Length, or -1 if the body is
+   only JSON. */
 bool inference_render(const struct outcome *outcome, const struct inference_call *call, struct blob *space,
                       struct allocator *allocator, struct reply_body *body, int64_t *header_bytes, struct error *err);
 
 /* Writes a whole document. */
 void inference_write_error(struct writer *writer, const struct error *error);
 
-/* The protocol's name for a type ("FP32"), or NULL where it has none; and the reverse, or DTYPE_NONE. */
+/* These convert to and from the protocol's names, such as "FP32". They give NULL or DTYPE_NONE if there is none. */
 const char *inference_datatype_name(enum dtype dtype);
 enum dtype inference_datatype_from_text(struct text name);
 

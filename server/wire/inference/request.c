@@ -1,4 +1,4 @@
-/* Streams the body of an inference request: the header is set aside, and binary inputs go into their blobs. */
+/* Streams the body of an inference request: the JSON header is buffered, and binary inputs go into their blobs. */
 #include "wire/inference/request.h"
 
 /* A longer header holds JSON tensors, and is too slow to parse on a network thread. */
@@ -81,7 +81,7 @@ bool inference_request_finish(struct inference_request *inference, struct error 
         return error_set(err, ERROR_BAD_REQUEST, "the body has %zu bytes, but Inference-Header-Content-Length is %lld",
                          inference->header.length, (long long)inference->header_bytes);
     if (!inference->header_parsed) {
-        draft->received_bytes = (int64_t)inference->header.length; /* the early bytes are fed again */
+        draft->received_bytes = (int64_t)inference->header.length; /* since early_bytes is fed a second time */
         if (!parse_header(inference, err) || !feed_binary(inference, buffer_text(&inference->early_bytes), err))
             return false;
         buffer_clear(&inference->early_bytes);

@@ -15,7 +15,7 @@ struct inference_request {
     struct filler filler;
 };
 
-/* For a zeroed struct. */
+/* The struct must be zeroed first. */
 bool inference_request_init(struct inference_request *inference, struct draft *draft, int64_t header_bytes,
                             struct error *err);
 bool inference_request_feed(struct inference_request *inference, struct text input, struct error *err);

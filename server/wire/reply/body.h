@@ -5,7 +5,7 @@
 
 enum { REPLY_MAX_PARTS = 4 };
 
-/* The body is its parts, in order. */
+/* The parts are sent in order. */
 struct reply_body {
     const char *content_type; /* a static string */
     int part_count;

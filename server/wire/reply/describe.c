@@ -4,7 +4,7 @@
 #include <math.h>
 #include <string.h>
 
-/* Six decimals: a nanosecond, in milliseconds. */
+/* Rounds to six decimals, which for a time in milliseconds is a nanosecond. */
 static double rounded(double value)
 {
     return round(value * 1e6) / 1e6;

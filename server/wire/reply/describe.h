@@ -4,11 +4,11 @@
 #include "request/request.h"
 #include "wire/reply/writer.h"
 
-/* id, name (if stored), shape, dtype, device, kernel, recipe, launch, gflops and timings. */
+/* Writes id, name (if stored), shape, dtype, device, kernel, recipe, launch, flops, gflops and timings. */
 void describe_outcome(struct writer *writer, const struct outcome *outcome);
 
-/* name, shape, dtype and bytes. */
+/* Writes name, shape, dtype and bytes. */
 void describe_matrix(struct writer *writer, const char *name, const struct view *matrix);
 
-/* RFC 9457's type, title, status and detail, and code. */
+/* Writes RFC 9457's type, title, status and detail, and our own code. */
 void describe_error(struct writer *writer, const struct error *error, int status, const char *title);

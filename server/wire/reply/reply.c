@@ -10,7 +10,7 @@
 enum {
     DESCRIPTION_MAX_BYTES = 8192,
     SET_ASIDE_MIN_BYTES = 64 * 1024,
-    /* About 50 microseconds of printing, in either format. */
+    /* A network thread may print this much. Each limit is about 50 microseconds of work. */
     QUICK_JSON_BYTES = 24 * 1024,
     QUICK_BASE64_BYTES = 64 * 1024
 };
@@ -69,7 +69,7 @@ static bool render_binary(const struct view *values, const struct view *indices,
     return false;
 }
 
-/* Takes over `space`, which may be NULL. */
+/* Takes over the reference to `space`, which may be NULL. */
 static bool render_csv(const struct view *view, struct blob *space, struct allocator *allocator,
                        struct reply_body *body, struct error *err)
 {

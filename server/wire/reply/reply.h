@@ -4,16 +4,16 @@
 #include "request/request.h"
 #include "wire/reply/body.h"
 
-/* The most text that a reply to this request can need; zero when that is too little to set aside. */
+/* The most bytes of text that the reply can need, to reserve before the job runs. Zero if too few to matter. */
 int64_t reply_space_bytes(const struct request *request, const struct view *result);
 
 /* Whether rendering is quick enough for a network thread. */
 bool reply_is_quick(const struct view *result, enum format format);
 
-/* `space` is room of reply_space_bytes(), whose reference this takes over, or NULL to use the allocator. */
+/* `space` is a blob of reply_space_bytes(), whose reference this takes over. If it is NULL, the allocator is used. */
 bool reply_render(const struct outcome *outcome, enum format format, struct blob *space, struct allocator *allocator,
                   struct reply_body *body, struct error *err);
 
-/* A stored matrix. */
+/* Renders a stored matrix. */
 bool reply_render_matrix(const char *name, const struct view *matrix, enum format format, struct allocator *allocator,
                          struct reply_body *body, struct error *err);

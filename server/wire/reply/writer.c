@@ -8,7 +8,7 @@
 #include "base/utf8.h"
 #include "wire/text/array_printer.h"
 
-/* Enough for a description, so that most documents take one allocation. */
+/* Room for a result's metadata, so that most documents need only one allocation. */
 enum { SPARE_BYTES = 768, ESCAPE_MAX_CHARS = 6 };
 
 static char *reserve(struct writer *writer, int64_t size_bytes)

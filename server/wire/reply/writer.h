@@ -1,4 +1,4 @@
-/* Writes strict JSON into a blob that grows. The first failure sticks, so only writer_finish() needs checking. */
+/* Writes strict JSON into a growing blob. It remembers the first failure, so only writer_finish() needs checking. */
 #pragma once
 
 #include "wire/reply/body.h"
@@ -29,9 +29,9 @@ void write_array(struct writer *writer, const char *key, const struct view *view
 /* Copies text that is JSON already. */
 void write_json(struct writer *writer, const char *key, const char *json);
 
-/* For a value that the caller prints: returns where it goes, or NULL after a failure. Then say where it ended. */
+/* To print a value yourself, get its address from the first (NULL after a failure), and give its end to the second. */
 char *write_value_start(struct writer *writer, const char *key, int64_t max_bytes);
 void write_value_end(struct writer *writer, const char *end);
 
-/* Makes the text, with a final newline, the one part of an application/json body. Frees it on failure. */
+/* Adds a newline, and makes the text the only part of an application/json body. On failure, frees the text. */
 bool writer_finish(struct writer *writer, struct reply_body *body, struct error *err);

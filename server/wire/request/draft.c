@@ -4,7 +4,7 @@
 #include "wire/request/out.h"
 #include "wire/request/source_json.h"
 
-/* A longer buffer grows in place and by an eighth, so that it takes little more memory than its text. */
+/* Past this size a buffer grows in place, by an eighth at a time, so that it takes little more than its text. */
 enum { LONG_BUFFER_BYTES = 64 * 1024 };
 
 int draft_source_count(const struct operation *operation)
@@ -42,7 +42,7 @@ void draft_release(struct draft *draft)
     named_arrays_release(&draft->arrays_to_store);
 }
 
-/* Of those that have names. */
+/* Counts the operands that a caller can name on this route: a, b and perhaps a third. */
 static int operand_count(const struct draft *draft)
 {
     const struct operation *operation = draft->options.operation;
@@ -70,7 +70,7 @@ struct source *draft_source(struct draft *draft, struct text key)
 struct source *draft_next_source(struct draft *draft)
 {
     int count = operand_count(draft), factor_count = count < 2 ? count : 2;
-    /* An option that does not tell is reported later. */
+    /* If the options do not give the count, two will do here. The error is reported when the step is built. */
     if (draft->options.operation)
         (void)draft_count_factors(draft, &factor_count, &(struct error){0});
     for (int i = 0; i < factor_count; i++)
@@ -89,7 +89,8 @@ static bool is_steps(const struct draft *draft, struct text key)
     return draft->goal == DECODE_STEPS && text_is(key, "steps");
 }
 
-/* The option that counts the factors may come later, so one too many becomes c only when the step is settled. */
+/* Gives the slot for the next entry of `operands`. The option that tells the number of factors may come later, so an
+   extra entry is moved to c only when the step is built. */
 static bool next_listed(struct draft *draft, struct source **source, struct error *err)
 {
     if (draft->listed_count == OPERAND_SLOTS)

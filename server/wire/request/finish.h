@@ -1,7 +1,7 @@
-/* From a complete draft to a request. */
+/* Turns a complete draft into a request. */
 #pragma once
 
 #include "wire/request/draft.h"
 
-/* Moves it all into the request. */
+/* Moves the draft's operands and options into the request. */
 bool draft_finish(struct draft *draft, struct request *request, struct error *err);

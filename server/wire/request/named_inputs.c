@@ -92,7 +92,7 @@ bool named_input_lend(struct source *source, struct plain_type plain, struct all
         view = parsed_as(input, source->dtype ? (struct plain_type){source->dtype, true} : plain, allocator, err);
     if (!view)
         return false;
-    /* A layout counts elements in row-major order. */
+    /* A caller's shape and strides index the elements in row-major order, so the data must be in that order. */
     if (source->layout.has_shape && !view_is_contiguous(view) &&
         !(blob_fetch(view->blob, err) && view_compact(view, allocator, err)))
         return false;

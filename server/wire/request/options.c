@@ -13,7 +13,7 @@ enum { NUMBER_TEXT_MAX_BYTES = 1024, WORK_GROUP_SIDE_MAX = 1 << 30 };
 
 bool options_read_real(struct text text, struct scalar *value)
 {
-    /* In a query, the '+' of 1e+16 has become a space. */
+    /* URL decoding has turned the '+' of a number such as 1e+16 into a space. */
     char number[NUMBER_TEXT_MAX_BYTES];
     if (!text_to_string(text_trimmed(text), number, sizeof number))
         return false;
@@ -63,7 +63,7 @@ static bool read_dtype(struct text text, struct scalar *value)
     return dtype_is_computable(dtype);
 }
 
-/* The id goes into the imaginary part, as does the second side of a work-group. */
+/* A value that needs two numbers keeps the second in `im`: here the id, and below a work-group's second side. */
 static bool read_device_id(struct text text, struct scalar *value)
 {
     struct scalar id;
@@ -90,7 +90,7 @@ static bool read_bound(struct text text, int64_t *bound)
     return text_is_empty(text) || number_parse_integer(text.at, text.end, bound) == text.end;
 }
 
-/* The stop goes into the imaginary part. No matrix has so many rows that rounding it matters. */
+/* The stop is kept in `im`. No matrix has so many rows that rounding it to a double matters. */
 static bool read_range(struct text text, struct scalar *value)
 {
     int64_t stop = INT64_MAX;
@@ -266,7 +266,7 @@ static bool set_scalar(struct options *options, int option, struct text text, st
     return true;
 }
 
-/* Such as transA, Alpha or top-k. */
+/* Whether the key is the name in another spelling, such as transA, Alpha or top-k. */
 static bool resembles(struct text key, const char *name)
 {
     for (; key.at < key.end; key.at++) {
@@ -279,7 +279,7 @@ static bool resembles(struct text key, const char *name)
     return !*name;
 }
 
-/* OPTION_COUNT unless the route takes it. */
+/* Returns the option of this name, or OPTION_COUNT if the route takes none. */
 static int find(const struct options *options, struct text key)
 {
     int option = 0;

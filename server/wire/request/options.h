@@ -1,17 +1,17 @@
-/* The options of a request, from whichever of the query, a JSON field or a multipart field gives them. */
+/* The options of a request. Each may come from the query, a JSON field or a multipart field. */
 #pragma once
 
 #include "wire/formats/format.h"
 #include "wire/request/setup.h"
 
-/* After those of a step, in graph/option.h. */
+/* The options of a whole request. Their numbers follow those of a step, which are in graph/option.h. */
 enum {
     OPTION_DEVICE = STEP_OPTION_END,
     OPTION_VERIFY,
     OPTION_FORMAT,
     OPTION_ASYNC,
     OPTION_TIMEOUT_MS,
-    OPTION_OUT, /* the draft holds it */
+    OPTION_OUT, /* its value is kept in the draft */
     OPTION_DRY_RUN,
     OPTION_BYTES,
     OPTION_EVICTABLE,
@@ -29,20 +29,20 @@ enum option_origin {
     OPTION_FROM_LITERAL /* any other JSON value, as it was written */
 };
 
-/* Zeroed but for the first two fields, none is given. */
+/* Set the first two fields and zero the rest, and no option is given. */
 struct options {
     enum decoder_goal goal;
     const struct operation *operation; /* NULL unless the goal has one */
     bool given[OPTION_COUNT];
-    struct scalar values[OPTION_COUNT]; /* a word is the integer of its enum; zero until given */
+    struct scalar values[OPTION_COUNT]; /* a word is stored as its place in the rule's list; zero until given */
     char own_text[OWN_TEXT_MAX + 1];
     char store[MATRIX_NAME_MAX + 1], key[MATRIX_NAME_MAX + 1];
 };
 
-/* The option of this number, or NULL unless it applies to the route. */
+/* Returns the rule for the option of this number, or NULL if the route does not take it. */
 const struct option_rule *options_rule(const struct options *options, int option);
 
-/* Whether it says how a job runs or replies; and whether it says what to compute. */
+/* Whether a key names an option of a whole job (how it runs or replies), or of one step (what it computes). */
 bool options_belong_to_job(struct text key);
 bool options_belong_in_step(struct text key);
 
@@ -53,15 +53,14 @@ bool options_find(const struct options *options, struct text key, int *option, s
 bool options_set(struct options *options, struct text key, struct text value, enum option_origin origin,
                  struct error *err);
 
-/* These copy the options that say what to compute, and the rest, into a zeroed step and a zeroed request. Defaults that
-   depend on the operands are left to the caller. */
+/* These copy the values into a zeroed step and a zeroed request. They leave out defaults that depend on operands. */
 void options_apply_to_step(const struct options *options, struct step *step);
 void options_apply_to_request(const struct options *options, struct request *request);
 
 struct table_options options_for_tables(const struct options *options);
 
-/* A real number as an option may spell it. */
+/* Reads a real number in any form that an option accepts. */
 bool options_read_real(struct text text, struct scalar *value);
 
-/* Appends to a list in words, for a message: "a, b or c". */
+/* Appends a word to a list for a message, which ends up as "a, b or c". */
 void list_word(char *list, size_t size_bytes, const char *word, bool is_last);

@@ -10,7 +10,7 @@ static bool refuse_form(struct error *err)
         "out must be {\"region\": ID}, or a view such as {\"region\": ID, \"dtype\": \"f32\", \"shape\": [2, 3]}");
 }
 
-/* The result's type is not known yet, so the region is taken as bytes. */
+/* For an `out` with no shape. The result's type is not known yet, so the region is viewed as bytes for now. */
 static bool set_shapeless(struct source *out, const struct json *json, const cJSON *object, struct error *err)
 {
     static const char *const names[] = {"region", "offset_bytes"};

@@ -12,10 +12,10 @@ enum decoder_goal {
     DECODE_INFERENCE /* the Open Inference Protocol */
 };
 
-/* Makes a blob that came from `allocator` larger and keeps its bytes, without ever holding a long one twice. */
+/* Enlarges a blob that came from `allocator` and keeps its bytes, without ever holding two copies of a large one. */
 typedef bool blob_grower(struct allocator *allocator, struct blob **blob, size_t size_bytes, struct error *err);
 
-/* The strings need only last for decoder_create(). */
+/* The strings need only stay valid during decoder_create(). */
 struct decoder_setup {
     enum decoder_goal goal;
     const struct operation *operation; /* for DECODE_STEP and DECODE_INFERENCE */
@@ -25,6 +25,6 @@ struct decoder_setup {
     int64_t max_body_bytes;            /* text may take a quarter of it */
     bool is_gzipped;                   /* by Content-Encoding */
     struct allocator *allocator;
-    blob_grower *grow; /* for text of unknown length; if NULL, that is copied to ever larger blobs */
+    blob_grower *grow; /* for a body of unknown length; if NULL, it is copied to ever larger blobs */
     struct matrix_source matrices;
 };

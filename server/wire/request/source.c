@@ -48,7 +48,7 @@ static bool stays_inside(const struct view *view, int64_t count)
     return above < count && below <= view->offset;
 }
 
-/* source->view is row-major. */
+/* Applies the caller's shape, strides and offset to source->view, which must be row-major. */
 static bool apply_layout(struct source *source, struct error *err)
 {
     const struct layout *layout = &source->layout;
@@ -96,7 +96,8 @@ static bool parse_as(struct source *source, enum dtype dtype, struct allocator *
     return is_read;
 }
 
-/* Text is read straight into its type, so only a second, wider reading shows whether an infinity was written as one. */
+/* Text is parsed straight into its final type, where an overflow looks just like an infinity that was written as one.
+   Parsing it again in f64 tells them apart. */
 static bool check_no_overflow(const struct source *source, struct allocator *allocator, struct error *err)
 {
     if (!source->is_to_store || !view_may_have_overflowed(&source->view))
@@ -120,7 +121,7 @@ static bool parse_numbers(struct source *source, struct plain_type plain, struct
     return misfit && !type.required && parse_as(source, DTYPE_F64, allocator, &misfit, err);
 }
 
-/* "Inf" is both a name that a matrix may have and how R writes an infinity. The matrix comes first. */
+/* "Inf" is a valid name for a matrix, and also how R writes an infinity. A stored matrix of that name wins. */
 static bool find_or_read_infinity(struct source *source, struct plain_type plain, const struct matrix_source *matrices,
                                   struct allocator *allocator, struct error *err)
 {
@@ -143,7 +144,7 @@ bool source_find(const struct source *source, const struct matrix_source *matric
                      is_file ? "; to send a file with curl, put @ before its name" : "");
 }
 
-/* As a list of all the elements that fit in it, which the layout need not fill. */
+/* Views the region as a vector of all the elements that fit in it. The caller's layout may use only some. */
 static bool find_region(struct source *source, const struct matrix_source *matrices, struct error *err)
 {
     struct blob *region = matrices->find_region(matrices->regions, source->name, err);
@@ -181,7 +182,7 @@ enum dtype source_dtype(const struct source *source)
 bool source_take(struct source *source, enum dtype used_as, struct allocator *allocator, struct view *view,
                  struct error *err)
 {
-    /* Where the step would convert it just so, the device does, and keeps its copy. */
+    /* If the step needs this very type, the conversion is left to the device, which caches the converted copy. */
     enum dtype dtype = source_dtype(source);
     if (dtype != source->view.dtype && dtype != used_as && source->kind != SOURCE_RESULT &&
         !(blob_fetch(source->view.blob, err) && (source->is_to_store ? view_convert_to_store : view_convert)(

@@ -19,7 +19,7 @@ enum field {
     FIELD_TRANSPOSED
 };
 
-/* The rest are a reply's other fields, which are ignored so that a reply can be sent back as an operand. */
+/* The names after "transposed" are a reply's other fields. We ignore them, so a reply can be sent as an operand. */
 static const char *const field_names[] = {"data",   "base64",     "name",  "region",  "dtype",   "shape",  "strides",
                                           "offset", "transposed", "id",    "device",  "kernel",  "recipe", "launch",
                                           "gflops", "flops",      "bytes", "timings", "indices", "state"};
@@ -67,7 +67,7 @@ static bool set_dtype(struct source *source, struct text text, struct error *err
                      source->label, TEXT_QUOTED(text));
 }
 
-/* The text of a value that is numbers, which the strings for non-finite values also are. False for any other. */
+/* Gets the text of a number, an array of numbers or a string such as "NaN". Returns false for any other value. */
 static bool as_numbers(const struct json *json, const cJSON *value, struct text *numbers)
 {
     static const char *const non_finite[] = {"NaN", "Infinity", "-Infinity", "Inf", "-Inf"};
@@ -116,7 +116,7 @@ static bool set_object(struct source *source, const struct json *json, const cJS
         (fields[FIELD_DTYPE] && !set_dtype(source, json_single_text(json, fields[FIELD_DTYPE]), err)) ||
         !set_layout(source, json, fields, err))
         return false;
-    /* A reply may have a name beside its data, and then also has its timings or its size. */
+    /* A reply may have both a name and data, which an operand may not. Such a reply also has timings or bytes. */
     bool is_reply =
         cJSON_GetObjectItemCaseSensitive(object, "timings") || cJSON_GetObjectItemCaseSensitive(object, "bytes");
     int given = !!fields[FIELD_DATA] + !!fields[FIELD_BASE64] + !!fields[FIELD_REGION];
@@ -137,7 +137,7 @@ static bool set_object(struct source *source, const struct json *json, const cJS
     return field == FIELD_BASE64 ? set_base64(source, text, allocator, err) : source_set_name(source, text, err);
 }
 
-/* ["w"], as R's jsonlite writes a name. */
+/* Whether it is a name in an array of one, such as ["w"], which is how R's jsonlite writes a string. */
 static bool is_boxed_name(const struct json *json, const cJSON *value)
 {
     struct text text = json_single_text(json, value);

@@ -3,7 +3,7 @@
 
 #include "wire/request/source.h"
 
-/* Takes a JSON operand. Its numbers are read later, so the document's text must stay. */
+/* Sets an operand from a JSON value. Its numbers are parsed later, so the document's text must stay valid. */
 bool source_set_json(struct source *source, const struct json *json, const cJSON *value, struct allocator *allocator,
                      struct error *err);
 

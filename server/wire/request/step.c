@@ -19,7 +19,7 @@ static bool read_operand(void *context, enum operand operand, enum dtype plain_d
     return true;
 }
 
-/* Of listed operands, one more than the operation takes as factors is c. */
+/* If `operands` lists one more than the operation takes as factors, moves that one to c. */
 static bool find_listed_c(struct draft *draft, struct error *err)
 {
     int count;
@@ -55,8 +55,9 @@ static bool settle_step(struct draft *draft, struct step *step, struct error *er
     return step->operation->settle(step, &operands, err);
 }
 
-/* Plain numbers count as unsigned if none has a sign. A caller who asks for i64 gets its wrapping. Two narrow
-   factors that are not scaled up cannot reach 2^63, and are spared the check. */
+/* Whether unsigned operands, computed as i64, might overflow, so that the result must be checked. Plain numbers count
+   as unsigned if none has a minus sign. A caller who asks for i64 gets its wraparound. Two factors under 32 bits that
+   are not scaled up cannot reach 2^63, and are spared the check. */
 static bool may_overflow_unsigned(const struct draft *draft, const struct step *step)
 {
     if (step->dtype != DTYPE_I64 || draft->options.given[OPTION_DTYPE] || step->alpha.re < 0 || step->beta.re < 0)

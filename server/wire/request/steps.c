@@ -9,7 +9,7 @@
 struct named_view {
     char name[MATRIX_NAME_MAX + 1];
     struct view view;
-    int value; /* of a result */
+    int value; /* a result's index in the graph */
 };
 
 struct named_views {
@@ -20,9 +20,9 @@ struct named_views {
 struct listing {
     struct draft *draft; /* of the whole request */
     struct request *request;
-    struct matrix_source matrices; /* that finds them through `stored` */
+    struct matrix_source matrices; /* looks names up through `stored` */
     struct named_views results;
-    struct named_views stored; /* all steps see one version of each, whatever is written meanwhile */
+    struct named_views stored; /* a cache, so that all steps see one version of a matrix despite writes */
 };
 
 static const struct named_view *find_view(const struct named_views *views, const char *name)
@@ -163,7 +163,7 @@ static bool add_step(struct listing *listing, const cJSON *object, struct error 
     return !as[0] || add_view(&listing->results, as, &graph->values[value].view, value, err);
 }
 
-/* Multipart makes an input of any part, even one that was meant as an option. */
+/* In multipart, any unknown part becomes an input, even one that was meant as an option. So unused ones are checked. */
 static bool check_unused_input(struct named_input *input, struct allocator *allocator, struct error *err)
 {
     struct text name = text_of(input->name);

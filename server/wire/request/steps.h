@@ -1,7 +1,7 @@
-/* A list of steps. Each is drafted as its own route's request would be, and lowered before the next can use it. */
+/* Reads a list of steps. Each gets a draft of its own, and is lowered at once, since the next may need its shape. */
 #pragma once
 
 #include "wire/request/draft.h"
 
-/* The same for each step of a DECODE_STEPS draft, which it also lowers. */
+/* Adds and lowers every step of a DECODE_STEPS draft. */
 bool draft_add_listed_steps(struct draft *draft, struct request *request, struct error *err);

@@ -1,4 +1,4 @@
-/* Nested arrays in two passes: a glance at the brackets gives the shape, then each number is read and checked. */
+/* Parses nested arrays in two passes. The first scans brackets to find the shape; the second reads each number. */
 #include "wire/text/array_parser.h"
 
 #include "base/number.h"
@@ -31,7 +31,7 @@ static int64_t count_first_row(struct text text)
     return count;
 }
 
-/* Takes the first array at each level as the pattern. False if there are too many levels. */
+/* Finds the shape from the first array at each level. Returns false if there are too many levels. */
 static bool measure(struct parser *parser)
 {
     struct text text = parser->rest;
@@ -59,7 +59,7 @@ struct text_place {
     char text[32 + MAX_DEPTH * (NUMBER_INTEGER_MAX_CHARS + 2)];
 };
 
-/* Such as "a[1][0]". */
+/* Names an element or a row for a message, such as "a[1][0]". */
 static struct text_place place_of(const char *operand, const int64_t *index, int levels)
 {
     struct text_place place = {{0}};
@@ -91,7 +91,7 @@ static bool unexpected(const struct parser *parser, const char *relation, int le
                      place_of(parser->operand, parser->index, levels).text, TEXT_QUOTED(next_token(parser->rest)));
 }
 
-/* The common cases. Returns the end of the number, or NULL to leave it to read_any_number(). */
+/* The fast path. Returns the end of the number, or NULL to leave it to read_any_number(). */
 static inline const char *read_plain_number(const struct parser *parser)
 {
     struct text text = parser->rest;
@@ -199,7 +199,8 @@ bool array_parse(const struct array_text *array, enum dtype dtype, struct alloca
                          array->operand, dtype_name(dtype));
 
     struct view parsed = view_contiguous(dtype, parser.depth - has_pairs, parser.extents);
-    /* A shape with more numbers than the text has room for is ragged: parse without storing, to find where. */
+    /* If the shape calls for more numbers than the text could hold, the array is ragged. Then nothing is allocated, and
+       the parse only finds where. */
     if (view_element_count(&parsed) <= (int64_t)(text_length(array->text) + 1) / 2) {
         if (!view_allocate(&parsed, allocator, err))
             return false;

@@ -10,9 +10,9 @@ struct array_text {
     bool has_pairs;      /* the innermost arrays are [re, im] */
 };
 
-/* Makes a row-major view. *misfit says whether a failure was a number that an integer type cannot hold. */
+/* Makes a row-major view. On failure, *misfit says whether the cause was a number that an integer type cannot hold. */
 bool array_parse(const struct array_text *array, enum dtype dtype, struct allocator *allocator, struct view *view,
                  bool *misfit, struct error *err);
 
-/* A flat list of at most VIEW_MAX_AXES integers, such as a shape, or one integer alone. False for anything else. */
+/* Reads a flat list of at most VIEW_MAX_AXES integers, such as a shape, or one integer. False for anything else. */
 bool array_parse_integers(struct text text, int64_t *values, int *count);

@@ -36,7 +36,7 @@ char *base64_encode(char *text, const void *bytes, size_t size_bytes)
     return text;
 }
 
-/* The next character with any escape undone: '\n' for a line break, '\\' for an escape that has no place here. */
+/* Takes one character and undoes any JSON escape. A line break gives '\n', and any other escape gives '\\'. */
 static char take_character(struct text *text)
 {
     static const struct {

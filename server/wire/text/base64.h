@@ -7,7 +7,7 @@
 /* Saturates at INT64_MAX. */
 int64_t base64_encoded_bytes(int64_t size_bytes);
 
-/* Pads, writes no terminator, and returns the end. */
+/* Writes the text with padding but no NUL, and returns its end. */
 char *base64_encode(char *text, const void *bytes, size_t size_bytes);
 
 /* Decodes the inside of a JSON string into a new blob of exactly the decoded size. Padding is optional; the escapes

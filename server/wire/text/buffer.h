@@ -1,4 +1,4 @@
-/* Bytes set aside as they arrive. A few are kept in place; more take a blob. Zeroed, it is empty. */
+/* A growing byte buffer. Short contents are kept inside the struct, and longer ones in a blob. Zeroed, it is empty. */
 #pragma once
 
 #include "base/blob.h"
@@ -19,7 +19,7 @@ bool buffer_append(struct buffer *buffer, struct text text, struct allocator *al
 bool buffer_fill(struct buffer *buffer, struct text *input, size_t size_bytes, struct allocator *allocator,
                  struct error *err);
 
-/* A NUL follows the text. */
+/* Returns the contents, which are always followed by a NUL. */
 struct text buffer_text(const struct buffer *buffer);
 
 /* Empties it and frees its blob. */

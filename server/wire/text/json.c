@@ -1,5 +1,6 @@
-/* cJSON is slow and large on number arrays, and rounds long integers. So numbers, their arrays and base64 are first
-   lifted out of the text, and cJSON parses the small envelope that is left, with an index standing in for each. */
+/* cJSON is slow and uses much memory on arrays of numbers, and it rounds long integers. So a first pass lifts numbers,
+   arrays of numbers and base64 strings out of the text, and puts an index in the place of each. cJSON then parses only
+   the small document that is left, which is called the envelope. */
 #include "wire/text/json.h"
 
 #include <ctype.h>
@@ -86,7 +87,7 @@ static const char *skip_word(struct text text)
     return text.at;
 }
 
-/* Bounds both the spans and the memory that cJSON takes, which no budget counts. */
+/* Limits the number of values, and with it the memory of cJSON's tree and our spans, which no budget counts. */
 static bool count_value(struct lifter *lifter)
 {
     return ++lifter->value_count <= JSON_MAX_VALUES ||
@@ -184,7 +185,7 @@ static bool lift_all(struct lifter *lifter)
                      lifter->subject, envelope_bytes, JSON_ENVELOPE_MAX_BYTES);
 }
 
-/* An index, padded with spaces so that it cannot run into its neighbour. */
+/* The width of an index in the envelope. It is padded with spaces, so that it cannot run into the next token. */
 enum { STAND_IN_BYTES = 6 };
 _Static_assert(JSON_MAX_VALUES <= 100000, "an index must fit in five digits");
 
@@ -202,7 +203,7 @@ static bool write_envelope(const struct lifter *lifter, struct buffer *envelope,
     return buffer_append(envelope, (struct text){at, lifter->whole.end}, allocator, lifter->err);
 }
 
-/* Where a byte of the envelope came from. */
+/* Maps an offset in the envelope back to the original text, for an error message. */
 static const char *origin_of(const struct lifter *lifter, size_t offset_bytes)
 {
     const char *at = lifter->whole.at;
@@ -281,7 +282,7 @@ struct text json_text(const struct json *json, const cJSON *value)
     return text_of(cJSON_IsString(value) ? value->valuestring : "");
 }
 
-/* The element of an array that has only one, with any quotes; otherwise empty. */
+/* Returns the element of a one-element array, with any quotes. For any other value, returns an empty text. */
 static struct text only_element(const struct json *json, const cJSON *value)
 {
     if (json_kind(json, value) != JSON_NUMBERS)

@@ -1,4 +1,4 @@
-/* A JSON document whose envelope cJSON has parsed. Numbers, arrays of numbers and base64 stay behind as text. */
+/* A parsed JSON document. Its structure is a cJSON tree, but numbers, their arrays and base64 are kept as text. */
 #pragma once
 
 #include <cjson/cJSON.h>
@@ -24,20 +24,20 @@ struct json {
     struct text *spans; /* each number in the tree is an index into these */
 };
 
-/* The text must be followed by a NUL, and outlive the document. `subject` names it in errors.
-   On success, release it when done. */
+/* The text must be followed by a NUL, and outlive the document. `subject` names it in errors. After a success, call
+   json_release(). */
 bool json_parse(struct json *json, struct text text, const char *subject, struct allocator *allocator,
                 struct error *err);
 
-/* Leaves it zeroed, and accepts it so. */
+/* Frees the document and zeroes it. A zeroed one may be released again. */
 void json_release(struct json *json);
 
 enum json_kind json_kind(const struct json *json, const cJSON *value);
 
-/* A string's contents, or how a boolean, a number or an array of numbers was written; otherwise empty. */
+/* Returns a string's contents, or the source text of a boolean, a number or an array of numbers; otherwise "". */
 struct text json_text(const struct json *json, const cJSON *value);
 
-/* The same two, where one value is expected. R's jsonlite writes that as an array of one. */
+/* Like the two above, but they unwrap a one-element array, which is how R's jsonlite writes a single value. */
 enum json_kind json_single_kind(const struct json *json, const cJSON *value);
 struct text json_single_text(const struct json *json, const cJSON *value);
 
@@ -47,7 +47,7 @@ bool json_read_size(const struct json *json, const cJSON *value, int64_t *size);
 /* Fails, with advice, if the text begins as JSON.stringify() writes a Float32Array or the like: {"0": 1, "1": 2}. */
 bool json_check_not_typed_array(struct text text, const char *subject, struct error *err);
 
-/* Sorts an object's members by name into `found`, which has a place for each name and stays NULL for one that is absent
-   or null. An unknown or repeated name is an error. */
+/* Looks up an object's members: found[i] gets the one called names[i], and stays NULL if that is absent or null. An
+   unknown or repeated name is an error. */
 bool json_members(const cJSON *object, const char *const *names, size_t name_count, const cJSON **found,
                   const char *subject, struct error *err);

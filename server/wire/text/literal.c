@@ -15,11 +15,11 @@ static bool scale_up(int64_t *value, int64_t power)
     return true;
 }
 
-/* The value of a well-formed decimal number, if it is an integer that fits. */
+/* Gets the exact value of a well-formed decimal number. Returns false unless that is an integer that fits. */
 static bool exact_integer(struct text text, int64_t *integer)
 {
     int64_t sign = text_take(&text, "-") ? -1 : 1;
-    int64_t zeros = 0; /* those since the last other digit, not yet multiplied in */
+    int64_t zeros = 0; /* trailing zeros that have not been multiplied in yet */
     int64_t decimals = 0;
     *integer = 0;
     for (bool in_fraction = false; text.at < text.end && (is_digit(*text.at) || *text.at == '.'); text.at++) {

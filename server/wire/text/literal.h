@@ -1,4 +1,4 @@
-/* Single numbers as callers write them. */
+/* Parses single numbers, in the forms that callers write. */
 #pragma once
 
 #include "array/dtype.h"
