@@ -90,8 +90,9 @@ bool batch_is_quick(const struct job *batch)
 /* Brief batches come in a few sizes, four to each doubling, so that their plans stay in the cache. */
 static int64_t padded_row_count(const struct job *batch)
 {
+    bool is_brief = batch->members->solution->estimate_s <= BRIEF_S;
     int64_t count = count_rows(batch), step = 1;
-    while (batch->members->solution->estimate_s <= BRIEF_S && count > 8 * step)
+    while (is_brief && count > 8 * step)
         step *= 2;
     return round_up(count, step);
 }
@@ -131,6 +132,7 @@ bool batch_gather(struct job *batch)
 {
     struct stack_member members[BATCH_MAX_MEMBERS];
     int count = 0;
+    int64_t row_count = padded_row_count(batch);
     double apart_s = 0;
     for (const struct job *member = batch->members; member; member = member->next_in_batch) {
         members[count++] = (struct stack_member){&member->request.graph, member->stacking};
@@ -138,8 +140,7 @@ bool batch_gather(struct job *batch)
     }
     struct error ignored;
     /* Estimates are rough, and leave out the host's work for each job, so only a clear loss counts. */
-    return stack_gather(&batch->request.graph, members, count, padded_row_count(batch), &batch->engine->allocator,
-                        &ignored) &&
+    return stack_gather(&batch->request.graph, members, count, row_count, &batch->engine->allocator, &ignored) &&
            plan_batch(batch, &ignored) && batch->solution->estimate_s <= 2 * apart_s &&
            (!keeps_bits(batch) || gives_same_bits(batch->members->solution, batch->solution)) &&
            device_has_or_wants(batch->device, batch->solution) && placement_bind(batch, &ignored);

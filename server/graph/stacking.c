@@ -57,7 +57,8 @@ static bool note_read(struct stacking *stacking, const struct graph *graph, stru
 static bool describe_problems(struct stacking *stacking, const struct graph *graph)
 {
     for (int i = 0; i < graph->problem_count; i++) {
-        struct problem *problem = memcpy(&stacking->problems[i], &graph->problems[i], sizeof *problem);
+        struct problem *problem = &stacking->problems[i];
+        *problem = graph->problems[i];
         struct axis rows;
         if (!problem->operation->can_stack || !take_row_axis(problem, stacking->row_count, &rows))
             return false;
@@ -209,7 +210,7 @@ bool stack_gather(struct graph *stack, const struct stack_member *members, int m
                   struct allocator *allocator, struct error *err)
 {
     const struct stacking *model = members->stacking;
-    stack->values = malloc((size_t)model->value_count * sizeof *stack->values);
+    stack->values = calloc((size_t)model->value_count, sizeof *stack->values);
     stack->problems = malloc((size_t)model->problem_count * sizeof *stack->problems);
     if (!stack->values || !stack->problems)
         return error_out_of_memory(err);

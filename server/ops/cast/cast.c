@@ -20,7 +20,7 @@ static const struct operation cast_operation = {.name = "cast",
 struct problem cast_problem(const struct step *step, enum operand operand, enum dtype dtype, struct view *copy)
 {
     const struct view from = step->operands[operand];
-    int64_t shape[VIEW_MAX_AXES];
+    int64_t shape[VIEW_MAX_AXES] = {0};
     for (int i = 0; i < from.rank; i++)
         shape[i] = from.strides[i] == 0 && from.shape[i] > 1 ? 1 : from.shape[i];
     struct problem problem = {.operation = &cast_operation,
