@@ -69,7 +69,7 @@ const struct setting settings[] = {
     {"min_rate", SETTING_SIZE, FIELD(http.min_rate_bytes_per_s), "64K", 1, MAX_BYTES,
      "the slowest body or reply, in bytes a second"},
     {"network_threads", SETTING_COUNT, FIELD(http.thread_count), NULL, 1, HTTP_MAX_THREADS,
-     "threads that serve connections (default: one for every four cores, at most 8)"},
+     "threads that serve connections (default: one for every four cores, from 2 to 8)"},
     {"connection_buffer", SETTING_SIZE, FIELD(http.connection_buffer_bytes), NULL, 16 * KIB, 4096 * KIB,
      "memory for each connection; more suits large bodies (default: 256K, or 32K in a crowd)"},
     {"log_format", SETTING_LOG_FORMAT, FIELD(log_format), "text", 0, 0, "text or json"},

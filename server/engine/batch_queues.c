@@ -40,6 +40,11 @@ static struct job *add_waiting(struct batch_queue *queue, struct job *job)
 
 struct job *batch_queue_enter(struct job *job)
 {
+    if (job->held) {
+        job->next_in_batch = *job->held;
+        *job->held = job;
+        return NULL;
+    }
     struct engine *engine = job->engine;
     struct job *leaving = job;
     pthread_mutex_lock(&engine->batch_lock);

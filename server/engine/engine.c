@@ -161,6 +161,16 @@ struct job *engine_submit(struct engine *engine, const struct submission *submis
     return NULL;
 }
 
+void engine_start_held(struct job **held)
+{
+    for (struct job *job; (job = *held);) {
+        *held = job->next_in_batch;
+        job->next_in_batch = NULL;
+        job->held = NULL;
+        stages_advance(job);
+    }
+}
+
 struct job *engine_find_job(struct engine *engine, const char *id, struct error *err)
 {
     pthread_mutex_lock(&engine->lock);

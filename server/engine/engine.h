@@ -33,6 +33,7 @@ struct submission {
     double began_ms;                  /* when the request began to arrive */
     double receive_ms;                /* how long receiving and parsing took */
     reply_measure *reply_space_bytes; /* may be NULL */
+    struct job **held;                /* a list for engine_start_held(), or NULL to start the job at once */
 };
 
 struct engine_report {
@@ -81,6 +82,11 @@ bool engine_submit_is_quick(const struct request *request);
 
 /* Checks, plans and queues. Takes over the request's graph either way. Release the job. */
 struct job *engine_submit(struct engine *engine, const struct submission *submission, struct error *err);
+
+/* Starts the jobs on the list, and empties it. A thread that has several requests in hand submits them all first, and
+   those that could share a batch are held on its list. Otherwise they would trickle to the device in many small
+   batches, each of which costs a launch and several wake-ups. */
+void engine_start_held(struct job **held);
 
 /* Async jobs by id; both fail with not_found. Release the job that is found. */
 struct job *engine_find_job(struct engine *engine, const char *id, struct error *err);

@@ -82,6 +82,7 @@ struct job {
 
     struct stacking *stacking;           /* NULL unless it may join a batch */
     struct batch_queue *batch_queue;     /* that it waits in; or, while it runs, that waits for it */
+    struct job **held;                   /* as in struct submission, until it is started */
     struct job *members, *next_in_batch; /* a batch's jobs, in a list */
 };
 

@@ -14,7 +14,7 @@ bool graph_add_step(struct graph *graph, struct step *step, struct error *err)
         return error_out_of_memory(err);
     }
     graph->steps[graph->step_count++] = *step;
-    for (enum operand operand = OPERAND_A; operand < OPERAND_SLOTS; operand++)
+    for (enum operand operand = OPERAND_A; operand < step_operand_end(step); operand++)
         step->operands[operand] = (struct view){0};
     return true;
 }

@@ -13,7 +13,10 @@
 #include "http/net/network.h"
 #include "http/routes/table.h"
 
-enum { OTHER_DESCRIPTORS = 256, CORES_PER_THREAD = 4, MOST_DEFAULT_THREADS = 8 };
+enum { OTHER_DESCRIPTORS = 256 };
+
+/* A small request spends most of its time on a network thread, so even a small machine gets two. */
+enum { CORES_PER_THREAD = 4, LEAST_DEFAULT_THREADS = 2, MOST_DEFAULT_THREADS = 8 };
 
 struct http_server {
     struct service service;
@@ -79,7 +82,7 @@ bool http_server_start(struct http_server *server, struct engine *engine, struct
     struct http_settings *settings = &service->settings;
     service->engine = engine;
     if (settings->thread_count == 0)
-        settings->thread_count = min_i64(divide_up(usable_core_count(), CORES_PER_THREAD), MOST_DEFAULT_THREADS);
+        settings->thread_count = min_i64(max_i64(divide_up(usable_core_count(), CORES_PER_THREAD), LEAST_DEFAULT_THREADS), MOST_DEFAULT_THREADS);
     for (int i = 0; i < settings->thread_count; i++) {
         if (!(service->loops[i] = network_create(service, err)))
             return false;

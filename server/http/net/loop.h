@@ -28,7 +28,8 @@ struct loop {
     struct connection *connections; /* the newest first */
     struct connection *adopting;    /* on its way through MHD_add_connection() */
     struct connection *large[MAX_LARGE_BUFFERS];
-    int surplus_count; /* all are on the first loop */
+    struct job *held_jobs; /* submitted in this round, to be started together at its end */
+    int surplus_count;     /* all are on the first loop */
     double next_sweep_ms;
     double spin_until_ms; /* after a GPU's job, the thread polls until then for its caller's next request */
     bool is_spinning;     /* a connection has polled for its job in this round */

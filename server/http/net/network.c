@@ -80,6 +80,7 @@ static void *run(void *context)
             if (loop->daemons[i].is_due)
                 MHD_run(loop->daemons[i].library);
         }
+        engine_start_held(&loop->held_jobs);
         if (loop->is_spinning && !loop->posted)
             sched_yield();
         loop->is_spinning = false;

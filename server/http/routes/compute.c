@@ -22,10 +22,12 @@ static void follow_job(struct exchange *exchange)
 
 static void submit(struct exchange *exchange)
 {
+    bool is_on_worker = exchange->is_waiting;
     struct submission submission = {.request = &exchange->request,
                                     .began_ms = exchange->began_ms,
                                     .receive_ms = clock_now_ms() - exchange->began_ms,
-                                    .reply_space_bytes = reply_space_bytes};
+                                    .reply_space_bytes = reply_space_bytes,
+                                    .held = is_on_worker ? NULL : &exchange->loop->held_jobs};
     exchange->job = engine_submit(exchange->service->engine, &submission, &exchange->error);
     if (!exchange->job)
         respond_error(exchange);
