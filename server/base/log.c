@@ -9,6 +9,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/lock.h"
 #include "base/utf8.h"
 
 enum {
@@ -40,7 +41,7 @@ static struct {
     int filling; /* the batch that takes new lines */
     bool running;
     pthread_t thread;
-} writer = {.lock = PTHREAD_MUTEX_INITIALIZER, .has_lines = PTHREAD_COND_INITIALIZER};
+} writer = {.lock = BUSY_MUTEX_INITIALIZER, .has_lines = PTHREAD_COND_INITIALIZER};
 
 static void put(struct log_line *line, const char *text)
 {
@@ -62,19 +63,20 @@ static void put_number(struct log_line *line, int64_t value, int min_digits)
 static void put_escaped(struct log_line *line, const char *text, size_t max_bytes, bool quoted)
 {
     bool is_json = line_format == LOG_FORMAT_JSON;
-    for (size_t end = line->length + max_bytes; *text && line->length < end;) {
+    char *at = line->text + line->length;
+    for (const char *end = at + max_bytes; *text && at < end;) {
         unsigned char byte = (unsigned char)*text;
         size_t length = utf8_character_length(text);
         if (length == 0 || byte < ' ' || byte == 0x7F) {
-            line->length += (size_t)snprintf(line->text + line->length, 8, is_json ? "\\u%04x" : "\\x%02x", byte);
-            text++;
+            at += snprintf(at, 8, is_json ? "\\u%04x" : "\\x%02x", (unsigned char)*text++);
             continue;
         }
         if (quoted && (byte == '"' || byte == '\\'))
-            line->text[line->length++] = '\\';
+            *at++ = '\\';
         while (length--)
-            line->text[line->length++] = *text++;
+            *at++ = *text++;
     }
+    line->length = (size_t)(at - line->text);
 }
 
 static void put_time(struct log_line *line)

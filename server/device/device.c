@@ -8,6 +8,7 @@
 
 #include "base/arith.h"
 #include "base/clock.h"
+#include "base/lock.h"
 #include "base/resources.h"
 #include "base/spin.h"
 #include "device/inside.h"
@@ -59,8 +60,8 @@ static struct device *create(int id, const struct device_handle *handle, const s
         .id = id,
         .handle = *handle,
         .settings = *settings,
-        .plans.lock = PTHREAD_MUTEX_INITIALIZER,
-        .self_tests.lock = PTHREAD_MUTEX_INITIALIZER,
+        .plans.lock = BUSY_MUTEX_INITIALIZER,
+        .self_tests.lock = BUSY_MUTEX_INITIALIZER,
         .inbox = INBOX_INITIALIZER,
         .context_lock = PTHREAD_MUTEX_INITIALIZER,
         .waker = {.wake = wake, .context = &device->inbox},

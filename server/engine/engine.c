@@ -6,6 +6,7 @@
 
 #include "base/arith.h"
 #include "base/clock.h"
+#include "base/lock.h"
 #include "base/resources.h"
 #include "engine/housekeeper.h"
 #include "engine/job_table.h"
@@ -67,8 +68,8 @@ struct engine *engine_create(const struct engine_settings *settings, struct erro
     }
     *engine = (struct engine){.allocator = {reserve_blob},
                               .settings = *settings,
-                              .batch_lock = PTHREAD_MUTEX_INITIALIZER,
-                              .lock = PTHREAD_MUTEX_INITIALIZER,
+                              .batch_lock = BUSY_MUTEX_INITIALIZER,
+                              .lock = BUSY_MUTEX_INITIALIZER,
                               .went_idle = PTHREAD_COND_INITIALIZER};
     if (!assemble(engine, &selection, err)) {
         engine_destroy(engine);

@@ -82,7 +82,8 @@ bool http_server_start(struct http_server *server, struct engine *engine, struct
     struct http_settings *settings = &service->settings;
     service->engine = engine;
     if (settings->thread_count == 0)
-        settings->thread_count = min_i64(max_i64(divide_up(usable_core_count(), CORES_PER_THREAD), LEAST_DEFAULT_THREADS), MOST_DEFAULT_THREADS);
+        settings->thread_count = min_i64(
+            max_i64(divide_up(usable_core_count(), CORES_PER_THREAD), LEAST_DEFAULT_THREADS), MOST_DEFAULT_THREADS);
     for (int i = 0; i < settings->thread_count; i++) {
         if (!(service->loops[i] = network_create(service, err)))
             return false;

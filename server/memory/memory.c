@@ -8,6 +8,7 @@
 
 #include "base/arith.h"
 #include "base/clock.h"
+#include "base/lock.h"
 #include "memory/slab.h"
 
 enum {
@@ -274,7 +275,7 @@ struct memory *memory_create(int64_t limit_bytes, const struct pinner *pinner, s
     if (pinner)
         memory->pinner = *pinner;
     memory->workers = workers;
-    pthread_mutex_init(&memory->lock, NULL);
+    memory->lock = (pthread_mutex_t)BUSY_MUTEX_INITIALIZER;
     TAILQ_INIT(&memory->idle);
     TAILQ_INIT(&memory->to_pin);
     TAILQ_INIT(&memory->to_unpin);

@@ -22,7 +22,7 @@ struct token_list {
 
 struct tokens {
     const char *path;
-    pthread_mutex_t lock;
+    pthread_rwlock_t lock; /* comparing with many tokens takes long, so threads must not queue for it */
     struct token_list list;
 };
 
@@ -64,10 +64,10 @@ bool tokens_reload(struct tokens *tokens, int *count, struct error *err)
     bool valid = read_list(tokens->path, &list, err);
     *count = list.count;
     if (valid) {
-        pthread_mutex_lock(&tokens->lock);
+        pthread_rwlock_wrlock(&tokens->lock);
         struct token_list old = tokens->list;
         tokens->list = list;
-        pthread_mutex_unlock(&tokens->lock);
+        pthread_rwlock_unlock(&tokens->lock);
         list = old;
     }
     free(list.at);
@@ -82,7 +82,8 @@ struct tokens *tokens_create(const char *path, struct error *err)
         return NULL;
     }
     tokens->path = path;
-    pthread_mutex_init(&tokens->lock, NULL);
+    /* Otherwise a steady stream of requests could put off a revocation for ever. */
+    tokens->lock = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
     int count;
     if (tokens_reload(tokens, &count, err) &&
         (count > 0 || error_set(err, ERROR_BAD_REQUEST, "token_file '%s' holds no token", path)))
@@ -95,7 +96,7 @@ void tokens_destroy(struct tokens *tokens)
 {
     if (!tokens)
         return;
-    pthread_mutex_destroy(&tokens->lock);
+    pthread_rwlock_destroy(&tokens->lock);
     free(tokens->list.at);
     free(tokens);
 }
@@ -107,13 +108,13 @@ bool tokens_contain(struct tokens *tokens, const char *candidate, size_t length)
     struct token padded = {0};
     memcpy(&padded, candidate, length);
     int matches = 0;
-    pthread_mutex_lock(&tokens->lock);
+    pthread_rwlock_rdlock(&tokens->lock);
     for (int i = 0; i < tokens->list.count; i++) {
         volatile uint64_t difference = 0; /* so that the compiler cannot stop at the first one */
         for (int word = 0; word < TOKEN_WORDS; word++)
             difference |= padded.words[word] ^ tokens->list.at[i].words[word];
         matches += difference == 0;
     }
-    pthread_mutex_unlock(&tokens->lock);
+    pthread_rwlock_unlock(&tokens->lock);
     return matches > 0;
 }
