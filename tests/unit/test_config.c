@@ -12,6 +12,7 @@
 #include "base/arith.h"
 #include "base/resources.h"
 #include "base/text_file.h"
+#include "config.h"
 #include "settings.h"
 
 #define ARGS(...) ((char *[]){"matmuld", __VA_ARGS__, NULL})
