@@ -84,7 +84,7 @@ const struct operation search_operation = {
                             "dot, the default, or cosine: largest first. l2, the squared distance: smallest first",
                             .words = {"dot", "cosine", "l2"}, .model = "Metric"},
          [SEARCH_RAW_M] = {"m", "For a raw body: the number of queries. Default: as many as it holds",
-                           SYNTAX_RAW_SIZE}},
+                           .syntax = SYNTAX_RAW_SIZE}},
     .shape_raw_body = shape_raw_body,
     .raw_sizes_are_optional = true,
     .settle = settle,

@@ -157,10 +157,10 @@ static void add_route(cJSON *document, const struct openapi_route *route)
     if (route->goal == DECODE_INFERENCE) {
         add_fields(document, "Options", &options, "Name", OPTION_COUNT);
     } else if (route->goal == DECODE_REGION) {
-        add_fields(document, "RegionOrder", &options, NULL, OPTION_COUNT);
+        add_fields(document, "RegionOrder", &options, "Operand", OPTION_COUNT);
     } else if (route->goal == DECODE_STEPS) {
-        add_fields(document, "Steps", &options, NULL, OPTION_COUNT);
-        add_fields(document, "StepsForm", &options, NULL, OPTION_COUNT);
+        add_fields(document, "Steps", &options, "Operand", OPTION_COUNT);
+        add_fields(document, "StepsForm", &options, "Part", OPTION_COUNT);
     } else if (route->operation) {
         add_operation(document, path, &options);
     }

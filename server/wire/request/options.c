@@ -121,24 +121,27 @@ static const struct {
 
 /* The options that no single operation owns. */
 static const struct option_rule rules[OPTION_COUNT] = {
-    [OPTION_ALPHA] = {"alpha", "The factor alpha of the route's formula. Default: 1", SYNTAX_COMPLEX},
-    [OPTION_BETA] = {"beta", "The factor beta. Default: 1 where it has an operand to scale, else 0", SYNTAX_COMPLEX},
+    [OPTION_ALPHA] = {"alpha", "The factor alpha of the route's formula. Default: 1", .syntax = SYNTAX_COMPLEX},
+    [OPTION_BETA] = {"beta", "The factor beta. Default: 1 where it has an operand to scale, else 0",
+                     .syntax = SYNTAX_COMPLEX},
     [OPTION_TRANS_A] = {"trans_a", "op(a): true swaps the last two axes, and conj also conjugates", TRANSPOSE},
     [OPTION_TRANS_B] = {"trans_b", "op(b): true swaps the last two axes, and conj also conjugates", TRANSPOSE},
-    [OPTION_DTYPE] = {"dtype", "The type to convert the operands to. Default: promoted from theirs", SYNTAX_DTYPE},
+    [OPTION_DTYPE] = {"dtype", "The type to convert the operands to. Default: promoted from theirs",
+                      .syntax = SYNTAX_DTYPE},
     [OPTION_OUT_DTYPE] = {"out_dtype",
                           "Of the result and c. Default: dtype, but i32 for i8. May be f32 for f16 and bf16",
-                          SYNTAX_DTYPE},
+                          .syntax = SYNTAX_DTYPE},
     [OPTION_ACTIVATION] = {"activation", "Applied last, to real floating-point types only. Default: none",
                            .words = {"none", "relu", "gelu", "gelu_tanh", "silu"}, .model = "Activation"},
-    [OPTION_TOP_K] = {"top_k", "Keeps this many of the best in each row, with indices. Not with store", SYNTAX_COUNT},
+    [OPTION_TOP_K] = {"top_k", "Keeps this many of the best in each row, with indices. Not with store",
+                      .syntax = SYNTAX_COUNT},
     [OPTION_PRECISION] = {"precision",
                           "full, the default: any method within the error bound. ieee: IEEE multiply-adds only. tf32: "
                           "f32 may be rounded to TF32",
                           .words = {"full", "ieee", "tf32"}, .model = "Precision"},
     [OPTION_KERNEL] = {"kernel", "A family that the device lists. Default: auto",
                        .words = {"auto", "naive", "tiled", "vector", "tensor"}, .model = "KernelChoice"},
-    [OPTION_WORK_GROUP] = {"work_group", "Such as 16x16, for the naive kernel", SYNTAX_WORK_GROUP},
+    [OPTION_WORK_GROUP] = {"work_group", "Such as 16x16, for the naive kernel", .syntax = SYNTAX_WORK_GROUP},
     [OPTION_LAUNCH] = {"launch", "device has a parent kernel enqueue the work. Default: host",
                        .words = {"host", "device"}, .model = "Launch"},
     [OPTION_STORE] = {"store", "Keeps the result under this name; format then defaults to none", SYNTAX_TEXT,
@@ -157,7 +160,7 @@ static const struct option_rule rules[OPTION_COUNT] = {
                     .model = "Out"},
     [OPTION_DRY_RUN] = {"dry_run", "Runs nothing; gives the result's shape, dtype and has_indices. Default: false",
                         FLAG},
-    [OPTION_BYTES] = {"bytes", "The region's size. Needed, in the query or in the body", SYNTAX_COUNT},
+    [OPTION_BYTES] = {"bytes", "The region's size. Needed, in the query or in the body", .syntax = SYNTAX_COUNT},
     [OPTION_EVICTABLE] = {"evictable",
                           "The daemon may end the region, and free its pages, when memory is short, no job uses it and "
                           "the last byte sent on its connection was `i`. Default: false",
@@ -168,7 +171,7 @@ static const struct option_rule rules[OPTION_COUNT] = {
     [OPTION_ROW_NAMES] = {"row_names", "Whether a table's first column holds names, if the file leaves doubt", FLAG},
     [OPTION_DECIMAL] = {"decimal", "A table's decimal mark, if the file leaves doubt", .words = {"point", "comma"},
                         .model = "DecimalMark"},
-    [OPTION_ROWS] = {"rows", "Only these rows, as in a Python slice: 10:20, 10: or -5:", SYNTAX_RANGE},
+    [OPTION_ROWS] = {"rows", "Only these rows, as in a Python slice: 10:20, 10: or -5:", .syntax = SYNTAX_RANGE},
 };
 
 _Static_assert(OPTION_COUNT <= 64, "each option has a bit");
