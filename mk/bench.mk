@@ -1,6 +1,6 @@
 # Benchmarks: see docs/performance.md. Their peers are loaded at run time, so they build without them.
-BENCH_PROGRAMS := $(BUILD)/tests/bench/bench $(BUILD)/tests/bench/sink $(BUILD)/recipe-bench
-BENCH_MAINS := $(addprefix tests/bench/,bench_main.c recipe_bench.c sink.c test_tools.c)
+BENCH_PROGRAMS := $(addprefix $(BUILD)/tests/bench/,bench crowd sink) $(BUILD)/recipe-bench
+BENCH_MAINS := $(addprefix tests/bench/,bench_main.c crowd.c recipe_bench.c sink.c test_tools.c)
 BENCH_OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(filter-out $(BENCH_MAINS),$(wildcard tests/bench/*.c)))
 BENCH_ARCHIVE := $(BUILD)/tests/bench/libbench.a
 BENCH_PACKAGES := libopenblas0-pthread libclblast1
@@ -37,6 +37,9 @@ $(BUILD)/recipe-bench: $(BUILD)/obj/tests/bench/recipe_bench.o $(BENCH_ARCHIVE) 
 $(BUILD)/tests/bench/bench: $(BUILD)/obj/tests/bench/bench_main.o $(BENCH_ARCHIVE) $(BUILD)/tests/libsupport.a \
 		$(SERVER_ARCHIVE)
 	$(LINK) -o $@ $^ $(SUPPORT_LIBS) $(SERVER_LIBS) -ldl
+
+$(BUILD)/tests/bench/crowd: $(BUILD)/obj/tests/bench/crowd.o $(BENCH_ARCHIVE) $(BUILD)/tests/libsupport.a $(SERVER_ARCHIVE)
+	$(LINK) -o $@ $^ $(SUPPORT_LIBS) $(SERVER_LIBS)
 
 $(BUILD)/tests/bench/sink: $(BUILD)/obj/tests/bench/sink.o
 	@mkdir -p $(@D)

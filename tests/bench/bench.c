@@ -58,9 +58,8 @@ static void record_figures(struct bench *bench, const char *section, char *lines
     }
 }
 
-void bench_run_script(struct bench *bench, const char *section, const char *const *words, const char *figures)
+static void run_script(struct bench *bench, const char *section, const char *const *words, const char *figures)
 {
-    setenv("MATMUL_URL", bench_start_daemon(bench)->url, 1);
     setenv("no_proxy", "*", 1);
     pid_t pid;
     int status = -1;
@@ -70,6 +69,21 @@ void bench_run_script(struct bench *bench, const char *section, const char *cons
         bench_fail(bench, section, bench->python,
                    &(struct error){.code = ERROR_INTERNAL, .detail = "the script did not finish"});
     record_figures(bench, section, file_read(figures).data);
+}
+
+void bench_run_script(struct bench *bench, const char *section, const char *const *words, const char *figures)
+{
+    setenv("MATMUL_URL", bench_start_daemon(bench)->url, 1);
+    run_script(bench, section, words, figures);
+}
+
+void bench_run_standalone(struct bench *bench, const char *section, const char *script)
+{
+    const char *figures = file_write(text("%s/figures", temp_folder()), bytes_of(""));
+    run_script(bench, section,
+               LIST(bench->python, "-B", script, "--build", build_folder(), "--device", text("%d", bench->device_id),
+                    "--rows", bench->rows ? bench->rows : "*", "--figures", figures),
+               figures);
 }
 
 const char *cell_number(double value)

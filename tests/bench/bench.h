@@ -46,6 +46,9 @@ struct daemon *bench_start_daemon(const struct bench *bench);
    mode, contender, milliseconds, ratio and error. */
 void bench_run_script(struct bench *bench, const char *section, const char *const *words, const char *figures);
 
+/* The same for a script that starts daemons of its own, and takes --device, --rows and --figures. */
+void bench_run_standalone(struct bench *bench, const char *section, const char *script);
+
 /* Cells of a table, in the arena. NaN gives a dash. */
 const char *cell_number(double value);
 const char *cell_ratio(double ratio);
@@ -60,3 +63,5 @@ void run_files_section(struct bench *bench);
 void run_steps_section(struct bench *bench);
 void run_search_section(struct bench *bench);
 void run_growth_section(struct bench *bench);
+void run_crowds_section(struct bench *bench);
+void run_first_calls_section(struct bench *bench);

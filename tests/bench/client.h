@@ -14,7 +14,7 @@ enum { MESSAGE_MAX_PIECES = 4 };
 /* A request. Its body is borrowed, but for .npy headers, so it must stay where it was built. */
 struct message {
     const char *method;
-    char target[256];
+    char target[1024];
     struct iovec pieces[MESSAGE_MAX_PIECES];
     int piece_count;
     char npy_headers[2][NPY_WRITTEN_HEADER_MAX_BYTES];
