@@ -1,8 +1,8 @@
-/* Finds whether 1,234 and 1.234 have a decimal or a thousands mark, from the first cell that can have only one. */
+#include "wire/formats/table/decimal_mark.h"
+
 #include <stdio.h>
 
 #include "wire/formats/table/cell.h"
-#include "wire/formats/table/layout.h"
 
 struct mark_search {
     const struct table_layout *layout;

@@ -232,5 +232,5 @@ bool table_find_layout(const struct file *file, struct table_layout *layout, str
         return error_set(err, ERROR_BAD_REQUEST, "%s has no column of numbers", file->subject);
     layout->rows.row_names = row_names == ANSWER_YES ? ANSWER_YES : file->table.row_names;
     layout->rows.rest = without_empty_rows(&survey, layout);
-    return check_levels(&survey, row_names == ANSWER_YES, err) && table_find_decimal_mark(file, layout, err);
+    return check_levels(&survey, row_names == ANSWER_YES, err);
 }

@@ -14,10 +14,8 @@ struct table_layout {
     bool rows_seem_named; /* they begin with text */
 };
 
+/* Fills in all but the decimal mark. */
 bool table_find_layout(const struct file *file, struct table_layout *layout, struct error *err);
 
 /* Fails if the row at this position is a total, which would pass for data. */
 bool table_check_last_row(struct records row, struct error *err);
-
-/* For a layout that lacks only that. */
-bool table_find_decimal_mark(const struct file *file, struct table_layout *layout, struct error *err);
