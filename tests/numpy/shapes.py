@@ -142,9 +142,9 @@ def search_shapes(rng, largest):
     roll = rng.random()
     queries, rows, width = random_extent(rng, 18), random_extent(rng, 8 * largest), random_extent(rng, largest)
     top_k = random_extent(rng, rng.choice([4, 16, 300])) or 1
-    if roll < 0.04:  # enough for a product of integers to screen
+    if roll < 0.07:  # enough for a product of integers to screen
         queries, rows, width, top_k = rng.randint(12, 30), rng.randint(512, 700), rng.randint(64, 80), 1
-    elif roll < 0.06:  # several tiles
+    elif roll < 0.09:  # several tiles
         queries, rows, width = rng.randint(60, 64), rng.randint(8800, 9000), rng.randint(1, 3)
     a = [width] if rng.random() < 0.08 else [queries, width]
     return [a, [rows, width]], {"top_k": top_k, "metric": rng.choice(["dot", "cosine", "l2"])}
