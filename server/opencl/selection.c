@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "opencl/inside.h"
-
 #include "opencl/pocl.h"
 
 #define SEPARATORS ", \t"

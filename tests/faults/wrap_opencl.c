@@ -4,6 +4,9 @@
 #include <CL/cl.h>
 #include <signal.h>
 #include <string.h>
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#endif
 
 #include "faults/board.h"
 #include "faults/wrap_slow_launch.h"
@@ -226,6 +229,9 @@ void *__wrap_clCreateBuffer(cl_context context, cl_mem_flags flags, size_t size,
 {
     if ((flags & CL_MEM_USE_HOST_PTR) && board->copies_from_bytes && size >= board->copies_from_bytes) {
         flags ^= CL_MEM_USE_HOST_PTR | CL_MEM_COPY_HOST_PTR;
+#ifdef __SANITIZE_ADDRESS__
+        ASAN_UNPOISON_MEMORY_REGION(data, size); /* a blob's padding is copied too */
+#endif
         board->uploaded_bytes += (long)size;
     }
     long own_bytes = own_memory_bytes(flags, size);

@@ -39,7 +39,7 @@ struct blob *__wrap_blob_allocate(struct allocator *allocator, size_t size_bytes
 {
     struct blob *blob = __real_blob_allocate(allocator, size_bytes, err);
     if (blob && board->poisons && size_bytes <= MOST_POISONED_HOST_BYTES)
-        memset(blob->data, next_poison(), (size_t)round_up((int64_t)size_bytes, BLOB_ALIGNMENT));
+        memset(blob->data, next_poison(), size_bytes);
     return blob;
 }
 
