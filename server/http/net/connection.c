@@ -12,6 +12,7 @@
 #include "base/clock.h"
 #include "base/spin.h"
 #include "http/net/intake.h"
+#include "http/net/respond.h"
 
 enum {
     HANG_UP_GRACE_MS = 50,       /* a peer that only half-closes still gets a quick reply */
@@ -196,6 +197,8 @@ static void linger(struct connection *connection)
 static void resume(struct exchange *exchange)
 {
     struct connection *connection = (void *)((char *)exchange - offsetof(struct connection, exchange));
+    if (exchange->has_failed)
+        respond_error(exchange);
     connection->daemon->is_due = true;
     if (!connection->library) {
         exchange_end(&connection->exchange, connection->cut_reason);
@@ -327,8 +330,11 @@ static void act(struct connection *connection)
     struct exchange *exchange = &connection->exchange;
     connection->phase = CONNECTION_WORKING;
     connection->polls = 0;
-    if (!exchange->status)
-        exchange->route->act(exchange);
+    if (exchange->status)
+        return;
+    exchange_run(exchange, exchange->route->act);
+    if (!exchange->is_waiting && exchange->has_failed)
+        respond_error(exchange);
     connection->working_since_ms = clock_now_ms();
 }
 

@@ -51,12 +51,19 @@ void exchange_drop_reply(struct exchange *exchange)
     reply_body_release(&exchange->body);
 }
 
+void exchange_run(struct exchange *exchange, exchange_step *step)
+{
+    /* A step that succeeds may have handed the exchange to a worker, so nothing is written then. */
+    if (!step(exchange))
+        exchange->has_failed = true;
+}
+
 static void take_next_step(void *context)
 {
     struct exchange *exchange = context;
     exchange->is_waiting = exchange->is_watching = false;
-    if (!exchange->status)
-        exchange->next_step(exchange);
+    if (!exchange->has_failed && exchange->next_step)
+        exchange_run(exchange, exchange->next_step);
     if (!exchange->is_waiting)
         exchange->resume(exchange);
 }
@@ -70,35 +77,31 @@ static void return_to_loop(void *context)
 static void work_then_return(void *context)
 {
     struct exchange *exchange = context;
-    exchange->work(exchange);
+    exchange_run(exchange, exchange->work);
     return_to_loop(exchange);
 }
 
-void exchange_offload(struct exchange *exchange, bool is_quick, exchange_step *work, exchange_step *next)
+bool exchange_offload(struct exchange *exchange, bool is_quick, exchange_step *work, exchange_step *next)
 {
-    if (is_quick) {
-        work(exchange);
-        if (!exchange->status)
-            next(exchange);
-        return;
-    }
+    if (is_quick)
+        return work(exchange) && (!next || next(exchange));
     exchange->work = work;
     exchange->next_step = next;
     exchange->is_waiting = true;
     pool_submit(engine_workers(exchange->service->engine), &exchange->errand, work_then_return, exchange);
+    return true;
 }
 
-void exchange_await_job(struct exchange *exchange, double wait_ms, exchange_step *next)
+bool exchange_await_job(struct exchange *exchange, double wait_ms, exchange_step *next)
 {
     exchange->watcher = (struct job_watcher){.finished = return_to_loop, .context = exchange};
-    if (wait_ms <= 0 || !job_watch(exchange->job, &exchange->watcher)) {
-        next(exchange);
-        return;
-    }
+    if (wait_ms <= 0 || !job_watch(exchange->job, &exchange->watcher))
+        return next(exchange);
     exchange->next_step = next;
     exchange->is_waiting = exchange->is_watching = true;
     exchange->wait_until_ms = clock_now_ms() + wait_ms;
     loop_sweep_by(exchange->loop, exchange->wait_until_ms);
+    return true;
 }
 
 void exchange_sweep(struct exchange *exchange, double now_ms, bool caller_has_gone)

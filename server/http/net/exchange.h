@@ -17,8 +17,8 @@ struct exchange {
     struct service *service;
     struct MHD_Connection *library;
     const char *peer_name;
-    exchange_step *resume; /* called on the loop when an exchange that had to wait has its reply */
-    bool is_surplus;       /* the connection is beyond max_connections */
+    void (*resume)(struct exchange *exchange); /* called on the loop when an exchange that had to wait has its reply */
+    bool is_surplus;                           /* the connection is beyond max_connections */
     bool path_has_nul;
 
     const struct route *route;          /* NULL if none matches */
@@ -30,6 +30,7 @@ struct exchange {
     int64_t received_bytes, discarded_bytes;
     bool delays_drain, closes_connection;
 
+    double wait_ms; /* from the query; NAN if it is not given */
     struct conditions conditions;
     uint64_t version; /* of the stored matrix that is being sent */
 
@@ -48,12 +49,15 @@ struct exchange {
     bool owns_job;    /* it is cancelled if the caller goes away */
     double wait_until_ms;
 
+    bool has_failed; /* a step has returned false */
     struct error error;
     unsigned status; /* zero until there is a reply */
     struct reply_body body;
     int64_t reply_bytes;
     struct MHD_Response *response; /* NULL after a reply only for want of memory */
 };
+
+void exchange_run(struct exchange *exchange, exchange_step *step);
 
 /* Ends the wait for a job, if its time is up or the caller has gone. */
 void exchange_sweep(struct exchange *exchange, double now_ms, bool caller_has_gone);
@@ -72,7 +76,7 @@ const char *exchange_header_list(const struct exchange *exchange, const char *na
 
 /* Runs `work`, here if it is quick and otherwise on a worker; then `next`, on the loop, unless `work` has replied.
    `work` must not hand on; `next` may be NULL if it always replies. */
-void exchange_offload(struct exchange *exchange, bool is_quick, exchange_step *work, exchange_step *next);
+bool exchange_offload(struct exchange *exchange, bool is_quick, exchange_step *work, exchange_step *next);
 
 /* Runs `next` when exchange->job has finished or wait_ms have passed. */
-void exchange_await_job(struct exchange *exchange, double wait_ms, exchange_step *next);
+bool exchange_await_job(struct exchange *exchange, double wait_ms, exchange_step *next);

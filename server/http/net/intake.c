@@ -1,5 +1,6 @@
 #include "http/net/intake.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -10,42 +11,47 @@
 #include "http/net/access.h"
 #include "http/net/framing.h"
 #include "http/net/respond.h"
+#include "wire/request/options.h"
 
 /* A refused body up to this size is read and dropped, which keeps the connection open. */
 enum { KEEP_ALIVE_DISCARD_BYTES = 256 << 10 };
 
-struct query_reader {
-    const struct exchange *exchange;
-    struct error *err;
-    bool valid;
-};
-
-static bool check_option(const struct route *route, struct text key, struct error *err)
+static bool read_wait(struct exchange *exchange, struct text key, struct text value, struct error *err)
 {
-    return (route->option && text_is(key, route->option)) ||
-           error_set(err, ERROR_BAD_REQUEST, "unknown option '%.*s'; %s %s takes %s%s", TEXT_QUOTED(key), route->method,
-                     route->path, route->option ? "only " : "none", route->option ? route->option : "");
+    const struct route *route = exchange->route;
+    struct scalar number;
+    if (!route->takes_wait || !text_is(key, "wait_ms"))
+        return error_set(err, ERROR_BAD_REQUEST, "unknown option '%.*s'; %s %s takes %s", TEXT_QUOTED(key),
+                         route->method, route->path, route->takes_wait ? "only wait_ms" : "none");
+    if (!options_read_real(value, &number) || !(number.re >= 0))
+        return error_set(err, ERROR_BAD_REQUEST, "wait_ms is '%.*s'; it must be a number from 0 up",
+                         TEXT_QUOTED(value));
+    if (!isnan(exchange->wait_ms) && exchange->wait_ms != number.re)
+        return error_set(err, ERROR_BAD_REQUEST, "wait_ms is given twice, with different values");
+    exchange->wait_ms = number.re;
+    return true;
 }
 
 static enum MHD_Result take_parameter(void *context, enum MHD_ValueKind kind, const char *key, size_t key_length,
                                       const char *value, size_t value_length)
 {
     (void)kind;
-    struct query_reader *reader = context;
-    struct decoder *decoder = reader->exchange->decoder;
-    if (key_length > 0 || value_length > 0)
-        reader->valid = decoder
-                            ? decoder_query(decoder, key, key_length, value, value_length, reader->err)
-                            : check_option(reader->exchange->route, (struct text){key, key + key_length}, reader->err);
-    return reader->valid ? MHD_YES : MHD_NO;
+    struct exchange *exchange = context;
+    struct error *err = &exchange->error;
+    if (key_length == 0 && value_length == 0)
+        return MHD_YES;
+    struct text value_text = value ? (struct text){value, value + value_length} : text_of("");
+    exchange->has_failed = exchange->decoder
+                               ? !decoder_query(exchange->decoder, key, key_length, value, value_length, err)
+                               : !read_wait(exchange, (struct text){key, key + key_length}, value_text, err);
+    return exchange->has_failed ? MHD_NO : MHD_YES;
 }
 
-/* Gives it to the decoder if there is one, and otherwise holds it against the table of routes. */
-static bool read_query(const struct exchange *exchange, struct error *err)
+/* Gives the query to the decoder if there is one. Otherwise the only option that a route can take is wait_ms. */
+static bool read_query(struct exchange *exchange)
 {
-    struct query_reader reader = {exchange, err, true};
-    MHD_get_connection_values_n(exchange->library, MHD_GET_ARGUMENT_KIND, take_parameter, &reader);
-    return reader.valid;
+    MHD_get_connection_values_n(exchange->library, MHD_GET_ARGUMENT_KIND, take_parameter, exchange);
+    return !exchange->has_failed;
 }
 
 static bool read_inference_length(const struct exchange *exchange, int64_t *length, struct error *err)
@@ -86,7 +92,7 @@ bool intake_decoder(struct exchange *exchange, enum decoder_goal goal, struct er
     if ((goal == DECODE_INFERENCE && !read_inference_length(exchange, &setup.inference_header_length, err)) ||
         !(exchange->decoder = decoder_create(&setup, err)))
         return false;
-    return read_query(exchange, err) && decoder_begin(exchange->decoder, err);
+    return read_query(exchange) && decoder_begin(exchange->decoder, err);
 }
 
 /* Whether a chunked body is empty shows only when it arrives, so that is checked then. */
@@ -158,7 +164,7 @@ static bool intake_request(struct exchange *exchange, const char *host, const ch
     if (!route)
         return route_explain_miss(exchange->service->routes, exchange->method, path, err);
     return check_body_headers(exchange, err) && read_conditions(exchange, err) &&
-           (route->takes_any_query || read_query(exchange, err)) && (!route->takes_body || intake_work(exchange, err));
+           (route->takes_any_query || read_query(exchange)) && (!route->takes_body || intake_work(exchange, err));
 }
 
 static bool is_fit_to_echo(const char *id)
@@ -186,6 +192,7 @@ bool intake_headers(struct exchange *exchange, const char *method, const char *t
     char authority[AUTHORITY_MAX + 1];
     const char *path = framing_split_target(target, authority);
     exchange->began_ms = clock_now_ms();
+    exchange->wait_ms = NAN;
     memcpy(exchange->method, method, strnlen(method, sizeof exchange->method - 1));
     memcpy(exchange->path, path, strnlen(path, LOGGED_PATH_MAX));
     choose_id(exchange);

@@ -27,13 +27,13 @@ static struct MHD_Response *wrap_body(const struct reply_body *body, size_t size
     return MHD_create_response_from_iovec(pieces, (unsigned)body->part_count, NULL, NULL);
 }
 
-/* A NULL value adds nothing. */
-static bool add_header(struct exchange *exchange, const char *name, const char *value)
+bool respond_header(struct exchange *exchange, const char *name, const char *value)
 {
-    return !value || MHD_add_response_header(exchange->response, name, value) == MHD_YES;
+    return !value || MHD_add_response_header(exchange->response, name, value) == MHD_YES ||
+           error_out_of_memory(&exchange->error);
 }
 
-static bool make_response(struct exchange *exchange, unsigned status)
+bool respond(struct exchange *exchange, unsigned status)
 {
     exchange->status = status;
     exchange->reply_bytes = 0;
@@ -41,38 +41,19 @@ static bool make_response(struct exchange *exchange, unsigned status)
         exchange->reply_bytes += (int64_t)exchange->body.parts[i].size_bytes;
     exchange->response = wrap_body(&exchange->body, (size_t)exchange->reply_bytes);
     const char *origin = exchange->shared_origin[0] ? exchange->shared_origin : NULL;
-    return exchange->response && add_header(exchange, MHD_HTTP_HEADER_CONTENT_TYPE, exchange->body.content_type) &&
-           add_header(exchange, "X-Request-Id", exchange->id) &&
-           add_header(exchange, MHD_HTTP_HEADER_CONNECTION, exchange->closes_connection ? "close" : NULL) &&
-           add_header(exchange, MHD_HTTP_HEADER_VARY, exchange->service->settings.allow_origins ? "Origin" : NULL) &&
-           add_header(exchange, MHD_HTTP_HEADER_ACCESS_CONTROL_ALLOW_ORIGIN, origin) &&
-           add_header(exchange, "Access-Control-Expose-Headers", origin ? EXPOSED_HEADERS : NULL);
+    return (exchange->response || error_out_of_memory(&exchange->error)) &&
+           respond_header(exchange, MHD_HTTP_HEADER_CONTENT_TYPE, exchange->body.content_type) &&
+           respond_header(exchange, "X-Request-Id", exchange->id) &&
+           respond_header(exchange, MHD_HTTP_HEADER_CONNECTION, exchange->closes_connection ? "close" : NULL) &&
+           respond_header(exchange, MHD_HTTP_HEADER_VARY,
+                          exchange->service->settings.allow_origins ? "Origin" : NULL) &&
+           respond_header(exchange, MHD_HTTP_HEADER_ACCESS_CONTROL_ALLOW_ORIGIN, origin) &&
+           respond_header(exchange, "Access-Control-Expose-Headers", origin ? EXPOSED_HEADERS : NULL);
 }
 
-static void respond_out_of_memory(struct exchange *exchange)
+bool respond_json(struct exchange *exchange, unsigned status, struct writer *writer)
 {
-    (void)error_out_of_memory(&exchange->error);
-    respond_error(exchange);
-}
-
-void respond(struct exchange *exchange, unsigned status)
-{
-    if (!make_response(exchange, status))
-        respond_out_of_memory(exchange);
-}
-
-void respond_header(struct exchange *exchange, const char *name, const char *value)
-{
-    if (exchange->status < MHD_HTTP_BAD_REQUEST && !add_header(exchange, name, value))
-        respond_out_of_memory(exchange);
-}
-
-void respond_json(struct exchange *exchange, unsigned status, struct writer *writer)
-{
-    if (writer_finish(writer, &exchange->body, &exchange->error))
-        respond(exchange, status);
-    else
-        respond_error(exchange);
+    return writer_finish(writer, &exchange->body, &exchange->error) && respond(exchange, status);
 }
 
 void write_problem(struct writer *writer, const char *key, const struct error *error)
@@ -88,13 +69,13 @@ static bool add_error_headers(struct exchange *exchange)
     char methods[ROUTE_METHODS_TEXT_BYTES];
     switch (exchange->error.code) {
     case ERROR_UNAUTHORIZED:
-        return add_header(exchange, MHD_HTTP_HEADER_WWW_AUTHENTICATE, "Bearer realm=\"matmuld\"");
+        return respond_header(exchange, MHD_HTTP_HEADER_WWW_AUTHENTICATE, "Bearer realm=\"matmuld\"");
     case ERROR_METHOD_NOT_ALLOWED:
         return !route_list_methods(exchange->service->routes, exchange->path, methods) ||
-               add_header(exchange, MHD_HTTP_HEADER_ALLOW, methods);
+               respond_header(exchange, MHD_HTTP_HEADER_ALLOW, methods);
     case ERROR_OVERLOADED:
     case ERROR_UNAVAILABLE:
-        return add_header(exchange, MHD_HTTP_HEADER_RETRY_AFTER, "1");
+        return respond_header(exchange, MHD_HTTP_HEADER_RETRY_AFTER, "1");
     default:
         return true;
     }
@@ -115,15 +96,17 @@ static bool make_error_response(struct exchange *exchange)
         return false;
     if (!is_inference)
         exchange->body.content_type = "application/problem+json";
-    return make_response(exchange, error_kinds[exchange->error.code].status) && add_error_headers(exchange);
+    return respond(exchange, error_kinds[exchange->error.code].status) && add_error_headers(exchange);
 }
 
 void respond_error(struct exchange *exchange)
 {
     /* Memory that was missing may be there a moment later. If not, the connection closes with no reply. */
+    const struct error cause = exchange->error;
     for (int attempt = 0; attempt < 2; attempt++) {
         if (make_error_response(exchange))
             return;
+        exchange->error = cause;
     }
     exchange->status = error_kinds[exchange->error.code].status;
     exchange_drop_reply(exchange);

@@ -7,16 +7,16 @@
 #define INFERENCE_LENGTH_HEADER "Inference-Header-Content-Length"
 
 /* Sends exchange->body, which may have no parts. */
-void respond(struct exchange *exchange, unsigned status);
+bool respond(struct exchange *exchange, unsigned status);
 
 /* After any of the others. A reply that cannot take the header becomes an error. */
-void respond_header(struct exchange *exchange, const char *name, const char *value);
+bool respond_header(struct exchange *exchange, const char *name, const char *value);
 
 /* Sends exchange->error, in place of any reply made so far. */
 void respond_error(struct exchange *exchange);
 
 /* Finishes the writer and sends its document. */
-void respond_json(struct exchange *exchange, unsigned status, struct writer *writer);
+bool respond_json(struct exchange *exchange, unsigned status, struct writer *writer);
 
 /* A problem document as the member `key`, or as the whole document if that is NULL. */
 void write_problem(struct writer *writer, const char *key, const struct error *error);

@@ -9,12 +9,13 @@
 /* A table starts with two rows that have no path of their own, and ends with a zeroed one. */
 enum { ROUTE_UNMATCHED, ROUTE_PREFLIGHT, ROUTE_FIRST_WITH_PATH };
 
+enum { ROUTE_METHODS_TEXT_BYTES = 48 };
+
 struct exchange;
 
-/* A step of a route. It replies, fails, or hands on with exchange_offload() or exchange_await_job(). */
-typedef void exchange_step(struct exchange *exchange);
-
-enum { ROUTE_METHODS_TEXT_BYTES = 48 };
+/* One step of a route's work. It makes the reply, or hands on with exchange_offload() or exchange_await_job(). If it
+   returns false, exchange->error is sent in place of any reply that it has begun. */
+typedef bool exchange_step(struct exchange *exchange);
 
 struct route {
     const char *method;
@@ -26,8 +27,9 @@ struct route {
     bool takes_body;
     enum decoder_goal goal;            /* if a decoder reads its query or its body */
     const struct operation *operation; /* if the goal has one */
-    bool takes_any_query; /* because a decoder checks it, or it belongs to the request that a preflight asks about */
-    const char *option;   /* otherwise, the one that the query may hold, or NULL */
+    bool takes_any_query;   /* because a decoder checks it, or it belongs to the request that a preflight asks about */
+    bool takes_wait;        /* otherwise the query must be empty, except that with this it may hold wait_ms */
+    const char *fixed_json; /* the reply, if it is always the same */
 };
 
 /* NULL if there is none. HEAD finds GET's route. Copies what the placeholder matched to `argument`. */

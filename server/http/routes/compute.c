@@ -7,20 +7,18 @@
 #include "http/routes/replies.h"
 #include "wire/reply/reply.h"
 
-static void follow_job(struct exchange *exchange)
+static bool follow_job(struct exchange *exchange)
 {
-    if (!exchange->request.async) {
-        exchange->owns_job = true;
-        exchange_await_job(exchange, INFINITY, reply_with_result);
-        return;
-    }
+    exchange->owns_job = !exchange->request.async;
+    if (exchange->owns_job)
+        return exchange_await_job(exchange, INFINITY, reply_with_result);
     char location[sizeof "/v1/jobs/" + JOB_ID_LENGTH];
     stpcpy(stpcpy(location, "/v1/jobs/"), job_id(exchange->job));
-    respond_with_job(exchange, MHD_HTTP_ACCEPTED);
-    respond_header(exchange, MHD_HTTP_HEADER_LOCATION, location);
+    return respond_with_job(exchange, MHD_HTTP_ACCEPTED) &&
+           respond_header(exchange, MHD_HTTP_HEADER_LOCATION, location);
 }
 
-static void submit(struct exchange *exchange)
+static bool submit(struct exchange *exchange)
 {
     bool is_on_worker = exchange->is_waiting;
     struct submission submission = {.request = &exchange->request,
@@ -29,17 +27,15 @@ static void submit(struct exchange *exchange)
                                     .reply_space_bytes = reply_space_bytes,
                                     .held = is_on_worker ? NULL : &exchange->loop->held_jobs};
     exchange->job = engine_submit(exchange->service->engine, &submission, &exchange->error);
-    if (!exchange->job)
-        respond_error(exchange);
+    return exchange->job != NULL;
 }
 
-static void lower(struct exchange *exchange)
+static bool lower(struct exchange *exchange)
 {
-    if (!request_lower(&exchange->request, &exchange->error))
-        respond_error(exchange);
+    return request_lower(&exchange->request, &exchange->error);
 }
 
-static void describe_result(struct exchange *exchange)
+static bool describe_result(struct exchange *exchange)
 {
     const struct graph *graph = &exchange->request.graph;
     const struct view *result = &graph->values[graph_last_step(graph)->result].view;
@@ -49,26 +45,25 @@ static void describe_result(struct exchange *exchange)
     write_string(&writer, "dtype", dtype_name(result->dtype));
     write_boolean(&writer, "has_indices", graph_last_step(graph)->indices != NO_VALUE);
     write_object_end(&writer);
-    respond_json(exchange, MHD_HTTP_OK, &writer);
-    add_shape_headers(exchange, result);
-    /* The caller's next request may need its regions evicted. */
+    bool has_reply = respond_json(exchange, MHD_HTTP_OK, &writer) && add_shape_headers(exchange, result);
+    /* The regions are released before the reply leaves, since the caller's next request may need them evicted. */
     request_release(&exchange->request);
+    return has_reply;
 }
 
-static void submit_where_fit(struct exchange *exchange)
+static bool offload_submitting(struct exchange *exchange)
 {
     if (exchange->request.is_dry_run)
-        describe_result(exchange);
-    else
-        exchange_offload(exchange, engine_submit_is_quick(&exchange->request), submit, follow_job);
+        return describe_result(exchange);
+    return exchange_offload(exchange, engine_submit_is_quick(&exchange->request), submit, follow_job);
 }
 
-static void lower_where_fit(struct exchange *exchange)
+static bool offload_lowering(struct exchange *exchange)
 {
-    exchange_offload(exchange, graph_lower_is_quick(&exchange->request.graph), lower, submit_where_fit);
+    return exchange_offload(exchange, graph_lower_is_quick(&exchange->request.graph), lower, offload_submitting);
 }
 
-void route_compute(struct exchange *exchange)
+bool route_compute(struct exchange *exchange)
 {
-    exchange_offload(exchange, decoder_finish_is_quick(exchange->decoder), finish_decoding, lower_where_fit);
+    return exchange_offload(exchange, decoder_finish_is_quick(exchange->decoder), finish_decoding, offload_lowering);
 }

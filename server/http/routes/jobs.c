@@ -3,84 +3,49 @@
 
 #include "http/routes/handlers.h"
 #include "http/routes/replies.h"
-#include "wire/request/options.h"
 
-struct wait_reader {
-    double wait_ms; /* NAN until given */
-    struct error *err;
-    bool valid;
-};
-
-static bool read_wait(struct wait_reader *reader, const char *value)
+/* A job ends by its timeout at the latest, so wait_ms needs no limit of its own. */
+static bool find_and_await(struct exchange *exchange, exchange_step *next)
 {
-    struct scalar number;
-    if (!options_read_real(text_of(value), &number) || !(number.re >= 0))
-        return error_set(reader->err, ERROR_BAD_REQUEST, "wait_ms is '%s'; it must be a number from 0 up", value);
-    if (!isnan(reader->wait_ms) && reader->wait_ms != number.re)
-        return error_set(reader->err, ERROR_BAD_REQUEST, "wait_ms is given twice, with different values");
-    reader->wait_ms = number.re;
-    return true;
+    exchange->job = engine_find_job(exchange->service->engine, exchange->argument, &exchange->error);
+    return exchange->job && exchange_await_job(exchange, fmax(exchange->wait_ms, 0), next);
 }
 
-static enum MHD_Result take_parameter(void *context, enum MHD_ValueKind kind, const char *key, const char *value)
+static bool reply_with_state(struct exchange *exchange)
 {
-    (void)kind;
-    struct wait_reader *reader = context;
-    if (*key)
-        reader->valid = read_wait(reader, value ? value : "");
-    return reader->valid ? MHD_YES : MHD_NO;
+    return respond_with_job(exchange, MHD_HTTP_OK);
 }
 
-/* A job ends by its timeout at the latest, so that bounds the wait. */
-static void find_and_await(struct exchange *exchange, exchange_step *next)
+bool route_get_job(struct exchange *exchange)
 {
-    struct wait_reader reader = {NAN, &exchange->error, true};
-    MHD_get_connection_values(exchange->library, MHD_GET_ARGUMENT_KIND, take_parameter, &reader);
-    if (reader.valid && (exchange->job = engine_find_job(exchange->service->engine, exchange->argument, reader.err)))
-        exchange_await_job(exchange, fmax(reader.wait_ms, 0), next);
-    else
-        respond_error(exchange);
+    return find_and_await(exchange, reply_with_state);
 }
 
-static void reply_with_state(struct exchange *exchange)
-{
-    respond_with_job(exchange, MHD_HTTP_OK);
-}
-
-void route_get_job(struct exchange *exchange)
-{
-    find_and_await(exchange, reply_with_state);
-}
-
-static void reply_if_finished(struct exchange *exchange)
+static bool reply_if_finished(struct exchange *exchange)
 {
     enum job_state state = job_state(exchange->job);
-    if (state == JOB_DONE || state == JOB_FAILED) {
-        reply_with_result(exchange);
-        return;
-    }
-    error_format(&exchange->error, ERROR_NOT_FINISHED, "job %s is %s, and has no result", job_id(exchange->job),
-                 job_state_name(state));
-    respond_error(exchange);
+    if (state != JOB_DONE && state != JOB_FAILED)
+        return error_set(&exchange->error, ERROR_NOT_FINISHED, "job %s is %s, and has no result", job_id(exchange->job),
+                         job_state_name(state));
+    return reply_with_result(exchange);
 }
 
-void route_get_job_result(struct exchange *exchange)
+bool route_get_job_result(struct exchange *exchange)
 {
-    find_and_await(exchange, reply_if_finished);
+    return find_and_await(exchange, reply_if_finished);
 }
 
-static void confirm_deletion(struct exchange *exchange)
+static bool confirm_deletion(struct exchange *exchange)
 {
-    respond(exchange, MHD_HTTP_NO_CONTENT);
+    return respond(exchange, MHD_HTTP_NO_CONTENT);
 }
 
-/* A job that is writing to `out` takes a moment to stop, and its caller may reuse that memory after this reply. */
-void route_delete_job(struct exchange *exchange)
+/* The reply waits for the job to stop. One that is writing to `out` takes a moment to do so, and its caller may reuse
+   that memory as soon as it has the reply. */
+bool route_delete_job(struct exchange *exchange)
 {
     struct engine *engine = exchange->service->engine;
-    if ((exchange->job = engine_find_job(engine, exchange->argument, &exchange->error)) &&
-        engine_delete_job(engine, exchange->argument, &exchange->error))
-        exchange_await_job(exchange, INFINITY, confirm_deletion);
-    else
-        respond_error(exchange);
+    return (exchange->job = engine_find_job(engine, exchange->argument, &exchange->error)) &&
+           engine_delete_job(engine, exchange->argument, &exchange->error) &&
+           exchange_await_job(exchange, INFINITY, confirm_deletion);
 }

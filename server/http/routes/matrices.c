@@ -63,7 +63,7 @@ static struct store_condition condition_of(const struct exchange *exchange)
     return (struct store_condition){is_given ? conditions_check : NULL, conditions};
 }
 
-static void respond_with_receipt(struct exchange *exchange, const struct store_write *write,
+static bool respond_with_receipt(struct exchange *exchange, const struct store_write *write,
                                  const struct store_receipt *receipt)
 {
     struct writer writer = {.allocator = &heap_allocator};
@@ -72,23 +72,21 @@ static void respond_with_receipt(struct exchange *exchange, const struct store_w
     if (write->appends)
         write_integer(&writer, "first_row", receipt->first_row);
     write_object_end(&writer);
-    respond_json(exchange, receipt->existed ? MHD_HTTP_OK : MHD_HTTP_CREATED, &writer);
     char location[sizeof "/v1/matrices/" + sizeof exchange->argument];
     stpcpy(stpcpy(location, "/v1/matrices/"), write->name);
-    respond_header(exchange, MHD_HTTP_HEADER_LOCATION, receipt->existed ? NULL : location);
-    respond_header(exchange, MHD_HTTP_HEADER_ETAG, tag_text(receipt->version).text);
+    return respond_json(exchange, receipt->existed ? MHD_HTTP_OK : MHD_HTTP_CREATED, &writer) &&
+           respond_header(exchange, MHD_HTTP_HEADER_LOCATION, receipt->existed ? NULL : location) &&
+           respond_header(exchange, MHD_HTTP_HEADER_ETAG, tag_text(receipt->version).text);
 }
 
-static void write_matrix(struct exchange *exchange, struct view *matrix, bool appends)
+static bool write_matrix(struct exchange *exchange, struct view *matrix, bool appends)
 {
     struct error *err = &exchange->error;
     const struct store_write write = {exchange->argument, matrix, exchange->request.matrix_ttl_s, appends,
                                       condition_of(exchange)};
     struct store_receipt receipt;
-    if (make_storable(exchange, write.name, matrix, 0, err) && store_write(store_of(exchange), &write, &receipt, err))
-        respond_with_receipt(exchange, &write, &receipt);
-    else
-        respond_error(exchange);
+    return make_storable(exchange, write.name, matrix, 0, err) &&
+           store_write(store_of(exchange), &write, &receipt, err) && respond_with_receipt(exchange, &write, &receipt);
 }
 
 /* Turns each key into the name that it is stored under, which keeps them in order. */
@@ -112,7 +110,7 @@ static bool prepare_arrays(struct exchange *exchange, struct store_write *writes
     return true;
 }
 
-static void write_arrays(struct exchange *exchange)
+static bool write_arrays(struct exchange *exchange)
 {
     const struct named_arrays *arrays = &exchange->arrays;
     struct error *err = &exchange->error;
@@ -121,10 +119,8 @@ static void write_arrays(struct exchange *exchange)
     bool is_stored = (writes || error_out_of_memory(err)) && prepare_arrays(exchange, writes, err) &&
                      store_write_all(store_of(exchange), writes, arrays->count, &any_existed, err);
     free(writes);
-    if (!is_stored) {
-        respond_error(exchange);
-        return;
-    }
+    if (!is_stored)
+        return false;
     struct writer writer = {.allocator = &heap_allocator};
     write_object_start(&writer, NULL);
     write_array_start(&writer, "matrices");
@@ -132,75 +128,58 @@ static void write_arrays(struct exchange *exchange)
         write_entry(&writer, arrays->items[i].key, &arrays->items[i].view);
     write_array_end(&writer);
     write_object_end(&writer);
-    respond_json(exchange, any_existed ? MHD_HTTP_OK : MHD_HTTP_CREATED, &writer);
+    return respond_json(exchange, any_existed ? MHD_HTTP_OK : MHD_HTTP_CREATED, &writer);
 }
 
-static void write_body(struct exchange *exchange, bool appends)
+static bool write_decoded(struct exchange *exchange, bool appends)
 {
-    finish_decoding(exchange);
     struct named_arrays *arrays = &exchange->arrays;
-    if (exchange->status)
-        return;
-    if (arrays->count == 0) {
-        write_matrix(exchange, matrix_of(exchange), appends);
-    } else if (!appends) {
-        write_arrays(exchange);
-    } else if (arrays->count == 1) {
-        write_matrix(exchange, &arrays->items->view, appends);
-    } else {
-        error_format(&exchange->error, ERROR_BAD_REQUEST, "the body holds %d arrays; say with key which has the rows",
-                     arrays->count);
-        respond_error(exchange);
-    }
-    named_arrays_release(arrays);
+    if (arrays->count == 0)
+        return write_matrix(exchange, matrix_of(exchange), appends);
+    if (!appends)
+        return write_arrays(exchange);
+    if (arrays->count > 1)
+        return error_set(&exchange->error, ERROR_BAD_REQUEST,
+                         "the body holds %d arrays; say with key which has the rows", arrays->count);
+    return write_matrix(exchange, &arrays->items->view, appends);
 }
 
-static void put(struct exchange *exchange)
+static bool write_body(struct exchange *exchange)
 {
-    write_body(exchange, false);
-}
-
-void route_put_matrix(struct exchange *exchange)
-{
-    exchange_offload(exchange, false, put, NULL);
-}
-
-static void append(struct exchange *exchange)
-{
+    bool appends = strcmp(exchange->method, MHD_HTTP_METHOD_POST) == 0;
     struct view existing = {0};
-    if (store_get(store_of(exchange), exchange->argument, &existing, NULL, &exchange->error))
+    if (appends && store_get(store_of(exchange), exchange->argument, &existing, NULL, &exchange->error))
         decoder_impose_dtype(exchange->decoder, existing.dtype);
     view_release(&existing);
-    write_body(exchange, true);
+    bool has_reply = finish_decoding(exchange) && write_decoded(exchange, appends);
+    named_arrays_release(&exchange->arrays);
+    return has_reply;
 }
 
-void route_append_rows(struct exchange *exchange)
+/* A PUT replaces the matrix, and a POST appends rows to it. */
+bool route_write_matrix(struct exchange *exchange)
 {
-    exchange_offload(exchange, false, append, NULL);
+    return exchange_offload(exchange, false, write_body, NULL);
 }
 
 /* One ETag serves every format, so a cache that kept one format could take it for another. */
-static void add_version_headers(struct exchange *exchange)
+static bool add_version_headers(struct exchange *exchange)
 {
-    respond_header(exchange, MHD_HTTP_HEADER_ETAG, tag_text(exchange->version).text);
-    respond_header(exchange, MHD_HTTP_HEADER_CACHE_CONTROL, "no-store");
+    return respond_header(exchange, MHD_HTTP_HEADER_ETAG, tag_text(exchange->version).text) &&
+           respond_header(exchange, MHD_HTTP_HEADER_CACHE_CONTROL, "no-store");
 }
 
-static void render(struct exchange *exchange)
+static bool render(struct exchange *exchange)
 {
     /* A description leaves a temporary on its device, but must still tell of one that was lost. */
     struct blob *blob = matrix_of(exchange)->blob;
     bool needs_bytes = exchange->request.format != FORMAT_NONE || blob->keeper == &lost_keeper;
-    if ((needs_bytes && !blob_fetch(blob, &exchange->error)) ||
-        !reply_render_matrix(exchange->argument, matrix_of(exchange), exchange->request.format,
-                             reply_allocator(exchange, matrix_of(exchange), exchange->request.format), &exchange->body,
-                             &exchange->error)) {
-        respond_error(exchange);
-        return;
-    }
-    respond(exchange, MHD_HTTP_OK);
-    add_shape_headers(exchange, matrix_of(exchange));
-    add_version_headers(exchange);
+    return (!needs_bytes || blob_fetch(blob, &exchange->error)) &&
+           reply_render_matrix(exchange->argument, matrix_of(exchange), exchange->request.format,
+                               reply_allocator(exchange, matrix_of(exchange), exchange->request.format),
+                               &exchange->body, &exchange->error) &&
+           respond(exchange, MHD_HTTP_OK) && add_shape_headers(exchange, matrix_of(exchange)) &&
+           add_version_headers(exchange);
 }
 
 /* A binary reply costs nothing to make, so only text has a limit. */
@@ -234,7 +213,7 @@ static bool cut_to_rows(struct exchange *exchange, struct error *err)
     return true;
 }
 
-void route_get_matrix(struct exchange *exchange)
+bool route_get_matrix(struct exchange *exchange)
 {
     struct error *err = &exchange->error;
     const char *name = exchange->argument;
@@ -243,34 +222,29 @@ void route_get_matrix(struct exchange *exchange)
         !decoder_finish(exchange->decoder, &exchange->request, err) ||
         !store_get(store_of(exchange), name, matrix_of(exchange), &exchange->version, err) ||
         !cut_to_rows(exchange, err) || !check_printed_size(exchange, err) ||
-        !conditions_check(&if_match, name, exchange->version, err)) {
-        respond_error(exchange);
-    } else if (tag_list_has(&exchange->conditions.if_none_match, exchange->version)) {
-        respond(exchange, MHD_HTTP_NOT_MODIFIED);
-        add_version_headers(exchange);
-    } else {
-        bool is_here = !matrix_of(exchange)->blob->keeper;
-        exchange_offload(exchange, is_here && reply_is_quick(matrix_of(exchange), exchange->request.format), render,
-                         NULL);
-    }
+        !conditions_check(&if_match, name, exchange->version, err))
+        return false;
+    if (tag_list_has(&exchange->conditions.if_none_match, exchange->version))
+        return respond(exchange, MHD_HTTP_NOT_MODIFIED) && add_version_headers(exchange);
+    bool is_on_host = !matrix_of(exchange)->blob->keeper;
+    return exchange_offload(exchange, is_on_host && reply_is_quick(matrix_of(exchange), exchange->request.format),
+                            render, NULL);
 }
 
-static void delete_matrix(struct exchange *exchange)
+static bool delete_matrix(struct exchange *exchange)
 {
     const struct store_condition condition = condition_of(exchange);
-    if (matrix_name_check(exchange->argument, &exchange->error) &&
-        store_delete(store_of(exchange), exchange->argument, &condition, &exchange->error))
-        respond(exchange, MHD_HTTP_NO_CONTENT);
-    else
-        respond_error(exchange);
+    return matrix_name_check(exchange->argument, &exchange->error) &&
+           store_delete(store_of(exchange), exchange->argument, &condition, &exchange->error) &&
+           respond(exchange, MHD_HTTP_NO_CONTENT);
 }
 
-void route_delete_matrix(struct exchange *exchange)
+bool route_delete_matrix(struct exchange *exchange)
 {
-    exchange_offload(exchange, false, delete_matrix, NULL);
+    return exchange_offload(exchange, false, delete_matrix, NULL);
 }
 
-static void list(struct exchange *exchange)
+static bool list(struct exchange *exchange)
 {
     struct writer writer = {.allocator = engine_allocator(exchange->service->engine)};
     write_object_start(&writer, NULL);
@@ -278,10 +252,10 @@ static void list(struct exchange *exchange)
     store_each(store_of(exchange), write_entry, &writer);
     write_array_end(&writer);
     write_object_end(&writer);
-    respond_json(exchange, MHD_HTTP_OK, &writer);
+    return respond_json(exchange, MHD_HTTP_OK, &writer);
 }
 
-void route_list_matrices(struct exchange *exchange)
+bool route_list_matrices(struct exchange *exchange)
 {
-    exchange_offload(exchange, false, list, NULL);
+    return exchange_offload(exchange, false, list, NULL);
 }

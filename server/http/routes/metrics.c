@@ -141,7 +141,7 @@ static void print_devices(struct writer *writer, struct engine *engine)
     }
 }
 
-void route_metrics(struct exchange *exchange)
+bool route_metrics(struct exchange *exchange)
 {
     struct service *service = exchange->service;
     struct engine_report report;
@@ -153,10 +153,8 @@ void route_metrics(struct exchange *exchange)
     print_requests(&writer, service->routes, &service->metrics);
     print_family(&writer, "build_info", "gauge", "Always 1, with the version");
     print(&writer, "matmuld_build_info{version=\"" MATMULD_VERSION "\"} 1"); /* the writer ends the last line */
-    if (!writer_finish(&writer, &exchange->body, &exchange->error)) {
-        respond_error(exchange);
-        return;
-    }
+    if (!writer_finish(&writer, &exchange->body, &exchange->error))
+        return false;
     exchange->body.content_type = "text/plain; version=0.0.4; charset=utf-8";
-    respond(exchange, MHD_HTTP_OK);
+    return respond(exchange, MHD_HTTP_OK);
 }

@@ -2,29 +2,26 @@
 #include "http/routes/handlers.h"
 #include "http/routes/replies.h"
 
-static void add_region(struct exchange *exchange)
+static bool add_region(struct exchange *exchange)
 {
     const struct service *service = exchange->service;
     struct region_offer offer;
-    finish_decoding(exchange);
-    if (exchange->status)
-        return;
+    if (!finish_decoding(exchange))
+        return false;
     const struct region_order order = {exchange->request.region_bytes, exchange->request.is_region_evictable,
                                        service->region_limit};
-    if (!engine_add_region(service->engine, &order, &offer, &exchange->error)) {
-        respond_error(exchange);
-        return;
-    }
+    if (!engine_add_region(service->engine, &order, &offer, &exchange->error))
+        return false;
     struct writer writer = {.allocator = &heap_allocator};
     write_object_start(&writer, NULL);
     write_string(&writer, "id", offer.id.text);
     write_string(&writer, "socket", offer.address);
     write_string(&writer, "ticket", offer.ticket.text);
     write_object_end(&writer);
-    respond_json(exchange, MHD_HTTP_CREATED, &writer);
+    return respond_json(exchange, MHD_HTTP_CREATED, &writer);
 }
 
-void route_add_region(struct exchange *exchange)
+bool route_add_region(struct exchange *exchange)
 {
-    exchange_offload(exchange, false, add_region, NULL);
+    return exchange_offload(exchange, false, add_region, NULL);
 }

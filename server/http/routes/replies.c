@@ -23,7 +23,7 @@ static char *print_duration(char *at, double duration_ms)
     return at;
 }
 
-static void add_timing_header(struct exchange *exchange, const struct outcome *outcome)
+static bool add_timing_header(struct exchange *exchange, const struct outcome *outcome)
 {
     char text[PHASE_COUNT * (NUMBER_INTEGER_MAX_CHARS + 24)], *at = text;
     for (enum phase phase = 0; phase < PHASE_COUNT; phase++) {
@@ -31,24 +31,24 @@ static void add_timing_header(struct exchange *exchange, const struct outcome *o
         at = print_duration(at, outcome->timings_ms[phase]);
     }
     *at = 0;
-    respond_header(exchange, "Server-Timing", text);
+    return respond_header(exchange, "Server-Timing", text);
 }
 
-static void add_integer_header(struct exchange *exchange, const char *name, int64_t value)
+static bool add_integer_header(struct exchange *exchange, const char *name, int64_t value)
 {
     char text[NUMBER_INTEGER_MAX_CHARS + 1];
     *number_print_integer(text, value) = 0;
-    respond_header(exchange, name, text);
+    return respond_header(exchange, name, text);
 }
 
-void add_shape_headers(struct exchange *exchange, const struct view *view)
+bool add_shape_headers(struct exchange *exchange, const struct view *view)
 {
     /* libmicrohttpd refuses an empty value, and HTTP drops the space that stands for a scalar's. */
     char text[VIEW_MAX_AXES * (NUMBER_INTEGER_MAX_CHARS + 1) + 1] = " ", *at = text;
     for (int axis = 0; axis < view->rank; axis++)
         at = number_print_integer(stpcpy(at, axis > 0 ? "," : ""), view->shape[axis]);
-    respond_header(exchange, "Matmul-Shape", text);
-    respond_header(exchange, "Matmul-Dtype", dtype_name(view->dtype));
+    return respond_header(exchange, "Matmul-Shape", text) &&
+           respond_header(exchange, "Matmul-Dtype", dtype_name(view->dtype));
 }
 
 struct allocator *reply_allocator(const struct exchange *exchange, const struct view *view, enum format format)
@@ -56,7 +56,7 @@ struct allocator *reply_allocator(const struct exchange *exchange, const struct 
     return reply_is_quick(view, format) ? &heap_allocator : engine_allocator(exchange->service->engine);
 }
 
-static void render(struct exchange *exchange)
+static bool render(struct exchange *exchange)
 {
     const struct outcome *outcome = job_outcome(exchange->job);
     struct blob *space = job_take_reply_space(exchange->job);
@@ -65,46 +65,41 @@ static void render(struct exchange *exchange)
     if (is_inference(exchange)
             ? !inference_render(outcome, &exchange->inference, space, allocator, &exchange->body, &inference_bytes,
                                 &exchange->error)
-            : !reply_render(outcome, outcome->format, space, allocator, &exchange->body, &exchange->error)) {
-        respond_error(exchange);
-        return;
-    }
-    respond(exchange, MHD_HTTP_OK);
-    add_timing_header(exchange, outcome);
-    add_shape_headers(exchange, &outcome->result);
-    add_integer_header(exchange, "Matmul-Device", outcome->device_id);
-    respond_header(exchange, "Matmul-Kernel", family_name(outcome->family));
-    respond_header(exchange, "Matmul-Recipe", outcome->recipe);
-    if (inference_bytes >= 0)
-        add_integer_header(exchange, INFERENCE_LENGTH_HEADER, inference_bytes);
+            : !reply_render(outcome, outcome->format, space, allocator, &exchange->body, &exchange->error))
+        return false;
+    return respond(exchange, MHD_HTTP_OK) && add_timing_header(exchange, outcome) &&
+           add_shape_headers(exchange, &outcome->result) &&
+           add_integer_header(exchange, "Matmul-Device", outcome->device_id) &&
+           respond_header(exchange, "Matmul-Kernel", family_name(outcome->family)) &&
+           respond_header(exchange, "Matmul-Recipe", outcome->recipe) &&
+           (inference_bytes < 0 || add_integer_header(exchange, INFERENCE_LENGTH_HEADER, inference_bytes));
 }
 
-void reply_with_result(struct exchange *exchange)
+bool reply_with_result(struct exchange *exchange)
 {
     if (job_state(exchange->job) != JOB_DONE) {
         exchange->error = *job_error(exchange->job);
-        respond_error(exchange);
-        return;
+        return false;
     }
     const struct outcome *outcome = job_outcome(exchange->job);
-    exchange_offload(exchange, reply_is_quick(&outcome->result, outcome->format), render, NULL);
+    return exchange_offload(exchange, reply_is_quick(&outcome->result, outcome->format), render, NULL);
 }
 
-void finish_decoding(struct exchange *exchange)
+bool finish_decoding(struct exchange *exchange)
 {
     struct request request;
-    if (decoder_finish(exchange->decoder, &request, &exchange->error))
+    bool is_valid = decoder_finish(exchange->decoder, &request, &exchange->error);
+    if (is_valid) {
         exchange->request = request;
-    else
-        respond_error(exchange);
-    if (!exchange->status && is_inference(exchange))
-        exchange->inference = *decoder_inference_call(exchange->decoder);
-    if (!exchange->status)
         exchange->arrays = decoder_take_arrays(exchange->decoder);
+    }
+    if (is_valid && is_inference(exchange))
+        exchange->inference = *decoder_inference_call(exchange->decoder);
     exchange_drop_decoder(exchange);
+    return is_valid;
 }
 
-void respond_with_job(struct exchange *exchange, unsigned status)
+bool respond_with_job(struct exchange *exchange, unsigned status)
 {
     enum job_state state = job_state(exchange->job);
     struct writer writer = {.allocator = &heap_allocator};
@@ -117,5 +112,5 @@ void respond_with_job(struct exchange *exchange, unsigned status)
     if (state == JOB_FAILED)
         write_problem(&writer, "error", job_error(exchange->job));
     write_object_end(&writer);
-    respond_json(exchange, status, &writer);
+    return respond_json(exchange, status, &writer);
 }

@@ -10,9 +10,9 @@ exchange_step finish_decoding;
 exchange_step reply_with_result;
 
 /* Replies with the id and state of exchange->job. */
-void respond_with_job(struct exchange *exchange, unsigned status);
+bool respond_with_job(struct exchange *exchange, unsigned status);
 
-void add_shape_headers(struct exchange *exchange, const struct view *view);
+bool add_shape_headers(struct exchange *exchange, const struct view *view);
 
 /* Outside the budget for a little text, so that a result that has been computed, and perhaps stored, is not lost. */
 struct allocator *reply_allocator(const struct exchange *exchange, const struct view *view, enum format format);

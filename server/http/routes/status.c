@@ -13,83 +13,37 @@
     "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data:; connect-src 'self'; "   \
     "base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
 
-static void respond_static(struct exchange *exchange, const char *content_type, const char *text, size_t size_bytes)
+static bool respond_static(struct exchange *exchange, const char *content_type, const char *text, size_t size_bytes)
 {
     exchange->body = (struct reply_body){content_type, 1, {{NULL, text, size_bytes}}};
-    respond(exchange, MHD_HTTP_OK);
+    return respond(exchange, MHD_HTTP_OK);
 }
 
-static bool check_ready(struct exchange *exchange)
+bool route_fixed(struct exchange *exchange)
+{
+    const char *text = exchange->route->fixed_json;
+    return respond_static(exchange, "application/json", text, strlen(text));
+}
+
+bool route_fixed_if_ready(struct exchange *exchange)
 {
     struct engine_report report;
     engine_report(exchange->service->engine, &report);
-    if (report.ready && !exchange->service->draining)
-        return true;
-    error_format(&exchange->error, ERROR_UNAVAILABLE, "%s",
-                 exchange->service->draining ? "the daemon is shutting down" : "no device has passed its self-test");
-    respond_error(exchange);
-    return false;
+    if (exchange->service->draining)
+        return error_set(&exchange->error, ERROR_UNAVAILABLE, "the daemon is shutting down");
+    if (!report.ready)
+        return error_set(&exchange->error, ERROR_UNAVAILABLE, "no device has passed its self-test");
+    return route_fixed(exchange);
 }
 
-static void respond_fixed_json(struct exchange *exchange, const char *text)
-{
-    respond_static(exchange, "application/json", text, strlen(text));
-}
-
-void route_health(struct exchange *exchange)
-{
-    respond_fixed_json(exchange, "{\"status\":\"ok\"}\n");
-}
-
-void route_ready(struct exchange *exchange)
-{
-    if (check_ready(exchange))
-        route_health(exchange);
-}
-
-void route_inference_live(struct exchange *exchange)
-{
-    respond_fixed_json(exchange, "{\"live\":true}\n");
-}
-
-void route_inference_ready(struct exchange *exchange)
-{
-    if (check_ready(exchange))
-        respond_fixed_json(exchange, "{\"ready\":true}\n");
-}
-
-void route_inference_model_ready(struct exchange *exchange)
-{
-    if (check_ready(exchange))
-        respond_fixed_json(exchange, "{\"name\":\"" INFERENCE_MODEL_NAME "\",\"ready\":true}\n");
-}
-
-void route_inference_server(struct exchange *exchange)
-{
-    respond_fixed_json(exchange, "{\"name\":\"matmuld\",\"version\":\"" MATMULD_VERSION "\","
-                                 "\"extensions\":[\"binary_tensor_data\",\"parameters\"]}\n");
-}
-
-/* Metadata can give a tensor only one type and rank, so it shows the commonest: FP32 matrices of any size. */
-void route_inference_model(struct exchange *exchange)
-{
-    respond_fixed_json(exchange,
-                       "{\"name\":\"" INFERENCE_MODEL_NAME "\",\"versions\":[\"" INFERENCE_MODEL_VERSION "\"],"
-                       "\"platform\":\"opencl\",\"inputs\":["
-                       "{\"name\":\"a\",\"datatype\":\"FP32\",\"shape\":[-1,-1]},"
-                       "{\"name\":\"b\",\"datatype\":\"FP32\",\"shape\":[-1,-1]},"
-                       "{\"name\":\"c\",\"datatype\":\"FP32\",\"shape\":[-1,-1],\"optional\":true}],"
-                       "\"outputs\":[{\"name\":\"result\",\"datatype\":\"FP32\",\"shape\":[-1,-1]}]}\n");
-}
-
-void route_page(struct exchange *exchange)
+bool route_page(struct exchange *exchange)
 {
     const struct embedded_file *file = embedded_find("server/http/assets/index.html");
-    respond_static(exchange, "text/html; charset=utf-8", file->text, file->size_bytes);
-    respond_header(exchange, "Content-Security-Policy", PAGE_POLICY);
+    return respond_static(exchange, "text/html; charset=utf-8", file->text, file->size_bytes) &&
+           respond_header(exchange, "Content-Security-Policy", PAGE_POLICY);
 }
 
-void route_openapi(struct exchange *exchange)
+bool route_openapi(struct exchange *exchange)
 {
     struct openapi_route routes[METRICS_MAX_ROUTES];
     int count = 0;
@@ -98,21 +52,20 @@ void route_openapi(struct exchange *exchange)
                                                  route->takes_any_query, route->goal, route->operation};
     struct writer writer = {.allocator = &heap_allocator};
     openapi_write(&writer, embedded_find("server/http/assets/openapi.json")->text, routes, count);
-    respond_json(exchange, MHD_HTTP_OK, &writer);
+    return respond_json(exchange, MHD_HTTP_OK, &writer);
 }
 
-void route_preflight(struct exchange *exchange)
+bool route_preflight(struct exchange *exchange)
 {
     char methods[ROUTE_METHODS_TEXT_BYTES];
     route_list_methods(exchange->service->routes, exchange->path, methods);
-    respond(exchange, MHD_HTTP_NO_CONTENT);
-    respond_header(exchange, MHD_HTTP_HEADER_ALLOW, methods);
-    if (!exchange->shared_origin[0])
-        return;
-    respond_header(exchange, "Access-Control-Allow-Methods", methods);
-    /* The wildcard does not cover Authorization. */
-    respond_header(exchange, "Access-Control-Allow-Headers", "Authorization, Content-Type, *");
-    respond_header(exchange, "Access-Control-Max-Age", "600");
+    if (!respond(exchange, MHD_HTTP_NO_CONTENT) || !respond_header(exchange, MHD_HTTP_HEADER_ALLOW, methods))
+        return false;
+    /* Authorization is named because the wildcard does not cover it. */
+    return !exchange->shared_origin[0] ||
+           (respond_header(exchange, "Access-Control-Allow-Methods", methods) &&
+            respond_header(exchange, "Access-Control-Allow-Headers", "Authorization, Content-Type, *") &&
+            respond_header(exchange, "Access-Control-Max-Age", "600"));
 }
 
 static void write_abilities(struct writer *writer, const struct device_report *device)
@@ -152,7 +105,7 @@ static void write_device(struct writer *writer, const struct device_report *devi
     write_object_end(writer);
 }
 
-void route_devices(struct exchange *exchange)
+bool route_devices(struct exchange *exchange)
 {
     struct engine *engine = exchange->service->engine;
     struct writer writer = {.allocator = &heap_allocator};
@@ -165,7 +118,7 @@ void route_devices(struct exchange *exchange)
     }
     write_array_end(&writer);
     write_object_end(&writer);
-    respond_json(exchange, MHD_HTTP_OK, &writer);
+    return respond_json(exchange, MHD_HTTP_OK, &writer);
 }
 
 /* Under the names of their settings. */
@@ -187,7 +140,7 @@ static void write_limits(struct writer *writer, const struct service *service)
     write_object_end(writer);
 }
 
-void route_status(struct exchange *exchange)
+bool route_status(struct exchange *exchange)
 {
     struct service *service = exchange->service;
     struct engine_report report;
@@ -207,5 +160,5 @@ void route_status(struct exchange *exchange)
     write_integer(&writer, "programs_compiled", report.programs_compiled);
     write_integer(&writer, "programs_loaded", report.programs_loaded);
     write_object_end(&writer);
-    respond_json(exchange, MHD_HTTP_OK, &writer);
+    return respond_json(exchange, MHD_HTTP_OK, &writer);
 }
