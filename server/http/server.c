@@ -33,7 +33,8 @@ static bool read_credentials(struct service *service, struct error *err)
                                    (service->tls_key = text_file_read(settings->tls_key, "tls_key", err)));
 }
 
-/* Connections come first. Regions get the descriptors that are left, and at least some of the others. */
+/* Raises the limit on open files as far as is needed and allowed. Connections get their descriptors first. Regions get
+   those that are left, and at least a quarter of OTHER_DESCRIPTORS. */
 static void make_room_for_connections(struct service *service)
 {
     struct http_settings *settings = &service->settings;
@@ -88,7 +89,7 @@ bool http_server_start(struct http_server *server, struct engine *engine, struct
         if (!(service->loops[i] = network_create(service, err)))
             return false;
     }
-    /* The first accepts connections for all, so it starts last and stops first. */
+    /* The first thread accepts connections for all the others, so it starts last and stops first. */
     for (int64_t i = settings->thread_count - 1; i >= 0; i--) {
         if (!network_start(service->loops[i], err))
             return false;

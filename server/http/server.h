@@ -19,11 +19,11 @@ void http_server_reload_tokens(struct http_server *server);
 /* From now on /readyz and requests for new work get 503. Requests that have begun go on. */
 void http_server_refuse_work(struct http_server *server);
 
-/* Whether a request that was let in is still unanswered. */
+/* Whether any request that was accepted still awaits its reply. */
 bool http_server_is_busy(struct http_server *server);
 
 /* Closes every connection and releases its jobs and blobs. Accepts NULL. */
 void http_server_stop(struct http_server *server);
 
-/* After engine_destroy(), whose threads call into the server. Accepts NULL. */
+/* Call this after engine_destroy(), since the engine's threads call into the server. Accepts NULL. */
 void http_server_destroy(struct http_server *server);

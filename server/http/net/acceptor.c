@@ -8,7 +8,7 @@
 
 enum {
     ACCEPTS_PER_TURN = 32,
-    SURPLUS_GRACE_MS = 50, /* ample for a prompt caller to be answered before it must give way */
+    SURPLUS_GRACE_MS = 50, /* long enough for a prompt caller to get its reply before it is evicted */
     PAUSE_MS = 5
 };
 
@@ -21,7 +21,7 @@ void acceptor_listen(struct loop *loop, bool wanted)
         loop->accepting = wanted;
 }
 
-/* Callers wait in the kernel's backlog meanwhile. */
+/* Stops accepting until the next sweep. New callers wait in the kernel's backlog meanwhile. */
 static void pause_briefly(struct loop *loop)
 {
     acceptor_listen(loop, false);
@@ -53,7 +53,7 @@ static bool has_place(const struct loop *loop)
            loop->surplus_count < SURPLUS_CONNECTIONS;
 }
 
-/* False when nobody is waiting, or no descriptor is left. */
+/* Returns false when no caller is waiting, or no descriptor is left. */
 static bool accept_one(struct loop *loop)
 {
     struct service *service = loop->service;

@@ -1,4 +1,5 @@
-/* Accepts connections on the first network thread, holds them to the cap, and spreads them over all the threads. */
+/* Accepts connections on the first network thread, enforces max_connections, and gives each new connection to the
+   thread that has the fewest. */
 #pragma once
 
 #include "http/net/loop.h"
@@ -6,5 +7,5 @@
 /* Starts or stops watching the listener. */
 void acceptor_listen(struct loop *loop, bool wanted);
 
-/* When the listener is readable. */
+/* Call this when the listening socket is readable. */
 void acceptor_accept(struct loop *loop);

@@ -39,7 +39,7 @@ static bool is_listed(const char *allow_origins, const char *origin)
     return false;
 }
 
-/* A plain listener may stand behind a proxy that serves HTTPS under the same Host. */
+/* A listener without TLS may stand behind a proxy that serves HTTPS under the same Host, so both schemes count. */
 static bool is_own_origin(const struct service *service, const char *origin, const char *host)
 {
     struct text authority = text_of(origin);
@@ -68,8 +68,9 @@ static enum host_kind kind_of_host(const char *header)
     return strchr(host, '.') ? HOST_DOMAIN : HOST_LOCAL_OR_NUMERIC;
 }
 
-/* A page's GET has no Origin, and its script may set User-Agent, but it cannot drop Accept-Language. Node's fetch()
-   sends that too, but with Sec-Fetch-Mode, which a browser sends to a domain only over HTTPS and no script may set. */
+/* Whether a browser sent this for a page that it loaded over plain HTTP. A page's GET has no Origin, and its script may
+   set User-Agent, but it cannot drop Accept-Language. Node's fetch() sends that header too, but together with
+   Sec-Fetch-Mode, which a browser sends to a domain only over HTTPS and which no script may set. */
 static bool is_from_http_page(const struct exchange *exchange, const char *origin)
 {
     if (origin)
@@ -77,8 +78,9 @@ static bool is_from_http_page(const struct exchange *exchange, const char *origi
     return exchange_header(exchange, MHD_HTTP_HEADER_ACCEPT_LANGUAGE) && !exchange_header(exchange, "Sec-Fetch-Mode");
 }
 
-/* A domain's owner can point it at the daemon, which makes the owner's pages the daemon's own. Over HTTPS the
-   certificate stops that. Programs on other hosts use domains too, so beyond loopback only browsers are refused. */
+/* Guards against DNS rebinding: a domain's owner can point it at the daemon's address, and the browser then takes the
+   owner's pages for the daemon's own. Over HTTPS the certificate prevents that. Programs on other hosts also call by a
+   domain, so a listener that is not on loopback refuses only browsers. */
 static bool check_host(const struct exchange *exchange, const char *host, const char *origin, struct error *err)
 {
     const struct service *service = exchange->service;

@@ -6,12 +6,13 @@
 
 #include "base/arith.h"
 
-/* A blob outside the pool, which grows by remapping its pages. */
+/* A blob with an anonymous mapping of its own, outside the pool, so that mremap() can grow it without a copy. */
 struct mapping {
-    struct blob blob; /* first, so that a blob is its mapping */
+    struct blob blob; /* first, so that its callback can cast it to the mapping */
     struct engine *engine;
 };
 
+/* Counts an allocation that was granted, or corrects the error of one that never could be. */
 static bool hold(struct budget *budget, bool was_granted, size_t size_bytes, struct error *err)
 {
     int64_t needed_bytes = saturating_add(budget->held_bytes, (int64_t)size_bytes);

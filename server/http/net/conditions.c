@@ -13,14 +13,14 @@ struct tag_text tag_text(uint64_t version)
     return tag;
 }
 
-/* Zero for a tag of anyone else's. `tag` has its quotes. */
+/* Returns zero for a tag that this daemon did not make. `tag` includes its quotes. */
 static uint64_t version_of(struct text tag)
 {
     uint64_t version = strtoull(tag.at + 1, NULL, 16);
     return text_is(tag, tag_text(version).text) ? version : 0;
 }
 
-/* If-Match compares strongly, so there a weak tag matches nothing. */
+/* If-Match uses the strong comparison, so a weak tag matches nothing there. */
 static bool parse_list(struct tag_list *list, const char *name, const char *header, bool takes_weak, struct error *err)
 {
     if (!header)

@@ -1,4 +1,5 @@
-/* ETag, If-Match and If-None-Match (RFC 9110, section 13). An entity tag spells the version of a stored matrix. */
+/* Conditional requests: ETag, If-Match and If-None-Match (RFC 9110, section 13). An entity tag is the version of a
+   stored matrix, in hexadecimal. */
 #pragma once
 
 #include <stdint.h>
@@ -7,7 +8,8 @@
 
 enum { MAX_LISTED_TAGS = 16 };
 
-/* Zeroed, the header is absent. Tags that this daemon cannot have made are left out, since they match nothing. */
+/* The tags of one header, or all zeros if it is absent. Tags that this daemon cannot have made are left out, since they
+   match nothing. */
 struct tag_list {
     bool is_given, is_any;
     int count;
@@ -23,12 +25,12 @@ struct tag_text {
 };
 struct tag_text tag_text(uint64_t version);
 
-/* Each header is NULL when absent. */
+/* Pass NULL for a header that is absent. */
 bool conditions_parse(struct conditions *conditions, const char *if_match, const char *if_none_match,
                       struct error *err);
 
-/* `version` is zero where there is no matrix. */
+/* A version of zero means that there is no such matrix. */
 bool tag_list_has(const struct tag_list *list, uint64_t version);
 
-/* A store_condition's check, whose context is the conditions. Fails with precondition_failed. */
+/* The check of a struct store_condition, with a struct conditions as its context. Fails with precondition_failed. */
 bool conditions_check(const void *conditions, const char *name, uint64_t version, struct error *err);

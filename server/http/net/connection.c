@@ -15,8 +15,8 @@
 #include "http/net/respond.h"
 
 enum {
-    HANG_UP_GRACE_MS = 50,       /* a peer that only half-closes still gets a quick reply */
-    STALL_TIMER_BYTES = 1 << 16, /* a smaller reply fits the socket's buffer */
+    HANG_UP_GRACE_MS = 50,       /* a peer that only half-closes still gets its reply, if that is quick */
+    STALL_TIMER_BYTES = 1 << 16, /* a smaller reply fits in the socket's buffer, so it cannot stall */
     LINGER_READS_PER_TURN = 16,
     BUSY_LARGE_BUFFERS = 2,
     BUSY_WITHIN_MS = 100,
@@ -39,7 +39,8 @@ static double allowance_s(const struct connection *connection, int64_t size_byte
     return (double)size_bytes / (double)settings_of(connection)->min_rate_bytes_per_s;
 }
 
-/* Bytes buy time at the minimum rate, but none can be saved up beyond the stall timeout. */
+/* Extends the deadline by the time that these bytes would take at min_rate. It never moves further ahead than the stall
+   timeout, so a peer cannot save up time with a fast start. */
 static void credit_bytes(struct connection *connection, int64_t size_bytes)
 {
     connection->deadline_ms = fmin(connection->deadline_ms + allowance_s(connection, size_bytes) * 1e3,
@@ -90,7 +91,8 @@ static void destroy(struct connection *connection)
     free(connection);
 }
 
-/* Idle connections do not make a crowd. */
+/* A new connection gets a large buffer unless BUSY_LARGE_BUFFERS others that have one were recently in use. Idle ones
+   do not count, since only a request clears a buffer. */
 static void choose_buffer(struct connection *connection)
 {
     struct loop *loop = connection->loop;
@@ -119,7 +121,7 @@ static void adopt(void *context)
         connection->next->previous = connection;
     loop->connections = loop->adopting = connection;
     choose_buffer(connection);
-    /* It closes the descriptor if it fails. */
+    /* If this fails, it closes the descriptor and never calls connection_on_change(), so `adopting` stays set. */
     MHD_add_connection(connection->daemon->library, connection->fd, (struct sockaddr *)&connection->peer,
                        connection->peer_length);
     if (loop->adopting)
@@ -151,7 +153,7 @@ void connection_open(struct loop *loop, int fd, const struct sockaddr_storage *p
     loop_post(loop, &connection->adopt_errand, adopt, connection);
 }
 
-/* libmicrohttpd sees the socket fail, and closes it in the usual way. */
+/* Shuts the socket down. libmicrohttpd then sees it fail, and closes the connection in its usual way. */
 static void cut(struct connection *connection, const char *reason)
 {
     if (connection->phase == CONNECTION_LINGERING) {
@@ -168,7 +170,8 @@ void connection_evict(struct connection *connection)
     cut(connection, "too many connections");
 }
 
-/* Closing a socket that has unread bytes resets it, and the peer would lose the reply. */
+/* A lingering close. Closing a socket that has unread bytes resets it, and the peer would lose the reply. So a
+   duplicate of the descriptor stays open, and is drained. */
 static bool begin_to_linger(struct connection *connection)
 {
     if (!connection->must_linger || connection->cut_reason ||
@@ -193,7 +196,8 @@ static void linger(struct connection *connection)
     }
 }
 
-/* A connection that broke while it was working goes only now, when nothing else refers to it. */
+/* Has the reply sent, now that the exchange has stopped waiting. A connection that broke meanwhile is freed only here,
+   when no worker or job refers to it any more. */
 static void resume(struct exchange *exchange)
 {
     struct connection *connection = (void *)((char *)exchange - offsetof(struct connection, exchange));
@@ -218,7 +222,8 @@ void connection_on_change(void *context, struct MHD_Connection *library, void **
         *socket_context = connection;
         loop->adopting = NULL;
         connection->library = library;
-        /* libmicrohttpd misses a hang-up while suspended, and one that arrives together with data. */
+        /* libmicrohttpd misses a hang-up while the connection is suspended, and also one that arrives together with
+           data. */
         watch(connection, EPOLL_CTL_ADD, EPOLLRDHUP | EPOLLONESHOT);
         return;
     }
@@ -290,12 +295,13 @@ void *connection_on_request_line(void *context, const char *uri, struct MHD_Conn
     if (connection->has_stall_timer)
         MHD_set_connection_option(library, MHD_CONNECTION_OPTION_TIMEOUT, 0U);
     connection->has_stall_timer = false;
-    /* The decoded path would silently end there. */
+    /* This must be noted now, since the decoded path would silently end at the NUL. */
     connection->path_has_nul = uri && memmem(uri, strcspn(uri, "?"), "%00", 3);
     return NULL;
 }
 
-/* Only libmicrohttpd sees a reply's progress, so its timer catches a stall and the deadline a low rate. */
+/* Only libmicrohttpd sees how a reply is progressing. So its own timer catches a stall, and the connection's deadline
+   catches a rate below min_rate. */
 static enum MHD_Result send_reply(struct connection *connection)
 {
     struct exchange *exchange = &connection->exchange;

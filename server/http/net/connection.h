@@ -1,5 +1,5 @@
-/* A peer's connection and its deadlines, so that a slow or vanished peer holds nothing for long. On its loop's thread.
- */
+/* One connection, and the deadlines that keep a slow or vanished peer from holding anything for long. It passes
+   libmicrohttpd's callbacks on to its current request. Only its own network thread touches it. */
 #pragma once
 
 #include "http/net/exchange.h"
@@ -11,9 +11,10 @@ enum connection_phase {
     CONNECTION_WORKING, /* a worker or a job has the request */
     CONNECTION_REPLYING,
     CONNECTION_IDLE,
-    CONNECTION_LINGERING /* answered early and closed; the body that is still coming is thrown away */
+    CONNECTION_LINGERING /* closed after an early reply; the rest of the body is read and dropped */
 };
 
+/* How a connection counts: within max_connections, beyond it, or not at all since it is being evicted. */
 enum connection_slot { SLOT_REGULAR, SLOT_SURPLUS, SLOT_NONE };
 
 struct connection {
@@ -21,7 +22,7 @@ struct connection {
     struct connection *previous, *next;
     struct daemon *daemon;
     struct connection **large_place; /* in loop->large; NULL with a small buffer */
-    struct MHD_Connection *library;  /* NULL once it has closed the socket */
+    struct MHD_Connection *library;  /* NULL once libmicrohttpd has closed the socket */
     int fd;
     struct sockaddr_storage peer;
     socklen_t peer_length;
@@ -29,21 +30,22 @@ struct connection {
     enum connection_slot slot;
     enum connection_phase phase;
     double opened_ms, deadline_ms;
-    double hung_up_ms;      /* when the peer stopped sending for good; zero until then */
+    double hung_up_ms;      /* when the peer shut down its sending side; zero until then */
     const char *cut_reason; /* why the daemon closed it; NULL until then */
     double idle_since_ms, working_since_ms;
-    int polls; /* of the exchange, while working */
+    int polls; /* how often libmicrohttpd has asked for a reply that was not ready */
     bool is_suspended, path_has_nul, has_stall_timer, must_linger;
     int64_t lingered_bytes;
     struct errand adopt_errand;
     struct exchange exchange;
 };
 
-/* On the first loop's thread. Hands the descriptor to `loop`, or closes it for want of memory. */
+/* Called by the accepting thread. Hands the descriptor to `loop`, or closes it if memory is short. */
 void connection_open(struct loop *loop, int fd, const struct sockaddr_storage *peer, socklen_t peer_length,
                      bool is_surplus);
 
-/* These three may free the connection. */
+/* These handle an epoll event, enforce the deadlines, and close the connection to make room for a newer one. Each may
+   free the connection. */
 void connection_take_event(struct connection *connection);
 void connection_sweep(struct connection *connection, double now_ms);
 void connection_evict(struct connection *connection);

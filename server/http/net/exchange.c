@@ -118,7 +118,7 @@ void exchange_sweep(struct exchange *exchange, double now_ms, bool caller_has_go
 
 static void record(const struct exchange *exchange, const char *loss)
 {
-    /* A refusal says more than the hang-up that often follows it. */
+    /* If a refusal was followed by a hang-up, as it often is, the log shows the refusal. */
     bool failed = exchange->status >= MHD_HTTP_BAD_REQUEST && (!loss || !exchange->job);
     bool lost = loss && !failed;
     struct log_request line = {

@@ -1,4 +1,5 @@
-/* One request, from its headers to the end of its reply. Its loop's thread has it, except while a worker does. */
+/* An exchange is one request and its reply, from the arrival of the headers to the last byte sent. It belongs to its
+   network thread, except while it is lent to a worker for one step. */
 #pragma once
 
 #include <microhttpd.h>
@@ -22,9 +23,9 @@ struct exchange {
     bool path_has_nul;
 
     const struct route *route;          /* NULL if none matches */
-    char argument[MATRIX_NAME_MAX + 2]; /* the path's {name} or {id}; one longer than any valid one */
+    char argument[MATRIX_NAME_MAX + 2]; /* the path's {name} or {id}, with room to show that it is too long */
     char id[REQUEST_ID_MAX + 1], method[16], path[LOGGED_PATH_MAX + 1];
-    char shared_origin[ORIGIN_MAX + 1]; /* a listed Origin, which the reply must name; or empty */
+    char shared_origin[ORIGIN_MAX + 1]; /* an Origin in allow_origins, which the reply must name; or empty */
     double began_ms;
     int64_t content_length; /* -1 for a chunked body */
     int64_t received_bytes, discarded_bytes;
@@ -37,16 +38,16 @@ struct exchange {
     struct budget budget; /* set up with the decoder */
     struct decoder *decoder;
     struct request request;
-    struct named_arrays arrays; /* a PUT's, while its worker has them */
+    struct named_arrays arrays; /* those of an archive that is being stored, while a worker has them */
     struct inference_call inference;
     struct job *job;
 
     struct errand errand;
     exchange_step *work, *next_step;
     struct job_watcher watcher;
-    bool is_waiting;  /* for a worker or the job */
-    bool is_watching; /* the job */
-    bool owns_job;    /* it is cancelled if the caller goes away */
+    bool is_waiting;  /* a worker has the exchange, or the job has yet to finish */
+    bool is_watching; /* it is the job that is being waited for */
+    bool owns_job;    /* the job is cancelled if the caller goes away */
     double wait_until_ms;
 
     bool has_failed; /* a step has returned false */
@@ -54,28 +55,30 @@ struct exchange {
     unsigned status; /* zero until there is a reply */
     struct reply_body body;
     int64_t reply_bytes;
-    struct MHD_Response *response; /* NULL after a reply only for want of memory */
+    struct MHD_Response *response; /* NULL with a status only if memory ran out */
 };
 
+/* Runs a step, and sets has_failed if it fails. */
 void exchange_run(struct exchange *exchange, exchange_step *step);
 
 /* Ends the wait for a job, if its time is up or the caller has gone. */
 void exchange_sweep(struct exchange *exchange, double now_ms, bool caller_has_gone);
 
-/* `loss` says why the reply did not arrive, or is NULL. */
+/* Logs and counts the request, and releases all that it holds. `loss` says why the reply did not arrive, or is NULL. */
 void exchange_end(struct exchange *exchange, const char *loss);
 
 void exchange_drop_decoder(struct exchange *exchange);
 void exchange_drop_reply(struct exchange *exchange);
 
-/* NULL when absent. Only until the route first hands on. */
+/* Returns NULL if the header is absent. Call it only before the route first hands on, since the connection may close
+   after that. */
 const char *exchange_header(const struct exchange *exchange, const char *name);
 
-/* The same for a header that is a list, whose lines it joins in `list`. What does not fit is cut off. */
+/* The same for a header that may be repeated. Its values are joined with commas in `list`, and cut off if too long. */
 const char *exchange_header_list(const struct exchange *exchange, const char *name, char list[HEADER_LIST_MAX + 1]);
 
-/* Runs `work`, here if it is quick and otherwise on a worker; then `next`, on the loop, unless `work` has replied.
-   `work` must not hand on; `next` may be NULL if it always replies. */
+/* Runs `work`, on this thread if it is quick and otherwise on a worker. If that succeeds, `next` runs on the network
+   thread. `work` must not hand on itself, and `next` is NULL if `work` makes the reply. */
 bool exchange_offload(struct exchange *exchange, bool is_quick, exchange_step *work, exchange_step *next);
 
 /* Runs `next` when exchange->job has finished or wait_ms have passed. */

@@ -95,7 +95,7 @@ bool intake_decoder(struct exchange *exchange, enum decoder_goal goal, struct er
     return read_query(exchange) && decoder_begin(exchange->decoder, err);
 }
 
-/* Whether a chunked body is empty shows only when it arrives, so that is checked then. */
+/* This is checked again when the body arrives, since the headers do not say whether a chunked body is empty. */
 static bool intake_allows_body(const struct route *route, struct error *err)
 {
     return route->takes_body || error_set(err, ERROR_BAD_REQUEST, "%s %s takes no body", route->method, route->path);
@@ -120,7 +120,8 @@ static bool check_body_headers(const struct exchange *exchange, struct error *er
     return true;
 }
 
-/* Any other route that changes something refuses them, or a caller would trust a condition that nobody checks. */
+/* A route that changes something but checks no conditions refuses these headers. Otherwise a caller would rely on a
+   condition that nobody checks. */
 static bool read_conditions(struct exchange *exchange, struct error *err)
 {
     char lists[2][HEADER_LIST_MAX + 1];

@@ -31,7 +31,7 @@ void address_format(const struct sockaddr *address, socklen_t length, char text[
         snprintf(text, ADDRESS_TEXT_BYTES, address->sa_family == AF_INET6 ? "[%s]:%s" : "%s:%s", host, port);
 }
 
-/* Leaves the cause in errno. */
+/* On failure, errno has the cause. */
 static bool bind_and_listen(struct listener *listener, const struct sockaddr *address, socklen_t length)
 {
     int fd = socket(address->sa_family, SOCKET_TYPE, 0);
@@ -50,7 +50,7 @@ static bool bind_and_listen(struct listener *listener, const struct sockaddr *ad
     return false;
 }
 
-/* A daemon that was killed leaves its socket behind. Anything else at that path is somebody's, and stays. */
+/* A daemon that was killed leaves its socket file behind. Anything else at that path belongs to someone, and stays. */
 static void remove_dead_socket(const struct sockaddr_un *address)
 {
     struct stat status;
@@ -78,7 +78,7 @@ static bool open_unix(struct listener *listener, const char *path, struct error 
     return true;
 }
 
-/* A bare port is on loopback, and ":PORT" on every IPv4 address. */
+/* A bare port means loopback, and ":PORT" means every IPv4 address. */
 static bool resolve(const char *address, struct addrinfo **found, struct error *err)
 {
     char host[NI_MAXHOST] = "127.0.0.1";
@@ -98,7 +98,7 @@ static bool resolve(const char *address, struct addrinfo **found, struct error *
 
 static bool open_resolved(struct listener *listener, const struct addrinfo *found, bool may_be_open, struct error *err)
 {
-    /* Of a name's addresses, such as localhost's, every client can reach the IPv4 one. */
+    /* Where a name has several addresses, as localhost does, the IPv4 one is the one that every client can reach. */
     const struct addrinfo *chosen = found;
     for (const struct addrinfo *other = found->ai_next; other && chosen->ai_family != AF_INET; other = other->ai_next)
         chosen = other->ai_family == AF_INET ? other : chosen;

@@ -14,11 +14,11 @@ struct listener {
     char name[ADDRESS_TEXT_BYTES]; /* "127.0.0.1:8080", with the port that was picked, or "unix:PATH" */
 };
 
-/* Unless `may_be_open`, refuses an address that other machines can reach. Borrows `address`. */
+/* Refuses an address that other machines can reach, unless `may_be_open`. `address` must outlive the listener. */
 bool listener_open(struct listener *listener, const char *address, bool may_be_open, struct error *err);
 void listener_close(struct listener *listener);
 
 bool address_is_loopback(const struct sockaddr *address);
 
-/* "127.0.0.1:80", "[::1]:80" or "unix". */
+/* Writes an address as "127.0.0.1:80", "[::1]:80" or "unix". */
 void address_format(const struct sockaddr *address, socklen_t length, char text[ADDRESS_TEXT_BYTES]);

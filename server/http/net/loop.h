@@ -1,5 +1,5 @@
-/* A network thread, with libmicrohttpd daemons of its own. Only that thread touches them or their connections;
-   other threads post tasks to it. */
+/* The state of one network thread's event loop, which network.c runs. Each has libmicrohttpd daemons of its own. Only
+   that thread touches them or their connections; other threads post callbacks to it. */
 #pragma once
 
 #include <microhttpd.h>
@@ -8,34 +8,35 @@
 #include "base/pool.h"
 #include "http/net/service.h"
 
-/* Connections let in beyond max_connections, so that health checks answer and others learn of the overload. */
+/* This many connections are accepted beyond max_connections, so that health checks are still answered and other callers
+   get a 429. */
 enum { SURPLUS_CONNECTIONS = 256 };
 
-/* libmicrohttpd reads a body in halves of a connection's buffer, and clears all of that buffer for every request. So
-   a few connections get a large one, and a crowd gets small ones that stay in the processor's cache.
-   The size belongs to a daemon, which makes two. */
+/* libmicrohttpd reads a body in halves of a connection's buffer, and clears all of that buffer for every request. So a
+   few connections get a large buffer, which speeds up uploads, and when there are many the rest get small ones that
+   stay in the processor's cache. The size is fixed for each libmicrohttpd daemon, so a thread has two daemons. */
 enum buffer_class { BUFFER_LARGE, BUFFER_SMALL, BUFFER_CLASS_COUNT };
 enum { MAX_LARGE_BUFFERS = 8 };
 
 struct daemon {
     struct MHD_Daemon *library;
-    bool is_due; /* has something to do in this turn */
+    bool is_due; /* it has work to do in this round of the loop */
 };
 
 struct loop {
     struct service *service;
     struct daemon daemons[BUFFER_CLASS_COUNT];
     struct connection *connections; /* the newest first */
-    struct connection *adopting;    /* on its way through MHD_add_connection() */
+    struct connection *adopting;    /* the one that MHD_add_connection() is adding */
     struct connection *large[MAX_LARGE_BUFFERS];
     struct job *held_jobs; /* submitted in this round, to be started together at its end */
-    int surplus_count;     /* all are on the first loop */
+    int surplus_count;     /* these connections all stay on the accepting thread */
     double next_sweep_ms;
     double spin_until_ms; /* after a GPU's job, the thread polls until then for its caller's next request */
     bool is_spinning;     /* a connection has polled for its job in this round */
     bool accepting, stopping, has_thread;
     uint64_t request_id_state;
-    char library_message[256]; /* libmicrohttpd's latest */
+    char library_message[256]; /* the first that libmicrohttpd logged */
     int epoll_fd, wake_fd;
     pthread_t thread;
     struct errand stop_errand;
@@ -44,11 +45,11 @@ struct loop {
     atomic_int load; /* connections, counting those posted to it */
 };
 
-/* Any thread. Runs the errand on the loop's thread, outside every libmicrohttpd callback. */
+/* Any thread may call this. The callback runs on the loop's thread, outside any of libmicrohttpd's callbacks. */
 void loop_post(struct loop *loop, struct errand *errand, void (*run)(void *context), void *context);
 
 /* Runs the errands that have been posted, oldest first. */
 void loop_run_posted(struct loop *loop);
 
-/* Has every connection's deadline looked at no later than this. */
+/* Brings the next sweep forward to this time. A sweep checks the deadline of each of the loop's connections. */
 void loop_sweep_by(struct loop *loop, double time_ms);

@@ -1,4 +1,4 @@
-/* The HTTP side's counters. Any thread. A zeroed struct is ready. */
+/* The counters of requests. Any thread may update them, and a zeroed struct is ready for use. */
 #pragma once
 
 #include "base/histogram.h"
@@ -7,7 +7,7 @@
 enum {
     METRICS_MAX_ROUTES = 40,
     METRICS_STATUS_END = 512,
-    STATUS_CONNECTION_LOST = 499 /* never sent: the log's and the metrics' word for a reply that did not arrive */
+    STATUS_CONNECTION_LOST = 499 /* never sent; it marks a reply that did not arrive, in the log and the metrics */
 };
 
 struct metrics {

@@ -45,7 +45,8 @@ static int sleep_limit_ms(struct loop *loop)
     return (int)limit_ms;
 }
 
-/* The sleep is here rather than in MHD_run_wait(), which in 0.9.75 sleeps again after exactly 128 events. */
+/* The thread sleeps here rather than in MHD_run_wait(), which in version 0.9.75 goes back to sleep if it finds exactly
+   128 events. */
 static void await_events(struct loop *loop)
 {
     int limit_ms = sleep_limit_ms(loop);
@@ -96,8 +97,8 @@ __attribute__((format(printf, 2, 0))) static void keep_library_message(void *con
         vsnprintf(loop->library_message, sizeof loop->library_message, format, args);
 }
 
-/* After 0.9.77, libmicrohttpd takes up an added connection later rather than in the call, unless it is told that one
-   thread uses it. The soname stayed the same, so the header that this was built with says nothing of the library. */
+/* After version 0.9.77, MHD_add_connection() only queues a connection, unless the daemon is told that a single thread
+   uses it. The soname stayed the same, so the version must be asked for at run time. */
 static unsigned single_thread_flag(void)
 {
     enum { NO_THREAD_SAFETY = 1 << 19 };
@@ -149,7 +150,7 @@ static bool watch_daemon(struct loop *loop, struct daemon *daemon)
 
 static bool open_descriptors(struct loop *loop, struct error *err)
 {
-    /* Edge-triggered, the wake-up counter never needs to be read. */
+    /* The eventfd is edge-triggered, so its counter never needs to be read. */
     if ((loop->epoll_fd = epoll_create1(EPOLL_CLOEXEC)) < 0 ||
         (loop->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0 ||
         !watch(loop, loop->wake_fd, EPOLLIN | EPOLLET, NULL) || !watch_daemon(loop, &loop->daemons[BUFFER_LARGE]) ||

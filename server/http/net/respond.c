@@ -4,7 +4,8 @@
 
 #include "wire/reply/describe.h"
 
-/* libmicrohttpd sends a single buffer in one call with the headers. Up to here, that is worth joining parts for. */
+/* libmicrohttpd sends a body that is one buffer in the same system call as the headers. Up to this size, that is worth
+   copying a body's parts together. */
 enum { JOIN_MAX_BYTES = 16 << 10 };
 
 #define EXPOSED_HEADERS                                                                                                \
@@ -81,7 +82,7 @@ static bool add_error_headers(struct exchange *exchange)
     }
 }
 
-/* Outside the memory budget, since a spent budget is one of the things that it reports. */
+/* An error's text is allocated outside the memory budget, since the error may be that the budget is spent. */
 static bool make_error_response(struct exchange *exchange)
 {
     exchange_drop_reply(exchange);
@@ -101,7 +102,7 @@ static bool make_error_response(struct exchange *exchange)
 
 void respond_error(struct exchange *exchange)
 {
-    /* Memory that was missing may be there a moment later. If not, the connection closes with no reply. */
+    /* An allocation that failed may succeed a moment later. If it does not, the connection closes with no reply. */
     const struct error cause = exchange->error;
     for (int attempt = 0; attempt < 2; attempt++) {
         if (make_error_response(exchange))

@@ -1,4 +1,5 @@
-/* Makes an exchange's reply. On whichever thread has the exchange. */
+/* Builds an exchange's reply, on whichever thread has the exchange. The functions that return false have run out of
+   memory, and have set exchange->error. */
 #pragma once
 
 #include "http/net/exchange.h"
@@ -6,17 +7,17 @@
 
 #define INFERENCE_LENGTH_HEADER "Inference-Header-Content-Length"
 
-/* Sends exchange->body, which may have no parts. */
+/* Replies with exchange->body, which may be empty. */
 bool respond(struct exchange *exchange, unsigned status);
 
-/* After any of the others. A reply that cannot take the header becomes an error. */
+/* Adds a header to a reply that has been made. A NULL value adds nothing. */
 bool respond_header(struct exchange *exchange, const char *name, const char *value);
 
-/* Sends exchange->error, in place of any reply made so far. */
+/* Replies with exchange->error, in place of any reply made so far. A route's step returns false instead. */
 void respond_error(struct exchange *exchange);
 
 /* Finishes the writer and sends its document. */
 bool respond_json(struct exchange *exchange, unsigned status, struct writer *writer);
 
-/* A problem document as the member `key`, or as the whole document if that is NULL. */
+/* Writes the error as a problem document (RFC 9457): the member `key`, or the whole document if `key` is NULL. */
 void write_problem(struct writer *writer, const char *key, const struct error *error);

@@ -20,24 +20,25 @@ typedef bool exchange_step(struct exchange *exchange);
 struct route {
     const char *method;
     const char *path;   /* may hold one {placeholder}, which stands for a segment */
-    exchange_step *act; /* once the whole body has arrived */
+    exchange_step *act; /* runs once the whole body has arrived */
     bool is_public;     /* needs no token */
     bool is_health_check;
     bool is_conditional; /* takes If-Match and If-None-Match */
     bool takes_body;
     enum decoder_goal goal;            /* if a decoder reads its query or its body */
     const struct operation *operation; /* if the goal has one */
-    bool takes_any_query;   /* because a decoder checks it, or it belongs to the request that a preflight asks about */
+    bool takes_any_query;   /* a decoder checks the query, or it belongs to the request that a preflight asks about */
     bool takes_wait;        /* otherwise the query must be empty, except that with this it may hold wait_ms */
     const char *fixed_json; /* the reply, if it is always the same */
 };
 
-/* NULL if there is none. HEAD finds GET's route. Copies what the placeholder matched to `argument`. */
+/* Returns NULL if no route matches. HEAD finds the route for GET. What the placeholder matched goes to `argument`. */
 const struct route *route_find(const struct route *routes, const char *method, const char *path,
                                char argument[MATRIX_NAME_MAX + 2]);
 
-/* Always false: not_found, method_not_allowed, or bad_request for a matrix's name. */
+/* Says why no route matched, and returns false. The error is not_found, method_not_allowed, or bad_request for a name
+   that no matrix may have. */
 bool route_explain_miss(const struct route *routes, const char *method, const char *path, struct error *err);
 
-/* "GET, HEAD, PUT"; false if no route has this path. */
+/* Writes a list such as "GET, HEAD, PUT, OPTIONS". Returns false if no route has this path. */
 bool route_list_methods(const struct route *routes, const char *path, char text[ROUTE_METHODS_TEXT_BYTES]);

@@ -1,4 +1,4 @@
-/* What every network thread shares. Unchanging while they run, but for the atomics and the tokens. */
+/* What all the network threads share. Only the atomics and the tokens change while those run. */
 #pragma once
 
 #include "engine/engine.h"
@@ -21,6 +21,6 @@ struct service {
     int region_limit;
     atomic_bool draining;
     atomic_int_fast64_t connections; /* those within max_connections */
-    atomic_int_fast64_t unanswered;  /* requests that a drain waits for */
+    atomic_int_fast64_t unanswered;  /* accepted requests, which a graceful shutdown waits for */
     struct metrics metrics;
 };

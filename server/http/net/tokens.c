@@ -10,7 +10,7 @@
 
 enum { TOKEN_WORDS = 128, TOKEN_MAX_BYTES = TOKEN_WORDS * sizeof(uint64_t), TOKEN_MAX_COUNT = 4096 };
 
-/* Padded with zeros, so that a comparison does not depend on the length either. */
+/* A token is padded with zeros, so that the time of a comparison does not depend on its length either. */
 struct token {
     uint64_t words[TOKEN_WORDS];
 };

@@ -1,4 +1,5 @@
-/* Products, sums and einsums: from a decoded body to a job, and from a finished job to its reply. */
+/* The route of every operation. It finishes decoding the body, lowers the request, submits the job and waits for it.
+   Each of the first three runs on the network thread if it is quick, and otherwise on a worker. */
 #include <math.h>
 #include <string.h>
 
@@ -35,6 +36,7 @@ static bool lower(struct exchange *exchange)
     return request_lower(&exchange->request, &exchange->error);
 }
 
+/* Answers a dry run with the shape and type that the result would have. */
 static bool describe_result(struct exchange *exchange)
 {
     const struct graph *graph = &exchange->request.graph;

@@ -1,4 +1,4 @@
-/* Stored matrices. Whatever may wait for the disk or grows with the data runs on a worker. */
+/* The routes of stored matrices. Whatever may wait for the disk, or takes longer with more data, runs on a worker. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -29,7 +29,7 @@ static bool write_entry(void *writer, const char *name, const struct view *matri
     return true;
 }
 
-/* A view with zero strides is small to send and may be huge to hold. */
+/* A broadcast view, which has strides of zero, is small to send but may be huge to store. */
 static bool check_stored_size(struct exchange *exchange, const struct view *matrix, enum dtype dtype, struct error *err)
 {
     int64_t size_bytes = view_counted_bytes(matrix, dtype_size(dtype));
@@ -39,7 +39,8 @@ static bool check_stored_size(struct exchange *exchange, const struct view *matr
                      (long long)limit_bytes);
 }
 
-/* By now the matrix is all that the request holds, but for other_bytes of a file's other arrays. */
+/* Corrects the budget before a copy is made. By now the request holds only the matrix, and `other_bytes` for the other
+   arrays of its file. */
 static struct allocator *allocator_for_copy(struct exchange *exchange, const struct view *matrix, int64_t other_bytes)
 {
     exchange->budget.held_bytes = other_bytes + (matrix->blob->stored ? 0 : (int64_t)matrix->blob->size_bytes);
@@ -89,7 +90,7 @@ static bool write_matrix(struct exchange *exchange, struct view *matrix, bool ap
            store_write(store_of(exchange), &write, &receipt, err) && respond_with_receipt(exchange, &write, &receipt);
 }
 
-/* Turns each key into the name that it is stored under, which keeps them in order. */
+/* Replaces each array's key by the name that it is stored under. All get the same prefix, so they stay sorted. */
 static bool prepare_arrays(struct exchange *exchange, struct store_write *writes, struct error *err)
 {
     struct named_arrays *arrays = &exchange->arrays;
@@ -162,7 +163,7 @@ bool route_write_matrix(struct exchange *exchange)
     return exchange_offload(exchange, false, write_body, NULL);
 }
 
-/* One ETag serves every format, so a cache that kept one format could take it for another. */
+/* Replies must not be cached: all formats have the same ETag, so a cache could take one format for another. */
 static bool add_version_headers(struct exchange *exchange)
 {
     return respond_header(exchange, MHD_HTTP_HEADER_ETAG, tag_text(exchange->version).text) &&
@@ -171,7 +172,8 @@ static bool add_version_headers(struct exchange *exchange)
 
 static bool render(struct exchange *exchange)
 {
-    /* A description leaves a temporary on its device, but must still tell of one that was lost. */
+    /* format=none needs no data, so a temporary stays on its device. But one that was lost with its device must still
+       give its error. */
     struct blob *blob = matrix_of(exchange)->blob;
     bool needs_bytes = exchange->request.format != FORMAT_NONE || blob->keeper == &lost_keeper;
     return (!needs_bytes || blob_fetch(blob, &exchange->error)) &&
@@ -182,7 +184,7 @@ static bool render(struct exchange *exchange)
            add_version_headers(exchange);
 }
 
-/* A binary reply costs nothing to make, so only text has a limit. */
+/* A binary reply is sent from the stored bytes themselves, so only text has a limit. */
 static bool check_printed_size(struct exchange *exchange, struct error *err)
 {
     int64_t size_bytes = view_counted_bytes(matrix_of(exchange), dtype_size(matrix_of(exchange)->dtype));

@@ -8,7 +8,7 @@
 
 enum { LINE_MAX_BYTES = 512, LABELS_MAX_BYTES = 160 };
 
-/* Borrows the JSON writer's growing blob, without its commas. */
+/* Appends text to the JSON writer's growing buffer, with no comma before it. */
 __attribute__((format(printf, 2, 3))) static void print(struct writer *writer, const char *format, ...)
 {
     writer->needs_comma = false;
@@ -106,7 +106,7 @@ static void print_totals(struct writer *writer, const struct service *service, c
     }
 }
 
-/* Its name is NULL past the last. */
+/* Returns a sample whose name is NULL when `index` is past the last. */
 static struct metric_sample device_sample(const struct device_report *device, int index)
 {
     const struct metric_sample samples[] = {

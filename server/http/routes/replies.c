@@ -12,7 +12,7 @@ static bool is_inference(const struct exchange *exchange)
     return exchange->route->goal == DECODE_INFERENCE;
 }
 
-/* Three decimals, as printf would give them in five times the time. */
+/* Prints three decimals. printf would take five times as long. */
 static char *print_duration(char *at, double duration_ms)
 {
     int64_t duration_us = llround(fmax(duration_ms, 0) * 1e3);
@@ -43,7 +43,7 @@ static bool add_integer_header(struct exchange *exchange, const char *name, int6
 
 bool add_shape_headers(struct exchange *exchange, const struct view *view)
 {
-    /* libmicrohttpd refuses an empty value, and HTTP drops the space that stands for a scalar's. */
+    /* A scalar has an empty shape, and libmicrohttpd refuses an empty value. So it gets a space, which HTTP ignores. */
     char text[VIEW_MAX_AXES * (NUMBER_INTEGER_MAX_CHARS + 1) + 1] = " ", *at = text;
     for (int axis = 0; axis < view->rank; axis++)
         at = number_print_integer(stpcpy(at, axis > 0 ? "," : ""), view->shape[axis]);

@@ -3,7 +3,7 @@
 
 #include "http/net/respond.h"
 
-/* Turns exchange->decoder into exchange->request, or replies with the error. */
+/* Turns what exchange->decoder has read into exchange->request, and frees the decoder. */
 exchange_step finish_decoding;
 
 /* Replies as a synchronous call does, for an exchange->job that has finished. */
@@ -14,5 +14,6 @@ bool respond_with_job(struct exchange *exchange, unsigned status);
 
 bool add_shape_headers(struct exchange *exchange, const struct view *view);
 
-/* Outside the budget for a little text, so that a result that has been computed, and perhaps stored, is not lost. */
+/* A short reply is allocated outside the memory budget. Otherwise a result that has been computed, and perhaps stored,
+   could be lost for want of a few bytes. */
 struct allocator *reply_allocator(const struct exchange *exchange, const struct view *view, enum format format);

@@ -1,4 +1,4 @@
-/* What the daemon says of itself: health, devices, status, its page, and the inference protocol's metadata. */
+/* The routes that describe the daemon itself: its health, devices, status, web page and API, and CORS preflights. */
 #include <math.h>
 #include <string.h>
 
@@ -121,7 +121,7 @@ bool route_devices(struct exchange *exchange)
     return respond_json(exchange, MHD_HTTP_OK, &writer);
 }
 
-/* Under the names of their settings. */
+/* Each limit appears under the name of its setting. */
 static void write_limits(struct writer *writer, const struct service *service)
 {
     const struct engine_settings *limits = service->limits;
