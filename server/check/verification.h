@@ -7,8 +7,8 @@
 
 struct verification {
     const struct problem *problem;
-    const void *operands[OPERAND_COUNT]; /* the values' elements, in the types of the problem's accesses */
-    const void *result, *linear;         /* the problem's outputs, row-major; NULL for one that it lacks */
+    const void *operands[MAX_OPERANDS]; /* the values' elements, in the types of the problem's accesses */
+    const void *result, *linear;        /* the problem's outputs, row-major; NULL for one that it lacks */
     const int64_t *indices;
     void *workspace; /* of verify_workspace_bytes() */
     uint64_t seed;

@@ -167,7 +167,7 @@ static bool check_stored_operand(struct step *step, enum operand operand, struct
 {
     struct view *view = &step->operands[operand];
     enum dtype dtype = step_dtype_for(step, operand);
-    if (!blob_fetch(view->blob, err) || !view_check_fits(view, dtype, operand_name(operand), err))
+    if (!blob_fetch(view->blob, err) || !view_check_fits(view, dtype, operand_name(step->operation, operand), err))
         return false;
     if (view_is_contiguous(view) && view_size_bytes(view) == (int64_t)view->blob->size_bytes)
         view->blob->held_by |= DTYPE_BIT(dtype);
@@ -184,8 +184,7 @@ static bool convert_inputs(struct job *job, struct error *err)
     for (struct value *value = graph->values; value < graph->values + graph->value_count; value++) {
         if (value->origin != ORIGIN_CONVERTED)
             continue;
-        if (!view_convert(&value->source, value->view.dtype, operand_name(value->operand), &job->engine->allocator,
-                          err))
+        if (!view_convert(&value->source, value->view.dtype, value->name, &job->engine->allocator, err))
             return graph_blame(graph, value->step, err);
         value->view = value->source;
         value->source = (struct view){0};

@@ -135,7 +135,7 @@ static struct device *choose(const struct job *job, unsigned avoided, struct err
 static const char *buffer_name(const struct graph *graph, const struct plan_buffer *buffer)
 {
     if (buffer->role == BUFFER_INPUT)
-        return operand_name(graph->values[buffer->value].operand);
+        return graph->values[buffer->value].name;
     return buffer->role == BUFFER_OUTPUT ? "the result" : "a working copy";
 }
 

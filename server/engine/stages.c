@@ -241,7 +241,7 @@ static void describe(struct job *job)
 
 static bool reads_region(const struct value *values, const struct problem *problem)
 {
-    for (const struct access *access = problem->operands; access < problem->operands + OPERAND_COUNT; access++)
+    for (const struct access *access = problem->operands; access < problem->operands + MAX_OPERANDS; access++)
         if (access->is_read && values[access->value].view.blob->is_region)
             return true;
     return false;
@@ -263,7 +263,7 @@ static bool verify_problem(struct job *job, const struct problem *problem, struc
                                         .workspace = job->verify_workspace ? job->verify_workspace->data : NULL,
                                         .seed = strtoull(job->outcome.id + JOB_ID_LENGTH / 2, NULL, 16),
                                         .is_stopped = &job->is_stopped};
-    for (enum operand operand = OPERAND_A; operand < OPERAND_COUNT; operand++) {
+    for (enum operand operand = OPERAND_A; operand < MAX_OPERANDS; operand++) {
         struct blob *blob = values[problem->operands[operand].value].view.blob;
         if (problem->operands[operand].is_read && !blob_fetch(blob, err))
             return false;

@@ -18,8 +18,8 @@ struct value {
     struct view view;   /* what is converted or computed has no blob before admission, and then only if it needs one */
     struct view source; /* what is converted */
     int step;           /* that first reads it, or that computes it */
-    enum operand operand;
-    bool is_output;       /* computed, and wanted after the job */
+    const char *name;   /* of the operand that it is in that step */
+    bool is_output;     /* computed, and wanted after the job */
     bool is_to_be_stored; /* the result of a step that has `store` */
     bool stays;           /* an output that nobody is about to read, so a device may keep it to itself */
 };

@@ -12,7 +12,7 @@ struct verification; /* check/verification.h */
 struct operand_reader {
     uint64_t given, plain; /* 1 << operand */
     /* Looks an operand up or parses it, and gives its type. Plain numbers take `plain_dtype`; if they do not fit it
-       they become f64 or, with `must_fit`, an error. An absent factor is an error, and an absent c has DTYPE_NONE. */
+       they become f64 or, with `must_fit`, an error. An absent factor is an error; any other has DTYPE_NONE. */
     bool (*read)(void *context, enum operand operand, enum dtype plain_dtype, bool must_fit, enum dtype *dtype,
                  struct error *err);
     void *context;
@@ -22,12 +22,19 @@ struct operand_reader {
    earlier problems, to read that problem's result. */
 enum { EARLIER_PROBLEM = OPERAND_SLOTS, STEP_MAX_PROBLEMS = MAX_FACTORS - 1 };
 
+struct operand_rule {
+    const char *name;
+    const char *summary; /* one line, for /openapi.json, if the operation's description does not cover it */
+    bool is_number;      /* usually one number, which the query may give in place of a stored matrix's name */
+    bool is_common;      /* if it is stored, only requests that use the same one run as a batch, as for a and b */
+};
+
 struct operation {
     const char *name; /* of its route under /v1/, and its "op" in a list of steps */
     /* For /openapi.json. The example is a JSON body, and the model names that body's class in generated clients. */
     const char *summary, *description, *example, *model;
-    const char *c_name; /* what callers name the third operand; NULL if there is none */
-    unsigned options;   /* the OPTION_BITs of the common options that it takes */
+    struct operand_rule operands[MAX_OPERANDS]; /* up to the first with no name. Those after b may be left out */
+    unsigned options;                           /* the OPTION_BITs of the common options that it takes */
     struct option_rule own_options[OWN_OPTION_MAX];
 
     /* Only if callers may list any number of factors: how many its first own option, a text, calls for. That
@@ -62,10 +69,18 @@ struct operation {
     bool (*verify)(const struct verification *verification, struct error *err);
 };
 
+static inline enum operand operation_operand_count(const struct operation *operation)
+{
+    enum operand count = OPERAND_A;
+    while (count < MAX_OPERANDS && operation->operands[count].name)
+        count++;
+    return count;
+}
+
 /* No operand from this one on is present. */
 static inline enum operand step_operand_end(const struct step *step)
 {
-    return step->operation->count_factors ? OPERAND_SLOTS : OPERAND_COUNT;
+    return step->operation->count_factors ? OPERAND_SLOTS : operation_operand_count(step->operation);
 }
 
 static inline bool step_has_option(const struct step *step, int option)

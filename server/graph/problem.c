@@ -4,20 +4,26 @@
 
 #include "base/arith.h"
 
-int problem_axes_of(struct problem *problem, enum operand operand, struct axis *axes[PROBLEM_MAX_AXES])
+static int insert_axis(struct operand_axis *axes, int count, struct operand_axis axis)
 {
+    if (*axis.stride == 0)
+        return count;
+    int at = count;
+    for (; at > 0 && llabs(*axes[at - 1].stride) < llabs(*axis.stride); at--)
+        axes[at] = axes[at - 1];
+    axes[at] = axis;
+    return count + 1;
+}
+
+int problem_axes_of(struct problem *problem, enum operand operand, struct operand_axis axes[PROBLEM_MAX_AXES])
+{
+    struct spacing *elements = &problem->operands[operand].elements, *repeats = &problem->operands[operand].repeats;
     struct axes *groups[] = {&problem->outer, &problem->inner, &problem->a_only, &problem->b_only};
-    int count = 0;
-    for (size_t group = 0; group < COUNT_OF(groups); group++) {
-        for (struct axis *axis = groups[group]->at; axis < groups[group]->at + groups[group]->count; axis++) {
-            if (axis->strides[operand] == 0)
-                continue;
-            int at = count++;
-            for (; at > 0 && llabs(axes[at - 1]->strides[operand]) < llabs(axis->strides[operand]); at--)
-                axes[at] = axes[at - 1];
-            axes[at] = axis;
-        }
-    }
+    int count = insert_axis(axes, 0, (struct operand_axis){repeats->extent, &repeats->stride});
+    count = insert_axis(axes, count, (struct operand_axis){elements->extent, &elements->stride});
+    for (size_t group = 0; group < COUNT_OF(groups) && operand < OPERAND_COUNT; group++)
+        for (struct axis *axis = groups[group]->at; axis < groups[group]->at + groups[group]->count; axis++)
+            count = insert_axis(axes, count, (struct operand_axis){axis->extent, &axis->strides[operand]});
     return count;
 }
 

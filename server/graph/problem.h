@@ -20,6 +20,10 @@ struct axes {
     struct axis at[PROBLEM_MAX_AXES];
 };
 
+struct spacing {
+    int64_t extent, stride;
+};
+
 /* Where an operand is. Zeroed if it is never read: by the rules for a zero alpha or beta, because the result is empty,
    or because an axis that is summed over is. alpha is zero in that last case. */
 struct access {
@@ -28,6 +32,9 @@ struct access {
     int value;
     enum dtype dtype; /* as the value holds it; the problem uses it converted */
     int64_t offset;
+    /* Only for an operand that the problem's loops do not index, as any after c: its own elements, and how they
+       repeat along the result's first axis. `repeats` is zeroed where the same ones serve all of that. */
+    struct spacing elements, repeats;
 };
 
 enum output {
@@ -44,7 +51,7 @@ enum output {
  */
 struct problem {
     const struct operation *operation;
-    struct access operands[OPERAND_COUNT];
+    struct access operands[MAX_OPERANDS];
     struct {
         struct view view; /* row-major, with no blob; absent unless it is written */
         int value;
@@ -54,7 +61,7 @@ struct problem {
     struct view result;                /* the type and shape that the outer axes span, before top_k; no blob */
 
     /* As in struct step. */
-    enum dtype dtype, out_dtype, used_as[OPERAND_COUNT];
+    enum dtype dtype, out_dtype, used_as[MAX_OPERANDS];
     struct scalar alpha, beta, own[OWN_OPTION_MAX];
     enum activation activation;
     int64_t top_k;
@@ -83,8 +90,13 @@ static inline enum dtype problem_dtype_for(const struct problem *problem, enum o
     return operand == OPERAND_C ? problem->out_dtype : problem->dtype;
 }
 
-/* Points at the axes along which an operand varies, the longest stride first, and returns how many there are. */
-int problem_axes_of(struct problem *problem, enum operand operand, struct axis *axes[PROBLEM_MAX_AXES]);
+/* An axis of one operand. `stride` points into the problem. */
+struct operand_axis {
+    int64_t extent, *stride;
+};
+
+/* Finds the axes along which an operand varies, the longest stride first, and returns how many there are. */
+int problem_axes_of(struct problem *problem, enum operand operand, struct operand_axis axes[PROBLEM_MAX_AXES]);
 
 /* The product of the extents; saturates at INT64_MAX. */
 int64_t axes_size(const struct axes *axes);

@@ -31,17 +31,27 @@ static bool take_row_axis(struct problem *problem, int64_t row_count, struct axi
     return true;
 }
 
+/* The operand's stride along the axis that take_row_axis() took. */
+static int64_t take_row_stride(struct access *access, enum operand operand, const struct axis *rows)
+{
+    if (!access->elements.extent)
+        return rows->strides[operand];
+    int64_t stride = rows->extent ? access->repeats.stride : 0;
+    access->repeats = rows->extent ? (struct spacing){0} : access->repeats;
+    return stride;
+}
+
 /* Widens the value's share to what this operand reads. False if that does not stay within one row's part of it. */
 static bool note_read(struct stacking *stacking, const struct graph *graph, struct problem *problem,
                       enum operand operand, int64_t row_stride)
 {
     const struct access *access = &problem->operands[operand];
     struct row_share *share = &stacking->shares[access->value];
-    struct axis *axes[PROBLEM_MAX_AXES];
+    struct operand_axis axes[PROBLEM_MAX_AXES];
     int64_t first = access->offset, end = access->offset + 1;
     for (int i = problem_axes_of(problem, operand, axes) - 1; i >= 0; i--)
-        *(axes[i]->strides[operand] < 0 ? &first : &end) += (axes[i]->extent - 1) * axes[i]->strides[operand];
-    share->is_factor |= operand != OPERAND_C;
+        *(*axes[i].stride < 0 ? &first : &end) += (axes[i].extent - 1) * *axes[i].stride;
+    share->is_factor |= operand < OPERAND_C || problem->operation->operands[operand].is_common;
     if (graph->values[access->value].origin == ORIGIN_COMPUTED)
         return stacking->row_count == 1 || (row_stride == share->count && first >= 0 && end <= share->count);
     if (share->dtype) {
@@ -62,9 +72,10 @@ static bool describe_problems(struct stacking *stacking, const struct graph *gra
         struct axis rows;
         if (!problem->operation->can_stack || !take_row_axis(problem, stacking->row_count, &rows))
             return false;
-        for (enum operand operand = OPERAND_A; operand < OPERAND_COUNT; operand++)
+        for (enum operand operand = OPERAND_A; operand < MAX_OPERANDS; operand++)
             if (problem->operands[operand].is_read &&
-                !note_read(stacking, graph, problem, operand, rows.strides[operand]))
+                !note_read(stacking, graph, problem, operand,
+                           take_row_stride(&problem->operands[operand], operand, &rows)))
                 return false;
         for (enum output output = OUTPUT_RESULT; output < OUTPUT_COUNT; output++) {
             struct view *view = &problem->outputs[output].view;
@@ -119,7 +130,7 @@ static void generalize(struct stacking *stacking, const struct graph *graph)
 {
     struct problem *problem = stacking->problems, *last = problem + stacking->problem_count - 1;
     for (; problem <= last; problem++)
-        for (struct access *access = problem->operands; access < problem->operands + OPERAND_COUNT; access++)
+        for (struct access *access = problem->operands; access < problem->operands + MAX_OPERANDS; access++)
             if (access->is_read && graph->values[access->value].origin != ORIGIN_STORED)
                 access->offset -= stacking->shares[access->value].first;
     int64_t top_k_class = LEAST_TOP_K_CLASS;
@@ -185,12 +196,15 @@ static void stack_problem(struct graph *stack, struct problem *problem, const st
                           int64_t row_count)
 {
     struct axis rows = {row_count, {[TENSOR_OUT] = view_element_count(&problem->result)}};
-    for (enum operand operand = OPERAND_A; operand < OPERAND_COUNT; operand++) {
+    for (enum operand operand = OPERAND_A; operand < MAX_OPERANDS; operand++) {
         struct access *access = &problem->operands[operand];
         if (!access->is_read || stack->values[access->value].origin == ORIGIN_STORED)
             continue;
         const struct row_share *share = &model->stacking->shares[access->value];
-        rows.strides[operand] = share->count;
+        if (access->elements.extent)
+            access->repeats = (struct spacing){row_count, share->count};
+        else
+            rows.strides[operand] = share->count;
         access->offset -= access->is_stored ? share->first : 0;
         access->is_stored = false;
     }
@@ -220,9 +234,10 @@ bool stack_gather(struct graph *stack, const struct stack_member *members, int m
         *value = (struct value){
             .origin = given->origin == ORIGIN_COMPUTED ? ORIGIN_COMPUTED : ORIGIN_RECEIVED,
             .view = view_contiguous(model->shares[i].dtype, 2, (int64_t[]){row_count, model->shares[i].count}),
+            .name = given->name,
             .is_output = given->is_output};
         if (is_same_stored_matrix(members, member_count, i))
-            *value = (struct value){.origin = ORIGIN_STORED, .view = view_retain(&given->view)};
+            *value = (struct value){.origin = ORIGIN_STORED, .view = view_retain(&given->view), .name = given->name};
     }
     stack->problem_count = model->problem_count;
     memcpy(stack->problems, model->problems, (size_t)model->problem_count * sizeof *stack->problems);

@@ -14,7 +14,7 @@ struct row_share {
     enum dtype dtype;
     int64_t first, count;      /* for the first row */
     int64_t stride;            /* from one row to the next; zero if all of a graph's rows use the same elements */
-    bool is_factor;            /* some problem reads it as a or b */
+    bool is_factor;            /* some problem reads it as a or b, or as an operand that is_common */
     const struct blob *common; /* a stored matrix that every graph in a stack must use; otherwise NULL */
 };
 

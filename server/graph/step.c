@@ -1,8 +1,8 @@
-#include "graph/step.h"
+#include "graph/operation.h"
 
 #define LISTED(index) "operands[" #index "]"
 
-const char *operand_name(enum operand operand)
+const char *operand_name(const struct operation *operation, enum operand operand)
 {
     static const char *const names[OPERAND_SLOTS] = {
         "a",        "b",        "c",        LISTED(2),  LISTED(3),  LISTED(4),  LISTED(5),  LISTED(6),  LISTED(7),
@@ -10,7 +10,8 @@ const char *operand_name(enum operand operand)
         LISTED(17), LISTED(18), LISTED(19), LISTED(20), LISTED(21), LISTED(22), LISTED(23), LISTED(24), LISTED(25),
         LISTED(26), LISTED(27), LISTED(28), LISTED(29), LISTED(30), LISTED(31),
     };
-    return names[operand];
+    return operation && operand < operation_operand_count(operation) ? operation->operands[operand].name
+                                                                     : names[operand];
 }
 
 bool step_choose_out_dtype(enum dtype dtype, enum dtype asked, enum dtype *out_dtype, struct error *err)

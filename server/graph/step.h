@@ -7,8 +7,9 @@
 
 enum { MATRIX_NAME_MAX = 128, MAX_FACTORS = 32 };
 
-/* Most steps have two factors, a and b, and perhaps a third operand. Any further factors follow c. */
-enum operand { OPERAND_A, OPERAND_B, OPERAND_C, OPERAND_COUNT, OPERAND_SLOTS = MAX_FACTORS + 1 };
+/* A product has OPERAND_COUNT operands: a, b and c. An operation may name up to MAX_OPERANDS, or else list any number
+   of factors, of which the third and later follow c. */
+enum operand { OPERAND_A, OPERAND_B, OPERAND_C, OPERAND_COUNT, MAX_OPERANDS = 6, OPERAND_SLOTS = MAX_FACTORS + 1 };
 enum transpose { TRANSPOSE_NONE, TRANSPOSE_SWAP, TRANSPOSE_CONJUGATE };
 
 /* In place of the index of one of a graph's values. */
@@ -24,8 +25,8 @@ struct step {
     int computed[OPERAND_SLOTS];
     enum dtype declared[OPERAND_SLOTS]; /* a type to round such a result to first, if any */
     enum dtype dtype, out_dtype;
-    enum dtype used_as[OPERAND_COUNT]; /* only where an operand is not used in the type that step_dtype_for() assumes */
-    struct scalar alpha, beta;         /* known to fit the accumulator's type */
+    enum dtype used_as[MAX_OPERANDS]; /* only where an operand is not used in the type that step_dtype_for() assumes */
+    struct scalar alpha, beta;        /* known to fit the accumulator's type */
     enum transpose trans_a, trans_b;
     enum activation activation;
     int64_t top_k; /* zero for all */
@@ -41,8 +42,8 @@ struct step {
     int result, indices; /* values, once it is lowered; indices may be NO_VALUE */
 };
 
-/* Such as "a" or "operands[2]". */
-const char *operand_name(enum operand operand);
+/* Such as "a", "mask" or "operands[2]". */
+const char *operand_name(const struct operation *operation, enum operand operand);
 
 /* Factors are the operands that are multiplied, which leaves out c. */
 static inline enum operand factor_operand(int factor)
@@ -58,7 +59,7 @@ static inline bool step_has_factor(const struct step *step, int factor)
 /* The type in which the step uses an operand: normally dtype for a factor, and out_dtype for c. */
 static inline enum dtype step_dtype_for(const struct step *step, enum operand operand)
 {
-    if (operand < OPERAND_COUNT && step->used_as[operand])
+    if (operand < MAX_OPERANDS && step->used_as[operand])
         return step->used_as[operand];
     return operand == OPERAND_C ? step->out_dtype : step->dtype;
 }

@@ -47,7 +47,8 @@ struct lowering {
 static bool find_or_add_input(const struct lowering *lowering, enum operand operand, int *index, struct error *err)
 {
     struct graph *graph = lowering->graph;
-    struct value wanted = {.view = lowering->used.operands[operand], .operand = operand};
+    struct value wanted = {.view = lowering->used.operands[operand],
+                           .name = operand_name(lowering->given->operation, operand)};
     if (wanted.view.blob) {
         wanted.origin = wanted.view.blob->stored ? ORIGIN_STORED : ORIGIN_RECEIVED;
     } else {
@@ -84,7 +85,7 @@ static bool name_access(struct lowering *lowering, struct access *access, struct
 static bool add_problem(struct lowering *lowering, struct problem *problem, struct error *err)
 {
     struct graph *graph = lowering->graph;
-    for (enum operand operand = OPERAND_A; operand < OPERAND_COUNT; operand++)
+    for (enum operand operand = OPERAND_A; operand < MAX_OPERANDS; operand++)
         if (!name_access(lowering, &problem->operands[operand], err))
             return false;
     for (enum output output = OUTPUT_RESULT; output < OUTPUT_COUNT; output++) {
@@ -112,7 +113,7 @@ static bool check_size(const char *name, const struct view *view, enum dtype dty
 static bool cast_operand(struct lowering *lowering, enum operand operand, enum dtype dtype, struct error *err)
 {
     struct view *view = &lowering->used.operands[operand];
-    if (!check_size(operand_name(operand), view, dtype, err))
+    if (!check_size(operand_name(lowering->given->operation, operand), view, dtype, err))
         return false;
     struct view copy;
     struct problem problem = cast_problem(&lowering->used, operand, dtype, &copy);
@@ -128,8 +129,8 @@ static bool cast_operand(struct lowering *lowering, enum operand operand, enum d
    that joins later would then never be rounded to the step's type. */
 static bool may_miss_rounding(const struct step *step, enum operand operand)
 {
-    return operand != OPERAND_C && step->operands[operand].dtype != step->dtype && step_has_factor(step, 2) &&
-           dtype_accumulator(step->dtype) != step->dtype && !scalar_is_zero(step->alpha);
+    return step->operation->count_factors && operand != OPERAND_C && step->operands[operand].dtype != step->dtype &&
+           step_has_factor(step, 2) && dtype_accumulator(step->dtype) != step->dtype && !scalar_is_zero(step->alpha);
 }
 
 static bool prepare_operand(struct lowering *lowering, enum operand operand, struct error *err)
@@ -138,7 +139,8 @@ static bool prepare_operand(struct lowering *lowering, enum operand operand, str
     const struct view *given = &step->operands[operand];
     enum dtype dtype = step_dtype_for(step, operand);
     lowering->is_computed[operand] = !given->blob;
-    if ((!given->blob || is_converted_on_host(step, operand)) && !check_size(operand_name(operand), given, dtype, err))
+    if ((!given->blob || is_converted_on_host(step, operand)) &&
+        !check_size(operand_name(lowering->given->operation, operand), given, dtype, err))
         return false;
     if (is_converted_on_host(step, operand))
         lowering->used.operands[operand] = view_converted_layout(given, dtype);

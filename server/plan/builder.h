@@ -43,9 +43,9 @@ struct place {
 
 /* A problem's places: those of its operands, and then those of its outputs. */
 enum place_index {
-    PLACE_RESULT = OPERAND_COUNT + OUTPUT_RESULT,
-    PLACE_INDICES = OPERAND_COUNT + OUTPUT_INDICES,
-    PLACE_LINEAR = OPERAND_COUNT + OUTPUT_LINEAR,
+    PLACE_RESULT = MAX_OPERANDS + OUTPUT_RESULT,
+    PLACE_INDICES = MAX_OPERANDS + OUTPUT_INDICES,
+    PLACE_LINEAR = MAX_OPERANDS + OUTPUT_LINEAR,
     PLACE_COUNT
 };
 

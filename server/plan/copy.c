@@ -78,13 +78,13 @@ void build_operand_conversion(struct builder *builder, struct problem *problem, 
 {
     if (place->dtype == problem_dtype_for(problem, operand))
         return;
-    struct axis *axes[PROBLEM_MAX_AXES];
+    struct operand_axis axes[PROBLEM_MAX_AXES];
     int count = problem_axes_of(problem, operand, axes);
     struct loops loops = {0};
     for (int i = 0; i < count; i++)
-        loops_add(&loops, (struct axis){axes[i]->extent, {[TENSOR_A] = axes[i]->strides[operand]}});
+        loops_add(&loops, (struct axis){axes[i].extent, {[TENSOR_A] = *axes[i].stride}});
     *place = build_copy(builder, *place, &loops, TENSOR_A, problem_dtype_for(problem, operand));
     loops_make_dense(&loops, TENSOR_A, 1);
     for (int i = 0; i < count; i++)
-        axes[i]->strides[operand] = loops.at[i].strides[TENSOR_A];
+        *axes[i].stride = loops.at[i].strides[TENSOR_A];
 }

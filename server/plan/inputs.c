@@ -18,20 +18,20 @@ static int64_t greatest_common_divisor(int64_t a, int64_t b)
 }
 
 /* How far the axes reach from their lowest element to their highest. */
-static int64_t reach_of(struct axis *const *axes, int count, enum operand operand)
+static int64_t reach_of(const struct operand_axis *axes, int count)
 {
     int64_t reach = 0;
     for (int i = 0; i < count; i++)
-        reach += (axes[i]->extent - 1) * llabs(axes[i]->strides[operand]);
+        reach += (axes[i].extent - 1) * llabs(*axes[i].stride);
     return reach;
 }
 
 /* How far the lowest element is below the offset. */
-static int64_t depth_of(struct axis *const *axes, int count, enum operand operand)
+static int64_t depth_of(const struct operand_axis *axes, int count)
 {
     int64_t depth = 0;
     for (int i = 0; i < count; i++)
-        depth += (axes[i]->extent - 1) * max_i64(-axes[i]->strides[operand], 0);
+        depth += (axes[i].extent - 1) * max_i64(-*axes[i].stride, 0);
     return depth;
 }
 
@@ -39,18 +39,18 @@ static int64_t depth_of(struct axis *const *axes, int count, enum operand operan
 static struct range used_range(const struct inputs *inputs, struct problem *problem, enum operand operand)
 {
     const struct access *access = &problem->operands[operand];
-    struct axis *axes[PROBLEM_MAX_AXES];
+    struct operand_axis axes[PROBLEM_MAX_AXES];
     int count = problem_axes_of(problem, operand, axes);
     int64_t element_bytes = (int64_t)dtype_size(access->dtype);
-    int64_t offset_bytes = (access->offset - depth_of(axes, count, operand)) * element_bytes;
+    int64_t offset_bytes = (access->offset - depth_of(axes, count)) * element_bytes;
     int64_t slack_bytes = inputs->is_in_place ? offset_bytes % BLOB_ALIGNMENT : 0;
     struct range best =
-        range_of_bytes(offset_bytes - slack_bytes, slack_bytes + (reach_of(axes, count, operand) + 1) * element_bytes);
+        range_of_bytes(offset_bytes - slack_bytes, slack_bytes + (reach_of(axes, count) + 1) * element_bytes);
     int64_t worthwhile_bytes = best.run_bytes - best.run_bytes / 8, pitch = 0;
     for (int outer = 1; outer <= count && !inputs->is_in_place; outer++) {
-        pitch = greatest_common_divisor(llabs(axes[outer - 1]->strides[operand]), pitch);
-        struct range runs = {offset_bytes, (reach_of(axes + outer, count - outer, operand) + 1) * element_bytes,
-                             reach_of(axes, outer, operand) / pitch + 1, pitch * element_bytes};
+        pitch = greatest_common_divisor(llabs(*axes[outer - 1].stride), pitch);
+        struct range runs = {offset_bytes, (reach_of(axes + outer, count - outer) + 1) * element_bytes,
+                             reach_of(axes, outer) / pitch + 1, pitch * element_bytes};
         if (runs.pitch_bytes - runs.run_bytes >= (access->is_stored ? 1 : LEAST_GAP_BYTES) &&
             runs.pitch_bytes <= MAX_PITCH_BYTES &&
             range_size_bytes(runs) < min_i64(worthwhile_bytes, range_size_bytes(best)))
@@ -83,12 +83,12 @@ bool inputs_note(struct inputs *inputs, const struct problem *problem, enum oper
 static void close_gaps(struct problem *problem, enum operand operand, struct range range)
 {
     struct access *access = &problem->operands[operand];
-    struct axis *axes[PROBLEM_MAX_AXES];
+    struct operand_axis axes[PROBLEM_MAX_AXES];
     int count = problem_axes_of(problem, operand, axes);
     int64_t element_bytes = (int64_t)dtype_size(access->dtype), pitch = range.pitch_bytes / element_bytes;
-    for (int i = 0; i < count && llabs(axes[i]->strides[operand]) >= pitch; i++)
-        axes[i]->strides[operand] = axes[i]->strides[operand] / pitch * (range.run_bytes / element_bytes);
-    access->offset = depth_of(axes, count, operand);
+    for (int i = 0; i < count && llabs(*axes[i].stride) >= pitch; i++)
+        *axes[i].stride = *axes[i].stride / pitch * (range.run_bytes / element_bytes);
+    access->offset = depth_of(axes, count);
 }
 
 int inputs_place(struct inputs *inputs, struct problem *problem, enum operand operand, struct plan *plan)

@@ -31,7 +31,7 @@ static void find_lives(const struct planning *planning, struct value_life *lives
 {
     for (int i = 0; i < planning->problem_count; i++) {
         const struct problem *problem = &planning->problems[i];
-        for (const struct access *access = problem->operands; access < problem->operands + OPERAND_COUNT; access++)
+        for (const struct access *access = problem->operands; access < problem->operands + MAX_OPERANDS; access++)
             if (access->is_read)
                 lives[access->value].last_use = i;
         for (enum output output = OUTPUT_RESULT; output < OUTPUT_COUNT; output++)
@@ -69,7 +69,7 @@ static bool build_in_turn(struct builder *builder, const struct planning *planni
         plan_begin_slice(plan);
         builder->slice_s = 0;
     }
-    for (enum operand operand = OPERAND_A; operand < OPERAND_COUNT; operand++) {
+    for (enum operand operand = OPERAND_A; operand < MAX_OPERANDS; operand++) {
         const struct access *access = &problem.operands[operand];
         int buffer = NO_BUFFER;
         if (access->is_read)
@@ -96,7 +96,7 @@ static bool build_in_turn(struct builder *builder, const struct planning *planni
         !(is_empty || problem.operation->plan(builder, &problem, places, err)))
         return problem.names_step && step_blame(problem.step, err);
     plan_free_scratch_since(plan, mark);
-    for (const struct access *access = problem.operands; access < problem.operands + OPERAND_COUNT; access++)
+    for (const struct access *access = problem.operands; access < problem.operands + MAX_OPERANDS; access++)
         if (access->is_read)
             free_if_last_use(plan, &lives[access->value], index);
     for (enum output output = OUTPUT_RESULT; output < OUTPUT_COUNT; output++)
@@ -114,7 +114,7 @@ static bool build_all(struct builder *builder, const struct planning *planning, 
     struct inputs inputs = {.is_in_place = builder->target->caps.shares_host_memory};
     for (const struct problem *problem = planning->problems; problem < planning->problems + planning->problem_count;
          problem++)
-        for (enum operand operand = OPERAND_A; operand < OPERAND_COUNT; operand++)
+        for (enum operand operand = OPERAND_A; operand < MAX_OPERANDS; operand++)
             if (problem->operands[operand].is_read && !lives[problem->operands[operand].value].is_computed)
                 plan->incomplete |= !inputs_note(&inputs, problem, operand);
     bool built = true;

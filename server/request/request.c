@@ -93,7 +93,7 @@ bool request_lower_new_steps(struct request *request, struct error *err)
                 request->reads_out = true;
             } else if (views_overlap(given, &request->out)) {
                 error_format(err, ERROR_BAD_REQUEST, "out overlaps %s; it may only be the very same view as c",
-                             operand_name(operand));
+                             operand_name(graph->steps[i].operation, operand));
                 return graph_blame(graph, i, err);
             }
         }

@@ -23,7 +23,7 @@ static bool read_wait(struct exchange *exchange, struct text key, struct text va
     if (!route->takes_wait || !text_is(key, "wait_ms"))
         return error_set(err, ERROR_BAD_REQUEST, "unknown option '%.*s'; %s %s takes %s", TEXT_QUOTED(key),
                          route->method, route->path, route->takes_wait ? "only wait_ms" : "none");
-    if (!options_read_real(value, &number) || !(number.re >= 0))
+    if (!literal_parse_from_url(value, &number) || !(number.re >= 0))
         return error_set(err, ERROR_BAD_REQUEST, "wait_ms is '%.*s'; it must be a number from 0 up",
                          TEXT_QUOTED(value));
     if (!isnan(exchange->wait_ms) && exchange->wait_ms != number.re)

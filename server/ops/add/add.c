@@ -45,6 +45,7 @@ static int lower(const struct step *step, struct problem *problem, struct error 
 
 const struct operation add_operation = {
     .name = "add",
+    .operands = {{"a"}, {"b"}},
     .summary = "alpha * op(a) + beta * op(b)",
     .description = "The operands broadcast.",
     .example = "{\"a\": [[1, 2], [3, 4]], \"b\": [[5, 6], [7, 8]]}",

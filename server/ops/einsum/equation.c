@@ -155,7 +155,7 @@ bool einsum_parse(const char *equation, const int *ranks, struct labelling *labe
         if (unnamed < 0 || (unnamed > 0 && !written->has_ellipsis))
             return error_set(err, ERROR_SHAPE_MISMATCH,
                              "%s is %d-dimensional but equation '%.200s' gives it %d letter%s",
-                             operand_name(factor_operand(factor)), ranks[factor], equation, written->letter_count,
+                             operand_name(NULL, factor_operand(factor)), ranks[factor], equation, written->letter_count,
                              written->letter_count == 1 ? "" : "s");
         labelling->inputs[factor] = expand(written, unnamed);
         broadcast_rank = (int)max_i64(broadcast_rank, unnamed);

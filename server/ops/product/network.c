@@ -29,7 +29,7 @@ struct description describe_factor(const struct step *step, int factor)
 {
     struct view view = factor_view(step, factor);
     if (transpose_of(step, factor) == TRANSPOSE_NONE)
-        return describe(operand_name(factor_operand(factor)), &view);
+        return describe(operand_name(NULL, factor_operand(factor)), &view);
     return describe(factor == OPERAND_A ? "transposed a" : "transposed b", &view);
 }
 

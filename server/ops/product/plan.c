@@ -159,18 +159,19 @@ static bool build_whole(struct builder *builder, const struct problem *problem, 
 
 bool product_plan(struct builder *builder, const struct problem *problem, const struct place *places, struct error *err)
 {
+    struct place tensors[TENSOR_COUNT] = {places[OPERAND_A], places[OPERAND_B], places[OPERAND_C]};
     if (problem_writes(problem, OUTPUT_LINEAR)) {
         struct problem linear = *problem;
         linear.activation = ACTIVATION_NONE;
-        const struct place linear_places[] = {places[OPERAND_A], places[OPERAND_B], places[OPERAND_C],
-                                              places[PLACE_LINEAR]};
+        tensors[TENSOR_OUT] = places[PLACE_LINEAR];
         int mark = builder->solution->plan.scratch_taken;
-        if (!build_whole(builder, &linear, linear_places, err))
+        if (!build_whole(builder, &linear, tensors, err))
             return false;
         plan_free_scratch_since(&builder->solution->plan, mark);
     }
+    tensors[TENSOR_OUT] = places[PLACE_RESULT];
     bool is_built = problem->top_k ? build_top_k(builder, problem, places, build_whole, err)
-                                   : build_whole(builder, problem, places, err);
+                                   : build_whole(builder, problem, tensors, err);
     /* The API reports a job that multiplies nothing under the naive family. */
     if (!builder->solution->reported)
         builder->solution->family = problem->operands[OPERAND_B].is_read ? FAMILY_AUTO : FAMILY_NAIVE;

@@ -39,7 +39,7 @@ static bool settle(struct step *step, const struct operand_reader *operands, str
             return false;
         if (dtype_is_complex(given[operand]))
             return error_set(err, ERROR_BAD_REQUEST, "search needs real values, but %s is %s",
-                             operand == SEARCH_MASK ? "mask" : operand_name(operand), dtype_name(given[operand]));
+                             operand_name(step->operation, operand), dtype_name(given[operand]));
     }
     if (step->dtype && !is_searchable(step->dtype))
         return error_set(err, ERROR_BAD_REQUEST,
@@ -76,7 +76,7 @@ const struct operation search_operation = {
                    "query, the body may be raw: little-endian queries, back to back.",
     .example = "{\"a\": [[1, 0]], \"b\": [[0, 1], [2, 1], [1, 1]], \"top_k\": 2, \"metric\": \"cosine\"}",
     .model = "Search",
-    .c_name = "mask",
+    .operands = {{"a"}, {"b"}, {"mask"}},
     .options = OPTION_BIT(OPTION_TRANS_A) | OPTION_BIT(OPTION_TRANS_B) | OPTION_BIT(OPTION_DTYPE) |
                OPTION_BIT(OPTION_TOP_K) | METHOD_OPTIONS,
     .own_options =

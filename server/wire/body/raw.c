@@ -102,9 +102,11 @@ bool raw_init(struct raw *raw, struct draft *draft, struct error *err)
     struct source *a = &draft->sources[OPERAND_A], *b = &draft->sources[OPERAND_B];
     struct step step = {0};
     options_apply_to_step(&draft->options, &step);
-    if (!find_stored(draft, a, &step.operands[OPERAND_A], err) ||
-        !find_stored(draft, b, &step.operands[OPERAND_B], err) ||
-        !step.operation->shape_raw_body(&step, draft->content_length, raw->views, err) ||
+    /* From the last, as an operation reads them if its later operands may not be newer than b. */
+    for (int i = (int)step_operand_end(&step) - 1; i >= 0; i--)
+        if (!find_stored(draft, &draft->sources[i], &step.operands[i], err))
+            return false;
+    if (!step.operation->shape_raw_body(&step, draft->content_length, raw->views, err) ||
         !check_stored(a, &raw->views[OPERAND_A], err) || !check_stored(b, &raw->views[OPERAND_B], err))
         return false;
     for (enum operand operand = 0; operand < OPERAND_COUNT; operand++) {

@@ -7,7 +7,7 @@
 /* What the JSON says besides options and operands, which go into the draft. */
 struct inference_header {
     struct draft *draft;
-    struct source *binary_inputs[OPERAND_COUNT]; /* in the order in which their bytes follow the JSON */
+    struct source *binary_inputs[MAX_OPERANDS]; /* in the order in which their bytes follow the JSON */
     int binary_count;
     bool binary_by_default, names_outputs;
     double timeout_ms; /* from the protocol's own parameter; zero for none */

@@ -1,6 +1,7 @@
 /* Collects options and operands from any body format, and guards the body's limits. */
 #include "wire/request/draft.h"
 
+#include "base/arith.h"
 #include "wire/request/out.h"
 #include "wire/request/source_json.h"
 
@@ -9,7 +10,9 @@ enum { LONG_BUFFER_BYTES = 64 * 1024 };
 
 int draft_source_count(const struct operation *operation)
 {
-    return operation && operation->count_factors ? OPERAND_SLOTS : OPERAND_COUNT;
+    return !operation                 ? OPERAND_COUNT
+           : operation->count_factors ? OPERAND_SLOTS
+                                      : (int)max_i64(operation_operand_count(operation), OPERAND_COUNT);
 }
 
 void draft_init(struct draft *draft, const struct decoder_setup *setup, struct source *sources)
@@ -23,12 +26,12 @@ void draft_init(struct draft *draft, const struct decoder_setup *setup, struct s
     draft->matrices = setup->matrices;
     draft->content_length = setup->is_gzipped && setup->content_length != 0 ? -1 : setup->content_length;
     draft->max_body_bytes = setup->max_body_bytes;
-    draft->sources[OPERAND_A].label = setup->goal == DECODE_MATRIX ? "matrix" : "a";
-    draft->sources[OPERAND_B].label = "b";
+
     draft->out.label = "out";
-    draft->sources[OPERAND_C].label = setup->operation ? setup->operation->c_name : NULL;
-    for (int i = OPERAND_COUNT; i < draft->source_count; i++)
-        draft->sources[i].label = operand_name(i);
+    for (int i = 0; i < draft->source_count; i++) {
+        sources[i].label = setup->goal == DECODE_MATRIX ? "matrix" : operand_name(setup->operation, i);
+        sources[i].is_number = setup->operation && i < MAX_OPERANDS && setup->operation->operands[i].is_number;
+    }
 }
 
 void draft_release(struct draft *draft)
@@ -42,11 +45,11 @@ void draft_release(struct draft *draft)
     named_arrays_release(&draft->arrays_to_store);
 }
 
-/* Counts the operands that a caller can name on this route: a, b and perhaps a third. */
+/* Counts the operands that a caller can name on this route. */
 static int operand_count(const struct draft *draft)
 {
     const struct operation *operation = draft->options.operation;
-    return operation ? 2 + (operation->c_name != NULL) : draft->goal == DECODE_MATRIX;
+    return operation ? (int)operation_operand_count(operation) : draft->goal == DECODE_MATRIX;
 }
 
 bool draft_count_factors(const struct draft *draft, int *count, struct error *err)
@@ -81,7 +84,7 @@ struct source *draft_next_source(struct draft *draft)
 
 static bool is_operands(const struct draft *draft, struct text key)
 {
-    return draft->source_count > OPERAND_COUNT && text_is(key, "operands");
+    return draft->source_count == OPERAND_SLOTS && text_is(key, "operands");
 }
 
 static bool is_steps(const struct draft *draft, struct text key)

@@ -73,10 +73,10 @@ static cJSON *option_schema(cJSON *document, const struct option_rule *rule)
     return reference("schemas", model);
 }
 
-/* The name of an operand that has one, or NULL. */
-static const char *operand_key(const struct operation *operation, enum operand operand)
+/* NULL past the last. */
+static const struct operand_rule *operand_rule(const struct operation *operation, enum operand operand)
 {
-    return !operation ? NULL : operand == OPERAND_C ? operation->c_name : operand_name(operand);
+    return operation && operand < operation_operand_count(operation) ? &operation->operands[operand] : NULL;
 }
 
 static void add_parameter(cJSON *parameters, const char *name, const char *description, cJSON *schema)
@@ -90,10 +90,11 @@ static void add_parameter(cJSON *parameters, const char *name, const char *descr
 
 static void add_parameters(cJSON *document, cJSON *parameters, const struct options *options)
 {
-    const char *key;
-    for (enum operand operand = 0; operand < OPERAND_COUNT && (key = operand_key(options->operation, operand));
-         operand++)
-        add_parameter(parameters, key, "A stored matrix to use as this operand", reference("schemas", "Name"));
+    const struct operand_rule *operand;
+    for (enum operand i = OPERAND_A; (operand = operand_rule(options->operation, i)); i++)
+        add_parameter(parameters, operand->name,
+                      operand->summary ? operand->summary : "A stored matrix to use as this operand",
+                      reference("schemas", operand->is_number ? "NumberOrName" : "Name"));
     for (int option = 0; option < OPTION_COUNT; option++) {
         const struct option_rule *rule = options_rule(options, option);
         if (rule)
@@ -111,11 +112,10 @@ static void add_fields(cJSON *document, const char *model, const struct options 
     if (cJSON_GetArraySize(schema) == 0)
         cJSON_AddStringToObject(schema, "type", "object");
     cJSON *fields = object_at(schema, "properties");
-    const char *key;
-    for (enum operand operand = 0; operand < OPERAND_COUNT && (key = operand_key(options->operation, operand));
-         operand++)
-        if (!cJSON_HasObjectItem(fields, key))
-            add(fields, key, reference("schemas", operand_model));
+    const struct operand_rule *operand;
+    for (enum operand i = OPERAND_A; (operand = operand_rule(options->operation, i)); i++)
+        if (!cJSON_HasObjectItem(fields, operand->name))
+            add(fields, operand->name, reference("schemas", operand_model));
     if (options->operation && options->operation->count_factors && !cJSON_HasObjectItem(fields, "operands"))
         add(fields, "operands", reference("schemas", strcmp(operand_model, "Part") == 0 ? "Parts" : "Operands"));
     for (int option = 0; option < option_end; option++) {

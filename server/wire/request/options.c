@@ -9,28 +9,16 @@
 #include "ops/table.h"
 #include "wire/text/literal.h"
 
-enum { NUMBER_TEXT_MAX_BYTES = 1024, WORK_GROUP_SIDE_MAX = 1 << 30 };
-
-bool options_read_real(struct text text, struct scalar *value)
-{
-    /* URL decoding has turned the '+' of a number such as 1e+16 into a space. */
-    char number[NUMBER_TEXT_MAX_BYTES];
-    if (!text_to_string(text_trimmed(text), number, sizeof number))
-        return false;
-    char *space = strchr(number, ' ');
-    if (space)
-        *space = '+';
-    return literal_parse(text_of(number), value);
-}
+enum { WORK_GROUP_SIDE_MAX = 1 << 30 };
 
 static bool read_complex(struct text text, struct scalar *value)
 {
     if (!memchr(text.at, ',', text_length(text)))
-        return options_read_real(text, value);
+        return literal_parse_from_url(text, value);
     if (*text.at == '[' && text.end[-1] == ']')
         text = (struct text){text.at + 1, text.end - 1};
     struct scalar imaginary;
-    if (!options_read_real(text_take_until(&text, ','), value) || !options_read_real(text, &imaginary))
+    if (!literal_parse_from_url(text_take_until(&text, ','), value) || !literal_parse_from_url(text, &imaginary))
         return false;
     value->im = imaginary.re;
     return true;
@@ -38,12 +26,12 @@ static bool read_complex(struct text text, struct scalar *value)
 
 static bool read_positive(struct text text, struct scalar *value)
 {
-    return options_read_real(text, value) && value->re > 0 && isfinite(value->re);
+    return literal_parse_from_url(text, value) && value->re > 0 && isfinite(value->re);
 }
 
 static bool read_size(struct text text, struct scalar *value)
 {
-    return options_read_real(text, value) && value->is_integer && value->integer >= 0;
+    return literal_parse_from_url(text, value) && value->is_integer && value->integer >= 0;
 }
 
 static bool read_count(struct text text, struct scalar *value)
@@ -328,9 +316,12 @@ bool options_find(const struct options *options, struct text key, int *option, s
         return error_set(err, ERROR_BAD_REQUEST, "the option '%.*s' belongs in a step", TEXT_QUOTED(key));
     if (is_option(key))
         return error_set(err, ERROR_BAD_REQUEST, "the option '%.*s' does not apply to this route", TEXT_QUOTED(key));
-    if (operation && text_is(key, "c"))
-        return error_set(err, ERROR_BAD_REQUEST, "%s takes a%s and %s, but no 'c'", operation->name,
-                         operation->c_name ? ", b" : "", operation->c_name ? operation->c_name : "b");
+    if (operation && text_is(key, "c")) {
+        char names[128] = "";
+        for (enum operand i = OPERAND_A, count = operation_operand_count(operation); i < count; i++)
+            list_word(names, sizeof names, operation->operands[i].name, i + 1 == count);
+        return error_set(err, ERROR_BAD_REQUEST, "%s takes no 'c'; an operand is %s", operation->name, names);
+    }
     for (int other = 0; other < OPTION_COUNT; other++)
         if (options_rule(options, other) && resembles(key, options_rule(options, other)->name))
             return error_set(err, ERROR_BAD_REQUEST, "unknown option '%.*s'; it is spelled %s", TEXT_QUOTED(key),

@@ -59,8 +59,5 @@ void options_apply_to_request(const struct options *options, struct request *req
 
 struct table_options options_for_tables(const struct options *options);
 
-/* Reads a real number in any form that an option accepts. */
-bool options_read_real(struct text text, struct scalar *value);
-
 /* Appends a word to a list for a message, which ends up as "a, b or c". */
 void list_word(char *list, size_t size_bytes, const char *word, bool is_last);

@@ -1,10 +1,14 @@
 /* Turns an operand's source into a view, and proves that the view stays inside its data. */
 #include "wire/request/source.h"
 
+#include <math.h>
+#include <stdio.h>
+
 #include "array/convert.h"
 #include "array/npy.h"
 #include "base/arith.h"
 #include "wire/text/array_parser.h"
+#include "wire/text/literal.h"
 
 const char *source_subject(const struct source *source)
 {
@@ -26,6 +30,18 @@ bool source_set_name(struct source *source, struct text name, struct error *err)
         return error_set(err, ERROR_BAD_REQUEST, "%s is not a matrix name of at most %d characters: '%.*s'",
                          source->label, MATRIX_NAME_MAX, TEXT_QUOTED(name));
     source->kind = SOURCE_NAME;
+    struct scalar number;
+    if (source->is_number && literal_parse_from_url(name, &number)) {
+        if (number.is_integer)
+            snprintf(source->name, sizeof source->name, "%lld", (long long)number.integer);
+        else if (isfinite(number.re))
+            snprintf(source->name, sizeof source->name, "%.17g", number.re);
+        else
+            strcpy(source->name, isnan(number.re) ? "NaN" : number.re > 0 ? "Infinity" : "-Infinity");
+        source->kind = SOURCE_NUMBERS;
+        source->numbers = text_of(source->name);
+        return true;
+    }
     return matrix_name_check(source->name, err) || error_set(err, err->code, "%s: %s", source->label, err->detail);
 }
 

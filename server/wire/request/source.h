@@ -26,6 +26,7 @@ struct named_input;
 
 struct source {
     const char *label; /* names it in errors */
+    bool is_number;    /* a name that reads as a number is that number */
     enum source_kind kind;
     struct view view;
     bool big_endian;

@@ -7,7 +7,8 @@ static bool read_operand(void *context, enum operand operand, enum dtype plain_d
     struct draft *draft = context;
     struct source *source = &draft->sources[operand];
     const struct plain_type plain = {plain_dtype, must_fit};
-    if (source->kind == SOURCE_ABSENT && operand != OPERAND_C)
+    if (source->kind == SOURCE_ABSENT &&
+        (operand < OPERAND_C || operand >= operation_operand_count(draft->options.operation)) && operand != OPERAND_C)
         return error_set(err, ERROR_BAD_REQUEST, "%s is missing%s", source->label,
                          draft->is_listed || operand > OPERAND_B || draft->listed_count > 0
                              ? ""
@@ -28,7 +29,7 @@ static bool find_listed_c(struct draft *draft, struct error *err)
     struct source *c = &draft->sources[OPERAND_C];
     if (draft->listed_count == count + 1 && count < MAX_FACTORS && c->kind == SOURCE_ABSENT) {
         *c = draft->sources[factor_operand(count)];
-        c->label = operand_name(OPERAND_C);
+        c->label = operand_name(NULL, OPERAND_C);
         draft->sources[factor_operand(count)] = (struct source){0};
     }
     return true;

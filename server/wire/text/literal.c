@@ -92,3 +92,15 @@ bool literal_parse(struct text text, struct scalar *value)
         return false;
     return (take_non_finite(&text, value) || take_number(&text, value)) && text_is_empty(text);
 }
+
+bool literal_parse_from_url(struct text text, struct scalar *value)
+{
+    /* URL decoding has turned the '+' of a number such as 1e+16 into a space. */
+    char number[1024];
+    if (!text_to_string(text_trimmed(text), number, sizeof number))
+        return false;
+    char *space = strchr(number, ' ');
+    if (space)
+        *space = '+';
+    return literal_parse(text_of(number), value);
+}

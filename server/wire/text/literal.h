@@ -18,3 +18,6 @@ bool literal_take(struct text *text, struct scalar *value);
 
 /* Reads a whole text as one real number, also in the forms that people type: "+2", ".5", "inf". */
 bool literal_parse(struct text text, struct scalar *value);
+
+/* The same for a text that may come from a URL's query. */
+bool literal_parse_from_url(struct text text, struct scalar *value);
