@@ -46,13 +46,13 @@ static double streamed_bytes(const struct problem *whole)
     struct problem copy = *whole;
     double total_bytes = 0;
     for (enum operand operand = OPERAND_A; operand < OPERAND_COUNT; operand++) {
-        struct axis *axes[PROBLEM_MAX_AXES];
+        struct operand_axis axes[PROBLEM_MAX_AXES];
         const struct access *access = &whole->operands[operand];
         if (!access->is_read || access->is_stored || stripes_share(whole, operand))
             continue;
         double size_bytes = (double)dtype_size(access->dtype);
         for (int i = problem_axes_of(&copy, operand, axes) - 1; i >= 0; i--)
-            size_bytes *= (double)axes[i]->extent;
+            size_bytes *= (double)axes[i].extent;
         total_bytes += size_bytes;
     }
     return total_bytes;

@@ -11,7 +11,7 @@
 #include "http/net/access.h"
 #include "http/net/framing.h"
 #include "http/net/respond.h"
-#include "wire/request/options.h"
+#include "wire/text/literal.h"
 
 /* A refused body up to this size is read and dropped, which keeps the connection open. */
 enum { KEEP_ALIVE_DISCARD_BYTES = 256 << 10 };
