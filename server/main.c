@@ -27,14 +27,14 @@ static sigset_t block_signals(void)
     return signals;
 }
 
-static void serve_until_signalled(struct http_server *server, const sigset_t *signals)
+static void serve_until_signalled(struct service *server, const sigset_t *signals)
 {
     int number;
     while (sigwait(signals, &number) == 0 && number == SIGHUP)
         http_server_reload_tokens(server);
 }
 
-static bool has_work(struct http_server *server, struct engine *engine)
+static bool has_work(struct service *server, struct engine *engine)
 {
     if (http_server_is_busy(server))
         return true;
@@ -44,7 +44,7 @@ static bool has_work(struct http_server *server, struct engine *engine)
 }
 
 /* Another SIGTERM or SIGINT ends the wait. */
-static void await_work(struct http_server *server, struct engine *engine, const sigset_t *signals, double limit_ms)
+static void await_work(struct service *server, struct engine *engine, const sigset_t *signals, double limit_ms)
 {
     double deadline_ms = clock_now_ms() + limit_ms;
     while (has_work(server, engine) && clock_now_ms() < deadline_ms) {
@@ -54,7 +54,7 @@ static void await_work(struct http_server *server, struct engine *engine, const 
     }
 }
 
-static void drain(struct http_server *server, struct engine *engine, const sigset_t *signals, double drain_s)
+static void drain(struct service *server, struct engine *engine, const sigset_t *signals, double drain_s)
 {
     http_server_refuse_work(server);
     log_info("draining for at most %g s", drain_s);
@@ -67,10 +67,9 @@ static bool serve(const struct config *config, struct error *err)
 {
     sigset_t signals = block_signals();
     compile_apart_enable();
-    struct http_server *server = http_server_create(&config->http, &config->engine, err);
+    struct service *server = http_server_create(&config->http, &config->engine, err);
     struct engine *engine = server ? engine_create(&config->engine, err) : NULL;
-    bool logging = engine && log_start_writer(err);
-    bool started = logging && http_server_start(server, engine, err);
+    bool started = engine && log_start_writer(err) && http_server_start(server, engine, err);
     if (started) {
         serve_until_signalled(server, &signals);
         drain(server, engine, &signals, config->drain_s);
@@ -80,8 +79,7 @@ static bool serve(const struct config *config, struct error *err)
     http_server_stop(server);
     engine_destroy(engine);
     http_server_destroy(server);
-    if (logging)
-        log_stop_writer();
+    log_stop_writer();
     if (started)
         log_info("stopped");
     return started;

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/lock.h"
+#include "base/pool.h"
 #include "base/utf8.h"
 
 enum {
@@ -37,11 +38,11 @@ static pthread_mutex_t output_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct line_batch batches[2];
 static struct {
     pthread_mutex_t lock;
-    pthread_cond_t has_lines;
-    int filling; /* the batch that takes new lines */
-    bool running;
-    pthread_t thread;
-} writer = {.lock = BUSY_MUTEX_INITIALIZER, .has_lines = PTHREAD_COND_INITIALIZER};
+    int filling;       /* the batch that takes new lines */
+    bool is_scheduled; /* the errand is waiting for the thread */
+    struct pool *thread;
+    struct errand errand;
+} writer = {.lock = BUSY_MUTEX_INITIALIZER};
 
 static void put(struct log_line *line, const char *text)
 {
@@ -195,12 +196,23 @@ void log_write(enum log_level level, const char *format, ...)
     flush(level, message);
 }
 
+/* The pause lets lines gather, so that a busy daemon makes few system calls and wakes this thread seldom. */
+static void write_batch(void *unused)
+{
+    (void)unused;
+    pthread_mutex_lock(&writer.lock);
+    writer.is_scheduled = false;
+    pthread_mutex_unlock(&writer.lock);
+    flush(LOG_LEVEL_INFO, NULL);
+    usleep(BATCH_PAUSE_US);
+}
+
 static void queue_line(const struct log_line *line)
 {
     pthread_mutex_lock(&writer.lock);
     struct line_batch *batch = &batches[writer.filling];
-    if (batch->length == 0)
-        pthread_cond_signal(&writer.has_lines);
+    bool was_scheduled = writer.is_scheduled;
+    writer.is_scheduled = true;
     if (line->length <= BATCH_BYTES - batch->length) {
         memcpy(batch->text + batch->length, line->text, line->length);
         batch->length += line->length;
@@ -208,6 +220,8 @@ static void queue_line(const struct log_line *line)
         batch->dropped++;
     }
     pthread_mutex_unlock(&writer.lock);
+    if (!was_scheduled)
+        pool_submit(writer.thread, &writer.errand, write_batch, NULL);
 }
 
 void log_request(const struct log_request *request)
@@ -231,39 +245,12 @@ void log_request(const struct log_request *request)
     queue_line(&line);
 }
 
-static void *write_batches(void *unused)
-{
-    (void)unused;
-    pthread_mutex_lock(&writer.lock);
-    while (writer.running || batches[writer.filling].length > 0) {
-        if (batches[writer.filling].length == 0) {
-            pthread_cond_wait(&writer.has_lines, &writer.lock);
-            continue;
-        }
-        pthread_mutex_unlock(&writer.lock);
-        flush(LOG_LEVEL_INFO, NULL);
-        usleep(BATCH_PAUSE_US);
-        pthread_mutex_lock(&writer.lock);
-    }
-    pthread_mutex_unlock(&writer.lock);
-    return NULL;
-}
-
 bool log_start_writer(struct error *err)
 {
-    writer.running = true;
-    int status = pthread_create(&writer.thread, NULL, write_batches, NULL);
-    if (status != 0)
-        return error_set(err, ERROR_INTERNAL, "cannot start the log thread: %s", strerror(status));
-    pthread_setname_np(writer.thread, "log");
-    return true;
+    return (writer.thread = pool_create("log", 1, err)) != NULL;
 }
 
 void log_stop_writer(void)
 {
-    pthread_mutex_lock(&writer.lock);
-    writer.running = false;
-    pthread_cond_signal(&writer.has_lines);
-    pthread_mutex_unlock(&writer.lock);
-    pthread_join(writer.thread, NULL);
+    pool_destroy(writer.thread);
 }

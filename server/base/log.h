@@ -28,6 +28,6 @@ struct log_request {
 /* Never waits for stderr. A background thread writes these lines; if it falls behind, they are dropped and counted. */
 void log_request(const struct log_request *request);
 
-/* These start and stop that thread. Stopping writes the lines that are left. */
+/* These start and stop that thread. Stopping writes the lines that are left, and is safe without a start. */
 bool log_start_writer(struct error *err);
 void log_stop_writer(void);

@@ -18,10 +18,6 @@ enum { OTHER_DESCRIPTORS = 256 };
 /* A small request spends most of its time on a network thread, so even a small machine gets two. */
 enum { CORES_PER_THREAD = 4, LEAST_DEFAULT_THREADS = 2, MOST_DEFAULT_THREADS = 8 };
 
-struct http_server {
-    struct service service;
-};
-
 static bool read_credentials(struct service *service, struct error *err)
 {
     const struct http_settings *settings = &service->settings;
@@ -55,15 +51,14 @@ static void make_room_for_connections(struct service *service)
     }
 }
 
-struct http_server *http_server_create(const struct http_settings *settings, const struct engine_settings *limits,
-                                       struct error *err)
+struct service *http_server_create(const struct http_settings *settings, const struct engine_settings *limits,
+                                   struct error *err)
 {
-    struct http_server *server = calloc(1, sizeof *server);
-    if (!server) {
+    struct service *service = calloc(1, sizeof *service);
+    if (!service) {
         (void)error_out_of_memory(err);
         return NULL;
     }
-    struct service *service = &server->service;
     service->settings = *settings;
     service->limits = limits;
     service->routes = route_table;
@@ -72,26 +67,21 @@ struct http_server *http_server_create(const struct http_settings *settings, con
     make_room_for_connections(service);
     if (access_check_origins(settings->allow_origins, err) && read_credentials(service, err) &&
         listener_open(&service->listener, settings->listen, settings->token_file || settings->allow_anonymous, err))
-        return server;
-    http_server_destroy(server);
+        return service;
+    http_server_destroy(service);
     return NULL;
 }
 
-bool http_server_start(struct http_server *server, struct engine *engine, struct error *err)
+bool http_server_start(struct service *service, struct engine *engine, struct error *err)
 {
-    struct service *service = &server->service;
     struct http_settings *settings = &service->settings;
     service->engine = engine;
     if (settings->thread_count == 0)
         settings->thread_count = min_i64(
             max_i64(divide_up(usable_core_count(), CORES_PER_THREAD), LEAST_DEFAULT_THREADS), MOST_DEFAULT_THREADS);
-    for (int i = 0; i < settings->thread_count; i++) {
-        if (!(service->loops[i] = network_create(service, err)))
-            return false;
-    }
     /* The first thread accepts connections for all the others, so it starts last and stops first. */
-    for (int64_t i = settings->thread_count - 1; i >= 0; i--) {
-        if (!network_start(service->loops[i], err))
+    for (int i = (int)settings->thread_count - 1; i >= 0; i--) {
+        if (!network_start(service, i, err))
             return false;
     }
     const char *scheme = service->tls_cert ? "https://" : "http://";
@@ -99,47 +89,46 @@ bool http_server_start(struct http_server *server, struct engine *engine, struct
     return true;
 }
 
-void http_server_reload_tokens(struct http_server *server)
+void http_server_reload_tokens(struct service *service)
 {
     struct error err;
     int count;
-    if (!server->service.tokens)
+    if (!service->tokens)
         log_info("SIGHUP: there is no token_file to read again");
-    else if (tokens_reload(server->service.tokens, &count, &err))
+    else if (tokens_reload(service->tokens, &count, &err))
         log_write(count > 0 ? LOG_LEVEL_INFO : LOG_LEVEL_WARNING, "SIGHUP: tokens read again, now %d", count);
     else
         log_error("SIGHUP: keeping the old tokens: %s", err.detail);
 }
 
-void http_server_refuse_work(struct http_server *server)
+void http_server_refuse_work(struct service *service)
 {
-    server->service.draining = true;
+    service->draining = true;
 }
 
-bool http_server_is_busy(struct http_server *server)
+bool http_server_is_busy(struct service *service)
 {
-    return server->service.unanswered > 0;
+    return service->unanswered > 0;
 }
 
-void http_server_stop(struct http_server *server)
+void http_server_stop(struct service *service)
 {
-    if (!server)
+    if (!service)
         return;
     for (int i = 0; i < HTTP_MAX_THREADS; i++)
-        network_stop(server->service.loops[i]);
-    listener_close(&server->service.listener);
+        network_stop(service->loops[i]);
+    listener_close(&service->listener);
 }
 
-void http_server_destroy(struct http_server *server)
+void http_server_destroy(struct service *service)
 {
-    if (!server)
+    if (!service)
         return;
-    struct service *service = &server->service;
     for (int i = 0; i < HTTP_MAX_THREADS; i++)
         network_destroy(service->loops[i]);
     listener_close(&service->listener);
     tokens_destroy(service->tokens);
     free(service->tls_cert);
     free(service->tls_key);
-    free(server);
+    free(service);
 }

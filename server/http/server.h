@@ -4,26 +4,26 @@
 #include "engine/engine.h"
 #include "http/net/settings.h"
 
-struct http_server;
+struct service;
 
 /* Reads the tokens and certificates and binds the address. Starts no thread. */
-struct http_server *http_server_create(const struct http_settings *settings, const struct engine_settings *limits,
-                                       struct error *err);
+struct service *http_server_create(const struct http_settings *settings, const struct engine_settings *limits,
+                                   struct error *err);
 
 /* Begins to answer, and logs where. */
-bool http_server_start(struct http_server *server, struct engine *engine, struct error *err);
+bool http_server_start(struct service *service, struct engine *engine, struct error *err);
 
 /* Keeps the old tokens, and logs why, if the file cannot be read. */
-void http_server_reload_tokens(struct http_server *server);
+void http_server_reload_tokens(struct service *service);
 
 /* From now on /readyz and requests for new work get 503. Requests that have begun go on. */
-void http_server_refuse_work(struct http_server *server);
+void http_server_refuse_work(struct service *service);
 
 /* Whether any request that was accepted still awaits its reply. */
-bool http_server_is_busy(struct http_server *server);
+bool http_server_is_busy(struct service *service);
 
 /* Closes every connection and releases its jobs and blobs. Accepts NULL. */
-void http_server_stop(struct http_server *server);
+void http_server_stop(struct service *service);
 
 /* Call this after engine_destroy(), since the engine's threads call into the server. Accepts NULL. */
-void http_server_destroy(struct http_server *server);
+void http_server_destroy(struct service *service);

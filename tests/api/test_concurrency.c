@@ -30,6 +30,13 @@ TEST(callers_never_share_kernel_arguments)
     }
 }
 
+/* The default depends on the machine, so both ways are asked for. */
+TEST(callers_get_their_own_results_whether_threads_spin_or_not)
+{
+    for (const char *const *spin_ms = LIST("0", "10"); *spin_ms; spin_ms++)
+        run_threads(CALLERS, send_own_multiple, &(struct crowd){DAEMON(.flags = LIST("--spin-ms", *spin_ms)), "", F32});
+}
+
 TEST(waiting_jobs_share_a_launch_with_unchanged_bits)
 {
     enum { JOBS = 48 };
@@ -124,6 +131,7 @@ TEST(every_kind_of_request_at_once)
 int main(void)
 {
     return RUN_TESTS(cmocka_unit_test(callers_never_share_kernel_arguments),
+                     cmocka_unit_test(callers_get_their_own_results_whether_threads_spin_or_not),
                      cmocka_unit_test(waiting_jobs_share_a_launch_with_unchanged_bits),
                      cmocka_unit_test(every_kind_of_request_at_once));
 }

@@ -31,7 +31,8 @@ static void pause_briefly(struct loop *loop)
 static bool evict_oldest_surplus(struct loop *loop)
 {
     struct connection *oldest = NULL;
-    for (struct connection *connection = loop->connections; connection; connection = connection->next)
+    for (struct connection *connection = LIST_FIRST(&loop->connections); connection;
+         connection = LIST_NEXT(connection, link))
         oldest = connection->slot == SLOT_SURPLUS ? connection : oldest;
     if (!oldest || clock_now_ms() < oldest->opened_ms + SURPLUS_GRACE_MS)
         return false;

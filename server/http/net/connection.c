@@ -81,9 +81,7 @@ static void destroy(struct connection *connection)
         watch(connection, EPOLL_CTL_DEL, 0);
         close(connection->fd);
     }
-    *(connection->previous ? &connection->previous->next : &loop->connections) = connection->next;
-    if (connection->next)
-        connection->next->previous = connection->previous;
+    LIST_REMOVE(connection, link);
     if (connection->large_place)
         *connection->large_place = NULL;
     give_up_slot(connection);
@@ -116,10 +114,8 @@ static void adopt(void *context)
 {
     struct connection *connection = context;
     struct loop *loop = connection->loop;
-    connection->next = loop->connections;
-    if (connection->next)
-        connection->next->previous = connection;
-    loop->connections = loop->adopting = connection;
+    LIST_INSERT_HEAD(&loop->connections, connection, link);
+    loop->adopting = connection;
     choose_buffer(connection);
     /* If this fails, it closes the descriptor and never calls connection_on_change(), so `adopting` stays set. */
     MHD_add_connection(connection->daemon->library, connection->fd, (struct sockaddr *)&connection->peer,

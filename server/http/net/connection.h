@@ -19,7 +19,7 @@ enum connection_slot { SLOT_REGULAR, SLOT_SURPLUS, SLOT_NONE };
 
 struct connection {
     struct loop *loop;
-    struct connection *previous, *next;
+    LIST_ENTRY(connection) link;
     struct daemon *daemon;
     struct connection **large_place; /* in loop->large; NULL with a small buffer */
     struct MHD_Connection *library;  /* NULL once libmicrohttpd has closed the socket */

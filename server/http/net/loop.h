@@ -3,7 +3,7 @@
 #pragma once
 
 #include <microhttpd.h>
-#include <pthread.h>
+#include <sys/queue.h>
 
 #include "base/pool.h"
 #include "http/net/service.h"
@@ -26,20 +26,20 @@ struct daemon {
 struct loop {
     struct service *service;
     struct daemon daemons[BUFFER_CLASS_COUNT];
-    struct connection *connections; /* the newest first */
-    struct connection *adopting;    /* the one that MHD_add_connection() is adding */
+    LIST_HEAD(, connection) connections; /* the newest first */
+    struct connection *adopting;         /* the one that MHD_add_connection() is adding */
     struct connection *large[MAX_LARGE_BUFFERS];
     struct job *held_jobs; /* submitted in this round, to be started together at its end */
     int surplus_count;     /* these connections all stay on the accepting thread */
     double next_sweep_ms;
     double spin_until_ms; /* after a GPU's job, the thread polls until then for its caller's next request */
     bool is_spinning;     /* a connection has polled for its job in this round */
-    bool accepting, stopping, has_thread;
+    bool is_acceptor, accepting, stopping;
     uint64_t request_id_state;
     char library_message[256]; /* the first that libmicrohttpd logged */
     int epoll_fd, wake_fd;
-    pthread_t thread;
-    struct errand stop_errand;
+    struct pool *thread;
+    struct errand run_errand, stop_errand;
     _Atomic(struct errand *) posted; /* the newest first */
     atomic_bool asleep;
     atomic_int load; /* connections, counting those posted to it */

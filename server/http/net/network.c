@@ -23,16 +23,16 @@ enum { SWEEP_INTERVAL_MS = 100, EVENTS_PER_TURN = 64, LARGE_BUFFER_BYTES = 256 <
 static void sweep(struct loop *loop, double now_ms)
 {
     loop->next_sweep_ms = now_ms + SWEEP_INTERVAL_MS;
-    for (struct connection *connection = loop->connections, *next; connection; connection = next) {
-        next = connection->next;
+    for (struct connection *connection = LIST_FIRST(&loop->connections), *next; connection; connection = next) {
+        next = LIST_NEXT(connection, link);
         connection_sweep(connection, now_ms);
     }
-    acceptor_listen(loop, loop == loop->service->loops[0] && !loop->stopping);
+    acceptor_listen(loop, loop->is_acceptor && !loop->stopping);
 }
 
 static int sleep_limit_ms(struct loop *loop)
 {
-    bool needs_sweep = loop->connections || (loop == loop->service->loops[0] && !loop->accepting);
+    bool needs_sweep = !LIST_EMPTY(&loop->connections) || (loop->is_acceptor && !loop->accepting);
     if (!needs_sweep)
         return -1;
     double now_ms = clock_now_ms();
@@ -68,10 +68,10 @@ static void await_events(struct loop *loop)
         acceptor_accept(loop);
 }
 
-static void *run(void *context)
+static void run(void *context)
 {
     struct loop *loop = context;
-    while (!loop->stopping || loop->connections) {
+    while (!loop->stopping || !LIST_EMPTY(&loop->connections)) {
         await_events(loop);
         loop_run_posted(loop);
         double now_ms = clock_now_ms();
@@ -86,7 +86,6 @@ static void *run(void *context)
             sched_yield();
         loop->is_spinning = false;
     }
-    return NULL;
 }
 
 __attribute__((format(printf, 2, 0))) static void keep_library_message(void *context, const char *format, va_list args)
@@ -160,29 +159,17 @@ static bool open_descriptors(struct loop *loop, struct error *err)
     return true;
 }
 
-struct loop *network_create(struct service *service, struct error *err)
+bool network_start(struct service *service, int index, struct error *err)
 {
-    struct loop *loop = calloc(1, sizeof *loop);
-    if (!loop) {
-        (void)error_out_of_memory(err);
-        return NULL;
-    }
-    loop->service = service;
-    loop->epoll_fd = loop->wake_fd = -1;
-    if (start_daemon(loop, &loop->daemons[BUFFER_LARGE], LARGE_BUFFER_BYTES, err) &&
-        start_daemon(loop, &loop->daemons[BUFFER_SMALL], SMALL_BUFFER_BYTES, err) && open_descriptors(loop, err))
-        return loop;
-    network_destroy(loop);
-    return NULL;
-}
-
-bool network_start(struct loop *loop, struct error *err)
-{
-    int status = pthread_create(&loop->thread, NULL, run, loop);
-    if (status != 0)
-        return error_set(err, ERROR_INTERNAL, "cannot start a network thread: %s", strerror(status));
-    pthread_setname_np(loop->thread, "network");
-    loop->has_thread = true;
+    struct loop *loop = service->loops[index] = malloc(sizeof *loop);
+    if (!loop)
+        return error_out_of_memory(err);
+    *loop = (struct loop){.service = service, .is_acceptor = index == 0, .epoll_fd = -1, .wake_fd = -1};
+    if (!start_daemon(loop, &loop->daemons[BUFFER_LARGE], LARGE_BUFFER_BYTES, err) ||
+        !start_daemon(loop, &loop->daemons[BUFFER_SMALL], SMALL_BUFFER_BYTES, err) || !open_descriptors(loop, err) ||
+        !(loop->thread = pool_create("network", 1, err)))
+        return false;
+    pool_submit(loop->thread, &loop->run_errand, run, loop);
     return true;
 }
 
@@ -195,11 +182,10 @@ static void begin_to_stop(void *context)
 
 void network_stop(struct loop *loop)
 {
-    if (!loop || !loop->has_thread)
+    if (!loop || !loop->thread)
         return;
     loop_post(loop, &loop->stop_errand, begin_to_stop, loop);
-    pthread_join(loop->thread, NULL);
-    loop->has_thread = false;
+    pool_destroy(loop->thread);
 }
 
 void network_destroy(struct loop *loop)

@@ -4,8 +4,8 @@
 
 #include "http/net/loop.h"
 
-struct loop *network_create(struct service *service, struct error *err);
-bool network_start(struct loop *loop, struct error *err);
+/* Makes service->loops[index] and starts its thread. If that fails, whatever was made is left for network_destroy(). */
+bool network_start(struct service *service, int index, struct error *err);
 
 /* The first closes the thread's connections and waits for it to end. Both accept NULL. */
 void network_stop(struct loop *loop);

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/list.h"
 #include "base/text_file.h"
 
 enum { TOKEN_WORDS = 128, TOKEN_MAX_BYTES = TOKEN_WORDS * sizeof(uint64_t), TOKEN_MAX_COUNT = 4096 };
@@ -36,12 +37,10 @@ static bool append(struct token_list *list, const char *text, struct error *err)
     if (length > TOKEN_MAX_BYTES || list->count == TOKEN_MAX_COUNT)
         return error_set(err, ERROR_BAD_REQUEST, "the limits are %d tokens of %d bytes", TOKEN_MAX_COUNT,
                          TOKEN_MAX_BYTES);
-    struct token *grown = realloc(list->at, (list->count + 1) * sizeof *grown);
-    if (!grown)
+    if (!LIST_MAKE_ROOM(&list->at, list->count))
         return error_out_of_memory(err);
-    list->at = grown;
-    grown[list->count] = (struct token){0};
-    memcpy(&grown[list->count++], text, length);
+    list->at[list->count] = (struct token){0};
+    memcpy(&list->at[list->count++], text, length);
     return true;
 }
 
