@@ -18,8 +18,6 @@ enum {
     HANG_UP_GRACE_MS = 50,       /* a peer that only half-closes still gets its reply, if that is quick */
     STALL_TIMER_BYTES = 1 << 16, /* a smaller reply fits in the socket's buffer, so it cannot stall */
     LINGER_READS_PER_TURN = 16,
-    BUSY_LARGE_BUFFERS = 2,
-    BUSY_WITHIN_MS = 100,
     POLLS_BEFORE_SUSPENDING = 2
 };
 
@@ -82,32 +80,9 @@ static void destroy(struct connection *connection)
         close(connection->fd);
     }
     LIST_REMOVE(connection, link);
-    if (connection->large_place)
-        *connection->large_place = NULL;
     give_up_slot(connection);
     loop->load--;
     free(connection);
-}
-
-/* A new connection gets a large buffer unless BUSY_LARGE_BUFFERS others that have one were recently in use. Idle ones
-   do not count, since only a request clears a buffer. */
-static void choose_buffer(struct connection *connection)
-{
-    struct loop *loop = connection->loop;
-    struct connection **free_place = NULL;
-    int busy_count = 0;
-    for (int i = 0; i < MAX_LARGE_BUFFERS; i++) {
-        const struct connection *other = loop->large[i];
-        if (!other)
-            free_place = &loop->large[i];
-        else
-            busy_count +=
-                other->phase != CONNECTION_IDLE || other->idle_since_ms > connection->opened_ms - BUSY_WITHIN_MS;
-    }
-    connection->large_place = busy_count < BUSY_LARGE_BUFFERS ? free_place : NULL;
-    if (connection->large_place)
-        *connection->large_place = connection;
-    connection->daemon = &loop->daemons[connection->large_place ? BUFFER_LARGE : BUFFER_SMALL];
 }
 
 static void adopt(void *context)
@@ -116,10 +91,8 @@ static void adopt(void *context)
     struct loop *loop = connection->loop;
     LIST_INSERT_HEAD(&loop->connections, connection, link);
     loop->adopting = connection;
-    choose_buffer(connection);
     /* If this fails, it closes the descriptor and never calls connection_on_change(), so `adopting` stays set. */
-    MHD_add_connection(connection->daemon->library, connection->fd, (struct sockaddr *)&connection->peer,
-                       connection->peer_length);
+    MHD_add_connection(loop->library, connection->fd, (struct sockaddr *)&connection->peer, connection->peer_length);
     if (loop->adopting)
         destroy(connection);
     loop->adopting = NULL;
@@ -199,7 +172,6 @@ static void resume(struct exchange *exchange)
     struct connection *connection = (void *)((char *)exchange - offsetof(struct connection, exchange));
     if (exchange->has_failed)
         respond_error(exchange);
-    connection->daemon->is_due = true;
     if (!connection->library) {
         exchange_end(&connection->exchange, connection->cut_reason);
         destroy(connection);
@@ -398,5 +370,4 @@ void connection_on_request_end(void *context, struct MHD_Connection *library, vo
         exchange_end(&connection->exchange, ending == MHD_REQUEST_TERMINATED_COMPLETED_OK ? NULL : loss);
     *request_context = NULL;
     enter(connection, CONNECTION_IDLE, settings_of(connection)->idle_timeout_s);
-    connection->idle_since_ms = clock_now_ms();
 }

@@ -20,9 +20,7 @@ enum connection_slot { SLOT_REGULAR, SLOT_SURPLUS, SLOT_NONE };
 struct connection {
     struct loop *loop;
     LIST_ENTRY(connection) link;
-    struct daemon *daemon;
-    struct connection **large_place; /* in loop->large; NULL with a small buffer */
-    struct MHD_Connection *library;  /* NULL once libmicrohttpd has closed the socket */
+    struct MHD_Connection *library; /* NULL once libmicrohttpd has closed the socket */
     int fd;
     struct sockaddr_storage peer;
     socklen_t peer_length;
@@ -32,7 +30,7 @@ struct connection {
     double opened_ms, deadline_ms;
     double hung_up_ms;      /* when the peer shut down its sending side; zero until then */
     const char *cut_reason; /* why the daemon closed it; NULL until then */
-    double idle_since_ms, working_since_ms;
+    double working_since_ms;
     int polls; /* how often libmicrohttpd has asked for a reply that was not ready */
     bool is_suspended, path_has_nul, has_stall_timer, must_linger;
     int64_t lingered_bytes;

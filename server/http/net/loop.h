@@ -1,5 +1,5 @@
-/* The state of one network thread's event loop, which network.c runs. Each has libmicrohttpd daemons of its own. Only
-   that thread touches them or their connections; other threads post callbacks to it. */
+/* The state of one network thread's event loop, which network.c runs. Each has a libmicrohttpd daemon of its own. Only
+   that thread touches it or its connections; other threads post callbacks to it. */
 #pragma once
 
 #include <microhttpd.h>
@@ -12,25 +12,13 @@
    get a 429. */
 enum { SURPLUS_CONNECTIONS = 256 };
 
-/* libmicrohttpd reads a body in halves of a connection's buffer, and clears all of that buffer for every request. So a
-   few connections get a large buffer, which speeds up uploads, and when there are many the rest get small ones that
-   stay in the processor's cache. The size is fixed for each libmicrohttpd daemon, so a thread has two daemons. */
-enum buffer_class { BUFFER_LARGE, BUFFER_SMALL, BUFFER_CLASS_COUNT };
-enum { MAX_LARGE_BUFFERS = 8 };
-
-struct daemon {
-    struct MHD_Daemon *library;
-    bool is_due; /* it has work to do in this round of the loop */
-};
-
 struct loop {
     struct service *service;
-    struct daemon daemons[BUFFER_CLASS_COUNT];
+    struct MHD_Daemon *library;
     LIST_HEAD(, connection) connections; /* the newest first */
     struct connection *adopting;         /* the one that MHD_add_connection() is adding */
-    struct connection *large[MAX_LARGE_BUFFERS];
-    struct job *held_jobs; /* submitted in this round, to be started together at its end */
-    int surplus_count;     /* these connections all stay on the accepting thread */
+    struct job *held_jobs;               /* submitted in this round, to be started together at its end */
+    int surplus_count;                   /* these connections all stay on the accepting thread */
     double next_sweep_ms;
     double spin_until_ms; /* after a GPU's job, the thread polls until then for its caller's next request */
     bool is_spinning;     /* a connection has polled for its job in this round */

@@ -16,7 +16,7 @@
 #include "http/net/acceptor.h"
 #include "http/net/connection.h"
 
-enum { SWEEP_INTERVAL_MS = 100, EVENTS_PER_TURN = 64, LARGE_BUFFER_BYTES = 256 << 10, SMALL_BUFFER_BYTES = 32 << 10 };
+enum { SWEEP_INTERVAL_MS = 100, EVENTS_PER_TURN = 64 };
 
 #define TLS_PRIORITIES "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2"
 
@@ -36,13 +36,10 @@ static int sleep_limit_ms(struct loop *loop)
     if (!needs_sweep)
         return -1;
     double now_ms = clock_now_ms();
-    double limit_ms = now_ms < loop->spin_until_ms ? 0 : fmax(ceil(loop->next_sweep_ms - now_ms), 0);
-    for (struct daemon *daemon = loop->daemons; daemon < loop->daemons + BUFFER_CLASS_COUNT; daemon++) {
-        MHD_UNSIGNED_LONG_LONG timeout_ms;
-        daemon->is_due = MHD_get_timeout(daemon->library, &timeout_ms) == MHD_YES && timeout_ms == 0;
-        limit_ms = daemon->is_due ? 0 : limit_ms;
-    }
-    return (int)limit_ms;
+    MHD_UNSIGNED_LONG_LONG timeout_ms;
+    if (now_ms < loop->spin_until_ms || (MHD_get_timeout(loop->library, &timeout_ms) == MHD_YES && timeout_ms == 0))
+        return 0;
+    return (int)fmax(ceil(loop->next_sweep_ms - now_ms), 0);
 }
 
 /* The thread sleeps here rather than in MHD_run_wait(), which in version 0.9.75 goes back to sleep if it finds exactly
@@ -59,8 +56,6 @@ static void await_events(struct loop *loop)
         void *source = events[i].data.ptr;
         if (source == &loop->service->listener)
             has_caller = true;
-        else if (source == &loop->daemons[BUFFER_LARGE] || source == &loop->daemons[BUFFER_SMALL])
-            ((struct daemon *)source)->is_due = true;
         else if (source)
             connection_take_event(source);
     }
@@ -77,10 +72,7 @@ static void run(void *context)
         double now_ms = clock_now_ms();
         if (now_ms >= loop->next_sweep_ms)
             sweep(loop, now_ms);
-        for (int i = 0; i < BUFFER_CLASS_COUNT; i++) {
-            if (loop->daemons[i].is_due)
-                MHD_run(loop->daemons[i].library);
-        }
+        MHD_run(loop->library);
         engine_start_held(&loop->held_jobs);
         if (loop->is_spinning && !loop->posted)
             sched_yield();
@@ -104,7 +96,7 @@ static unsigned single_thread_flag(void)
     return strverscmp(MHD_get_version(), "0.9.77") > 0 ? NO_THREAD_SAFETY : 0;
 }
 
-static bool start_daemon(struct loop *loop, struct daemon *daemon, int64_t default_bytes, struct error *err)
+static bool start_daemon(struct loop *loop, struct error *err)
 {
     const struct service *service = loop->service;
     const struct http_settings *settings = &service->settings;
@@ -112,39 +104,34 @@ static bool start_daemon(struct loop *loop, struct daemon *daemon, int64_t defau
                                            {MHD_OPTION_HTTPS_MEM_KEY, 0, service->tls_key},
                                            {MHD_OPTION_HTTPS_PRIORITIES, 0, TLS_PRIORITIES},
                                            {MHD_OPTION_END, 0, NULL}};
-    int64_t buffer_bytes = settings->connection_buffer_bytes ? settings->connection_buffer_bytes : default_bytes;
     unsigned flags = MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET | MHD_ALLOW_SUSPEND_RESUME | MHD_USE_ERROR_LOG;
     flags |= single_thread_flag();
     /* clang-format off */
-    daemon->library = MHD_start_daemon(flags | (service->tls_cert ? MHD_USE_TLS : 0), 0, NULL, NULL,
+    loop->library = MHD_start_daemon(flags | (service->tls_cert ? MHD_USE_TLS : 0), 0, NULL, NULL,
         connection_on_request, loop,
         MHD_OPTION_EXTERNAL_LOGGER, keep_library_message, loop,
         MHD_OPTION_NOTIFY_CONNECTION, connection_on_change, loop,
         MHD_OPTION_URI_LOG_CALLBACK, connection_on_request_line, loop,
         MHD_OPTION_NOTIFY_COMPLETED, connection_on_request_end, loop,
         MHD_OPTION_CONNECTION_LIMIT, (unsigned)(settings->max_connections + 2L * SURPLUS_CONNECTIONS),
-        MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)buffer_bytes,
+        MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)settings->connection_buffer_bytes,
         MHD_OPTION_SIGPIPE_HANDLED_BY_APP, 1,
         MHD_OPTION_ARRAY, service->tls_cert ? tls_options : &tls_options[3],
         MHD_OPTION_END);
     /* clang-format on */
-    if (!daemon->library && service->tls_cert)
+    if (!loop->library && service->tls_cert)
         return error_set(err, ERROR_BAD_REQUEST,
                          "cannot serve TLS: tls_cert '%s' and tls_key '%s' must be a PEM certificate and its "
                          "unencrypted key (%s)",
                          settings->tls_cert, settings->tls_key, text_trim(loop->library_message));
-    return daemon->library ||
+    return loop->library ||
            error_set(err, ERROR_INTERNAL, "cannot start libmicrohttpd: %s", text_trim(loop->library_message));
 }
 
-static bool watch(struct loop *loop, int fd, uint32_t events, void *source)
+/* These events carry no pointer, since all that they need is to wake the thread. */
+static bool wake_on(struct loop *loop, int fd, uint32_t events)
 {
-    return epoll_ctl(loop->epoll_fd, EPOLL_CTL_ADD, fd, &(struct epoll_event){events, {.ptr = source}}) == 0;
-}
-
-static bool watch_daemon(struct loop *loop, struct daemon *daemon)
-{
-    return watch(loop, MHD_get_daemon_info(daemon->library, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd, EPOLLIN, daemon);
+    return epoll_ctl(loop->epoll_fd, EPOLL_CTL_ADD, fd, &(struct epoll_event){.events = events}) == 0;
 }
 
 static bool open_descriptors(struct loop *loop, struct error *err)
@@ -152,8 +139,8 @@ static bool open_descriptors(struct loop *loop, struct error *err)
     /* The eventfd is edge-triggered, so its counter never needs to be read. */
     if ((loop->epoll_fd = epoll_create1(EPOLL_CLOEXEC)) < 0 ||
         (loop->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0 ||
-        !watch(loop, loop->wake_fd, EPOLLIN | EPOLLET, NULL) || !watch_daemon(loop, &loop->daemons[BUFFER_LARGE]) ||
-        !watch_daemon(loop, &loop->daemons[BUFFER_SMALL]) ||
+        !wake_on(loop, loop->wake_fd, EPOLLIN | EPOLLET) ||
+        !wake_on(loop, MHD_get_daemon_info(loop->library, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd, EPOLLIN) ||
         getrandom(&loop->request_id_state, sizeof loop->request_id_state, 0) < 0)
         return error_set(err, ERROR_INTERNAL, "cannot set up a network thread: %s", strerror(errno));
     return true;
@@ -165,9 +152,7 @@ bool network_start(struct service *service, int index, struct error *err)
     if (!loop)
         return error_out_of_memory(err);
     *loop = (struct loop){.service = service, .is_acceptor = index == 0, .epoll_fd = -1, .wake_fd = -1};
-    if (!start_daemon(loop, &loop->daemons[BUFFER_LARGE], LARGE_BUFFER_BYTES, err) ||
-        !start_daemon(loop, &loop->daemons[BUFFER_SMALL], SMALL_BUFFER_BYTES, err) || !open_descriptors(loop, err) ||
-        !(loop->thread = pool_create("network", 1, err)))
+    if (!start_daemon(loop, err) || !open_descriptors(loop, err) || !(loop->thread = pool_create("network", 1, err)))
         return false;
     pool_submit(loop->thread, &loop->run_errand, run, loop);
     return true;
@@ -192,10 +177,8 @@ void network_destroy(struct loop *loop)
 {
     if (!loop)
         return;
-    for (int i = 0; i < BUFFER_CLASS_COUNT; i++) {
-        if (loop->daemons[i].library)
-            MHD_stop_daemon(loop->daemons[i].library);
-    }
+    if (loop->library)
+        MHD_stop_daemon(loop->library);
     if (loop->epoll_fd >= 0)
         close(loop->epoll_fd);
     if (loop->wake_fd >= 0)

@@ -13,5 +13,8 @@ struct http_settings {
     bool allow_anonymous, log_requests;
     int64_t max_body_bytes, max_connections, min_rate_bytes_per_s;
     double header_timeout_s, idle_timeout_s, stall_timeout_s;
-    int64_t thread_count, connection_buffer_bytes; /* zero to suit the machine */
+    int64_t thread_count; /* zero to suit the machine */
+    /* libmicrohttpd reads a body in halves of this buffer, and clears all of it for every request. So a large one
+       suits large bodies, and a small one suits many small requests. */
+    int64_t connection_buffer_bytes;
 };
