@@ -63,7 +63,8 @@ BLAS_OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard client/blas/*.c))
 all: clients
 clients: $(BUILD)/matmul $(BUILD)/libmatmul.so $(BUILD)/libmatmul.a $(BUILD)/libmatmul_blas.so $(BUILD)/matmul.pc
 
-$(BUILD)/obj/client/%.o: PROJECT_CPPFLAGS += -Iclient -fPIC
+# The libraries export only what is marked. libmatmul's other names are prefixed too, for a static link still sees them.
+$(BUILD)/obj/client/%.o: PROJECT_CPPFLAGS += -Iclient -fPIC -fvisibility=hidden
 
 $(BUILD)/libmatmul.a: $(LIBRARY_OBJECTS)
 	@rm -f $@

@@ -10,6 +10,7 @@
 #ifdef __cplusplus
 extern "C" {
 #endif
+#pragma GCC visibility push(default)
 
 enum { MATMUL_MAX_AXES = 8, MATMUL_JOB_ID_BYTES = 33 };
 
@@ -194,6 +195,7 @@ size_t matmul_dtype_size(enum matmul_dtype dtype);
 
 const char *matmul_job_state_name(enum matmul_job_state state);
 
+#pragma GCC visibility pop
 #ifdef __cplusplus
 }
 #endif

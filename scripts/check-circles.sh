@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Usage: check-circles.sh FOLDER OBJECT...
 # Fails if files depend on each other in a circle, by includes or by calls. X.c and X.h count as one file.
-# Naming a row of a table, such as a recipe or a file format, is not a call.
+# Using another file's variable counts as a call. Naming its row of a table, such as a recipe, does not.
 # The objects are those of one program, built in FOLDER with -MMD.
 set -euo pipefail
 folder=$1
@@ -13,7 +13,7 @@ includes() {
 }
 calls() {
     nm --print-file-name --portability --extern-only "$@" | tr -d : |
-        awk '$3 == "U" { uses[$1, $2]; next } $3 == "T" { definer[$2] = $1 }
+        awk '$3 == "U" { uses[$1, $2]; next } $3 ~ /[TB]/ { definer[$2] = $1 }
             END { for (use in uses) { split(use, pair, SUBSEP); if (pair[2] in definer) print pair[1], definer[pair[2]] } }'
 }
 

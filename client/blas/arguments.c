@@ -17,11 +17,6 @@ static bool is_letter(char given, char capital)
     return given == capital || given == capital - 'A' + 'a';
 }
 
-static bool is_complex(enum matmul_dtype dtype)
-{
-    return dtype == MATMUL_C64 || dtype == MATMUL_C128;
-}
-
 static bool read_transpose(char letter, enum matmul_dtype dtype, enum matmul_transpose *transpose)
 {
     *transpose = is_letter(letter, 'N')                        ? MATMUL_AS_STORED
@@ -33,8 +28,7 @@ static bool read_transpose(char letter, enum matmul_dtype dtype, enum matmul_tra
 static void read_scalar(const void *scalar, enum matmul_dtype dtype, double parts[2])
 {
     for (int i = 0; i <= is_complex(dtype); i++)
-        parts[i] =
-            dtype == MATMUL_F32 || dtype == MATMUL_C64 ? ((const float *)scalar)[i] : ((const double *)scalar)[i];
+        parts[i] = is_double(dtype) ? ((const double *)scalar)[i] : ((const float *)scalar)[i];
 }
 
 static struct matmul_gemm outline(const struct blas_arguments *arguments)

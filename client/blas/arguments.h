@@ -1,9 +1,7 @@
 /* From the arguments of BLAS's four interfaces to one description. Each fails for a call that BLAS would refuse. */
 #pragma once
 
-#include "matmul.h"
-
-#pragma GCC visibility push(hidden)
+#include "common.h"
 
 enum { CBLAS_ROW_MAJOR = 101, CBLAS_COLUMN_MAJOR };
 
@@ -23,5 +21,3 @@ char triangle_letter(int number);
 
 bool describe_gemm(const struct blas_arguments *arguments, struct matmul_gemm *gemm);
 bool describe_syrk(const struct blas_arguments *arguments, struct matmul_gemm *gemm);
-
-#pragma GCC visibility pop

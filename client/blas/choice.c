@@ -1,15 +1,14 @@
-/* Each rate starts from a guess that favours the program's BLAS, and gives way to what is measured. The numbers are
-   atomic one by one and take no lock, since a lost update only loses a sample. */
+/* Chooses whether a call is sent to the daemon or kept for the program's own BLAS. Each speed starts from a guess that
+   favours keeping, and gives way to what is measured. There is no lock, since a lost update only loses a sample. */
 #include <math.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "blas/stand_in.h"
 
 #define OWN_CORE_FLOPS_PER_S 200e9 /* more than any core gives in f32 */
 #define OWN_TIMED_S 0.3 /* a few short calls say little: they may have started threads, or waited for a core */
-/* The way that is not being taken is timed afresh after this many times as long as it takes, since it may have been
-   busy. */
+/* The slower side may only have been busy, so it is timed again once the other has run for this many times as long as
+   that timing takes. */
 #define RETIMING_FACTOR 32
 /* OpenBLAS's threads spin for this long after a kept call, which slows the calls that are sent meanwhile. */
 #define OWN_SPIN_S 0.1
@@ -23,50 +22,19 @@
 
 /* By dtype. */
 static struct rates {
-    _Atomic double own_flops_per_s, own_timed_s, sending_s;
-    _Atomic double kernel_s_per_flop, other_s_per_byte;
-    _Atomic double trusted_s; /* how much longer calls may be kept before those two are forgotten */
-    _Atomic double trial_s;   /* spent so far on measuring them anew */
-    _Atomic double most_sent_bytes;
+    _Atomic double own_flops_per_s, own_timed_s;        /* the best speed of the program's BLAS, and its time so far */
+    _Atomic double sending_s;                           /* spent on sent calls since one was last kept */
+    _Atomic double kernel_s_per_flop, other_s_per_byte; /* the daemon's costs */
+    _Atomic double trusted_s;                           /* how much longer calls may be kept before those expire */
+    _Atomic double trial_s;                             /* spent so far on measuring them anew */
+    _Atomic double most_sent_bytes;                     /* a larger call needs a new region */
 } rates[MATMUL_C128 + 1];
 
 static _Atomic double paused_until_s;
 
-static double read_clock_s(clockid_t clock)
-{
-    struct timespec now;
-    clock_gettime(clock, &now);
-    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
-}
-
-double now_s(void)
-{
-    return read_clock_s(CLOCK_MONOTONIC);
-}
-
-double thread_time_s(void)
-{
-    return read_clock_s(CLOCK_THREAD_CPUTIME_ID);
-}
-
-static bool is_complex(const struct matmul_gemm *gemm)
-{
-    return gemm->dtype == MATMUL_C64 || gemm->dtype == MATMUL_C128;
-}
-
-static bool is_double(const struct matmul_gemm *gemm)
-{
-    return gemm->dtype == MATMUL_F64 || gemm->dtype == MATMUL_C128;
-}
-
-bool choice_is_large(const struct matmul_gemm *gemm)
-{
-    return (double)gemm->m * (double)gemm->n * (double)gemm->k >= LEAST_SENT_STEPS;
-}
-
 static double sent_flops(const struct matmul_gemm *gemm)
 {
-    return (is_complex(gemm) ? 8.0 : 2.0) * (double)gemm->m * (double)gemm->n * (double)gemm->k;
+    return (is_complex(gemm->dtype) ? 8.0 : 2.0) * multiply_adds(gemm);
 }
 
 /* The daemon computes both triangles. */
@@ -80,7 +48,7 @@ static double moved_bytes(const struct matmul_gemm *gemm)
     double m = (double)gemm->m, n = (double)gemm->n, k = (double)gemm->k;
     double elements =
         m * k + (gemm->part == MATMUL_WHOLE ? k * n : 0) + (gemm->beta[0] || gemm->beta[1] ? 2 : 1) * m * n;
-    return elements * (is_double(gemm) ? 8 : 4) * (is_complex(gemm) ? 2 : 1);
+    return elements * (is_double(gemm->dtype) ? 8 : 4) * (is_complex(gemm->dtype) ? 2 : 1);
 }
 
 double choice_own_time_s(const struct matmul_gemm *gemm)
@@ -91,7 +59,7 @@ double choice_own_time_s(const struct matmul_gemm *gemm)
         return own_flops(gemm) / known->own_flops_per_s;
     if (core_count == 0)
         core_count = sysconf(_SC_NPROCESSORS_ONLN);
-    return own_flops(gemm) * (is_double(gemm) ? 2 : 1) / (OWN_CORE_FLOPS_PER_S * (double)core_count);
+    return own_flops(gemm) * (is_double(gemm->dtype) ? 2 : 1) / (OWN_CORE_FLOPS_PER_S * (double)core_count);
 }
 
 static bool is_measured(const struct rates *known)
@@ -107,7 +75,7 @@ static double sent_time_s(const struct matmul_gemm *gemm)
     /* A daemon that is never tried is never measured, so a program that keeps multiplying hopes for the best. */
     double bytes_per_s = known->own_timed_s >= OWN_TIMED_S ? FAST_BYTES_PER_S : SLOW_BYTES_PER_S;
     return ROUND_TRIP_S + moved_bytes(gemm) / bytes_per_s +
-           sent_flops(gemm) * (is_double(gemm) ? 2 : 1) / settings.daemon_flops_per_s;
+           sent_flops(gemm) * (is_double(gemm->dtype) ? 2 : 1) / settings.daemon_flops_per_s;
 }
 
 bool choice_is_to_send(const struct matmul_gemm *gemm)
@@ -115,8 +83,9 @@ bool choice_is_to_send(const struct matmul_gemm *gemm)
     if (settings.daemon_flops_per_s == 0 || now_s() < paused_until_s)
         return false;
     double own_s = choice_own_time_s(gemm);
-    return settings.sends_always || (choice_is_large(gemm) && LEAST_GAIN * sent_time_s(gemm) < own_s &&
-                                     rates[gemm->dtype].sending_s < RETIMING_FACTOR * fmax(own_s, OWN_SPIN_S));
+    return settings.sends_always ||
+           (multiply_adds(gemm) >= LEAST_SENT_STEPS && LEAST_GAIN * sent_time_s(gemm) < own_s &&
+            rates[gemm->dtype].sending_s < RETIMING_FACTOR * fmax(own_s, OWN_SPIN_S));
 }
 
 void choice_note_kept(const struct matmul_gemm *gemm, double duration_s)
@@ -137,7 +106,7 @@ static void blend(_Atomic double *cost, double sample, double weight)
     *cost = sample < *cost ? sample : *cost + weight * (sample - *cost);
 }
 
-/* A trial's first sample replaces what was known, and its result is its best one. */
+/* A trial measures the daemon anew: its first sample replaces the old costs, and later ones count only if better. */
 static double weight_if_worse(const struct rates *known, double duration_s)
 {
     if (is_measured(known))
@@ -149,7 +118,7 @@ void choice_note_sent(const struct matmul_gemm *gemm, double duration_s, const s
 {
     struct rates *known = &rates[gemm->dtype];
     known->sending_s = known->sending_s + duration_s;
-    /* The largest call so far has paid for a new region, and the first of its kind for its kernels. */
+    /* A call that paid for a new region, or for compiling its kernels, says nothing of the next. */
     bool is_cold = moved_bytes(gemm) > known->most_sent_bytes || timings->compile_ms > timings->total_ms / 10;
     if (moved_bytes(gemm) > known->most_sent_bytes)
         known->most_sent_bytes = 1.25 * moved_bytes(gemm);

@@ -14,7 +14,7 @@ enum { MAX_IDLE_CLIENTS = 16 };
 
 /* A daemon that has not answered by then has stopped, or is no faster than one slow core. */
 #define PATIENCE_S 30
-#define PATIENCE_STEPS_PER_S 1e9
+#define PATIENCE_MULTIPLY_ADDS_PER_S 1e9
 /* A handler for Ctrl-C often acts only once the call has returned. After a signal, the daemon is given this long, or as
    long as the program's BLAS would take. */
 #define SIGNAL_PATIENCE_S 0.3
@@ -23,10 +23,7 @@ static struct {
     __typeof__(matmul_open) *open;
     __typeof__(matmul_close) *close;
     __typeof__(matmul_error) *error;
-    __typeof__(matmul_set_retry_s) *set_retry_s;
     __typeof__(matmul_set_ca_file) *set_ca_file;
-    __typeof__(matmul_set_progress) *set_progress;
-    __typeof__(matmul_was_interrupted) *was_interrupted;
     __typeof__(matmul_gemm_for_blas) *gemm_for_blas;
     __typeof__(matmul_reply_free) *reply_free;
 } library;
@@ -40,7 +37,7 @@ static void say_once(const char *reason)
         fprintf(stderr, "matmul: using the program's own BLAS: %.*s\n", (int)strcspn(reason, "\r\n"), reason);
 }
 
-/* Their connections are the parent's. */
+/* In a child of fork(), their connections are still the parent's. */
 static void forget_clients(void)
 {
     for (int i = 0; i < MAX_IDLE_CLIENTS; i++)
@@ -56,8 +53,8 @@ static void load_library(void)
              slash ? here.dli_fname : "");
     void *handle = dlopen(path, RTLD_NOW | RTLD_LOCAL);
 #define LOAD(name) (library.name = dlsym(handle, "matmul_" #name))
-    if (handle && LOAD(open) && LOAD(close) && LOAD(error) && LOAD(set_retry_s) && LOAD(set_ca_file) &&
-        LOAD(set_progress) && LOAD(reply_free) && LOAD(was_interrupted) && LOAD(gemm_for_blas))
+    if (handle && LOAD(open) && LOAD(close) && LOAD(error) && LOAD(set_ca_file) && LOAD(reply_free) &&
+        LOAD(gemm_for_blas))
         pthread_atfork(NULL, NULL, forget_clients);
     else
         say_once(dlerror());
@@ -72,7 +69,6 @@ static struct matmul_client *take_client(void)
         client = atomic_exchange(&idle_clients[i], NULL);
     if (client || !library.gemm_for_blas || !(client = library.open(settings.url, settings.token)))
         return client;
-    library.set_retry_s(client, 0);
     library.set_ca_file(client, settings.ca_file);
     return client;
 }
@@ -84,21 +80,6 @@ static void put_client_back(struct matmul_client *client)
     library.close(client);
 }
 
-struct patience {
-    const struct matmul_client *client;
-    double deadline_s, after_signal_s;
-};
-
-static bool is_in_time(void *context, int64_t sent_bytes, int64_t send_total, int64_t received_bytes,
-                       int64_t receive_total)
-{
-    (void)sent_bytes, (void)send_total, (void)received_bytes, (void)receive_total;
-    struct patience *patience = context;
-    if (library.was_interrupted(patience->client))
-        patience->deadline_s = fmin(patience->deadline_s, now_s() + patience->after_signal_s);
-    return now_s() < patience->deadline_s;
-}
-
 bool daemon_compute(const struct matmul_gemm *gemm)
 {
     struct matmul_client *client = take_client();
@@ -107,17 +88,15 @@ bool daemon_compute(const struct matmul_gemm *gemm)
         return false;
     }
     double began_s = now_s();
-    double steps = (double)gemm->m * (double)gemm->n * (double)gemm->k;
-    struct patience patience = {client, began_s + PATIENCE_S + steps / PATIENCE_STEPS_PER_S,
-                                fmax(SIGNAL_PATIENCE_S, choice_own_time_s(gemm))};
-    library.set_progress(client, is_in_time, &patience);
+    double patience_s = PATIENCE_S + multiply_adds(gemm) / PATIENCE_MULTIPLY_ADDS_PER_S;
     struct matmul_reply reply;
-    bool succeeded = library.gemm_for_blas(client, gemm, &reply);
+    bool succeeded =
+        library.gemm_for_blas(client, gemm, patience_s, fmax(SIGNAL_PATIENCE_S, choice_own_time_s(gemm)), &reply);
     const struct matmul_error *error = library.error(client);
     if (succeeded) {
         choice_note_sent(gemm, now_s() - began_s, &reply);
     } else if (strcmp(error->code, OUT_OF_RANGE_CODE) == 0) {
-        /* Only the program's BLAS can raise its flags and traps. The next calls are likely to hold such numbers too. */
+        /* Only the program's BLAS can raise floating-point flags. Pause, since the next calls likely need that too. */
         choice_note_failure(true);
     } else {
         say_once(strcmp(error->code, "aborted") == 0 ? "the daemon did not answer in time" : error->text);

@@ -1,52 +1,12 @@
-/* The settings, and the course of a call: choose a side, time it and count it. */
+/* The course of a call: choose a side, time it and count it. */
 #include <errno.h>
-#include <fcntl.h>
 #include <fenv.h>
 #include <math.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include "blas/stand_in.h"
 
-struct stand_in_settings settings;
-
 /* A CBLAS function may call the Fortran one, which comes here again. */
 static _Thread_local bool is_in_own_blas;
-
-static char *copy_variable(const char *name)
-{
-    const char *value = getenv(name);
-    return value ? strdup(value) : NULL;
-}
-
-/* The seals tell the tally from whatever file has its path once the command has gone. */
-static struct tally *map_tally(const char *path)
-{
-    int descriptor = path ? open(path, O_RDWR | O_CLOEXEC | O_NOCTTY | O_NONBLOCK) : -1;
-    if (descriptor < 0)
-        return NULL;
-    bool is_tally =
-        fcntl(descriptor, F_GET_SEALS) == TALLY_SEALS && lseek(descriptor, 0, SEEK_END) == sizeof(struct tally);
-    void *tally =
-        is_tally ? mmap(NULL, sizeof(struct tally), PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0) : MAP_FAILED;
-    close(descriptor);
-    return tally == MAP_FAILED ? NULL : tally;
-}
-
-__attribute__((constructor)) static void read_settings(void)
-{
-    const char *gflops = getenv(GFLOPS_VARIABLE);
-    settings = (struct stand_in_settings){
-        .sends_always = getenv(ALWAYS_VARIABLE),
-        .daemon_flops_per_s = 1e9 * (double)(gflops ? strtol(gflops, NULL, 10) : GPU_GFLOPS),
-        .url = copy_variable("MATMUL_URL"),
-        .token = copy_variable("MATMUL_TOKEN"),
-        .ca_file = copy_variable(CA_FILE_VARIABLE),
-        .tally = map_tally(getenv(TALLY_VARIABLE)),
-    };
-}
 
 static void count(struct tally_line *line, double duration_s)
 {
@@ -75,8 +35,8 @@ bool dispatch_begin(struct dispatch *dispatch, const struct matmul_gemm *gemm)
         gemm && !dispatch->is_nested && rounds_like_daemon && choice_is_to_send(gemm) && daemon_compute(gemm);
     if (!was_computed) {
         dispatch->began_s = now_s();
-        if (gemm && choice_is_large(gemm))
-            dispatch->thread_began_s = thread_time_s();
+        if (gemm && multiply_adds(gemm) >= LEAST_SENT_STEPS)
+            dispatch->thread_began_s = clock_s(CLOCK_THREAD_CPUTIME_ID);
         /* A bad argument's handler may never return, as in R and Octave. */
         is_in_own_blas |= gemm != NULL;
     } else if (settings.tally) {
@@ -97,7 +57,7 @@ void dispatch_end(const struct dispatch *dispatch)
     fenv_t program_fenv;
     feholdexcept(&program_fenv);
     if (dispatch->thread_began_s > 0)
-        choice_note_kept(dispatch->gemm, thread_time_s() - dispatch->thread_began_s);
+        choice_note_kept(dispatch->gemm, clock_s(CLOCK_THREAD_CPUTIME_ID) - dispatch->thread_began_s);
     if (settings.tally)
         count(&settings.tally->kept, now_s() - dispatch->began_s);
     fesetenv(&program_fenv);

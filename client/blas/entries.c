@@ -16,7 +16,7 @@ static inline bool is_small(int64_t m, int64_t n, int64_t k)
 #define UNPACK(...) __VA_ARGS__
 
 #define ENTRY(name, parameters, passed, small, describe, fields)                                                       \
-    void name parameters                                                                                               \
+    EXPORTED void name parameters                                                                                      \
     {                                                                                                                  \
         static _Atomic(const struct own_blas *) known;                                                                 \
         __typeof__(name) *own = own_blas_for(&known, #name, (uintptr_t)__builtin_return_address(0));                   \

@@ -65,7 +65,7 @@ static int visit(struct dl_phdr_info *library, size_t size, void *context)
     return matches && snprintf(found->path, sizeof found->path, "%s", library->dlpi_name) >= 0;
 }
 
-/* The loader holds a lock meanwhile, so a library is opened afterwards. */
+/* The loader holds its lock during visit(), so that only copies the path, for a dlopen() afterwards. */
 static bool find_library(struct search search)
 {
     search.found->index = -1;
@@ -77,8 +77,8 @@ static int close_library(void *handle)
     return ((__typeof__(dlclose) *)dlsym(RTLD_NEXT, "dlclose"))(handle);
 }
 
-/* Another library may take the addresses of one that is unloaded. */
-int dlclose(void *handle)
+/* Another library may take the addresses of one that is unloaded, so each unloading outdates the cached lookups. */
+EXPORTED int dlclose(void *handle)
 {
     int status = close_library(handle);
     unload_count++;
@@ -98,8 +98,7 @@ static void *find_within(const struct library *library, const char *name)
     return leads_back ? NULL : function;
 }
 
-/* Names are sought among the global libraries of the time, and then from the library whose dlopen() loaded the caller.
- */
+/* As the loader does: first the global libraries loaded before the caller, then the tree whose dlopen() loaded it. */
 static void *find_from(struct library *caller, const char *name, void *global)
 {
     struct library other;

@@ -1,5 +1,4 @@
-/* Products for a program that has no BLAS. It calls one only because it looked for the name, and found the stand-in's.
- */
+/* Plain loops for a program that has no BLAS, but looked up a BLAS name at run time and found the stand-in's. */
 #include <complex.h>
 #include <stdio.h>
 #include <stdlib.h>

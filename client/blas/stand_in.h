@@ -1,13 +1,11 @@
-/* The parts of libmatmul_blas.so. It links to libc and libm alone, and shows a program no name but BLAS's and dlclose.
- */
+/* The stand-in, libmatmul_blas.so: the BLAS that `matmul run` preloads. It links to libc and libm alone, and exports
+   only BLAS's names and dlclose. */
 #pragma once
 
 #include "blas/handoff.h"
-#include "matmul.h"
+#include "common.h"
 
-#pragma GCC visibility push(hidden)
-
-/* Read before the program starts, since it may change its environment. */
+/* settings.c: read before the program starts, since it may change its environment. */
 extern struct stand_in_settings {
     bool sends_always;
     double daemon_flops_per_s; /* zero for no daemon */
@@ -17,7 +15,7 @@ extern struct stand_in_settings {
 
 /* own.c: the program's own BLAS. Any thread. */
 
-/* For one name, what the callers within one library reach. The newest comes first, and none is freed. */
+/* A cached lookup: the function that one name means to code in [start, end). Newest first; none is freed. */
 struct own_blas {
     uintptr_t start, end;
     void *function;
@@ -38,7 +36,7 @@ static inline void *own_blas_for(_Atomic(const struct own_blas *) *known, const 
     return own_blas_find(known, name, call_site);
 }
 
-/* plain.c: in place of that. Without a gemm, it ends the program, as BLAS does after an invalid argument. */
+/* plain.c: for a program with no BLAS. A NULL gemm ends the program, as BLAS does after an invalid argument. */
 void plain_compute(const char *name, const struct matmul_gemm *gemm);
 
 /* choice.c: times each side, and predicts from that. Any thread. */
@@ -46,31 +44,31 @@ void plain_compute(const char *name, const struct matmul_gemm *gemm);
 /* Below this many multiply-adds, a call is over before a daemon could answer. */
 enum { LEAST_SENT_STEPS = 1 << 24 };
 
-double now_s(void);
+static inline double multiply_adds(const struct matmul_gemm *gemm)
+{
+    return (double)gemm->m * (double)gemm->n * (double)gemm->k;
+}
 
-/* The program's BLAS is timed by this, which other work on the machine hardly lengthens. It takes a system call. */
-double thread_time_s(void);
-
-bool choice_is_large(const struct matmul_gemm *gemm);
 double choice_own_time_s(const struct matmul_gemm *gemm);
 bool choice_is_to_send(const struct matmul_gemm *gemm);
 void choice_note_kept(const struct matmul_gemm *gemm, double duration_s);
 void choice_note_sent(const struct matmul_gemm *gemm, double duration_s, const struct matmul_reply *timings);
 void choice_note_failure(bool has_reply);
 
-/* daemon.c: false leaves all that the call reads as it was. Any thread. */
+/* daemon.c: after a failure the inputs are unchanged, so the program's BLAS can take the call. Any thread. */
 bool daemon_compute(const struct matmul_gemm *gemm);
 
 /* dispatch.c: one call that is large, or counted. */
 struct dispatch {
     const struct matmul_gemm *gemm; /* NULL if only the program's BLAS can take it */
-    double began_s, thread_began_s;
-    bool is_nested;
+    double began_s;
+    /* The program's BLAS is timed by the thread's CPU time, which other work on the machine hardly lengthens. Reading
+       that takes a system call, so it stays zero for a small product. */
+    double thread_began_s;
+    bool is_nested; /* the program's BLAS made this call, within one that is being counted already */
 };
 
 /* gemm is NULL for an invalid call. True if the daemon has computed it. Otherwise call the program's BLAS, and then
  * dispatch_end(). */
 bool dispatch_begin(struct dispatch *dispatch, const struct matmul_gemm *gemm);
 void dispatch_end(const struct dispatch *dispatch);
-
-#pragma GCC visibility pop

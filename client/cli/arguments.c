@@ -57,58 +57,55 @@ static const char help[] =
     "\n"
     "Exit status: 0 on success, 1 on failure, 2 for a mistake in the command line; for run, the program's.\n";
 
-enum { WORD = 1, FOR_DAEMON = 256, URL, TOKEN_FILE, CA_FILE, RETRY_S, ASYNC, JSON, ALWAYS, REPORT, VERSION };
+/* getopt_long() writes to it. */
+static struct arguments given = {.retry_s = -1};
 
-#define VALUED(name)                                                                                                   \
-    {                                                                                                                  \
-        name, required_argument, NULL, FOR_DAEMON                                                                      \
-    }
-#define SWITCH(name)                                                                                                   \
-    {                                                                                                                  \
-        name, optional_argument, NULL, FOR_DAEMON                                                                      \
-    }
+enum { ALREADY_SET = 0, WORD = 1, FOR_DAEMON = 256, URL, TOKEN_FILE, CA_FILE, RETRY_S, VERSION };
+
+#define VALUED(name) name, required_argument, NULL, FOR_DAEMON
+#define SWITCH(name) name, optional_argument, NULL, FOR_DAEMON
 
 static const struct option flags[] = {
     {"output", required_argument, NULL, 'o'},
     {"print", no_argument, NULL, 'p'},
-    {"json", no_argument, NULL, JSON},
-    {"async", no_argument, NULL, ASYNC},
+    {"json", no_argument, &given.wants_json, true},
+    {"async", no_argument, &given.is_async, true},
     {"verbose", no_argument, NULL, 'v'},
     {"quiet", no_argument, NULL, 'q'},
     {"url", required_argument, NULL, URL},
     {"token-file", required_argument, NULL, TOKEN_FILE},
     {"ca-file", required_argument, NULL, CA_FILE},
     {"retry-s", required_argument, NULL, RETRY_S},
-    {"always", no_argument, NULL, ALWAYS},
-    {"report", no_argument, NULL, REPORT},
+    {"always", no_argument, &given.sends_always, true},
+    {"report", no_argument, &given.reports, true},
     {"help", no_argument, NULL, 'h'},
     {"version", no_argument, NULL, VERSION},
-    VALUED("alpha"),
-    VALUED("beta"),
-    SWITCH("trans-a"),
-    SWITCH("trans-b"),
-    VALUED("dtype"),
-    VALUED("out-dtype"),
-    VALUED("activation"),
-    VALUED("top-k"),
-    VALUED("metric"),
-    VALUED("precision"),
-    VALUED("device"),
-    VALUED("kernel"),
-    VALUED("work-group"),
-    VALUED("launch"),
-    SWITCH("verify"),
-    VALUED("format"),
-    VALUED("store"),
-    VALUED("ttl-s"),
-    VALUED("timeout-ms"),
-    SWITCH("header"),
-    SWITCH("row-names"),
-    VALUED("decimal"),
-    VALUED("key"),
-    VALUED("rows"),
-    VALUED("if-match"),
-    VALUED("if-none-match"),
+    {VALUED("alpha")},
+    {VALUED("beta")},
+    {SWITCH("trans-a")},
+    {SWITCH("trans-b")},
+    {VALUED("dtype")},
+    {VALUED("out-dtype")},
+    {VALUED("activation")},
+    {VALUED("top-k")},
+    {VALUED("metric")},
+    {VALUED("precision")},
+    {VALUED("device")},
+    {VALUED("kernel")},
+    {VALUED("work-group")},
+    {VALUED("launch")},
+    {SWITCH("verify")},
+    {VALUED("format")},
+    {VALUED("store")},
+    {VALUED("ttl-s")},
+    {VALUED("timeout-ms")},
+    {SWITCH("header")},
+    {SWITCH("row-names")},
+    {VALUED("decimal")},
+    {VALUED("key")},
+    {VALUED("rows")},
+    {VALUED("if-match")},
+    {VALUED("if-none-match")},
     {0},
 };
 
@@ -126,10 +123,8 @@ bool complain(const char *format, ...)
 void arguments_add_option(struct arguments *arguments, const char *key, const char *value)
 {
     char *option;
-    if (arguments->option_count == MAX_OPTIONS || asprintf(&option, "%s=%s", key, value) < 0) {
-        complain("more than %d options", MAX_OPTIONS);
-        exit(EXIT_USAGE);
-    }
+    if (arguments->option_count == MAX_OPTIONS || asprintf(&option, "%s=%s", key, value) < 0)
+        usage_error("more than %d options", MAX_OPTIONS);
     for (char *at = option; *at != '='; at++)
         if (*at == '-')
             *at = '_';
@@ -140,16 +135,19 @@ static double seconds_of(const char *text)
 {
     char *end;
     double seconds = strtod(text, &end);
-    if (end == text || *end || !(seconds >= 0)) {
-        complain("--retry-s is '%s'; it must be a number from 0 up", text);
-        exit(EXIT_USAGE);
-    }
+    if (end == text || *end || !(seconds >= 0))
+        usage_error("--retry-s is '%s'; it must be a number from 0 up", text);
     return seconds;
 }
 
 static void take_flag(struct arguments *arguments, int flag, int index)
 {
     switch (flag) {
+    case ALREADY_SET:
+        break;
+    case WORD:
+        arguments->words[arguments->word_count++] = optarg;
+        break;
     case FOR_DAEMON:
         arguments_add_option(arguments, flags[index].name, optarg ? optarg : "true");
         break;
@@ -164,18 +162,6 @@ static void take_flag(struct arguments *arguments, int flag, int index)
         break;
     case 'q':
         arguments->is_quiet = true;
-        break;
-    case JSON:
-        arguments->wants_json = true;
-        break;
-    case ASYNC:
-        arguments->is_async = true;
-        break;
-    case ALWAYS:
-        arguments->sends_always = true;
-        break;
-    case REPORT:
-        arguments->reports = true;
         break;
     case URL:
         arguments->url = optarg;
@@ -196,21 +182,17 @@ static void take_flag(struct arguments *arguments, int flag, int index)
         puts("matmul " MATMULD_VERSION);
         exit(EXIT_SUCCESS);
     default:
-        complain("see matmul --help");
-        exit(EXIT_USAGE);
+        usage_error("see matmul --help");
     }
 }
 
-void arguments_parse(struct arguments *arguments, int argc, char **argv)
+struct arguments *arguments_parse(int argc, char **argv)
 {
-    *arguments = (struct arguments){.retry_s = -1};
+    struct arguments *arguments = &given;
     /* Words move to the front of argv as they come. From the name of run's program on, all are that program's. */
     arguments->words = argv + 1;
     for (int flag, index = 0; (flag = getopt_long(argc, argv, "-o:pvqh", flags, &index)) != -1;) {
-        if (flag == WORD)
-            arguments->words[arguments->word_count++] = optarg;
-        else
-            take_flag(arguments, flag, index);
+        take_flag(arguments, flag, index);
         if (arguments->word_count == 2 && strcmp(arguments->words[0], "run") == 0)
             break;
     }
@@ -221,10 +203,5 @@ void arguments_parse(struct arguments *arguments, int argc, char **argv)
         fputs(help, stderr);
         exit(EXIT_USAGE);
     }
-}
-
-void arguments_release(struct arguments *arguments)
-{
-    for (int i = 0; i < arguments->option_count; i++)
-        free(arguments->options[i]);
+    return arguments;
 }

@@ -16,19 +16,19 @@
 #define STORED_PREFIX "stored:"
 #define UTF8_MARK "\xEF\xBB\xBF"
 
-static bool map_file(struct input *input, FILE *file)
+static bool map_file(struct matmul_operand *input, FILE *file)
 {
     struct stat status;
     if (fstat(fileno(file), &status) != 0 || !S_ISREG(status.st_mode) || status.st_size == 0 || ftello(file) != 0)
         return false;
     void *memory = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, fileno(file), 0);
     if (memory != MAP_FAILED)
-        *input = (struct input){{.file = memory, .file_bytes = (size_t)status.st_size}, memory, true};
+        *input = (struct matmul_operand){.file = memory, .file_bytes = (size_t)status.st_size};
     return memory != MAP_FAILED;
 }
 
 /* A pipe is read whole, because a retry has to send it again. */
-static bool read_stream(struct input *input, FILE *file)
+static bool read_stream(struct matmul_operand *input, FILE *file)
 {
     char *bytes = NULL, chunk[1 << 16];
     size_t size_bytes = 0, length;
@@ -38,11 +38,11 @@ static bool read_stream(struct input *input, FILE *file)
     while ((length = fread(chunk, 1, sizeof chunk, file)) > 0 && fwrite(chunk, 1, length, copy) == length)
         ;
     bool is_whole = fclose(copy) == 0 && length == 0 && !ferror(file);
-    *input = (struct input){{.file = bytes, .file_bytes = size_bytes}, bytes, false};
+    *input = (struct matmul_operand){.file = bytes, .file_bytes = size_bytes};
     return is_whole;
 }
 
-static bool input_read_file(struct input *input, const char *path)
+static bool input_read_file(struct matmul_operand *input, const char *path)
 {
     bool is_stdin = strcmp(path, "-") == 0;
     FILE *file = is_stdin ? stdin : fopen(path, "rbe");
@@ -51,17 +51,16 @@ static bool input_read_file(struct input *input, const char *path)
                     complain("cannot read %s: %s", name, strerror(errno));
     if (file && !is_stdin)
         fclose(file);
-    if (was_read && input->operand.file_bytes == 0)
+    if (was_read && input->file_bytes == 0)
         complain("%s is empty", name);
-    return was_read && input->operand.file_bytes > 0;
+    return was_read && input->file_bytes > 0;
 }
 
 char *input_read_token(const char *path)
 {
-    struct input file = {0};
+    static struct matmul_operand file; /* kept until the exit, as operands are */
     bool was_read = input_read_file(&file, path);
-    char *text = was_read ? strndup(file.operand.file, file.operand.file_bytes) : NULL, *token = NULL;
-    input_close(&file);
+    char *text = was_read ? strndup(file.file, file.file_bytes) : NULL, *token = NULL;
     char *rest = text && strncmp(text, UTF8_MARK, strlen(UTF8_MARK)) == 0 ? text + strlen(UTF8_MARK) : text;
     for (const char *line; !token && (line = strsep(&rest, "\r\n"));) {
         line += strspn(line, " \t");
@@ -85,24 +84,16 @@ static bool is_json(const char *word)
     return *word == '[' || *word == '{' || (end != word && !*end);
 }
 
-bool input_open(struct input *input, const char *word)
+bool input_open(struct matmul_operand *input, const char *word)
 {
     bool is_file = access(word, F_OK) == 0;
     if (!is_file && strncmp(word, STORED_PREFIX, strlen(STORED_PREFIX)) == 0)
-        *input = (struct input){.operand.name = word + strlen(STORED_PREFIX)};
+        *input = (struct matmul_operand){.name = word + strlen(STORED_PREFIX)};
     else if (!is_file && is_json(word))
-        *input = (struct input){.operand = {.file = word, .file_bytes = strlen(word)}};
+        *input = (struct matmul_operand){.file = word, .file_bytes = strlen(word)};
     else
         return input_read_file(input, word);
     return true;
-}
-
-void input_close(struct input *input)
-{
-    if (input->is_mapped)
-        munmap(input->memory, input->operand.file_bytes);
-    else
-        free(input->memory);
 }
 
 static bool is_stdout(const char *path)

@@ -3,18 +3,11 @@
 
 #include "matmul.h"
 
-struct input {
-    struct matmul_operand operand;
-    void *memory;
-    bool is_mapped;
-};
-
 /* The first token of a file like the daemon's token_file, for free(); or NULL. */
 char *input_read_token(const char *path);
 
-/* An operand as the command line names it. */
-bool input_open(struct input *input, const char *word);
-void input_close(struct input *input);
+/* An operand as the command line names it. Its memory is kept until the exit. */
+bool input_open(struct matmul_operand *input, const char *word);
 
 /* In any letter case. The path may be NULL. */
 bool has_extension(const char *path, const char *extension);

@@ -16,10 +16,13 @@
 enum { POLL_MS = 10000, MAX_EINSUM_ARRAYS = 33, MAX_STEPS_INPUTS = 1024 };
 
 struct session {
-    struct arguments arguments;
+    struct arguments *arguments;
+    char **words; /* those after the command's name */
+    int word_count;
+    enum matmul_operation operation;
     struct matmul_client *client;
     struct progress progress;
-    struct input *inputs; /* room for one for each word */
+    struct matmul_operand inputs[1 + MAX_STEPS_INPUTS];
     struct matmul_reply reply;
     char job_id[MATMUL_JOB_ID_BYTES];
 };
@@ -34,12 +37,12 @@ static bool checked(struct session *session, bool succeeded)
 
 static const char *const *daemon_options(const struct session *session)
 {
-    return (const char *const *)session->arguments.options;
+    return (const char *const *)session->arguments->options;
 }
 
 static bool deliver(const struct session *session)
 {
-    const struct arguments *arguments = &session->arguments;
+    const struct arguments *arguments = session->arguments;
     const struct matmul_reply *reply = &session->reply;
     bool prints = reply->result.data && (arguments->prints || (!arguments->output && isatty(STDOUT_FILENO)));
     if (prints)
@@ -65,7 +68,7 @@ static bool deliver(const struct session *session)
 /* A flag comes before the output's extension. */
 static void choose_format(struct session *session)
 {
-    struct arguments *arguments = &session->arguments;
+    struct arguments *arguments = session->arguments;
     const char *format = arguments->wants_json ? "json" : output_format(arguments->output);
     for (int i = 0; !arguments->wants_json && i < arguments->option_count; i++)
         if (strncmp(arguments->options[i], "format=", strlen("format=")) == 0)
@@ -86,69 +89,53 @@ static bool open_inputs(struct session *session, char **words, int count)
 /* Takes the outcome of a call that computes, or with --async, of one that submits. */
 static bool conclude(struct session *session, bool succeeded)
 {
-    return checked(session, succeeded) && (session->arguments.is_async ? puts(session->job_id) >= 0 : deliver(session));
+    return checked(session, succeeded) &&
+           (session->arguments->is_async ? puts(session->job_id) >= 0 : deliver(session));
 }
 
-static bool compute(struct session *session, enum matmul_operation operation, char **words, int count)
+static bool run_operation(struct session *session)
 {
-    if (!open_inputs(session, words, count))
+    if (!open_inputs(session, session->words, session->word_count))
         return false;
-    const struct matmul_call call = {operation, session->inputs[0].operand, session->inputs[1].operand,
-                                     count > 2 ? session->inputs[2].operand : (struct matmul_operand){0},
+    const struct matmul_call call = {session->operation, session->inputs[0], session->inputs[1], session->inputs[2],
                                      daemon_options(session)};
-    return conclude(session, session->arguments.is_async ? matmul_job_submit(session->client, &call, session->job_id)
-                                                         : matmul_compute(session->client, &call, &session->reply));
+    return conclude(session, session->arguments->is_async ? matmul_job_submit(session->client, &call, session->job_id)
+                                                          : matmul_compute(session->client, &call, &session->reply));
 }
 
-static bool run_product(struct session *session, char **words, int count)
+static bool run_einsum(struct session *session)
 {
-    return compute(session, MATMUL_PRODUCT, words, count);
-}
-
-static bool run_add(struct session *session, char **words, int count)
-{
-    return compute(session, MATMUL_ADD, words, count);
-}
-
-static bool run_einsum(struct session *session, char **words, int count)
-{
-    if (!open_inputs(session, words + 1, count - 1))
+    if (!open_inputs(session, session->words + 1, session->word_count - 1))
         return false;
-    struct matmul_operand operands[MAX_EINSUM_ARRAYS];
-    for (int i = 0; i < count - 1; i++)
-        operands[i] = session->inputs[i].operand;
-    const struct matmul_einsum einsum = {words[0], operands, count - 1, daemon_options(session)};
-    return conclude(session, session->arguments.is_async
+    const struct matmul_einsum einsum = {session->words[0], session->inputs, session->word_count - 1,
+                                         daemon_options(session)};
+    return conclude(session, session->arguments->is_async
                                  ? matmul_job_submit_einsum(session->client, &einsum, session->job_id)
                                  : matmul_compute_einsum(session->client, &einsum, NULL, &session->reply));
 }
 
-static bool run_steps(struct session *session, char **words, int count)
+static bool run_steps(struct session *session)
 {
+    char **words = session->words;
+    int count = session->word_count;
     struct matmul_input inputs[MAX_STEPS_INPUTS];
     for (int i = 1; i < count; i++) {
         inputs[i - 1].name = strsep(&words[i], "=");
-        if (!words[i]) {
-            complain("an input is NAME=OPERAND, such as x=%s", inputs[i - 1].name);
-            exit(EXIT_USAGE);
-        }
+        if (!words[i])
+            usage_error("an input is NAME=OPERAND, such as x=%s", inputs[i - 1].name);
     }
     if (!open_inputs(session, words, count))
         return false;
     for (int i = 1; i < count; i++)
-        inputs[i - 1].operand = session->inputs[i].operand;
-    const struct matmul_operand *list = &session->inputs[0].operand;
+        inputs[i - 1].operand = session->inputs[i];
+    const struct matmul_operand *list = &session->inputs[0];
     char *json = list->file ? strndup(list->file, list->file_bytes) : NULL;
     const struct matmul_steps steps = {json, inputs, count - 1, daemon_options(session)};
-    bool succeeded = session->arguments.is_async ? matmul_job_submit_steps(session->client, &steps, session->job_id)
-                                                 : matmul_compute_steps(session->client, &steps, NULL, &session->reply);
+    bool succeeded = session->arguments->is_async
+                         ? matmul_job_submit_steps(session->client, &steps, session->job_id)
+                         : matmul_compute_steps(session->client, &steps, NULL, &session->reply);
     free(json);
     return conclude(session, succeeded);
-}
-
-static bool run_search(struct session *session, char **words, int count)
-{
-    return compute(session, MATMUL_SEARCH, words, count);
 }
 
 static bool list(struct session *session, bool (*fetch)(struct matmul_client *, struct matmul_reply *),
@@ -156,88 +143,78 @@ static bool list(struct session *session, bool (*fetch)(struct matmul_client *, 
 {
     if (!checked(session, fetch(session->client, &session->reply)))
         return false;
-    if (session->arguments.wants_json || session->arguments.output)
+    if (session->arguments->wants_json || session->arguments->output)
         return deliver(session);
     report(session->reply.body);
     return true;
 }
 
-static bool run_devices(struct session *session, char **words, int count)
+static bool run_devices(struct session *session)
 {
-    (void)words, (void)count;
     return list(session, matmul_list_devices, report_devices);
 }
 
-static bool run_ls(struct session *session, char **words, int count)
+static bool run_ls(struct session *session)
 {
-    (void)words, (void)count;
     return list(session, matmul_list_matrices, report_matrices);
 }
 
-static bool run_put(struct session *session, char **words, int count)
+static bool run_put(struct session *session)
 {
-    (void)count;
-    return input_open(&session->inputs[0], words[1]) &&
-           checked(session,
-                   matmul_put(session->client, words[0], &session->inputs[0].operand, daemon_options(session)));
+    return input_open(session->inputs, session->words[1]) &&
+           checked(session, matmul_put(session->client, session->words[0], session->inputs, daemon_options(session)));
 }
 
-static bool run_append(struct session *session, char **words, int count)
+static bool run_append(struct session *session)
 {
-    (void)count;
     int64_t first_row;
-    return input_open(&session->inputs[0], words[1]) &&
-           checked(session, matmul_append(session->client, words[0], &session->inputs[0].operand,
-                                          daemon_options(session), &first_row)) &&
+    return input_open(session->inputs, session->words[1]) &&
+           checked(session, matmul_append(session->client, session->words[0], session->inputs, daemon_options(session),
+                                          &first_row)) &&
            printf("%" PRId64 "\n", first_row) > 0;
 }
 
-static bool run_etag(struct session *session, char **words, int count)
+static bool run_etag(struct session *session)
 {
-    (void)count;
-    return checked(session,
-                   matmul_get(session->client, words[0], (const char *[]){"format=none", NULL}, &session->reply)) &&
+    return checked(session, matmul_get(session->client, session->words[0], (const char *[]){"format=none", NULL},
+                                       &session->reply)) &&
            puts(matmul_etag(session->client)) >= 0;
 }
 
-static bool run_get(struct session *session, char **words, int count)
+static bool run_get(struct session *session)
 {
-    (void)count;
     choose_format(session);
-    return checked(session, matmul_get(session->client, words[0], daemon_options(session), &session->reply)) &&
+    return checked(session, matmul_get(session->client, session->words[0], daemon_options(session), &session->reply)) &&
            deliver(session);
 }
 
-static bool run_rm(struct session *session, char **words, int count)
+static bool run_rm(struct session *session)
 {
     bool removed_all = true;
-    for (int i = 0; i < count; i++)
-        removed_all &= checked(session, matmul_delete_if(session->client, words[i], daemon_options(session)));
+    for (int i = 0; i < session->word_count; i++)
+        removed_all &= checked(session, matmul_delete_if(session->client, session->words[i], daemon_options(session)));
     return removed_all;
 }
 
 /* A job's format is settled when it is submitted. */
 static bool check_job_format(const struct session *session)
 {
-    const char *output = session->arguments.output, *format = output_format(output);
+    const char *output = session->arguments->output, *format = output_format(output);
     return !format || !session->reply.result.data ||
            complain("the job's result is .npy, so %s is not written; give --format %s with --async", output, format);
 }
 
-static bool run_job(struct session *session, char **words, int count)
+static bool run_job(struct session *session)
 {
-    const char *action = count == 2 ? words[0] : "status", *id = words[count - 1];
+    const char *action = session->word_count == 2 ? session->words[0] : "status",
+               *id = session->words[session->word_count - 1];
     bool waits = strcmp(action, "wait") == 0, fetches = strcmp(action, "result") == 0;
-    if (session->arguments.output && !fetches) {
-        complain("only job result takes --output");
-        exit(EXIT_USAGE);
-    }
+    if (session->arguments->output && !fetches)
+        usage_error("only job result takes --output");
     if (strcmp(action, "rm") == 0)
         return checked(session, matmul_job_delete(session->client, id));
-    if (!waits && !fetches && strcmp(action, "status") != 0) {
-        complain("job takes status, wait, result or rm, not '%s'", action);
-        exit(EXIT_USAGE);
-    }
+    if (!waits && !fetches && strcmp(action, "status") != 0)
+        usage_error("job takes status, wait, result or rm, not '%s'", action);
     enum matmul_job_state state;
     do {
         if (!checked(session, matmul_job_wait(session->client, id, waits || fetches ? POLL_MS : 0, &state)))
@@ -252,10 +229,9 @@ static bool run_job(struct session *session, char **words, int count)
     return true;
 }
 
-static bool run_program(struct session *session, char **words, int count)
+static bool run_program(struct session *session)
 {
-    (void)count;
-    exit(run_with_blas(session->client, &session->arguments, words));
+    exit(run_with_blas(session->client, session->arguments, session->words));
 }
 
 /* Flags that mean something to some commands only. */
@@ -272,23 +248,24 @@ enum {
 static const struct command {
     const char *name, *usage;
     int least_words, most_words, takes;
-    bool (*run)(struct session *session, char **words, int count);
+    bool (*run)(struct session *session);
+    enum matmul_operation operation; /* for run_operation */
 } commands[] = {
-    {"add", "add A B", 2, 2, TAKES_ALL, run_add},
+    {"add", "add A B", 2, 2, TAKES_ALL, run_operation, MATMUL_ADD},
     {"einsum", "einsum EQUATION OPERAND... [C], with 1 to 32 operands", 2, 1 + MAX_EINSUM_ARRAYS, TAKES_ALL,
-     run_einsum},
-    {"steps", "steps STEPS [NAME=OPERAND]...", 1, 1 + MAX_STEPS_INPUTS, TAKES_ALL, run_steps},
-    {"search", "search QUERIES ROWS [MASK]", 2, 3, TAKES_ALL, run_search},
-    {"devices", "devices", 0, 0, TAKES_OUTPUT | TAKES_JSON, run_devices},
-    {"ls", "ls", 0, 0, TAKES_OUTPUT | TAKES_JSON, run_ls},
-    {"put", "put NAME A", 2, 2, TAKES_OPTIONS, run_put},
-    {"get", "get NAME", 1, 1, TAKES_OUTPUT | TAKES_JSON | TAKES_OPTIONS, run_get},
-    {"append", "append NAME A", 2, 2, TAKES_OPTIONS, run_append},
-    {"etag", "etag NAME", 1, 1, 0, run_etag},
-    {"rm", "rm NAME...", 1, INT_MAX, TAKES_CONDITIONS, run_rm},
-    {"job", "job [status | wait | result | rm] ID", 1, 2, TAKES_OUTPUT, run_job},
-    {"run", "run [--always] [--report] -- PROGRAM [ARGUMENT]...", 1, INT_MAX, TAKES_RUN_FLAGS, run_program},
-    {NULL, "A B [C], or a command from matmul --help", 2, 3, TAKES_ALL, run_product},
+     .run = run_einsum},
+    {"steps", "steps STEPS [NAME=OPERAND]...", 1, 1 + MAX_STEPS_INPUTS, TAKES_ALL, .run = run_steps},
+    {"search", "search QUERIES ROWS [MASK]", 2, 3, TAKES_ALL, run_operation, MATMUL_SEARCH},
+    {"devices", "devices", 0, 0, TAKES_OUTPUT | TAKES_JSON, .run = run_devices},
+    {"ls", "ls", 0, 0, TAKES_OUTPUT | TAKES_JSON, .run = run_ls},
+    {"put", "put NAME A", 2, 2, TAKES_OPTIONS, .run = run_put},
+    {"get", "get NAME", 1, 1, TAKES_OUTPUT | TAKES_JSON | TAKES_OPTIONS, .run = run_get},
+    {"append", "append NAME A", 2, 2, TAKES_OPTIONS, .run = run_append},
+    {"etag", "etag NAME", 1, 1, 0, .run = run_etag},
+    {"rm", "rm NAME...", 1, INT_MAX, TAKES_CONDITIONS, .run = run_rm},
+    {"job", "job [status | wait | result | rm] ID", 1, 2, TAKES_OUTPUT, .run = run_job},
+    {"run", "run [--always] [--report] -- PROGRAM [ARGUMENT]...", 1, INT_MAX, TAKES_RUN_FLAGS, .run = run_program},
+    {NULL, "A B [C], or a command from matmul --help", 2, 3, TAKES_ALL, run_operation, MATMUL_PRODUCT},
 };
 
 static bool check_usage(const struct arguments *arguments, const struct command *command, int count)
@@ -322,7 +299,7 @@ static bool check_usage(const struct arguments *arguments, const struct command 
 
 static bool open_client(struct session *session)
 {
-    const struct arguments *arguments = &session->arguments;
+    const struct arguments *arguments = session->arguments;
     char *token = arguments->token_file ? input_read_token(arguments->token_file) : NULL;
     if (arguments->token_file && !token)
         return false;
@@ -340,40 +317,25 @@ static bool open_client(struct session *session)
     return checked(session, matmul_set_ca_file(session->client, arguments->ca_file));
 }
 
-static int run(struct session *session)
+int main(int argc, char **argv)
 {
-    char **words = session->arguments.words;
+    /* Its inputs and its reply are left for the exit to free. As it is static, a leak checker still finds them. */
+    static struct session session;
+    struct arguments *arguments = session.arguments = arguments_parse(argc, argv);
     const struct command *command = commands;
-    while (command->name && strcmp(command->name, words[0]) != 0)
+    while (command->name && strcmp(command->name, arguments->words[0]) != 0)
         command++;
-    int skipped = command->name != NULL, count = session->arguments.word_count - skipped;
-    if (!check_usage(&session->arguments, command, count))
+    session.words = arguments->words + (command->name != NULL);
+    session.word_count = arguments->word_count - (command->name != NULL);
+    session.operation = command->operation;
+    if (!check_usage(arguments, command, session.word_count))
         return EXIT_USAGE;
     /* A limit on file sizes is then a failed write, with its message. */
     if (command->run != run_program)
         signal(SIGXFSZ, SIG_IGN);
-    bool succeeded = output_check(session->arguments.output) && open_client(session) &&
-                     command->run(session, words + skipped, count);
+    bool succeeded = output_check(arguments->output) && open_client(&session) && command->run(&session);
     if (succeeded && (fflush(stdout) != 0 || ferror(stdout)))
         succeeded = complain("cannot write to standard output");
-    return succeeded ? EXIT_SUCCESS : EXIT_FAILURE;
-}
-
-int main(int argc, char **argv)
-{
-    struct session session = {0};
-    arguments_parse(&session.arguments, argc, argv);
-    session.inputs = calloc((size_t)session.arguments.word_count, sizeof *session.inputs);
-    if (!session.inputs) {
-        complain("out of memory");
-        return EXIT_FAILURE;
-    }
-    int status = run(&session);
-    matmul_reply_free(&session.reply);
-    for (int i = 0; i < session.arguments.word_count; i++)
-        input_close(&session.inputs[i]);
-    free(session.inputs);
     matmul_close(session.client);
-    arguments_release(&session.arguments);
-    return status;
+    return succeeded ? EXIT_SUCCESS : EXIT_FAILURE;
 }

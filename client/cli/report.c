@@ -4,7 +4,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
-#include <time.h>
+
+#include "common.h"
 
 enum { LARGE_UPLOAD_BYTES = 32 << 20 };
 
@@ -23,14 +24,9 @@ static struct text size_text(double size_bytes)
     return size;
 }
 
-static const cJSON *field(const cJSON *object, const char *key)
-{
-    return cJSON_GetObjectItemCaseSensitive(object, key);
-}
-
 static const char *string_of(const cJSON *object, const char *key)
 {
-    const char *value = cJSON_GetStringValue(field(object, key));
+    const char *value = json_text(object, key);
     return value ? value : "?";
 }
 
@@ -50,25 +46,25 @@ static struct text joined(const cJSON *list, const char *separator)
 void report_devices(const char *json)
 {
     cJSON *document = cJSON_Parse(json);
-    const cJSON *devices = field(document, "devices");
+    const cJSON *devices = json_member(document, "devices");
     printf("%-3s %-11s %-8s %10s  %-20s %s\n", "ID", "TYPE", "STATE", "MEMORY", "KERNELS", "NAME");
     for (const cJSON *device = devices ? devices->child : NULL; device; device = device->next)
-        printf("%-3.0f %-11s %-8s %10s  %-20s %s\n", cJSON_GetNumberValue(field(device, "id")),
-               string_of(device, "type"), string_of(device, "state"),
-               size_text(cJSON_GetNumberValue(field(field(device, "limits"), "global_mem_bytes"))).text,
-               joined(field(device, "kernels"), ",").text, string_of(device, "name"));
+        printf("%-3.0f %-11s %-8s %10s  %-20s %s\n", json_number(device, "id"), string_of(device, "type"),
+               string_of(device, "state"),
+               size_text(json_number(json_member(device, "limits"), "global_mem_bytes")).text,
+               joined(json_member(device, "kernels"), ",").text, string_of(device, "name"));
     cJSON_Delete(document);
 }
 
 void report_matrices(const char *json)
 {
     cJSON *document = cJSON_Parse(json);
-    const cJSON *matrices = field(document, "matrices");
+    const cJSON *matrices = json_member(document, "matrices");
     printf("%-5s %-20s %10s  %s\n", "TYPE", "SHAPE", "SIZE", "NAME");
     for (const cJSON *matrix = matrices ? matrices->child : NULL; matrix; matrix = matrix->next) {
-        struct text shape = joined(field(matrix, "shape"), "x");
+        struct text shape = joined(json_member(matrix, "shape"), "x");
         printf("%-5s %-20s %10s  %s\n", string_of(matrix, "dtype"), *shape.text ? shape.text : "scalar",
-               size_text(cJSON_GetNumberValue(field(matrix, "bytes"))).text, string_of(matrix, "name"));
+               size_text(json_number(matrix, "bytes")).text, string_of(matrix, "name"));
     }
     cJSON_Delete(document);
 }
@@ -90,22 +86,20 @@ void report_timings(const struct matmul_reply *reply)
 bool progress_show(void *context, int64_t sent_bytes, int64_t send_total, int64_t received_bytes, int64_t receive_total)
 {
     struct progress *progress = context;
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    double now_s = (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+    double at_s = now_s();
     if (progress->began_s == 0)
-        progress->began_s = now_s;
-    bool is_worth_showing = now_s - progress->began_s >= 0.5 || send_total >= LARGE_UPLOAD_BYTES;
-    if (!is_worth_showing || now_s - progress->shown_s < 0.1)
+        progress->began_s = at_s;
+    bool is_worth_showing = at_s - progress->began_s >= 0.5 || send_total >= LARGE_UPLOAD_BYTES;
+    if (!is_worth_showing || at_s - progress->shown_s < 0.1)
         return true;
-    progress->shown_s = now_s;
+    progress->shown_s = at_s;
     progress->is_visible = true;
 
     bool is_receiving = received_bytes > 0;
     double done = (double)(is_receiving ? received_bytes : sent_bytes),
            total = (double)(is_receiving ? receive_total : send_total);
     if (done >= total)
-        fprintf(stderr, "\r\033[Kwaiting for the daemon, %.0f s", now_s - progress->began_s);
+        fprintf(stderr, "\r\033[Kwaiting for the daemon, %.0f s", at_s - progress->began_s);
     else
         fprintf(stderr, "\r\033[K%s [%-20.*s] %s of %s", is_receiving ? "receiving" : "sending",
                 (int)(20 * done / total), "====================", size_text(done).text, size_text(total).text);

@@ -12,10 +12,10 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "blas/handoff.h"
+#include "common.h"
 
 /* The statuses are a shell's. */
 enum { PATIENCE_S = 5, EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
@@ -34,24 +34,24 @@ static bool find_library(char found[PATH_MAX])
     return complain("cannot find %s", candidate);
 }
 
-static bool is_in_time(void *deadline, int64_t sent_bytes, int64_t send_total, int64_t received_bytes,
+static bool is_in_time(void *deadline_s, int64_t sent_bytes, int64_t send_total, int64_t received_bytes,
                        int64_t receive_total)
 {
     (void)sent_bytes, (void)send_total, (void)received_bytes, (void)receive_total;
-    return time(NULL) < *(time_t *)deadline;
+    return now_s() < *(double *)deadline_s;
 }
 
 static bool has_member(const cJSON *object, const char *key, const char *wanted)
 {
-    const char *value = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(object, key));
+    const char *value = json_text(object, key);
     return value && strcmp(value, wanted) == 0;
 }
 
 /* Asked here, once, so that a program whose calls are all kept never loads the client. */
 static long expected_gflops(struct matmul_client *client)
 {
-    time_t deadline = time(NULL) + PATIENCE_S;
-    matmul_set_progress(client, is_in_time, &deadline);
+    double deadline_s = now_s() + PATIENCE_S;
+    matmul_set_progress(client, is_in_time, &deadline_s);
     matmul_set_retry_s(client, 0);
     struct matmul_reply reply;
     if (!matmul_list_devices(client, &reply)) {
@@ -62,7 +62,7 @@ static long expected_gflops(struct matmul_client *client)
     }
     long gflops = CPU_CORE_GFLOPS * sysconf(_SC_NPROCESSORS_ONLN);
     cJSON *list = cJSON_Parse(reply.body);
-    const cJSON *devices = cJSON_GetObjectItemCaseSensitive(list, "devices");
+    const cJSON *devices = json_member(list, "devices");
     for (const cJSON *device = devices ? devices->child : NULL; device; device = device->next)
         if (!has_member(device, "type", "cpu") && !has_member(device, "state", "failed"))
             gflops = GPU_GFLOPS;

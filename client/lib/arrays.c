@@ -1,5 +1,6 @@
 #include "arrays.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -53,18 +54,14 @@ bool matmul_arrays_match(const struct matmul_array *one, const struct matmul_arr
            memcmp(one->shape, other->shape, (size_t)one->rank * sizeof *one->shape) == 0;
 }
 
-static char *write_dictionary(const struct matmul_array *array, char *at)
+size_t matmul_array_write_header(const struct matmul_array *array, char header[ARRAY_HEADER_BYTES])
 {
+    char *at = header + PREFIX_BYTES;
     at += sprintf(at, "{'descr': '%c%s, 'fortran_order': False, 'shape': (", array->dtype == MATMUL_I8 ? '|' : '<',
                   dtypes[array->dtype].descr);
     for (int axis = 0; axis < array->rank; axis++)
         at += sprintf(at, "%s%" PRId64, axis ? ", " : "", array->shape[axis]);
-    return stpcpy(at, array->rank == 1 ? ",), }" : "), }");
-}
-
-size_t matmul_array_write_header(const struct matmul_array *array, char header[ARRAY_HEADER_BYTES])
-{
-    size_t text_bytes = (size_t)(write_dictionary(array, header + PREFIX_BYTES) - header);
+    size_t text_bytes = (size_t)(stpcpy(at, array->rank == 1 ? ",), }" : "), }") - header);
     size_t header_bytes = (text_bytes / DATA_ALIGNMENT + 1) * DATA_ALIGNMENT;
     memcpy(header, magic, sizeof magic);
     header[sizeof magic] = (char)((header_bytes - PREFIX_BYTES) % 256);
@@ -80,63 +77,32 @@ static const char *after(const char *text, const char *key)
     return found ? found + strlen(key) : NULL;
 }
 
+/* NumPy and the daemon both write the keys like this. */
 static bool read_header(const char *text, struct matmul_array *array)
 {
     const char *descr = after(text, "'descr': '"), *shape = after(text, "'shape': (");
-    if (!descr || !*descr || !shape)
+    if (!descr || (*descr != '<' && *descr != '|') || !shape || !strstr(text, "'fortran_order': False"))
         return false;
     for (enum matmul_dtype dtype = MATMUL_F16; dtype <= MATMUL_I64; dtype++)
         if (strncmp(descr + 1, dtypes[dtype].descr, strlen(dtypes[dtype].descr)) == 0)
             array->dtype = dtype;
-    for (char *rest; *shape != ')' && array->rank < MATMUL_MAX_AXES; shape = rest + strspn(rest, ", "))
+    for (char *rest; isdigit((unsigned char)*shape) && array->rank < MATMUL_MAX_AXES; shape = rest + strspn(rest, ", "))
         array->shape[array->rank++] = strtoll(shape, &rest, 10);
     return *shape == ')';
 }
 
-/* Zero if this is not the start of a file. */
-static size_t data_offset(const char *file, size_t file_bytes)
+size_t matmul_array_read(const char *file, size_t file_bytes, struct matmul_array *array)
 {
     if (file_bytes < PREFIX_BYTES || memcmp(file, magic, sizeof magic) != 0)
         return 0;
-    return PREFIX_BYTES + (unsigned char)file[sizeof magic] + 256U * (unsigned char)file[sizeof magic + 1];
-}
-
-bool matmul_array_read(const char **bytes, const char *end, struct matmul_array *array)
-{
-    const char *file = *bytes;
-    size_t file_bytes = (size_t)(end - file), offset = data_offset(file, file_bytes), data_bytes;
-    *array = (struct matmul_array){0};
-    if (offset == 0 || offset > file_bytes || !read_header(*bytes + PREFIX_BYTES, array) ||
-        !matmul_array_size(array, &data_bytes) || data_bytes > file_bytes - offset)
-        return false;
-    array->data = file + offset;
-    *bytes += offset + data_bytes;
-    return true;
-}
-
-static bool has_same_words(const char *one, const char *other)
-{
-    for (;; one++, other++) {
-        one += strspn(one, " ,\n");
-        other += strspn(other, " ,\n");
-        if (*one != *other || !*one)
-            return *one == *other;
-    }
-}
-
-bool matmul_array_in_file(const char *file, size_t file_bytes, struct matmul_array *array)
-{
-    char given[ARRAY_HEADER_BYTES] = "", usual[ARRAY_HEADER_BYTES];
-    size_t offset = data_offset(file, file_bytes), data_bytes;
-    if (offset == 0 || offset > file_bytes || offset > ARRAY_HEADER_BYTES)
-        return false;
-    memcpy(given, file + PREFIX_BYTES, offset - PREFIX_BYTES);
-    struct matmul_array found = {.data = file + offset};
-    if (!read_header(given, &found) || !matmul_array_size(&found, &data_bytes) || data_bytes != file_bytes - offset)
-        return false;
-    write_dictionary(&found, usual);
-    if (!has_same_words(given, usual))
-        return false;
-    *array = found;
-    return true;
+    size_t offset = PREFIX_BYTES + (unsigned char)file[sizeof magic] + 256U * (unsigned char)file[sizeof magic + 1];
+    if (offset > file_bytes || offset > ARRAY_HEADER_BYTES)
+        return 0;
+    char text[ARRAY_HEADER_BYTES] = "";
+    memcpy(text, file + PREFIX_BYTES, offset - PREFIX_BYTES);
+    *array = (struct matmul_array){.data = file + offset};
+    size_t data_bytes;
+    bool is_whole =
+        read_header(text, array) && matmul_array_size(array, &data_bytes) && data_bytes <= file_bytes - offset;
+    return is_whole ? offset + data_bytes : 0;
 }

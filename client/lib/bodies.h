@@ -1,10 +1,8 @@
-/* Memory for large replies. The last one that was freed serves the next, since fresh pages cost more than a copy.
-   Any thread. */
+/* Memory for large replies. The last one that was freed serves the next: beyond 32 MiB, malloc() maps fresh pages each
+   time, and faulting those in can double a call's time. Any thread. */
 #pragma once
 
 #include <stddef.h>
-
-#pragma GCC visibility push(hidden)
 
 /* As malloc() and free(), with which they may be mixed. */
 void *matmul_body_allocate(size_t size_bytes);
@@ -12,5 +10,3 @@ void matmul_body_free(void *body);
 
 /* Nothing is kept while no client is open. */
 void matmul_bodies_count_clients(int change);
-
-#pragma GCC visibility pop

@@ -1,5 +1,6 @@
 /* The daemon's routes as functions. */
 #include <cjson/cJSON.h>
+#include <locale.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,49 +9,21 @@
 #include "copy.h"
 #include "sharing.h"
 
-static bool wants_one_array(const struct computation *computation)
-{
-    return !computation->has_format && !computation->has_indices;
-}
-
-static bool send_computation(struct matmul_client *client, const struct computation *computation, bool is_async,
-                             const struct matmul_array *out, struct matmul_reply *reply)
-{
-    const char *own[] = {is_async ? "async=true" : "async=false", computation->has_format ? NULL : "format=npy", NULL};
-    struct exchange exchange = {.method = "POST",
-                                .route = computation->route,
-                                .options = {computation->options, own},
-                                .is_repeatable = !is_async && !computation->stores};
-    *(computation->is_whole_body ? &exchange.body : &exchange.parts) = computation->parts;
-    exchange.part_count = computation->is_whole_body ? 0 : computation->part_count;
-    struct destination destination = {0};
-    if (!computation->may_be_dry)
-        destination = (struct destination){out, wants_one_array(computation), computation->expected_bytes};
-    /* A job outlasts the call, after which its caller may change the operands. */
-    return is_async ? matmul_transport_exchange(client, &exchange, reply)
-                    : matmul_sharing_exchange(client, &exchange, &destination, reply);
-}
-
-/* Read digit by digit, since strtod() would follow the calling program's locale. */
+/* In the C locale, since strtod() would follow the calling program's. */
 static double timing_ms(const char *timings, const char *phase)
 {
     const char *at = strstr(timings, phase);
-    double value = 0, scale = 1;
-    bool in_fraction = false;
-    for (at = at ? at + strlen(phase) : ""; (*at >= '0' && *at <= '9') || *at == '.'; at++) {
-        if (*at != '.') {
-            value = 10 * value + (*at - '0');
-            scale *= in_fraction ? 10 : 1;
-        }
-        in_fraction |= *at == '.';
-    }
-    return value / scale;
+    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+    double value = at ? strtod_l(at + strlen(phase), NULL, plain) : 0;
+    freelocale(plain);
+    return value;
 }
 
 static bool read_arrays(struct matmul_client *client, struct matmul_reply *reply)
 {
-    const char *at = reply->body, *end = at + reply->body_bytes;
-    if (!matmul_array_read(&at, end, &reply->result) || (at < end && !matmul_array_read(&at, end, &reply->indices)))
+    size_t end = matmul_array_read(reply->body, reply->body_bytes, &reply->result);
+    if (end == 0 ||
+        (end < reply->body_bytes && !matmul_array_read(reply->body + end, reply->body_bytes - end, &reply->indices)))
         return client_fail(client, "bad_reply", "the reply is not a whole .npy file");
     if ((uintptr_t)reply->indices.data % sizeof(int64_t) == 0)
         return true;
@@ -62,7 +35,7 @@ static bool read_arrays(struct matmul_client *client, struct matmul_reply *reply
            copy_at = (reply->body_bytes / sizeof(int64_t) + 1) * sizeof(int64_t);
     char *body = realloc(reply->body, copy_at + indices_bytes);
     if (!body)
-        return client_fail(client, "out_of_memory", "out of memory");
+        return client_out_of_memory(client);
     reply->body = body;
     reply->result.data = body + result_at;
     reply->indices.data = memcpy(body + copy_at, body + indices_at, indices_bytes);
@@ -87,15 +60,23 @@ static bool read_result(struct matmul_client *client, struct matmul_reply *reply
     return false;
 }
 
-static bool check_out(struct matmul_client *client, const struct computation *computation,
-                      const struct matmul_array *out)
+static bool send_computation(struct matmul_client *client, const struct computation *computation, bool is_async,
+                             const struct matmul_array *out, struct matmul_reply *reply)
 {
-    size_t size_bytes;
-    if (!matmul_array_size(out, &size_bytes) || (size_bytes > 0 && !out->data))
-        return client_fail(client, "usage", "out needs a dtype, at most %d extents of zero or more, and data",
-                           MATMUL_MAX_AXES);
-    return wants_one_array(computation) ||
-           client_fail(client, "usage", "out cannot be used with format, store or top_k");
+    bool gives_one_array = !computation->has_format && !computation->has_indices;
+    if (out && !matmul_source_open(client, &(struct matmul_operand){.array = out}, "out", &(struct source){0}))
+        return false;
+    if (out && !gives_one_array)
+        return client_fail(client, "usage", "out cannot be used with format, store or top_k");
+    struct exchange exchange = computation->exchange;
+    exchange.options[1] =
+        (const char *[]){is_async ? "async=true" : "async=false", computation->has_format ? NULL : "format=npy", NULL};
+    exchange.is_repeatable &= !is_async;
+    exchange.out = computation->may_be_dry ? NULL : out;
+    exchange.wants_npy = gives_one_array && !computation->may_be_dry;
+    /* A job outlasts the call, after which its caller may change the operands. So they go in the body. */
+    return is_async ? matmul_transport_exchange(client, &exchange, reply)
+                    : matmul_sharing_exchange(client, &exchange, reply);
 }
 
 /* For a result that came in the body. */
@@ -105,19 +86,18 @@ static bool move_to_out(struct matmul_client *client, const struct matmul_array 
     if (!matmul_arrays_match(result, out) || !matmul_array_size(out, &size_bytes))
         return client_fail(client, result->dtype == out->dtype ? "shape_mismatch" : "bad_request",
                            "out must have the %s of the result", result->dtype == out->dtype ? "shape" : "dtype");
-    const struct copy copy = plain_copy((void *)out->data, result->data, size_bytes);
-    matmul_copy_all(&copy, 1);
+    matmul_copy((void *)out->data, result->data, size_bytes);
     return true;
 }
 
-/* Frees the computation, which is only looked at if it was made. */
-static bool compute(struct matmul_client *client, bool is_made, struct computation *computation,
-                    const struct matmul_array *out, struct matmul_reply *reply)
+/* Frees the computation, which is NULL if making it failed. */
+static bool compute(struct matmul_client *client, struct computation *computation, const struct matmul_array *out,
+                    struct matmul_reply *reply)
 {
     *reply = (struct matmul_reply){0};
-    bool is_computed = is_made && (!out || check_out(client, computation, out)) &&
-                       send_computation(client, computation, false, out, reply) && read_result(client, reply);
-    free(computation->parts);
+    bool is_computed =
+        computation && send_computation(client, computation, false, out, reply) && read_result(client, reply);
+    free(computation);
     if (!is_computed || !out)
         return is_computed;
     if (reply->result.data && !move_to_out(client, &reply->result, out)) {
@@ -131,8 +111,7 @@ static bool compute(struct matmul_client *client, bool is_made, struct computati
 bool matmul_compute_into(struct matmul_client *client, const struct matmul_call *call, const struct matmul_array *out,
                          struct matmul_reply *reply)
 {
-    struct computation computation;
-    return compute(client, matmul_computation_of_call(client, call, &computation), &computation, out, reply);
+    return compute(client, matmul_computation_of_call(client, call), out, reply);
 }
 
 bool matmul_compute(struct matmul_client *client, const struct matmul_call *call, struct matmul_reply *reply)
@@ -143,57 +122,57 @@ bool matmul_compute(struct matmul_client *client, const struct matmul_call *call
 bool matmul_compute_einsum(struct matmul_client *client, const struct matmul_einsum *einsum,
                            const struct matmul_array *out, struct matmul_reply *reply)
 {
-    struct computation computation;
-    return compute(client, matmul_computation_of_einsum(client, einsum, &computation), &computation, out, reply);
+    return compute(client, matmul_computation_of_einsum(client, einsum), out, reply);
 }
 
 bool matmul_compute_steps(struct matmul_client *client, const struct matmul_steps *steps,
                           const struct matmul_array *out, struct matmul_reply *reply)
 {
-    struct computation computation;
-    return compute(client, matmul_computation_of_steps(client, steps, &computation), &computation, out, reply);
+    return compute(client, matmul_computation_of_steps(client, steps), out, reply);
 }
 
-static bool exchange_for_status(struct matmul_client *client, const struct exchange *exchange)
+/* A request with no body. */
+static bool ask(struct matmul_client *client, const char *method, const char *route, const char *name,
+                const char *const *options, struct matmul_reply *reply)
 {
-    struct matmul_reply reply;
-    bool succeeded = matmul_sharing_exchange(client, exchange, &(struct destination){0}, &reply);
-    matmul_reply_free(&reply);
+    return matmul_transport_exchange(client, &(struct exchange){method, route, name, .options = {options}}, reply);
+}
+
+/* Takes the outcome of the call that filled the reply. */
+static bool discard(struct matmul_reply *reply, bool succeeded)
+{
+    matmul_reply_free(reply);
     return succeeded;
 }
 
 static bool send_matrix(struct matmul_client *client, struct exchange exchange, const struct matmul_operand *matrix,
                         struct matmul_reply *reply)
 {
-    struct source body;
-    exchange.body = &body;
-    *reply = (struct matmul_reply){0};
+    exchange.parts = &(struct source){0};
+    exchange.part_count = 1;
     if (matrix->name)
         return client_fail(client, "usage", "a matrix to store needs an array or a file");
-    return matmul_source_open(client, matrix, "the matrix", &body) &&
-           matmul_sharing_exchange(client, &exchange, &(struct destination){0}, reply);
+    return matmul_source_open(client, matrix, "the matrix", exchange.parts) &&
+           matmul_sharing_exchange(client, &exchange, reply);
 }
 
 bool matmul_put(struct matmul_client *client, const char *name, const struct matmul_operand *matrix,
                 const char *const *options)
 {
-    const struct exchange exchange = {.method = "PUT", .route = "/v1/matrices/%s", .name = name, .options = {options}};
-    struct matmul_reply reply;
-    bool succeeded = send_matrix(client, exchange, matrix, &reply);
-    matmul_reply_free(&reply);
-    return succeeded;
+    const struct exchange exchange = {"PUT", "/v1/matrices/%s", name, .options = {options}};
+    struct matmul_reply reply = {0};
+    return discard(&reply, send_matrix(client, exchange, matrix, &reply));
 }
 
 bool matmul_append(struct matmul_client *client, const char *name, const struct matmul_operand *rows,
                    const char *const *options, int64_t *first_row)
 {
-    const struct exchange exchange = {
-        .method = "POST", .route = "/v1/matrices/%s/rows", .name = name, .options = {options}};
+    const struct exchange exchange = {"POST", "/v1/matrices/%s/rows", name, .options = {options}};
     struct matmul_reply reply;
     if (!send_matrix(client, exchange, rows, &reply))
         return false;
     cJSON *matrix = cJSON_Parse(reply.body);
-    double row = cJSON_GetNumberValue(cJSON_GetObjectItemCaseSensitive(matrix, "first_row"));
+    double row = json_number(matrix, "first_row");
     cJSON_Delete(matrix);
     matmul_reply_free(&reply);
     if (!(row >= 0 && row < 0x1p63))
@@ -210,11 +189,7 @@ const char *matmul_etag(const struct matmul_client *client)
 
 bool matmul_get(struct matmul_client *client, const char *name, const char *const *options, struct matmul_reply *reply)
 {
-    return matmul_transport_exchange(
-               client,
-               &(struct exchange){.method = "GET", .route = "/v1/matrices/%s", .name = name, .options = {options}},
-               reply) &&
-           read_result(client, reply);
+    return ask(client, "GET", "/v1/matrices/%s", name, options, reply) && read_result(client, reply);
 }
 
 bool matmul_delete(struct matmul_client *client, const char *name)
@@ -224,18 +199,18 @@ bool matmul_delete(struct matmul_client *client, const char *name)
 
 bool matmul_delete_if(struct matmul_client *client, const char *name, const char *const *options)
 {
-    return exchange_for_status(
-        client, &(struct exchange){.method = "DELETE", .route = "/v1/matrices/%s", .name = name, .options = {options}});
+    struct matmul_reply reply;
+    return discard(&reply, ask(client, "DELETE", "/v1/matrices/%s", name, options, &reply));
 }
 
 bool matmul_list_matrices(struct matmul_client *client, struct matmul_reply *reply)
 {
-    return matmul_transport_exchange(client, &(struct exchange){.method = "GET", .route = "/v1/matrices"}, reply);
+    return ask(client, "GET", "/v1/matrices", NULL, NULL, reply);
 }
 
 bool matmul_list_devices(struct matmul_client *client, struct matmul_reply *reply)
 {
-    return matmul_transport_exchange(client, &(struct exchange){.method = "GET", .route = "/v1/devices"}, reply);
+    return ask(client, "GET", "/v1/devices", NULL, NULL, reply);
 }
 
 /* Frees the reply. */
@@ -243,7 +218,7 @@ static bool take_field(struct matmul_client *client, struct matmul_reply *reply,
                        char text[MATMUL_JOB_ID_BYTES])
 {
     cJSON *job = cJSON_Parse(reply->body);
-    const char *value = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(job, key));
+    const char *value = json_text(job, key);
     bool fits = value && snprintf(text, MATMUL_JOB_ID_BYTES, "%s", value) < MATMUL_JOB_ID_BYTES;
     cJSON_Delete(job);
     matmul_reply_free(reply);
@@ -251,33 +226,29 @@ static bool take_field(struct matmul_client *client, struct matmul_reply *reply,
 }
 
 /* As compute(). */
-static bool submit(struct matmul_client *client, bool is_made, struct computation *computation,
-                   char id[MATMUL_JOB_ID_BYTES])
+static bool submit(struct matmul_client *client, struct computation *computation, char id[MATMUL_JOB_ID_BYTES])
 {
     struct matmul_reply reply;
-    bool is_sent = is_made && send_computation(client, computation, true, NULL, &reply);
-    free(computation->parts);
+    bool is_sent = computation && send_computation(client, computation, true, NULL, &reply);
+    free(computation);
     return is_sent && take_field(client, &reply, "id", id);
 }
 
 bool matmul_job_submit(struct matmul_client *client, const struct matmul_call *call, char id[MATMUL_JOB_ID_BYTES])
 {
-    struct computation computation;
-    return submit(client, matmul_computation_of_call(client, call, &computation), &computation, id);
+    return submit(client, matmul_computation_of_call(client, call), id);
 }
 
 bool matmul_job_submit_einsum(struct matmul_client *client, const struct matmul_einsum *einsum,
                               char id[MATMUL_JOB_ID_BYTES])
 {
-    struct computation computation;
-    return submit(client, matmul_computation_of_einsum(client, einsum, &computation), &computation, id);
+    return submit(client, matmul_computation_of_einsum(client, einsum), id);
 }
 
 bool matmul_job_submit_steps(struct matmul_client *client, const struct matmul_steps *steps,
                              char id[MATMUL_JOB_ID_BYTES])
 {
-    struct computation computation;
-    return submit(client, matmul_computation_of_steps(client, steps, &computation), &computation, id);
+    return submit(client, matmul_computation_of_steps(client, steps), id);
 }
 
 const char *matmul_job_state_name(enum matmul_job_state state)
@@ -291,9 +262,8 @@ bool matmul_job_wait(struct matmul_client *client, const char *id, int wait_ms, 
     char option[32], name[MATMUL_JOB_ID_BYTES];
     snprintf(option, sizeof option, "wait_ms=%d", wait_ms);
     struct matmul_reply reply;
-    const struct exchange exchange = {
-        .method = "GET", .route = "/v1/jobs/%s", .name = id, .options = {(const char *[]){option, NULL}}};
-    if (!matmul_transport_exchange(client, &exchange, &reply) || !take_field(client, &reply, "state", name))
+    if (!ask(client, "GET", "/v1/jobs/%s", id, (const char *[]){option, NULL}, &reply) ||
+        !take_field(client, &reply, "state", name))
         return false;
     for (*state = MATMUL_QUEUED; *state <= MATMUL_CANCELLED; ++*state)
         if (strcmp(name, matmul_job_state_name(*state)) == 0)
@@ -303,12 +273,11 @@ bool matmul_job_wait(struct matmul_client *client, const char *id, int wait_ms, 
 
 bool matmul_job_result(struct matmul_client *client, const char *id, struct matmul_reply *reply)
 {
-    return matmul_transport_exchange(
-               client, &(struct exchange){.method = "GET", .route = "/v1/jobs/%s/result", .name = id}, reply) &&
-           read_result(client, reply);
+    return ask(client, "GET", "/v1/jobs/%s/result", id, NULL, reply) && read_result(client, reply);
 }
 
 bool matmul_job_delete(struct matmul_client *client, const char *id)
 {
-    return exchange_for_status(client, &(struct exchange){.method = "DELETE", .route = "/v1/jobs/%s", .name = id});
+    struct matmul_reply reply;
+    return discard(&reply, ask(client, "DELETE", "/v1/jobs/%s", id, NULL, &reply));
 }

@@ -1,13 +1,11 @@
 /* A client's life and settings. */
 #include <arpa/inet.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
 #include "bodies.h"
-#include "transport.h"
+#include "regions.h"
 
 #define UNIX_PREFIX "unix:"
 
@@ -75,7 +73,7 @@ void matmul_close(struct matmul_client *client)
     if (!client)
         return;
     matmul_bodies_count_clients(-1);
-    matmul_regions_close(&client->regions);
+    matmul_regions_close(client);
     matmul_connection_close(&client->connection);
     curl_easy_cleanup(client->curl);
     free(client->url);
@@ -90,17 +88,6 @@ const struct matmul_error *matmul_error(const struct matmul_client *client)
     return &client->error;
 }
 
-void matmul_client_note_error(struct matmul_client *client, const char *code, const char *format, ...)
-{
-    client->error.status = 0;
-    client->needed_bytes = 0;
-    snprintf(client->error.code, sizeof client->error.code, "%s", code);
-    va_list args;
-    va_start(args, format);
-    vsnprintf(client->error.text, sizeof client->error.text, format, args);
-    va_end(args);
-}
-
 void matmul_set_retry_s(struct matmul_client *client, double seconds)
 {
     client->retry_s = seconds;
@@ -110,7 +97,7 @@ bool matmul_set_ca_file(struct matmul_client *client, const char *path)
 {
     free(client->ca_file);
     client->ca_file = path ? strdup(path) : NULL;
-    return !path || client->ca_file || client_fail(client, "out_of_memory", "out of memory");
+    return !path || client->ca_file || client_out_of_memory(client);
 }
 
 void matmul_set_progress(struct matmul_client *client, matmul_progress *progress, void *context)

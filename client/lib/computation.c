@@ -5,30 +5,28 @@
 #include <stdlib.h>
 #include <string.h>
 
-static bool is_absent(const struct matmul_operand *operand)
-{
-    return !operand->array && !operand->name && !operand->file;
-}
-
 bool matmul_source_open(struct matmul_client *client, const struct matmul_operand *operand, const char *label,
                         struct source *source)
 {
     if (!!operand->array + !!operand->name + !!operand->file != 1)
         return client_fail(client, "usage", "%s needs exactly one of array, name and file", label);
-    if (!operand->array) {
-        *source = (struct source){.data = operand->name ? operand->name : operand->file,
-                                  .data_bytes = operand->name ? strlen(operand->name) : operand->file_bytes};
-        snprintf(source->label, sizeof source->label, "%s", label);
-        if (operand->file)
-            matmul_array_in_file(operand->file, operand->file_bytes, &source->array);
-        return true;
+    struct matmul_array in_file;
+    if (operand->name) {
+        *source = (struct source){.data = operand->name, .data_bytes = strlen(operand->name)};
+    } else if (operand->file) {
+        *source = (struct source){.data = operand->file, .data_bytes = operand->file_bytes};
+        /* A plain .npy file's array can go through a region. The daemon reads any other file from the body. */
+        if (source->data_bytes > 0 &&
+            matmul_array_read(source->data, source->data_bytes, &in_file) == source->data_bytes)
+            source->array = in_file;
+    } else {
+        *source = (struct source){.data = operand->array->data, .array = *operand->array};
+        if (!matmul_array_size(operand->array, &source->data_bytes) || (source->data_bytes > 0 && !source->data))
+            return client_fail(client, "usage", "%s needs a dtype, at most %d extents of zero or more, and data", label,
+                               MATMUL_MAX_AXES);
+        source->header_bytes = matmul_array_write_header(operand->array, source->header);
     }
-    *source = (struct source){.data = operand->array->data, .array = *operand->array};
     snprintf(source->label, sizeof source->label, "%s", label);
-    if (!matmul_array_size(operand->array, &source->data_bytes) || (source->data_bytes > 0 && !source->data))
-        return client_fail(client, "usage", "%s needs a dtype, at most %d extents of zero or more, and data", label,
-                           MATMUL_MAX_AXES);
-    source->header_bytes = matmul_array_write_header(operand->array, source->header);
     return true;
 }
 
@@ -48,101 +46,105 @@ static double guess_result_bytes(const struct matmul_array *a, const struct matm
     return (double)a->shape[a->rank - 2] * (double)b->shape[b->rank - 1] * (double)matmul_dtype_size(a->dtype);
 }
 
-static bool begin(struct matmul_client *client, const char *route, const char *const *options, size_t most_parts,
-                  struct computation *computation)
+static struct computation *begin(struct matmul_client *client, const char *route, const char *const *options,
+                                 size_t most_parts)
 {
-    *computation = (struct computation){.route = route,
-                                        .options = options,
-                                        .parts = calloc(most_parts, sizeof *computation->parts),
-                                        .has_format = has_option(options, "format=") || has_option(options, "store="),
-                                        .may_be_dry = has_option(options, "dry_run="),
-                                        .has_indices = has_option(options, "top_k="),
-                                        .stores = has_option(options, "store=")};
-    return computation->parts || client_fail(client, "out_of_memory", "out of memory");
+    struct computation *computation = calloc(1, sizeof *computation + most_parts * sizeof *computation->parts);
+    if (!(computation || client_out_of_memory(client)))
+        return NULL;
+    /* A stored result may replace an operand, so a second run could compute something else. */
+    bool stores = has_option(options, "store=");
+    computation->exchange = (struct exchange){
+        "POST", route, .options = {options}, .parts = computation->parts, .is_form = true, .is_repeatable = !stores};
+    computation->has_format = stores || has_option(options, "format=");
+    computation->has_indices = has_option(options, "top_k=");
+    computation->may_be_dry = has_option(options, "dry_run=");
+    return computation;
 }
 
-static bool add_part(struct matmul_client *client, const struct matmul_operand *operand, const char *label,
-                     struct computation *computation)
+/* A failure frees the computation and gives NULL, and so does every later call. */
+static struct computation *add_part(struct matmul_client *client, struct computation *computation,
+                                    const struct matmul_operand *operand, const char *label)
 {
-    return matmul_source_open(client, operand, label, &computation->parts[computation->part_count++]);
+    if (computation &&
+        matmul_source_open(client, operand, label, &computation->parts[computation->exchange.part_count++]))
+        return computation;
+    free(computation);
+    return NULL;
 }
 
-static bool add_text(struct matmul_client *client, const char *text, const char *label, struct computation *computation)
-{
-    return add_part(client, &(struct matmul_operand){.file = text, .file_bytes = strlen(text)}, label, computation);
-}
-
-bool matmul_computation_of_call(struct matmul_client *client, const struct matmul_call *call,
-                                struct computation *computation)
+struct computation *matmul_computation_of_call(struct matmul_client *client, const struct matmul_call *call)
 {
     static const char *const routes[] = {"/v1/matmul", "/v1/add", "/v1/einsum", "/v1/search"};
-    *computation = (struct computation){0};
-    if (call->operation > MATMUL_SEARCH)
-        return client_fail(client, "usage", "there is no operation %d", (int)call->operation);
+    if (call->operation > MATMUL_SEARCH) {
+        matmul_client_note_error(client, "usage", "there is no operation %d", (int)call->operation);
+        return NULL;
+    }
     bool is_search = call->operation == MATMUL_SEARCH;
-    if (!begin(client, routes[call->operation], call->options, 3, computation) ||
-        !add_part(client, &call->a, "a", computation) || !add_part(client, &call->b, "b", computation) ||
-        (!is_absent(&call->c) && !add_part(client, &call->c, is_search ? "mask" : "c", computation)))
-        return false;
+    struct computation *computation = begin(client, routes[call->operation], call->options, 3);
+    computation = add_part(client, computation, &call->a, "a");
+    computation = add_part(client, computation, &call->b, "b");
+    if (call->c.array || call->c.name || call->c.file)
+        computation = add_part(client, computation, &call->c, is_search ? "mask" : "c");
+    if (!computation)
+        return NULL;
     struct source *parts = computation->parts;
     parts[2].is_addend = !is_search;
     computation->has_indices |= is_search;
-    computation->expected_bytes = is_search ? 0 : guess_result_bytes(&parts[0].array, &parts[1].array);
-    return true;
+    computation->exchange.expected_bytes = is_search ? 0 : guess_result_bytes(&parts[0].array, &parts[1].array);
+    return computation;
 }
 
-bool matmul_computation_of_einsum(struct matmul_client *client, const struct matmul_einsum *einsum,
-                                  struct computation *computation)
+struct computation *matmul_computation_of_einsum(struct matmul_client *client, const struct matmul_einsum *einsum)
 {
-    *computation = (struct computation){0};
-    if (!einsum->equation || !einsum->operands || einsum->operand_count < 1)
-        return client_fail(client, "usage", "an einsum needs an equation and at least one operand");
-    if (!begin(client, "/v1/einsum", einsum->options, (size_t)einsum->operand_count + 1, computation) ||
-        !add_text(client, einsum->equation, "equation", computation))
-        return false;
+    if (!einsum->equation || !einsum->operands || einsum->operand_count < 1) {
+        matmul_client_note_error(client, "usage", "an einsum needs an equation and at least one operand");
+        return NULL;
+    }
+    struct computation *computation = begin(client, "/v1/einsum", einsum->options, (size_t)einsum->operand_count + 1);
+    computation = add_part(client, computation, &(struct matmul_operand){.name = einsum->equation}, "equation");
     for (int i = 0; i < einsum->operand_count; i++)
-        if (!add_part(client, &einsum->operands[i], "operands", computation))
-            return false;
-    if (einsum->operand_count > 1)
-        computation->expected_bytes =
+        computation = add_part(client, computation, &einsum->operands[i], "operands");
+    if (computation && einsum->operand_count > 1)
+        computation->exchange.expected_bytes =
             guess_result_bytes(&computation->parts[1].array, &computation->parts[einsum->operand_count].array);
-    return true;
+    return computation;
 }
 
-/* Text that cannot be read here is left for the daemon to explain. */
-static void look_at_last_step(const char *json, struct computation *computation)
+/* The steps hold the options that say what the reply will be. Text that cannot be read here is left for the daemon to
+   explain. */
+static void look_at_steps(const char *json, struct computation *computation)
 {
     cJSON *document = cJSON_Parse(json);
-    computation->is_whole_body = cJSON_IsObject(document) && computation->part_count == 1;
-    const cJSON *list = cJSON_IsObject(document) ? cJSON_GetObjectItemCaseSensitive(document, "steps") : document;
-    for (const cJSON *step = list ? list->child : NULL; step; step = step->next)
-        computation->stores |= cJSON_HasObjectItem(step, "store");
-    const cJSON *last = cJSON_GetArrayItem(list, cJSON_GetArraySize(list) - 1);
-    computation->has_format |= cJSON_IsString(cJSON_GetObjectItemCaseSensitive(last, "store")) ||
-                               cJSON_IsString(cJSON_GetObjectItemCaseSensitive(document, "format"));
-    const char *op = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(last, "op"));
-    computation->has_indices =
-        cJSON_IsNumber(cJSON_GetObjectItemCaseSensitive(last, "top_k")) || (op && strcmp(op, "search") == 0);
+    computation->exchange.is_form = !cJSON_IsObject(document) || computation->exchange.part_count > 1;
+    const cJSON *list = cJSON_IsObject(document) ? json_member(document, "steps") : document, *last = NULL;
+    for (const cJSON *step = list ? list->child : NULL; step; last = step, step = step->next)
+        computation->exchange.is_repeatable &= !cJSON_HasObjectItem(step, "store");
+    computation->has_format |= json_text(last, "store") || json_text(document, "format");
+    const char *op = json_text(last, "op");
+    computation->has_indices = cJSON_IsNumber(json_member(last, "top_k")) || (op && strcmp(op, "search") == 0);
     cJSON_Delete(document);
 }
 
-bool matmul_computation_of_steps(struct matmul_client *client, const struct matmul_steps *steps,
-                                 struct computation *computation)
+struct computation *matmul_computation_of_steps(struct matmul_client *client, const struct matmul_steps *steps)
 {
-    *computation = (struct computation){0};
-    if (!steps->json || steps->input_count < 0 || (steps->input_count > 0 && !steps->inputs))
-        return client_fail(client, "usage", "steps need their JSON, and as many inputs as input_count says");
-    if (!begin(client, "/v1/steps", steps->options, (size_t)steps->input_count + 1, computation) ||
-        !add_text(client, steps->json, "steps", computation))
-        return false;
-    for (int i = 0; i < steps->input_count; i++) {
+    if (!steps->json || steps->input_count < 0 || (steps->input_count > 0 && !steps->inputs)) {
+        matmul_client_note_error(client, "usage", "steps need their JSON, and as many inputs as input_count says");
+        return NULL;
+    }
+    struct computation *computation = begin(client, "/v1/steps", steps->options, (size_t)steps->input_count + 1);
+    computation = add_part(client, computation, &(struct matmul_operand){.name = steps->json}, "steps");
+    for (int i = 0; computation && i < steps->input_count; i++) {
         const struct matmul_input *input = &steps->inputs[i];
         char label[PART_LABEL_BYTES];
-        if (!input->name || snprintf(label, sizeof label, "inputs[%s]", input->name) >= (int)sizeof label)
-            return client_fail(client, "usage", "an input needs a name such as a stored matrix may have");
-        if (!add_part(client, &input->operand, label, computation))
-            return false;
+        if (!input->name || snprintf(label, sizeof label, "inputs[%s]", input->name) >= (int)sizeof label) {
+            matmul_client_note_error(client, "usage", "an input needs a name such as a stored matrix may have");
+            free(computation);
+            return NULL;
+        }
+        computation = add_part(client, computation, &input->operand, label);
     }
-    look_at_last_step(steps->json, computation);
-    return true;
+    if (computation)
+        look_at_steps(steps->json, computation);
+    return computation;
 }

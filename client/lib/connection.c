@@ -1,8 +1,11 @@
 #include "connection.h"
 
 #include <errno.h>
+#include <sys/param.h>
 
-/* A connection that has been idle for longer may be ending, which only a repeatable request can risk. */
+#include "common.h"
+
+/* The peer may be closing a connection that has been idle for longer. Only a repeatable request can take that risk. */
 enum { SURELY_OPEN_S = 2 };
 
 static bool has_sent(CURL *curl)
@@ -20,7 +23,8 @@ static struct kept_socket *find_socket(struct connection *connection, int descri
     return NULL;
 }
 
-/* libcurl has no option against sending a request again, but needs a new socket to do so. */
+/* libcurl sends a request again if a reused connection ends before the reply, and has no option against that. But it
+   needs a new socket to do so, which this refuses for a request that must not run twice. */
 static curl_socket_t open_socket(void *context, curlsocktype purpose, struct curl_sockaddr *address)
 {
     (void)purpose;
@@ -40,7 +44,8 @@ static int close_socket(void *connection, curl_socket_t descriptor)
     return 0;
 }
 
-/* The cache is not freed, since libcurl would say goodbye in TLS to whatever now has the socket's number. */
+/* If the program has closed one of the sockets, the connection cache is leaked on purpose. Freeing it would make
+   libcurl write TLS's closing message to whatever file now has that descriptor. */
 static void abandon_if_closed(struct connection *connection)
 {
     for (int i = 0; i < CONNECTION_SOCKETS; i++)
@@ -58,7 +63,10 @@ static CURLcode wait_for_transfer(struct connection *connection)
         errno = 0;
         if (curl_multi_poll(connection->multi, NULL, 0, WAIT_STEP_MS, NULL) != CURLM_OK)
             break;
-        connection->was_interrupted |= errno == EINTR;
+        if (errno == EINTR)
+            connection->deadline_s = MIN(connection->deadline_s, now_s() + connection->after_signal_s);
+        if (connection->deadline_s > 0 && now_s() > connection->deadline_s)
+            return CURLE_ABORTED_BY_CALLBACK;
     }
     const CURLMsg *end = curl_multi_info_read(connection->multi, &count);
     return end ? end->data.result : CURLE_OUT_OF_MEMORY;

@@ -5,8 +5,6 @@
 
 #include "sockets.h"
 
-#pragma GCC visibility push(hidden)
-
 /* Several addresses may be tried at once. */
 enum { CONNECTION_SOCKETS = 8, WAIT_STEP_MS = 100 };
 
@@ -17,16 +15,17 @@ struct connection {
     struct kept_socket sockets[CONNECTION_SOCKETS];
     CURL *curl;
     bool is_repeatable;
-    bool was_sent;        /* some of the latest request */
-    bool was_interrupted; /* a signal's handler has run during a wait */
+    bool was_sent; /* some of the latest request */
+    /* A transfer is aborted at this now_s(), unless it is zero. A signal brings it forward to after_signal_s from then.
+     */
+    double deadline_s, after_signal_s;
 };
 
-/* As curl_easy_perform(), which sends any request again if a kept connection ends before the reply. */
+/* As curl_easy_perform(), except that only a repeatable request is ever sent twice. */
 CURLcode matmul_connection_perform(struct connection *connection, CURL *curl, bool is_repeatable);
 
-/* Closes the descriptors that libcurl has for itself, which cannot be told from others, and keeps the connection. */
+/* Keeps the connection, but closes libcurl's internal descriptors: nothing would show that the program had reused them.
+ */
 void matmul_connection_rest(struct connection *connection);
 
 void matmul_connection_close(struct connection *connection);
-
-#pragma GCC visibility pop

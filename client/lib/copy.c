@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <string.h>
+#include <sys/param.h>
 
 enum { PIECE_BYTES = 1 << 20, PIECES_PER_THREAD = 4, MAX_THREADS = 16 };
 
@@ -14,11 +15,6 @@ struct copy_work {
     size_t piece_count;
     atomic_size_t next_piece;
 };
-
-static size_t smaller(size_t a, size_t b)
-{
-    return a < b ? a : b;
-}
 
 static size_t count_pieces(const struct copy *copy)
 {
@@ -29,7 +25,7 @@ static void copy_within_column(const struct copy *copy, size_t column, size_t st
 {
     size_t element_bytes = copy->column_bytes / copy->column_count, diagonal = column * element_bytes;
     if (copy->part == MATMUL_UPPER)
-        end = smaller(end, diagonal + element_bytes);
+        end = MIN(end, diagonal + element_bytes);
     if (copy->part == MATMUL_LOWER && start < diagonal)
         start = diagonal;
     if (start >= end)
@@ -43,9 +39,9 @@ static void copy_within_column(const struct copy *copy, size_t column, size_t st
 
 static void copy_piece(const struct copy *copy, size_t piece)
 {
-    size_t at = piece * PIECE_BYTES, end = smaller(at + PIECE_BYTES, copy->column_bytes * copy->column_count);
+    size_t at = piece * PIECE_BYTES, end = MIN(at + PIECE_BYTES, copy->column_bytes * copy->column_count);
     while (at < end) {
-        size_t start = at % copy->column_bytes, length = smaller(copy->column_bytes - start, end - at);
+        size_t start = at % copy->column_bytes, length = MIN(copy->column_bytes - start, end - at);
         copy_within_column(copy, at / copy->column_bytes, start, start + length);
         at += length;
     }
@@ -68,7 +64,7 @@ static size_t count_threads(size_t piece_count)
     cpu_set_t cores;
     if (piece_count <= PIECES_PER_THREAD || sched_getaffinity(0, sizeof cores, &cores) != 0)
         return 1;
-    return smaller(smaller((size_t)CPU_COUNT(&cores), MAX_THREADS), piece_count / PIECES_PER_THREAD);
+    return MIN(MIN((size_t)CPU_COUNT(&cores), MAX_THREADS), piece_count / PIECES_PER_THREAD);
 }
 
 void matmul_copy_all(const struct copy *copies, int count)
@@ -78,7 +74,7 @@ void matmul_copy_all(const struct copy *copies, int count)
         work.piece_count += count_pieces(&copies[i]);
     pthread_t helpers[MAX_THREADS];
     size_t helper_count = 0, thread_count = count_threads(work.piece_count);
-    /* The program's signals are for its own threads. A fault is the thread's own, and may have a handler. */
+    /* These threads must not take the program's signals, except for their own faults, which it may handle. */
     sigset_t blocked, before;
     sigfillset(&blocked);
     sigdelset(&blocked, SIGSEGV);

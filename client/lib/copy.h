@@ -3,8 +3,6 @@
 
 #include "matmul.h"
 
-#pragma GCC visibility push(hidden)
-
 /* Columns of bytes, each some pitch after the last. A plain copy is one column. */
 struct copy {
     void *to;
@@ -22,5 +20,4 @@ static inline struct copy plain_copy(void *to, const void *from, size_t size_byt
 }
 
 void matmul_copy_all(const struct copy *copies, int count);
-
-#pragma GCC visibility pop
+#define matmul_copy(to, from, size_bytes) matmul_copy_all((struct copy[]){plain_copy(to, from, size_bytes)}, 1)

@@ -1,11 +1,10 @@
 /* Column-major products. C = op(A) op(B) by columns is C' = op(B)' op(A)' by rows, so A and B change places. */
 #include <locale.h>
 #include <stdio.h>
-#include <string.h>
 
 #include "for_blas.h"
 #include "range.h"
-#include "transport.h"
+#include "regions.h"
 
 /* A matrix as the caller stores it, and as the array that it becomes once its columns lie side by side. */
 struct columns {
@@ -53,22 +52,15 @@ static bool compute(struct matmul_client *client, const struct matmul_gemm *gemm
     return matmul_compute_into(client, &call, out, reply);
 }
 
-static void place(struct columns *columns, char **free_space)
-{
-    columns->packed.data = columns->copy.to = *free_space;
-    *free_space += region_aligned(columns->size_bytes);
-}
-
 /* The way back to the caller's c, from columns that lie side by side. */
 static struct copy unpacking(const struct matmul_gemm *gemm, const struct columns *c, const void *packed)
 {
-    return (struct copy){gemm->c,
-                         packed,
-                         c->copy.column_bytes,
-                         c->copy.column_count,
-                         c->copy.from_pitch_bytes,
-                         c->copy.to_pitch_bytes,
-                         .part = gemm->part};
+    struct copy copy = c->copy;
+    copy.from = packed;
+    copy.from_pitch_bytes = c->copy.to_pitch_bytes;
+    copy.to = gemm->c;
+    copy.to_pitch_bytes = c->copy.from_pitch_bytes;
+    return copy;
 }
 
 static bool multiply(struct matmul_client *client, const struct matmul_gemm *gemm, bool checks_range,
@@ -89,23 +81,22 @@ static bool multiply(struct matmul_client *client, const struct matmul_gemm *gem
         gemm->a.data == gemm->b.data && gemm->a.leading == gemm->b.leading && matmul_arrays_match(&a.packed, &b.packed);
     size_t needed_bytes = region_aligned(a.size_bytes) + (b_is_a ? 0 : region_aligned(b.size_bytes)) +
                           (has_c ? 2 : 1) * region_aligned(c.size_bytes);
-    struct region *region = &client->regions.gemm;
-    needed_bytes += needed_bytes == 0;
+    struct region *region = &client->for_gemm;
     if (!matmul_region_prepare(client, region, needed_bytes) ||
-        !(region->data || matmul_region_map_private(client, region, needed_bytes)))
+        !matmul_region_ensure_memory(client, region, needed_bytes))
         return false;
 
     char *free_space = region->data;
     struct columns *inputs[] = {&a, b_is_a ? NULL : &b, has_c ? &c : NULL};
-    struct copy copies[3];
-    int copy_count = 0;
+    struct copy copies[3] = {0};
     for (int i = 0; i < 3; i++) {
         if (inputs[i]) {
-            place(inputs[i], &free_space);
-            copies[copy_count++] = inputs[i]->copy;
+            inputs[i]->packed.data = inputs[i]->copy.to = free_space;
+            free_space += region_aligned(inputs[i]->size_bytes);
+            copies[i] = inputs[i]->copy;
         }
     }
-    matmul_copy_all(copies, copy_count);
+    matmul_copy_all(copies, 3);
     struct matmul_array out = c.packed;
     out.data = free_space;
     if (!compute(client, gemm, &a.packed, b_is_a ? &a.packed : &b.packed, has_c ? &c.packed : NULL, &out, reply)) {
@@ -121,6 +112,7 @@ static bool multiply(struct matmul_client *client, const struct matmul_gemm *gem
     }
     if (matmul_copy_in_range(gemm, result, a.copy, b.copy, has_c ? &addend : NULL))
         return true;
+    /* The program's own BLAS will compute it again, and needs c as it was. */
     matmul_copy_all(&addend, has_c);
     matmul_reply_free(reply);
     return client_fail(client, OUT_OF_RANGE_CODE, "the result is not finite, or may have underflowed");
@@ -129,20 +121,18 @@ static bool multiply(struct matmul_client *client, const struct matmul_gemm *gem
 bool matmul_gemm(struct matmul_client *client, const struct matmul_gemm *gemm, struct matmul_reply *reply)
 {
     bool succeeded = multiply(client, gemm, false, reply);
-    matmul_region_rest(&client->regions.gemm);
+    matmul_region_rest(&client->for_gemm);
     return succeeded;
 }
 
-bool matmul_gemm_for_blas(struct matmul_client *client, const struct matmul_gemm *gemm, struct matmul_reply *reply)
+bool matmul_gemm_for_blas(struct matmul_client *client, const struct matmul_gemm *gemm, double patience_s,
+                          double after_signal_s, struct matmul_reply *reply)
 {
-    client->connection.was_interrupted = false;
+    client->retry_s = 0;
+    client->connection.deadline_s = now_s() + patience_s;
+    client->connection.after_signal_s = after_signal_s;
     bool succeeded = multiply(client, gemm, true, reply);
-    matmul_region_rest(&client->regions.gemm);
+    matmul_region_rest(&client->for_gemm);
     matmul_connection_rest(&client->connection);
     return succeeded;
-}
-
-bool matmul_was_interrupted(const struct matmul_client *client)
-{
-    return client->connection.was_interrupted;
 }

@@ -3,17 +3,16 @@
 
 #include <float.h>
 #include <stdatomic.h>
-#include <string.h>
 
 /* A float is one word, and a double's exponent is in the second of its two. */
 typedef int32_t words __attribute__((vector_size(16), aligned(1), may_alias));
 
-/* Of real and imaginary parts alike. */
+/* What a scan has seen, in real and imaginary parts alike. A tiny number is zero or subnormal. */
 struct findings {
     void (*scan)(struct findings *found, const words *vectors, size_t count);
-    bool is_double;
+    bool has_doubles;
     atomic_bool has_tiny, has_nonfinite;
-    _Atomic int32_t least_word; /* of the least magnitude but zero, less one */
+    _Atomic int32_t least_word; /* the exponent's word of the least nonzero magnitude, minus one */
 };
 
 /* A last, partial vector is filled by repeating its elements. */
@@ -39,7 +38,7 @@ static void scan_matrix(struct copy matrix, struct findings *found)
 
 static void find_extreme_exponents(struct findings *found, const words *vectors, size_t count)
 {
-    const int32_t all_ones = found->is_double ? 0x7ff00000 : 0x7f800000;
+    const int32_t all_ones = found->has_doubles ? 0x7ff00000 : 0x7f800000;
     words tiny = {0}, nonfinite = {0};
 #pragma GCC unroll 4
     for (size_t i = 0; i < count; i++) {
@@ -47,7 +46,7 @@ static void find_extreme_exponents(struct findings *found, const words *vectors,
         tiny |= exponents == 0;
         nonfinite |= exponents == all_ones;
     }
-    for (int i = found->is_double; i < 4; i += 1 + found->is_double) {
+    for (int i = found->has_doubles; i < 4; i += 1 + found->has_doubles) {
         if (tiny[i])
             found->has_tiny = true;
         if (nonfinite[i])
@@ -57,31 +56,31 @@ static void find_extreme_exponents(struct findings *found, const words *vectors,
 
 static void find_least(struct findings *found, const words *vectors, size_t count)
 {
-    const int32_t is_double = found->is_double;
+    const int32_t has_doubles = found->has_doubles;
     words least = (words){0} + INT32_MAX;
 #pragma GCC unroll 4
     for (size_t i = 0; i < count; i++) {
         words bits = vectors[i], first = {bits[0], bits[0], bits[2], bits[2]};
-        /* The least doubles have bits in their first word alone. Zero wraps around to the top. */
-        words magnitudes = (((bits & INT32_MAX) | ((first != 0) & is_double)) - 1) & INT32_MAX;
+        /* A double's low word counts as one bit of its high word. Subtracting one makes zero the largest value. */
+        words magnitudes = (((bits & INT32_MAX) | ((first != 0) & has_doubles)) - 1) & INT32_MAX;
         least ^= (least ^ magnitudes) & (magnitudes < least);
     }
-    for (int i = is_double; i < 4; i += 1 + is_double)
+    for (int i = has_doubles; i < 4; i += 1 + has_doubles)
         for (int32_t known = found->least_word;
              least[i] < known && !atomic_compare_exchange_weak(&found->least_word, &known, least[i]);)
             ;
 }
 
 /* Of the least element that is not zero. For a subnormal, it is one below the least normal number's. */
-static int least_exponent(struct copy matrix, bool is_double)
+static int least_exponent(struct copy matrix, bool has_doubles)
 {
-    struct findings found = {find_least, is_double, .least_word = INT32_MAX};
+    struct findings found = {find_least, has_doubles, .least_word = INT32_MAX};
     matrix.to = NULL;
     scan_matrix(matrix, &found);
-    return is_double ? (found.least_word >> 20) - (DBL_MAX_EXP - 1) : (found.least_word >> 23) - (FLT_MAX_EXP - 1);
+    return has_doubles ? (found.least_word >> 20) - (DBL_MAX_EXP - 1) : (found.least_word >> 23) - (FLT_MAX_EXP - 1);
 }
 
-/* Only a scalar below one can bring a term down. */
+/* A bound on how far alpha or beta lowers a term's exponent. A large one is not counted as raising it. */
 static int scalar_exponent(const double parts[2])
 {
     int exponent = least_exponent(plain_copy(NULL, parts, 2 * sizeof *parts), true);
@@ -91,13 +90,13 @@ static int scalar_exponent(const double parts[2])
 bool matmul_copy_in_range(const struct matmul_gemm *gemm, struct copy result, struct copy a, struct copy b,
                           const struct copy *c)
 {
-    const bool is_double = gemm->dtype == MATMUL_F64 || gemm->dtype == MATMUL_C128;
-    struct findings found = {.scan = find_extreme_exponents, .is_double = is_double};
+    const bool has_doubles = is_double(gemm->dtype);
+    struct findings found = {.scan = find_extreme_exponents, .has_doubles = has_doubles};
     scan_matrix(result, &found);
     if (found.has_nonfinite || !found.has_tiny)
         return !found.has_nonfinite;
     /* The last bit of a term must be normal too, or what is left when terms cancel may not be. */
-    int safe = is_double ? DBL_MIN_EXP + DBL_MANT_DIG : FLT_MIN_EXP + FLT_MANT_DIG;
-    return scalar_exponent(gemm->alpha) + least_exponent(a, is_double) + least_exponent(b, is_double) >= safe &&
-           (!c || scalar_exponent(gemm->beta) + least_exponent(*c, is_double) >= safe);
+    int safe = has_doubles ? DBL_MIN_EXP + DBL_MANT_DIG : FLT_MIN_EXP + FLT_MANT_DIG;
+    return scalar_exponent(gemm->alpha) + least_exponent(a, has_doubles) + least_exponent(b, has_doubles) >= safe &&
+           (!c || scalar_exponent(gemm->beta) + least_exponent(*c, has_doubles) >= safe);
 }

@@ -7,24 +7,16 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "transport.h"
-
 #define SOCKET_PREFIX "@matmuld-"
 
-enum { HANDOVER_TIMEOUT_S = 10, ASK_AGAIN_S = 60, OVERSIZED_S = 60 };
+enum { HANDOVER_TIMEOUT_S = 10, ASK_AGAIN_S = 60 };
 
-static time_t now_s(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec;
-}
-
-/* Only to a daemon's socket: a reply from afar must not make this program write to any other service. */
+/* The name must be a daemon's, or a remote server could make this program write to any local service. */
 static bool connect_to(const char *name, struct kept_socket *connection)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
@@ -38,6 +30,7 @@ static bool connect_to(const char *name, struct kept_socket *connection)
                    offsetof(struct sockaddr_un, sun_path) + strlen(name)) == 0;
 }
 
+/* Returns the descriptor of the region's memory, or -1. */
 static int trade_ticket(int connection, const char *ticket)
 {
     int descriptor = -1;
@@ -55,18 +48,14 @@ static int trade_ticket(int connection, const char *ticket)
     return descriptor;
 }
 
-static const char *member_text(const cJSON *object, const char *key)
-{
-    const char *text = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(object, key));
-    return text ? text : "";
-}
-
+/* Leaves the region closed if the reply is no offer, or its socket is on another host. */
 static void accept_offer(struct region *region, const cJSON *offer, size_t size_bytes)
 {
-    const char *id = member_text(offer, "id");
+    const char *id = json_text(offer, "id"), *name = json_text(offer, "socket"), *ticket = json_text(offer, "ticket");
+    if (!id || !name || !ticket || strlen(id) != REGION_ID_LENGTH)
+        return;
     struct kept_socket connection = {0};
-    bool has_reached = strlen(id) == REGION_ID_LENGTH && connect_to(member_text(offer, "socket"), &connection);
-    int descriptor = has_reached ? trade_ticket(connection.descriptor, member_text(offer, "ticket")) : -1;
+    int descriptor = connect_to(name, &connection) ? trade_ticket(connection.descriptor, ticket) : -1;
     void *data = MAP_FAILED;
     if (descriptor >= 0) {
         data = mmap(NULL, size_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
@@ -76,7 +65,7 @@ static void accept_offer(struct region *region, const cJSON *offer, size_t size_
         matmul_socket_close(&connection);
         return;
     }
-    *region = (struct region){data, size_bytes, .connection = connection, .owner = getpid(), .filled_s = now_s()};
+    *region = (struct region){data, size_bytes, .connection = connection, .owner = getpid()};
     memcpy(region->id, id, REGION_ID_LENGTH);
 }
 
@@ -97,33 +86,29 @@ static bool ask_for_region(struct matmul_client *client, struct region *region, 
     accept_offer(region, offer, size_bytes);
     cJSON_Delete(offer);
     matmul_reply_free(&reply);
+    /* A daemon that is only short of memory may have a region for the next call. */
     if (status != 413 && status != 429) {
-        client->regions.was_reached = region->data;
-        client->regions.ask_again_s = region->data ? 0 : now_s() + ASK_AGAIN_S;
+        client->can_share = region->data;
+        client->ask_again_s = region->data ? 0 : now_s() + ASK_AGAIN_S;
     }
     return true;
 }
 
-/* The first is a small one, since a daemon on another host holds the memory until the ticket expires. */
+/* A small trial region first shows whether the daemon is on this host. One that is not would hold the memory that was
+   asked for until the ticket expired. */
 static bool open_region(struct matmul_client *client, struct region *region, size_t size_bytes, bool is_evictable)
 {
     struct region trial = {0};
-    bool has_reply = client->regions.was_reached || now_s() < client->regions.ask_again_s ||
-                     ask_for_region(client, &trial, REGION_ALIGNMENT, true);
+    bool has_reply =
+        client->can_share || now_s() < client->ask_again_s || ask_for_region(client, &trial, REGION_ALIGNMENT, true);
     matmul_region_close(&trial);
-    return has_reply && (!client->regions.was_reached || ask_for_region(client, region, size_bytes, is_evictable));
+    return has_reply && (!client->can_share || ask_for_region(client, region, size_bytes, is_evictable));
 }
 
-/* After a fork, it is the parent's. */
+/* In a child of fork(), the connection is still the parent's. */
 static bool is_connected(const struct region *region)
 {
     return region->owner == getpid() && matmul_socket_is_intact(&region->connection);
-}
-
-/* The daemon sends nothing more, so any event means that it has ended the region. */
-static bool is_shared(const struct region *region)
-{
-    return is_connected(region) && poll(&(struct pollfd){region->connection.descriptor, POLLIN, 0}, 1, 0) == 0;
 }
 
 /* Fails if the daemon has ended the region, or is about to. */
@@ -142,23 +127,23 @@ void matmul_region_rest(struct region *region)
 
 bool matmul_region_prepare(struct matmul_client *client, struct region *region, size_t size_bytes)
 {
-    if (size_bytes >= region->size_bytes / 4)
-        region->filled_s = now_s();
-    if (size_bytes <= region->size_bytes && now_s() < region->filled_s + OVERSIZED_S && say_idle(region, false))
+    if (size_bytes <= region->size_bytes && say_idle(region, false))
         return true;
-    /* Sizes that creep upward would otherwise make a new region for each call. */
-    size_t grown_bytes = region->size_bytes + region->size_bytes / 4;
-    if (size_bytes > region->size_bytes && size_bytes < grown_bytes)
-        size_bytes = grown_bytes;
+    /* It grows by a quarter at least, or sizes that creep upward would make a new region for each call. */
+    if (size_bytes > region->size_bytes)
+        size_bytes = MAX(size_bytes, region->size_bytes + region->size_bytes / 4);
     matmul_region_close(region);
-    return open_region(client, region, region_aligned(size_bytes), true);
+    return open_region(client, region, region_aligned(MAX(size_bytes, 1)), true);
 }
 
-bool matmul_region_map_private(struct matmul_client *client, struct region *region, size_t size_bytes)
+bool matmul_region_ensure_memory(struct matmul_client *client, struct region *region, size_t size_bytes)
 {
+    if (region->data)
+        return true;
+    size_bytes = MAX(size_bytes, 1);
     void *data = mmap(NULL, size_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (data == MAP_FAILED)
-        return client_fail(client, "out_of_memory", "out of memory");
+        return client_out_of_memory(client);
     *region = (struct region){.data = data, .size_bytes = size_bytes};
     return true;
 }
@@ -174,60 +159,54 @@ void matmul_region_close(struct region *region)
     *region = (struct region){0};
 }
 
-static void free_allocation(struct region **link)
+void matmul_regions_close(struct matmul_client *client)
 {
-    struct region *region = *link;
-    *link = region->next;
-    matmul_region_close(region);
-    free(region);
+    matmul_region_close(&client->for_operands);
+    matmul_region_close(&client->for_result);
+    matmul_region_close(&client->for_gemm);
+    while (client->allocations)
+        matmul_free(client, client->allocations->data);
 }
 
-void matmul_regions_close(struct client_regions *regions)
-{
-    matmul_region_close(&regions->operands);
-    matmul_region_close(&regions->result);
-    matmul_region_close(&regions->gemm);
-    while (regions->allocations)
-        free_allocation(&regions->allocations);
-}
-
+/* The daemon sends nothing on a region's connection, so any event there means that it has ended the region. */
 static bool holds(const struct region *region, const struct matmul_array *array)
 {
     size_t size_bytes, offset = (uintptr_t)array->data - (uintptr_t)region->data;
     return matmul_array_size(array, &size_bytes) && offset < region->size_bytes &&
            size_bytes <= region->size_bytes - offset && offset % matmul_dtype_size(array->dtype) == 0 &&
-           is_shared(region);
+           is_connected(region) && poll(&(struct pollfd){region->connection.descriptor, POLLIN, 0}, 1, 0) == 0;
 }
 
-const struct region *matmul_region_holding(const struct client_regions *regions, const struct matmul_array *array)
+const struct region *matmul_region_holding(const struct matmul_client *client, const struct matmul_array *array)
 {
-    for (const struct region *region = regions->allocations; region; region = region->next)
+    for (const struct region *region = client->allocations; region; region = region->next)
         if (holds(region, array))
             return region;
-    return holds(&regions->gemm, array) ? &regions->gemm : NULL;
+    return holds(&client->for_gemm, array) ? &client->for_gemm : NULL;
 }
 
 void *matmul_allocate(struct matmul_client *client, size_t size_bytes)
 {
-    size_bytes += size_bytes == 0;
     struct region *region = calloc(1, sizeof *region);
-    if (!region)
-        matmul_client_note_error(client, "out_of_memory", "out of memory");
-    if (!region || !open_region(client, region, size_bytes, false) ||
-        !(region->data || matmul_region_map_private(client, region, size_bytes))) {
+    if (!(region || client_out_of_memory(client)) || !open_region(client, region, MAX(size_bytes, 1), false) ||
+        !matmul_region_ensure_memory(client, region, size_bytes)) {
         free(region);
         return NULL;
     }
-    region->next = client->regions.allocations;
-    client->regions.allocations = region;
+    region->next = client->allocations;
+    client->allocations = region;
     return region->data;
 }
 
 void matmul_free(struct matmul_client *client, void *memory)
 {
-    struct region **link = &client->regions.allocations;
+    struct region **link = &client->allocations;
     while (*link && (*link)->data != memory)
         link = &(*link)->next;
-    if (*link)
-        free_allocation(link);
+    struct region *region = *link;
+    if (!region)
+        return;
+    *link = region->next;
+    matmul_region_close(region);
+    free(region);
 }

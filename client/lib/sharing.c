@@ -8,20 +8,18 @@
 
 #include "bodies.h"
 #include "copy.h"
+#include "regions.h"
 
-/* Below the first size, a call gains little from a region. In a larger call, an array below the second
-   still travels in the body. */
-enum { SHARED_CALL_BYTES = 1 << 20, SHARED_ARRAY_BYTES = 64 << 10 };
+/* A smaller call gains too little to pay for its regions. */
+enum { SHARED_CALL_BYTES = 1 << 20 };
 
-/* The caller's exchange, with descriptions of views in place of its large arrays. */
+/* The caller's exchange, with views of regions in place of its arrays. */
 struct shared_call {
-    struct exchange exchange;
-    struct source *sources; /* its parts, or its whole body */
-    struct copy *copies;
-    int source_count, copy_count;
+    struct exchange exchange; /* with its own copy of the parts */
+    struct copy *copies;      /* that fill the staging region: one for each part, and empty where none is needed */
     size_t copied_bytes;
     bool has_views;
-    const void *staged; /* where the result arrives, if it must be copied from there */
+    bool stages_result; /* it arrives in client->for_result, and is copied from there */
     char *out_option;   /* empty for a result that comes in the body */
 };
 
@@ -31,6 +29,7 @@ static size_t size_of(const struct matmul_array *array)
     return matmul_array_size(array, &size_bytes) ? size_bytes : 0;
 }
 
+/* As the JSON operand that names the array within the region. Returns its length. */
 static size_t describe_view(char text[ARRAY_HEADER_BYTES], const struct region *region,
                             const struct matmul_array *array)
 {
@@ -43,40 +42,32 @@ static size_t describe_view(char text[ARRAY_HEADER_BYTES], const struct region *
     return (size_t)(stpcpy(at, "]}") - text);
 }
 
-static const struct region *holder_of(struct matmul_client *client, const struct source *source)
-{
-    return size_of(&source->array) > 0 ? matmul_region_holding(&client->regions, &source->array) : NULL;
-}
-
-static bool is_worth_copying(struct matmul_client *client, const struct source *source)
-{
-    return size_of(&source->array) >= SHARED_ARRAY_BYTES && !holder_of(client, source);
-}
-
+/* Arrays that lie in a region are named where they are. The others are staged if the call is large. */
 static bool share_operands(struct matmul_client *client, struct shared_call *call, bool has_large_result)
 {
-    struct source *end = call->sources + call->source_count;
+    struct source *parts = call->exchange.parts;
     size_t needed_bytes = 0;
-    for (const struct source *source = call->sources; source < end; source++)
-        needed_bytes += is_worth_copying(client, source) ? region_aligned(size_of(&source->array)) : 0;
-    struct region *staging = &client->regions.operands;
-    bool copies = needed_bytes >= SHARED_CALL_BYTES || (needed_bytes > 0 && has_large_result);
-    client->shared_total_bytes = copies ? (int64_t)needed_bytes : 0;
-    if (copies && !matmul_region_prepare(client, staging, needed_bytes))
+    for (int i = 0; i < call->exchange.part_count; i++)
+        needed_bytes += matmul_region_holding(client, &parts[i].array) ? 0 : region_aligned(size_of(&parts[i].array));
+    struct region *staging = &client->for_operands;
+    bool stages = needed_bytes >= SHARED_CALL_BYTES || (needed_bytes > 0 && has_large_result);
+    client->shared_total_bytes = stages ? (int64_t)needed_bytes : 0;
+    if (stages && !matmul_region_prepare(client, staging, needed_bytes))
         return false;
-    for (struct source *source = call->sources; source < end; source++) {
-        const struct region *holder = holder_of(client, source);
-        if (!holder && !(copies && staging->data && is_worth_copying(client, source)))
+    for (int i = 0; i < call->exchange.part_count; i++) {
+        struct matmul_array array = parts[i].array;
+        const struct region *holder = matmul_region_holding(client, &array);
+        /* An allocation that the daemon ended just now was not counted above, and may not fit. */
+        bool fits = stages && call->copied_bytes + size_of(&array) <= staging->size_bytes;
+        if (size_of(&array) == 0 || !(holder || fits))
             continue;
-        struct matmul_array array = source->array;
         if (!holder) {
-            char *place = staging->data + call->copied_bytes;
-            call->copies[call->copy_count++] = plain_copy(place, array.data, size_of(&array));
+            call->copies[i] = plain_copy(staging->data + call->copied_bytes, array.data, size_of(&array));
             call->copied_bytes += region_aligned(size_of(&array));
-            array.data = place;
+            array.data = call->copies[i].to;
         }
-        source->header_bytes = describe_view(source->header, holder ? holder : staging, &array);
-        source->data_bytes = 0;
+        parts[i].header_bytes = describe_view(parts[i].header, holder ? holder : staging, &array);
+        parts[i].data_bytes = 0;
         call->has_views = true;
     }
     return true;
@@ -95,149 +86,115 @@ static bool overlaps_an_operand(const struct exchange *exchange, const struct ma
     return false;
 }
 
-/* Leaves call->staged NULL if the result is better sent in the body. */
-static bool stage_result(struct matmul_client *client, struct shared_call *call, const struct matmul_array *out,
-                         size_t size_bytes)
+/* If the daemon has no region to give, the result comes in the body. */
+static bool stage_result(struct matmul_client *client, struct shared_call *call, size_t size_bytes)
 {
-    struct region *region = &client->regions.result;
-    call->staged = NULL;
-    *call->out_option = '\0';
-    if (out && size_bytes < SHARED_ARRAY_BYTES)
-        return true;
-    if (!matmul_region_prepare(client, region, size_bytes < SHARED_ARRAY_BYTES ? SHARED_ARRAY_BYTES : size_bytes))
+    struct region *region = &client->for_result;
+    if (!matmul_region_prepare(client, region, size_bytes))
         return false;
-    if (!region->data) {
-        client->regions.result_bytes = 0;
-        return true;
-    }
-    call->staged = region->data;
-    call->has_views = true;
-    if (!out) {
+    call->stages_result = region->data;
+    call->has_views |= call->stages_result;
+    *call->out_option = '\0';
+    if (region->data && call->exchange.out) {
+        struct matmul_array place = *call->exchange.out;
+        place.data = region->data;
+        describe_view(stpcpy(call->out_option, "out="), region, &place);
+    } else if (region->data) {
         snprintf(call->out_option, ARRAY_HEADER_BYTES, "out={\"region\":\"%s\"}", region->id);
+    }
+    return true;
+}
+
+static bool share_result(struct matmul_client *client, struct shared_call *call, bool has_large_result)
+{
+    const struct matmul_array *out = call->exchange.out;
+    const struct region *holder =
+        out && !overlaps_an_operand(&call->exchange, out) ? matmul_region_holding(client, out) : NULL;
+    if (holder) {
+        describe_view(stpcpy(call->out_option, "out="), holder, out);
+        call->has_views = true;
         return true;
     }
-    struct matmul_array place = *out;
-    place.data = region->data;
-    describe_view(stpcpy(call->out_option, "out="), region, &place);
-    return true;
+    /* Without out, only the daemon knows the result's size. It is offered the region as it is, and asks for more. */
+    bool stages = (out ? size_of(out) > 0 : call->exchange.wants_npy) && (call->has_views || has_large_result);
+    return !stages || stage_result(client, call, out ? size_of(out) : 0);
 }
 
-static bool share_result(struct matmul_client *client, struct shared_call *call, const struct destination *destination,
-                         bool has_large_result)
+/* Replaces the reply's description of the staged result with the .npy file that HTTP would have brought. */
+static bool collect_as_npy(struct matmul_client *client, struct matmul_reply *reply)
 {
-    const struct matmul_array *out = destination->out;
-    const struct region *holder =
-        out && !overlaps_an_operand(&call->exchange, out) ? matmul_region_holding(&client->regions, out) : NULL;
-    /* Only the daemon knows a result's size, which may change with a stored operand. So the last one's is tried. */
-    if (!holder)
-        return !(out || destination->is_npy_body) || !(call->has_views || has_large_result) ||
-               stage_result(client, call, out, out ? size_of(out) : client->regions.result_bytes);
-    describe_view(stpcpy(call->out_option, "out="), holder, out);
-    call->has_views = true;
-    return true;
-}
-
-static struct matmul_array read_description(const struct matmul_client *client, const char *text)
-{
-    cJSON *description = cJSON_Parse(text);
-    const cJSON *shape = cJSON_GetObjectItemCaseSensitive(description, "shape");
+    cJSON *description = cJSON_Parse(reply->body);
+    const cJSON *shape = json_member(description, "shape");
     struct matmul_array result = {matmul_dtype_named(client->headers.dtype), cJSON_GetArraySize(shape), {0}, NULL};
     for (int axis = 0; axis < result.rank && axis < MATMUL_MAX_AXES; axis++)
         result.shape[axis] = (int64_t)cJSON_GetArrayItem(shape, axis)->valuedouble;
     cJSON_Delete(description);
-    return result;
-}
-
-/* Puts a .npy header in place of the reply's description, and returns the room for the data behind it. */
-static char *begin_npy_body(struct matmul_client *client, struct matmul_reply *reply)
-{
-    const struct matmul_array result = read_description(client, reply->body);
-    size_t data_bytes;
     matmul_reply_free(reply);
-    if (!matmul_array_size(&result, &data_bytes) || data_bytes > client->regions.result.size_bytes) {
-        matmul_client_note_error(client, "bad_reply", "the reply does not describe the result");
-    } else if (!(reply->body = matmul_body_allocate(ARRAY_HEADER_BYTES + data_bytes + 1))) {
-        matmul_client_note_error(client, "out_of_memory", "out of memory");
-    } else {
-        client->regions.result_bytes = data_bytes;
-        reply->body_bytes = matmul_array_write_header(&result, reply->body) + data_bytes;
-        reply->body[reply->body_bytes] = '\0';
-        strcpy(client->headers.content_type, NPY_CONTENT_TYPE);
-        return reply->body + reply->body_bytes - data_bytes;
-    }
-    return NULL;
+    size_t data_bytes;
+    if (!matmul_array_size(&result, &data_bytes) || data_bytes > client->for_result.size_bytes)
+        return client_fail(client, "bad_reply", "the reply does not describe the result");
+    if (!(reply->body = matmul_body_allocate(ARRAY_HEADER_BYTES + data_bytes + 1)))
+        return client_out_of_memory(client);
+    size_t header_bytes = matmul_array_write_header(&result, reply->body);
+    matmul_copy(reply->body + header_bytes, client->for_result.data, data_bytes);
+    reply->body_bytes = header_bytes + data_bytes;
+    reply->body[reply->body_bytes] = '\0';
+    strcpy(client->headers.content_type, NPY_CONTENT_TYPE);
+    return true;
 }
 
-static bool collect_result(struct matmul_client *client, const void *staged, const struct matmul_array *out,
-                           struct matmul_reply *reply)
+static bool send_shared(struct matmul_client *client, struct shared_call *call, struct matmul_reply *reply)
 {
-    void *to = out ? (void *)out->data : begin_npy_body(client, reply);
-    const struct copy copy = plain_copy(to, staged, out ? size_of(out) : client->regions.result_bytes);
-    if (to)
-        matmul_copy_all(&copy, 1);
-    return to;
-}
-
-static bool send_shared(struct matmul_client *client, struct shared_call *call, const struct matmul_array *out,
-                        struct matmul_reply *reply)
-{
-    matmul_copy_all(call->copies, call->copy_count);
+    const struct matmul_array *out = call->exchange.out;
+    matmul_copy_all(call->copies, call->exchange.part_count);
     int64_t sent_bytes = client->shared_sent_bytes = client->shared_total_bytes = (int64_t)call->copied_bytes;
     if (sent_bytes > 0 && client->progress && !client->progress(client->progress_context, sent_bytes, sent_bytes, 0, 0))
         return client_fail(client, "aborted", "the progress function stopped the call");
-    /* A region grows by a quarter at least, so appends cannot outrun it for long. */
+    /* Appends to a stored operand may enlarge the result between tries, but the region soon outgrows them. */
     for (;;) {
         struct exchange exchange = call->exchange;
         exchange.options[EXCHANGE_OPTION_LISTS - 1] =
             (const char *[]){*call->out_option ? call->out_option : NULL, NULL};
-        /* The first job might still be writing to out, which may also be c. */
+        /* If its reply were lost, the first job might still be writing to out, which may also be c. */
         exchange.is_repeatable &= !*call->out_option;
         if (matmul_transport_exchange(client, &exchange, reply))
-            return !call->staged || collect_result(client, call->staged, out, reply);
-        if (out || !call->staged || client->needed_bytes <= client->regions.result.size_bytes)
             break;
-        if (!stage_result(client, call, NULL, client->needed_bytes))
+        bool needs_more_room = !out && call->stages_result && client->needed_bytes > client->for_result.size_bytes;
+        if (!needs_more_room || !stage_result(client, call, client->needed_bytes))
             return false;
     }
-    /* With no reply from the daemon itself, the job may still be writing. */
-    if (client->error.status == 0 || strcmp(client->error.code, "bad_reply") == 0)
-        matmul_region_close(&client->regions.result);
-    return false;
+    if (call->stages_result && out)
+        matmul_copy((void *)out->data, client->for_result.data, size_of(out));
+    return !call->stages_result || out || collect_as_npy(client, reply);
 }
 
-static bool copy_sources(struct matmul_client *client, struct shared_call *call)
-{
-    struct source **given = call->exchange.body ? &call->exchange.body : &call->exchange.parts;
-    call->source_count = call->exchange.body ? 1 : call->exchange.part_count;
-    call->sources = calloc((size_t)call->source_count + 1, sizeof *call->sources);
-    call->copies = calloc((size_t)call->source_count + 1, sizeof *call->copies);
-    if (!call->sources || !call->copies)
-        return client_fail(client, "out_of_memory", "out of memory");
-    for (int i = 0; i < call->source_count; i++)
-        call->sources[i] = (*given)[i];
-    *given = call->sources;
-    return true;
-}
-
-bool matmul_sharing_exchange(struct matmul_client *client, const struct exchange *exchange,
-                             const struct destination *destination, struct matmul_reply *reply)
+bool matmul_sharing_exchange(struct matmul_client *client, const struct exchange *exchange, struct matmul_reply *reply)
 {
     *reply = (struct matmul_reply){0};
     char out_option[sizeof "out=" + ARRAY_HEADER_BYTES] = "";
-    struct shared_call call = {.exchange = *exchange, .out_option = out_option};
+    struct source *parts = calloc((size_t)exchange->part_count, sizeof *parts);
+    struct shared_call call = {*exchange, calloc((size_t)exchange->part_count, sizeof *call.copies),
+                               .out_option = out_option};
+    if (parts)
+        call.exchange.parts = memcpy(parts, exchange->parts, (size_t)exchange->part_count * sizeof *parts);
     bool has_large_result =
-        (destination->out ? (double)size_of(destination->out) : destination->expected_bytes) >= SHARED_CALL_BYTES;
-    bool succeeded = copy_sources(client, &call) && share_operands(client, &call, has_large_result) &&
-                     share_result(client, &call, destination, has_large_result) &&
-                     (!call.has_views || send_shared(client, &call, destination->out, reply));
+        (exchange->out ? (double)size_of(exchange->out) : exchange->expected_bytes) >= SHARED_CALL_BYTES;
+    bool succeeded = ((parts && call.copies) || client_out_of_memory(client)) &&
+                     share_operands(client, &call, has_large_result) && share_result(client, &call, has_large_result) &&
+                     (!call.has_views || send_shared(client, &call, reply));
     client->shared_sent_bytes = client->shared_total_bytes = 0;
-    free(call.sources);
+    free(parts);
     free(call.copies);
-    matmul_region_rest(&client->regions.operands);
-    matmul_region_rest(&client->regions.result);
-    /* The daemon may have restarted meanwhile, or a balancer may have chosen another daemon. And regions that
-       are larger than this call needs may have left too little memory. */
-    bool needs_http =
-        succeeded ? !call.has_views : client->error.status == 404 || (call.has_views && client->error.status == 413);
+    /* With no reply from the daemon itself, the job may still be writing. After a 413, regions that an earlier call
+       made large may be what leaves too little memory. */
+    int status = client->error.status;
+    if (!succeeded && (status == 0 || status == 413 || strcmp(client->error.code, "bad_reply") == 0)) {
+        matmul_region_close(&client->for_operands);
+        matmul_region_close(&client->for_result);
+    }
+    matmul_region_rest(&client->for_operands);
+    matmul_region_rest(&client->for_result);
+    /* A 404 may be for a region: the daemon may have restarted, or a balancer may have chosen another. */
+    bool needs_http = succeeded ? !call.has_views : call.has_views && (status == 404 || status == 413);
     return needs_http ? matmul_transport_exchange(client, exchange, reply) : succeeded;
 }

@@ -5,20 +5,16 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-#pragma GCC visibility push(hidden)
-
 /* Zeroed, it is closed. */
 struct kept_socket {
     int descriptor;
     ino_t inode;
 };
 
-/* Never as a standard stream that the program has closed, and not for the programs that it starts. */
+/* Closed on exec, and never descriptor 0, 1 or 2: a program that has closed stdout may still write to it. */
 bool matmul_socket_open(struct kept_socket *kept, int family, int type, int protocol);
 
 /* Whether the descriptor is still that socket. */
 bool matmul_socket_is_intact(const struct kept_socket *kept);
 
 void matmul_socket_close(struct kept_socket *kept);
-
-#pragma GCC visibility pop

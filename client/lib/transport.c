@@ -2,11 +2,11 @@
 
 #include <cjson/cJSON.h>
 #include <errno.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "bodies.h"
@@ -18,6 +18,17 @@ struct download {
     struct matmul_reply *reply;
     size_t capacity_bytes;
 };
+
+void matmul_client_note_error(struct matmul_client *client, const char *code, const char *format, ...)
+{
+    client->error.status = 0;
+    client->needed_bytes = 0;
+    snprintf(client->error.code, sizeof client->error.code, "%s", code);
+    va_list args;
+    va_start(args, format);
+    vsnprintf(client->error.text, sizeof client->error.text, format, args);
+    va_end(args);
+}
 
 static size_t read_source(char *into, size_t size, size_t count, void *context)
 {
@@ -70,16 +81,13 @@ static size_t write_body(char *bytes, size_t size, size_t count, void *context)
     return size * count;
 }
 
+/* libcurl passes whole lines, so a newline ends each scan. */
 static void keep_header(const char *line, size_t length, const char *name, char *value, size_t value_bytes)
 {
     if (length < strlen(name) || strncasecmp(line, name, strlen(name)) != 0)
         return;
-    const char *start = line + strlen(name), *end = line + length;
-    while (start < end && *start == ' ')
-        start++;
-    while (end > start && (end[-1] == '\r' || end[-1] == '\n'))
-        end--;
-    snprintf(value, value_bytes, "%.*s", (int)(end - start), start);
+    const char *start = line + strlen(name) + strspn(line + strlen(name), " ");
+    snprintf(value, value_bytes, "%.*s", (int)strcspn(start, "\r\n"), start);
 }
 
 static size_t read_header(char *line, size_t size, size_t count, void *context)
@@ -211,27 +219,27 @@ static void configure(struct matmul_client *client, const struct exchange *excha
         curl_easy_setopt(curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
         curl_easy_setopt(curl, CURLOPT_XOAUTH2_BEARER, client->token);
     }
-    if (exchange->body) {
+    if (exchange->part_count > 0 && !exchange->is_form) {
         curl_easy_setopt(curl, CURLOPT_UPLOAD, 1L);
-        curl_easy_setopt(curl, CURLOPT_INFILESIZE_LARGE, rewind_source(exchange->body));
+        curl_easy_setopt(curl, CURLOPT_INFILESIZE_LARGE, rewind_source(exchange->parts));
         curl_easy_setopt(curl, CURLOPT_READFUNCTION, read_source);
-        curl_easy_setopt(curl, CURLOPT_READDATA, exchange->body);
+        curl_easy_setopt(curl, CURLOPT_READDATA, exchange->parts);
         curl_easy_setopt(curl, CURLOPT_SEEKFUNCTION, seek_source);
-        curl_easy_setopt(curl, CURLOPT_SEEKDATA, exchange->body);
+        curl_easy_setopt(curl, CURLOPT_SEEKDATA, exchange->parts);
     }
 }
 
 static CURLcode perform(struct matmul_client *client, const struct exchange *exchange, struct matmul_reply *reply)
 {
     char *url = make_url(client, exchange), reason[CURL_ERROR_SIZE] = "";
-    curl_mime *form = exchange->part_count ? curl_mime_init(client->curl) : NULL;
+    curl_mime *form = exchange->is_form ? curl_mime_init(client->curl) : NULL;
     struct download download = {client->curl, reply, 0};
     CURLcode code = CURLE_OUT_OF_MEMORY;
     bool is_repeatable = exchange->is_repeatable || strcmp(exchange->method, "GET") == 0;
     client->headers = (struct reply_headers){0};
     struct curl_slist *conditions = NULL;
     if (url && add_conditions(&conditions, exchange->options[0]) && (reply->body = calloc(1, 1)) &&
-        (!exchange->part_count || (form && add_parts(form, exchange)))) {
+        (!exchange->is_form || (form && add_parts(form, exchange)))) {
         configure(client, exchange, url);
         if (form)
             curl_easy_setopt(client->curl, CURLOPT_MIMEPOST, form);
@@ -264,8 +272,8 @@ static CURLcode perform(struct matmul_client *client, const struct exchange *exc
 static void note_refusal(struct matmul_client *client, long status, const char *body)
 {
     cJSON *problem = cJSON_Parse(body);
-    const char *code = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(problem, "code"));
-    const char *detail = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(problem, "detail"));
+    const char *code = json_text(problem, "code");
+    const char *detail = json_text(problem, "detail");
     if (code && detail)
         matmul_client_note_error(client, code, "%s", detail);
     else if (status == 304)
@@ -273,7 +281,7 @@ static void note_refusal(struct matmul_client *client, long status, const char *
     else
         matmul_client_note_error(client, "bad_reply", "%s answered HTTP %ld: %.200s", client->url, status, body);
     client->error.status = (int)status;
-    double needed_bytes = cJSON_GetNumberValue(cJSON_GetObjectItemCaseSensitive(problem, "needed_bytes"));
+    double needed_bytes = json_number(problem, "needed_bytes");
     client->needed_bytes = needed_bytes > 0 && needed_bytes < (double)(SIZE_MAX / 2) ? (size_t)needed_bytes : 0;
     cJSON_Delete(problem);
 }
@@ -285,7 +293,7 @@ static double retry_after_ms(const struct matmul_client *client, long status)
     return status == 429 || status == 503 ? 1e3 * (double)wait_s : 0;
 }
 
-/* A daemon that was never there is more likely a wrong URL. A container's name goes away with the container. */
+/* If it never answered, the URL is more likely wrong. A restarting container's host name stops resolving too. */
 static bool may_be_restarting(const struct matmul_client *client, CURLcode code)
 {
     return client->has_connected && !client->connection.was_sent &&

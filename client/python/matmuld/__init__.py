@@ -1,53 +1,6 @@
 """Client for matmuld: `Client(url).matmul(a, b)` multiplies NumPy arrays on the daemon's devices."""
 
-from .client import Client, Job, Matrix
-from .errors import (
-    BadReply,
-    BadRequest,
-    Conflict,
-    ConnectionFailed,
-    DeviceError,
-    DeviceLimit,
-    Forbidden,
-    MatmulError,
-    NotFinished,
-    NotFound,
-    Overloaded,
-    PreconditionFailed,
-    ShapeMismatch,
-    StoreFull,
-    Timeout,
-    TooLarge,
-    Unauthorized,
-    Unavailable,
-    Unsupported,
-    UnsupportedMedia,
-    VerificationFailed,
-)
-
-__all__ = [
-    "BadReply",
-    "BadRequest",
-    "Client",
-    "Conflict",
-    "ConnectionFailed",
-    "DeviceError",
-    "DeviceLimit",
-    "Forbidden",
-    "Job",
-    "MatmulError",
-    "Matrix",
-    "NotFinished",
-    "NotFound",
-    "Overloaded",
-    "PreconditionFailed",
-    "ShapeMismatch",
-    "StoreFull",
-    "Timeout",
-    "TooLarge",
-    "Unauthorized",
-    "Unavailable",
-    "Unsupported",
-    "UnsupportedMedia",
-    "VerificationFailed",
-]
+from .client import Client as Client
+from .client import Job as Job
+from .client import Matrix as Matrix
+from .errors import *  # noqa: F403

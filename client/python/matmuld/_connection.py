@@ -1,5 +1,5 @@
-"""One kept connection. http.client takes longer over the heads of a request and its reply than a GPU over most jobs,
-so here it only reads bodies."""
+"""One keep-alive connection. Request and reply headers are written and parsed here, and http.client only reads bodies:
+with its parser, a small product takes 1.4 times as long."""
 
 from __future__ import annotations
 
@@ -17,8 +17,8 @@ _JOINED_BYTES = 64 << 10
 _MOST_LINE_BYTES = 64 << 10
 _MOST_FIELDS = 100
 
-# A core that has halted is slow to wake and cold afterwards, which can cost more than the job. So while a GPU has
-# been answering quickly, one thread at a time polls for its reply.
+# A thread that blocks lets its core sleep. Waking that core and refilling its caches can take longer than the job. So
+# while a GPU has been answering quickly, one thread at a time busy-waits for its reply.
 _LEAST_CORES_TO_POLL = 4
 _GPU_FAMILIES = ("tensor", "tiled")
 _polling = threading.Lock()

@@ -51,8 +51,6 @@ def _copy_pieces(pieces: collections.deque[tuple[Array, Array]]) -> None:
 
 def copy_all(pairs: Sequence[tuple[Array, Array]]) -> None:
     """Each pair is a destination and a source of one shape and type."""
-    if not pairs:
-        return
     pieces = collections.deque(piece for to, source in pairs for piece in _pieces(to, source))
     thread_count = min(sum(to.nbytes for to, _ in pairs) // _PIECE_BYTES, _thread_count())
     helpers: list[Future[None]] = []

@@ -21,7 +21,10 @@ from .errors import ConnectionFailed, MatmulError, Overloaded, TooLarge, Unavail
 _SOCKET_PREFIX = "@matmuld-"
 _HANDOVER_TIMEOUT_S = 10
 _ASK_AGAIN_S = 60
-_OVERSIZED_S = 60
+
+
+class NoRegion(Exception):
+    """The daemon has none to give, so the call must use HTTP."""
 
 
 def _disconnect(connection: socket.socket, owner: int) -> None:
@@ -33,19 +36,17 @@ def _disconnect(connection: socket.socket, owner: int) -> None:
 
 
 class Region(mmap.mmap):
-    """It ends with end(), or when the last array in it has gone."""
+    """A mapping that the daemon shares. It ends with end(), or when the last array in it has gone."""
 
     id: str
     address: int
-    used_bytes: int  # by the call that has borrowed it
-    filled_s: float  # when a call last needed much of it
     _connection: socket.socket
     _owner: int
     end: weakref.finalize[Any, Any]
 
     @classmethod
     def accept(cls, offer: Mapping[str, str], size_bytes: int) -> Region | None:
-        # A reply from afar must not make this program write to any other service.
+        # The name must be a daemon's, or a remote server could make this program write to any local service.
         if not offer.get("socket", "").startswith(_SOCKET_PREFIX):
             return None
         with contextlib.suppress(OSError, ValueError), contextlib.ExitStack() as undo:
@@ -58,7 +59,7 @@ class Region(mmap.mmap):
                 region = cls(descriptor, size_bytes)
             finally:
                 os.close(descriptor)
-            region.id, region.filled_s = offer["id"], time.monotonic()
+            region.id = offer["id"]
             region.address = ctypes.addressof(ctypes.c_char.from_buffer(region))
             region._connection, region._owner = connection, os.getpid()
             region.end = weakref.finalize(region, _disconnect, connection, region._owner)
@@ -79,6 +80,11 @@ class Region(mmap.mmap):
         with contextlib.suppress(OSError):
             return self.is_shared() and self._connection.send(b"i" if is_idle else b"u", socket.MSG_NOSIGNAL) == 1
         return False
+
+
+def padded(size_bytes: int) -> int:
+    """In whole pages, and never zero."""
+    return (size_bytes // mmap.PAGESIZE + 1) * mmap.PAGESIZE
 
 
 def region_of(array: object) -> Region | None:
@@ -111,7 +117,8 @@ class RegionSource:
         return region
 
     def is_within_reach(self) -> bool:
-        """Tried with a small region, since a daemon on another host holds the memory until the ticket expires."""
+        """Whether the daemon is on this host. The trial is a small region, since a daemon elsewhere would hold the
+        memory until the ticket expired."""
         if not self._was_reached and time.monotonic() >= self._ask_again_s:
             self._ask(mmap.PAGESIZE, is_evictable=True)
         return self._was_reached
@@ -121,7 +128,8 @@ class RegionSource:
 
 
 class RegionPool:
-    """Regions that serve call after call, since a GPU pins each once. It has one for each call at a time."""
+    """Staging regions, which arrays in ordinary memory are copied through. They serve call after call, since a GPU
+    pins each only once. Calls that run at once get one each."""
 
     def __init__(self, source: RegionSource) -> None:
         self._source = source
@@ -136,30 +144,25 @@ class RegionPool:
             if size_bytes <= len(region) and region.say_idle(False):
                 return region
             region.end()
-            # Sizes that creep upward would otherwise make a new region for each call.
+            # It grows by a quarter at least, or sizes that creep upward would make a new region for each call.
             if size_bytes > len(region):
                 size_bytes = max(size_bytes, len(region) + len(region) // 4)
         return self._source.open(size_bytes, is_evictable=True)
 
     @contextlib.contextmanager
-    def borrow(self, size_bytes: int) -> Iterator[Region | None]:
-        region = self._take(size_bytes)
+    def borrow(self, size_bytes: int) -> Iterator[Region]:
+        region = self._take(padded(size_bytes))
         if region is None:
-            yield None
-            return
-        region.used_bytes = size_bytes
+            raise NoRegion
         try:
             yield region
         except BaseException as error:
-            # With no reply from the daemon itself, the job may still be writing there.
-            if not isinstance(error, MatmulError) or error.code in ("connection", "bad_reply"):
+            # With no reply from the daemon itself, the job may still be writing there. After too_large, a region that
+            # an earlier call made large may be what leaves too little memory.
+            if not isinstance(error, MatmulError) or error.code in ("connection", "bad_reply", "too_large"):
                 region.end()
             raise
         finally:
-            if region.used_bytes >= len(region) // 4:
-                region.filled_s = time.monotonic()
-            elif time.monotonic() > region.filled_s + _OVERSIZED_S:
-                region.end()
             if region.say_idle(True):
                 self._idle.append(region)
             else:

@@ -7,7 +7,6 @@ import dataclasses
 import functools
 import json
 import math
-import mmap
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -15,9 +14,9 @@ import numpy as np
 
 from ._arrays import Array, dtype_name, numpy_dtype
 from ._memory import ResultMemory, copy_all
-from ._regions import Region, RegionPool, RegionSource, region_of
+from ._regions import NoRegion, Region, RegionPool, RegionSource, padded, region_of
 from ._transport import Transport
-from .errors import NotFound, TooLarge, error_with_code
+from .errors import MatmulError, NotFound, TooLarge
 
 # A smaller call gains too little to pay for its regions.
 _SHARED_CALL_BYTES = 1 << 20
@@ -33,10 +32,6 @@ class Request:
     out: Array | None = None
     expected_bytes: float = 0  # a rough guess at the result's size
     gives_one_array: bool = False
-
-
-class _NotShared(Exception):
-    """The daemon has no region to give."""
 
 
 def _arrays_in(document: Any) -> list[Array]:
@@ -67,15 +62,13 @@ def _place(region: Region, offset_bytes: int, like: Array) -> Array:
     return np.ndarray(like.shape, like.dtype, region, offset_bytes, strides)
 
 
-def _padded(size_bytes: int) -> int:
-    return (size_bytes // mmap.PAGESIZE + 1) * mmap.PAGESIZE
-
-
-def _check_out(out: Array, result: Array) -> None:
+def _fill(out: Array, result: Array) -> Array:
     if out.dtype.newbyteorder("=") != result.dtype or out.shape != result.shape:
         code = "shape_mismatch" if out.shape != result.shape else "bad_request"
         detail = f"out is {out.dtype} of shape {out.shape}, but the result is {result.dtype} of shape {result.shape}"
-        raise error_with_code(400, code, detail)
+        raise MatmulError._with_code(400, code, detail)
+    copy_all([(out, result)])
+    return out
 
 
 class Sharing:
@@ -110,75 +103,55 @@ class Sharing:
         if out is not None and not request.gives_one_array:
             raise TypeError("out cannot be used with store or top_k")
         if self._is_worth_sharing(request):
-            # The daemon may have restarted meanwhile, or a balancer may have chosen another daemon. And regions
-            # that are larger than this call needs may have left too little memory.
-            with contextlib.suppress(_NotShared, NotFound, TooLarge), contextlib.ExitStack() as borrowed:
+            # NotFound may be for a region: the daemon may have restarted, or a balancer may have chosen another.
+            # TooLarge may be for the memory that the regions themselves take.
+            with contextlib.suppress(NoRegion, NotFound, TooLarge), contextlib.ExitStack() as borrowed:
                 return self._send_shared(request, borrowed)
         result = self._transport.exchange(request.method, request.path, request.query, request.encode())
-        if out is None:
-            return result
-        _check_out(out, result)
-        np.copyto(out, result)
-        return out
+        return result if out is None else _fill(out, result)
 
     def _is_worth_sharing(self, request: Request) -> bool:
         arrays = _arrays_in([request.document, request.out])
         is_large = max(sum(array.nbytes for array in arrays), request.expected_bytes) >= _SHARED_CALL_BYTES
         return is_large and all(dtype_name(array.dtype) for array in arrays) and self._source.is_within_reach()
 
-    def _borrow(self, pool: RegionPool, size_bytes: int, borrowed: contextlib.ExitStack) -> Region:
-        region = borrowed.enter_context(pool.borrow(_padded(size_bytes)))
-        if region is None:
-            raise _NotShared
-        return region
-
-    def _stage(
-        self, arrays: Sequence[Array], borrowed: contextlib.ExitStack
-    ) -> tuple[dict[int, Any], list[tuple[Array, Array]]]:
-        """A view for each array, by its id(), and the copies that are needed to fill those."""
+    def _stage(self, arrays: Sequence[Array], borrowed: contextlib.ExitStack) -> dict[int, Any]:
+        """A view for each array, by its id(). Those that lie in no region are copied into one."""
         views = {id(array): _view_in(region_of(array), array) for array in arrays}
         outsiders = {id(array): array for array in arrays if not views[id(array)]}.values()
-        copies = []
         if outsiders:
-            region = self._borrow(self._for_operands, sum(_padded(array.nbytes) for array in outsiders), borrowed)
-            offset_bytes = 0
+            region = borrowed.enter_context(self._for_operands.borrow(sum(padded(each.nbytes) for each in outsiders)))
+            offset_bytes, copies = 0, []
             for array in outsiders:
                 place = _place(region, offset_bytes, array)
                 copies.append((place, array))
                 views[id(array)] = _view_in(region, place)
-                offset_bytes += _padded(array.nbytes)
-        return views, copies
+                offset_bytes += padded(array.nbytes)
+            copy_all(copies)
+        return views
 
     def _send_shared(self, request: Request, borrowed: contextlib.ExitStack) -> Any:
-        views, copies = self._stage(_arrays_in(request.document), borrowed)
+        views = self._stage(_arrays_in(request.document), borrowed)
         body = [memoryview(json.dumps(request.document, default=lambda array: views[id(array)]).encode())]
 
         def exchange(**options: str) -> Any:
             return self._transport.exchange(request.method, request.path, {**request.query, **options}, body)
 
         out = request.out
-        if out is None:
-            copy_all(copies)
-            return self._receive(exchange) if request.gives_one_array else exchange()
-        view, staged = _view_in(region_of(out), out), None
-        # The daemon refuses an out that overlaps an operand, other than by being c.
-        others = [value for key, value in request.document.items() if key != "c" or views.get(id(value)) != view]
-        if not view or any(np.may_share_memory(out, array) for array in _arrays_in(others)):
-            region = self._borrow(self._for_results, out.nbytes, borrowed)
-            staged = np.ndarray(out.shape, out.dtype, region)
-            view = _view_in(region, staged)
-        copy_all(copies)
-        exchange(out=json.dumps(view))
-        if staged is not None:
-            copy_all([(out, staged)])
-        return out
+        if out is not None and (view := _view_in(region_of(out), out)):
+            # The daemon refuses an out that overlaps an operand, other than by being c.
+            others = [value for key, value in request.document.items() if key != "c" or views.get(id(value)) != view]
+            if not any(np.may_share_memory(out, array) for array in _arrays_in(others)):
+                exchange(out=json.dumps(view))
+                return out
+        return self._receive(exchange, out) if request.gives_one_array else exchange()
 
-    def _receive(self, exchange: Callable[..., Any]) -> Array:
-        """Only the daemon knows the result's size, since another caller may change a stored operand at any time."""
-        size_bytes = 0
+    def _receive(self, exchange: Callable[..., Any], out: Array | None) -> Array:
+        """Stages the result. Only the daemon knows its size, since another caller may change a stored operand at any
+        time. So the daemon is offered a region as it is, and says if it needs more."""
+        size_bytes = 0 if out is None else out.nbytes
         while True:
-            with contextlib.ExitStack() as borrowed:
-                region = self._borrow(self._for_results, size_bytes, borrowed)
+            with self._for_results.borrow(size_bytes) as region:
                 try:
                     description = exchange(out=json.dumps({"region": region.id}))
                 except TooLarge as error:
@@ -186,10 +159,8 @@ class Sharing:
                         raise
                     size_bytes = error.needed_bytes
                     continue
-                result = self._results.empty(description["shape"], numpy_dtype(description["dtype"]))
-                region.used_bytes = result.nbytes
-                copy_all([(result, np.ndarray(result.shape, result.dtype, region))])
-                return result
+                staged: Array = np.ndarray(description["shape"], numpy_dtype(description["dtype"]), region)
+                return _fill(self._results.empty(staged.shape, staged.dtype) if out is None else out, staged)
 
 
 @functools.lru_cache(maxsize=64)

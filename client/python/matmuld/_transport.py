@@ -18,13 +18,13 @@ from urllib.parse import quote, urlencode, urlsplit
 from . import _arrays
 from ._connection import Connection, Reply
 from ._forms import Form
-from .errors import ConnectionFailed, error_from_reply
+from .errors import ConnectionFailed, MatmulError, TooLarge
 
 # Options that travel as headers.
 _CONDITIONS = {"if_match": "If-Match", "if_none_match": "If-None-Match"}
 
-# The statuses after which a request is known not to have run. This one stands for no connection.
-UNSENT = 0
+UNSENT = 0  # in place of a status, when there was no connection
+# After these a request is known not to have run, so it is safe to send again.
 _RETRIED = (UNSENT, http.HTTPStatus.TOO_MANY_REQUESTS, http.HTTPStatus.SERVICE_UNAVAILABLE)
 
 
@@ -43,6 +43,17 @@ def _encode_query(*options: tuple[str, str]) -> str:
     return f"?{urlencode(options)}" if options else ""
 
 
+def _error_from_reply(status: int, body: bytes) -> MatmulError:
+    try:
+        problem = json.loads(body)
+        error = MatmulError._with_code(status, problem["code"], problem["detail"])
+    except (ValueError, TypeError, KeyError):
+        return MatmulError._with_code(status, "bad_reply", f"HTTP {status}: {body[:200].decode(errors='replace')}")
+    if isinstance(error, TooLarge):
+        error.needed_bytes = problem.get("needed_bytes", 0)
+    return error
+
+
 def _read_success(reply: Reply) -> Any:
     content_type = reply.fields.get("content-type")
     if content_type == "application/x-npy":
@@ -55,7 +66,7 @@ def _read_success(reply: Reply) -> Any:
         etag = reply.fields.get("etag")
         return {**json.loads(body), "etag": etag} if etag else json.loads(body)
     if reply.status != http.HTTPStatus.NO_CONTENT:
-        raise error_from_reply(reply.status, body)
+        raise _error_from_reply(reply.status, body)
     return None
 
 
@@ -125,7 +136,7 @@ class Transport:
         return Connection(connected, self._poll_s)
 
     def _may_be_restarting(self, error: OSError) -> bool:
-        """A daemon that was never there is more likely a wrong URL."""
+        """If it never answered, the URL is more likely wrong."""
         is_final = isinstance(error, (socket.timeout, ssl.SSLCertVerificationError))
         return self._awaits_restart and self._has_connected and not is_final
 
@@ -182,6 +193,6 @@ class Transport:
                 retry_after = reply.fields.get("retry-after", "") if reply.status in retried else ""
                 wait_s = int(retry_after) if retry_after.isdecimal() else 0
                 if wait_s == 0 or waited_s + wait_s > self._retry_s:
-                    raise error_from_reply(reply.status, content)
+                    raise _error_from_reply(reply.status, content)
             waited_s += wait_s
             time.sleep(wait_s)

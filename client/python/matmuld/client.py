@@ -18,17 +18,16 @@ from ._arrays import Array, dtype_from_either_name, encode, map_file, numpy_dtyp
 from ._forms import pack
 from ._labels import check_labels
 from ._operands import to_array
-from ._operator import Operator
 from ._options import option_texts
 from ._sharing import Request, Sharing
 from ._steps import steps_document
 from ._transport import Transport
-from .errors import PreconditionFailed, error_with_code
+from .errors import MatmulError, PreconditionFailed
 
 Operand = Union[ArrayLike, "Matrix"]
 File = Union[str, "os.PathLike[str]"]
 
-_POLL_S = 10.0
+_POLL_S = 10.0  # the longest that one request waits for a job
 # These read only an array's shape and type.
 _DESCRIBING_FUNCTIONS = (np.shape, np.ndim, np.size, np.result_type, np.iscomplexobj, np.isrealobj)
 
@@ -100,7 +99,7 @@ class Client:
     def matmul(self, a: Operand, b: Operand, c: Operand | None = None, **options: Any) -> Array: ...
     def matmul(self, a: Operand, b: Operand, c: Operand | None = None, **options: Any) -> Any:
         """alpha * a @ b + beta * c"""
-        return self._result(self._compute("matmul", a, b, c, options))
+        return self._compute("matmul", a, b, c, options)
 
     @overload
     def add(self, a: Operand, b: Operand, *, store: str, **options: Any) -> Matrix: ...
@@ -110,7 +109,7 @@ class Client:
     def add(self, a: Operand, b: Operand, **options: Any) -> Array: ...
     def add(self, a: Operand, b: Operand, **options: Any) -> Any:
         """alpha * a + beta * b"""
-        return self._result(self._compute("add", a, b, None, options))
+        return self._compute("add", a, b, None, options)
 
     @overload
     def einsum(self, equation: str, *operands: Operand | None, store: str, **options: Any) -> Matrix: ...
@@ -130,9 +129,7 @@ class Client:
         parts = [*(("operands", factor) for factor in listed), *addend.items()]
         document, options = {"operands": listed, **addend}, {**options, "equation": equation}
         expected_bytes = _guess_result_bytes(factors[0], factors[-1]) if len(factors) > 1 else 0
-        return self._result(
-            self._send("einsum", document, lambda: pack(document, parts), options, expected_bytes=expected_bytes)
-        )
+        return self._send("einsum", document, lambda: pack(document, parts), options, expected_bytes=expected_bytes)
 
     def steps(
         self, steps: Sequence[Mapping[str, Any]], inputs: Mapping[str, Operand] | None = None, **options: Any
@@ -142,7 +139,7 @@ class Client:
         A step is a dict with "op", that operation's operands and options, and perhaps "as". An operand is an array, a
         handle, or a name: an earlier step's "as", else a key of `inputs`, else a stored matrix.
         """
-        return self._result(self._send_steps(steps, inputs or {}, options))
+        return self._send_steps(steps, inputs or {}, options)
 
     def submit_steps(
         self, steps: Sequence[Mapping[str, Any]], inputs: Mapping[str, Operand] | None = None, **options: Any
@@ -193,7 +190,7 @@ class Client:
 
     def append(self, name: str, rows: ArrayLike | File, **options: Any) -> int:
         """Adds rows to a matrix, or creates it, and gives the index of the first. The options are put()'s."""
-        return int(self._append(name, rows, options)["first_row"])
+        return int(self._write("POST", f"{_matrix_path(name)}/rows", rows, options)["first_row"])
 
     def matrix(self, name: str) -> Matrix:
         return self._handle(self._transport.exchange("GET", _matrix_path(name), {"format": "none"}))
@@ -216,9 +213,6 @@ class Client:
             return self._transport.exchange(method, path, option_texts(options), [map_file(array)])
         matrix = to_array(array)
         return self._sharing.send(Request(method, path, option_texts(options), matrix, lambda: encode(matrix)))
-
-    def _append(self, name: str, rows: ArrayLike | File, options: Mapping[str, Any]) -> Any:
-        return self._write("POST", f"{_matrix_path(name)}/rows", rows, options)
 
     def _handle(self, description: Mapping[str, Any]) -> Matrix:
         shape, etag = tuple(description["shape"]), description.get("etag")
@@ -308,15 +302,15 @@ class Client:
         gives_one_array = "store" not in step and "top_k" not in step and step["op"].lower() != "search"
         if out is not None and is_async:
             raise TypeError("a job cannot have out")
-        # A job outlasts the call, after which its caller may change the operands.
+        # A job outlasts the call, after which its caller may change the operands. So they go in the body.
         if is_async:
             return self._transport.exchange("POST", f"/v1/{route}", query, body())
         request = Request("POST", f"/v1/{route}", query, document, body, out, expected_bytes, gives_one_array)
-        return self._sharing.send(request)
+        return self._result(self._sharing.send(request))
 
 
 @dataclasses.dataclass(frozen=True)
-class Matrix(Operator):
+class Matrix:
     """The matrix that is stored under a name. `x @ w` runs on the daemon, with whatever has that name by then.
 
     `shape`, `dtype` and, from put() or matrix(), `etag` are those of when the handle was made or last appended to.
@@ -353,6 +347,17 @@ class Matrix(Operator):
     def __rmatmul__(self, other: Operand) -> Array:
         return self.client.matmul(other, self)
 
+    # The methods that scipy.sparse.linalg.aslinearoperator() looks for.
+    def matvec(self, x: ArrayLike) -> Array:
+        return self @ x
+
+    def rmatvec(self, x: ArrayLike) -> Array:
+        """The conjugate transpose of self, times x."""
+        return self.__rmatmul__(np.asarray(x).conj().T).conj().T
+
+    matmat = matvec
+    rmatmat = rmatvec
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         if copy is False:
             raise ValueError("a stored matrix cannot be fetched without a copy")
@@ -360,10 +365,10 @@ class Matrix(Operator):
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
         """Left to itself, NumPy would fetch the whole matrix for each call."""
-        stand_ins = [np.broadcast_to(np.zeros((), x.dtype), x.shape) if isinstance(x, Matrix) else x for x in arguments]
+        blanks = [np.broadcast_to(np.zeros((), x.dtype), x.shape) if isinstance(x, Matrix) else x for x in arguments]
         if function in _DESCRIBING_FUNCTIONS and arguments:
-            return function(*stand_ins, **options)
-        if function is np.dot and len(arguments) == 2 and all(np.ndim(x) in (1, 2) for x in stand_ins):
+            return function(*blanks, **options)
+        if function is np.dot and len(arguments) == 2 and all(np.ndim(x) in (1, 2) for x in blanks):
             return self.client.matmul(*arguments, **options)
         raise TypeError(f"numpy.{function.__name__} would fetch all of {self.name!r}; to do that, pass its get()")
 
@@ -382,11 +387,13 @@ class Matrix(Operator):
             raise ValueError("rows cannot be appended to a handle's .T")
         try:
             # With no condition, the daemon would start a new matrix in place of one that has gone.
-            description = self.client._append(self.name, rows, {"if_match": if_match or "*"})
+            description = self.client._write(
+                "POST", f"{_matrix_path(self.name)}/rows", rows, {"if_match": if_match or "*"}
+            )
         except PreconditionFailed:
             if if_match:
                 raise
-            raise error_with_code(
+            raise MatmulError._with_code(
                 404, "not_found", f"there is no matrix named {self.name!r}; it has expired or been deleted"
             ) from None
         vars(self).update(vars(self.client._handle(description)))

@@ -1,15 +1,17 @@
 """One exception for each of the daemon's error codes."""
 
-from __future__ import annotations
-
-import json
-
 
 class MatmulError(Exception):
     """`code` is the daemon's, and `status` the HTTP status, or 0 if no reply came."""
 
     code = "internal"
     status = 0
+
+    @staticmethod
+    def _with_code(status: int, code: str, detail: str) -> "MatmulError":
+        error = next((kind for kind in MatmulError.__subclasses__() if kind.code == code), MatmulError)(detail)
+        error.code, error.status = code, status
+        return error
 
 
 class ConnectionFailed(MatmulError):
@@ -95,20 +97,3 @@ class Timeout(MatmulError):
 
 class StoreFull(MatmulError):
     code = "store_full"
-
-
-def error_with_code(status: int, code: str, detail: str) -> MatmulError:
-    error = next((kind for kind in MatmulError.__subclasses__() if kind.code == code), MatmulError)(detail)
-    error.code, error.status = code, status
-    return error
-
-
-def error_from_reply(status: int, body: bytes) -> MatmulError:
-    try:
-        problem = json.loads(body)
-        error = error_with_code(status, problem["code"], problem["detail"])
-    except (ValueError, TypeError, KeyError):
-        return error_with_code(status, "bad_reply", f"HTTP {status}: {body[:200].decode(errors='replace')}")
-    if isinstance(error, TooLarge):
-        error.needed_bytes = problem.get("needed_bytes", 0)
-    return error

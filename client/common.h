@@ -1,0 +1,35 @@
+/* Small things that the library, the command and the BLAS stand-in all use. */
+#pragma once
+
+#include <time.h>
+
+#include "matmul.h"
+
+#define EXPORTED __attribute__((visibility("default")))
+
+/* These expand to cJSON's calls. A member that is missing, or of another type, gives NULL or NaN. */
+#define json_member(object, key) cJSON_GetObjectItemCaseSensitive(object, key)
+#define json_text(object, key) cJSON_GetStringValue(json_member(object, key))
+#define json_number(object, key) cJSON_GetNumberValue(json_member(object, key))
+
+static inline double clock_s(clockid_t clock)
+{
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+static inline double now_s(void)
+{
+    return clock_s(CLOCK_MONOTONIC);
+}
+
+static inline bool is_complex(enum matmul_dtype dtype)
+{
+    return dtype == MATMUL_C64 || dtype == MATMUL_C128;
+}
+
+static inline bool is_double(enum matmul_dtype dtype)
+{
+    return dtype == MATMUL_F64 || dtype == MATMUL_C128;
+}
