@@ -7,6 +7,7 @@
 #include <strings.h>
 
 #include "base/arith.h"
+#include "base/text_file.h"
 
 #define FIELD(member) offsetof(struct config, member)
 #define KIB 1024.0
@@ -91,28 +92,16 @@ const struct setting *setting_find(const char *name, size_t length)
     return NULL;
 }
 
-/* K, KB and KiB all mean 1024. NAN for any other ending. */
-static double size_unit_bytes(const char *suffix)
-{
-    static const char prefixes[] = "KMGT";
-    const char *prefix = *suffix ? strchr(prefixes, toupper((unsigned char)*suffix)) : NULL;
-    if (prefix)
-        suffix += strcasecmp(suffix + 1, "i") == 0 || strcasecmp(suffix + 1, "iB") == 0 ? 2 : 1;
-    if (*suffix && strcasecmp(suffix, "B") != 0)
-        return NAN;
-    return prefix ? pow(KIB, (double)(prefix - prefixes + 1)) : 1;
-}
-
 /* NAN unless the text is a value of this kind. */
 static double read_number(enum setting_kind kind, const char *text)
 {
+    if (kind == SETTING_SIZE)
+        return text_read_size(text);
     char *end;
     double value = strtod(text, &end);
     if (end == text)
         return NAN;
     end += strspn(end, " \t");
-    if (kind == SETTING_SIZE)
-        return floor(value * size_unit_bytes(end));
     return *end || (kind == SETTING_COUNT && value != floor(value)) ? NAN : value;
 }
 

@@ -239,6 +239,8 @@ void log_request(const struct log_request *request)
     put_number_field(&line, "duration_ms", duration_us / 1000);
     put(&line, ".");
     put_number(&line, duration_us % 1000, 3);
+    put_text_field(&line, "caller", request->caller);
+    put_text_field(&line, "trace_id", request->trace_id);
     put_text_field(&line, "code", request->code);
     put_text_field(&line, "detail", request->detail);
     end_line(&line);

@@ -20,6 +20,7 @@ void log_write(enum log_level level, const char *format, ...) __attribute__((for
 
 struct log_request {
     const char *id, *peer, *method, *path;
+    const char *caller, *trace_id; /* NULL if there is none */
     int64_t status, received_bytes, sent_bytes;
     double duration_ms;
     const char *code, *detail; /* NULL unless it failed */

@@ -1,9 +1,11 @@
 #include "base/text_file.h"
 
 #include <errno.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #include "base/text.h"
 
@@ -47,4 +49,20 @@ char *text_trim(char *text)
     struct text trimmed = text_trimmed(text_of(text));
     text[trimmed.end - text] = '\0';
     return text + (trimmed.at - text);
+}
+
+double text_read_size(const char *text)
+{
+    static const char prefixes[] = "KMGT";
+    char *suffix;
+    double value = strtod(text, &suffix);
+    if (suffix == text)
+        return NAN;
+    suffix += strspn(suffix, " \t");
+    const char *prefix = *suffix ? strchr(prefixes, toupper((unsigned char)*suffix)) : NULL;
+    if (prefix)
+        suffix += strcasecmp(suffix + 1, "i") == 0 || strcasecmp(suffix + 1, "iB") == 0 ? 2 : 1;
+    if (*suffix && strcasecmp(suffix, "B") != 0)
+        return NAN;
+    return floor(prefix ? value * pow(1024, (double)(prefix - prefixes + 1)) : value);
 }

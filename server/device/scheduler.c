@@ -1,7 +1,5 @@
 #include "device/scheduler.h"
 
-#include <math.h>
-
 #include "base/clock.h"
 #include "plan/builder.h"
 
@@ -24,7 +22,7 @@ static bool shares_host_memory(const struct scheduler *scheduler)
 
 void scheduler_add(struct scheduler *scheduler, struct task *task)
 {
-    task_queue_push(&scheduler->waiting[tier_of(task)], task);
+    lanes_add(&scheduler->lanes, task, false);
 }
 
 static void end_task(struct scheduler *scheduler, struct task *task, enum task_end end)
@@ -40,7 +38,11 @@ static struct task *close_run(struct scheduler *scheduler, struct run *run)
     struct task *task = run->task;
     execution_destroy(run->execution);
     lease_release(&run->lease);
+    for (const struct payer *payer = task->payers; payer < task->payers + task->payer_count; payer++)
+        payer->caller->device_ns += (int64_t)(run->charged_s * payer->share * 1e9);
     *run = (struct run){0};
+    while (scheduler->run_end > 0 && !scheduler->runs[scheduler->run_end - 1].task)
+        scheduler->run_end--;
     tiers_count_running(&scheduler->counts, task, -1);
     return task;
 }
@@ -58,9 +60,7 @@ static void put_back(struct scheduler *scheduler, struct run *run)
     int32_t *status = task_status(task);
     if (status)
         *status = PLAN_STATUS_OK;
-    struct task_queue *waiting = &scheduler->waiting[tier_of(task)];
-    task->next = waiting->first;
-    *waiting = (struct task_queue){task, task->next ? waiting->last : task};
+    lanes_add(&scheduler->lanes, task, true);
 }
 
 static void fail_run(struct scheduler *scheduler, struct run *run, const struct error *err)
@@ -95,11 +95,26 @@ static void enter_stage(struct scheduler *scheduler, struct run *run, enum execu
         scheduler->busy_since_ms = run->stage_began_ms;
 }
 
+/* A slice is charged its estimate when it begins, and the difference once its time is known. The device's own timing
+   serves only for a GPU's task of one slice: others pause, and it would count what runs meanwhile. */
+static bool is_charged_by_clock(const struct scheduler *scheduler, const struct run *run)
+{
+    return shares_host_memory(scheduler) || run->task->plan->slice_count > 1;
+}
+
+static void charge(struct scheduler *scheduler, struct run *run, double time_s)
+{
+    lanes_charge(&scheduler->lanes, run->task, time_s);
+    run->charged_s += time_s;
+}
+
 /* False if the task wants another repeat. */
-static bool collect_results(struct run *run)
+static bool collect_results(struct scheduler *scheduler, struct run *run)
 {
     struct execution_timings timings = execution_timings(run->execution);
     struct task *task = run->task;
+    if (!is_charged_by_clock(scheduler, run) && timings.kernel_ms > 0)
+        charge(scheduler, run, timings.kernel_ms * 1e-3 - run->charged_s);
     if (run->repeats_begun > 0) {
         task->repeat_times_ms[run->repeats_begun - 1] = timings.kernel_ms;
     } else {
@@ -113,7 +128,7 @@ static bool collect_results(struct run *run)
 static void finish_run(struct scheduler *scheduler, struct run *run)
 {
     struct error err;
-    if (!collect_results(run)) {
+    if (!collect_results(scheduler, run)) {
         execution_rewind(run->execution);
         enter_stage(scheduler, run, EXECUTION_BETWEEN_SLICES);
     } else if (lease_keep_all(&run->lease, &err)) {
@@ -123,19 +138,11 @@ static void finish_run(struct scheduler *scheduler, struct run *run)
     }
 }
 
-/* On a CPU, data can make a slice far slower than its estimate, and a slice may pause several times. So its tier is
-   charged by the clock. */
-static void charge_time(struct scheduler *scheduler, struct run *run)
-{
-    double ran_s = (clock_now_ms() - run->stage_began_ms) * 1e-3;
-    scheduler->virtual_end_s[tier_of(run->task)] = scheduler->virtual_now_s + ran_s;
-    run->computed_s += ran_s;
-}
-
+/* On a CPU, data can make a slice far slower than its estimate. */
 static bool is_overdue(const struct run *run)
 {
     const struct task *task = run->task;
-    return tier_of(task) < TIER_MANY_SLICES && run->computed_s > PLAN_MAX_SLICE_S + 4 * task->solution->estimate_s;
+    return tier_of(task) < TIER_MANY_SLICES && run->charged_s > PLAN_MAX_SLICE_S + 4 * task->solution->estimate_s;
 }
 
 /* It would keep the short tasks of its tier waiting, so it begins again among the long ones. */
@@ -151,15 +158,15 @@ static bool reap(struct scheduler *scheduler, struct run *run)
 {
     struct error err;
     enum execution_stage before = run->stage, stage = execution_poll(run->execution, &err);
-    if (before == EXECUTION_COMPUTING && stage != before && shares_host_memory(scheduler) && !is_direct(run))
-        charge_time(scheduler, run);
+    if (before == EXECUTION_COMPUTING && stage != before && is_charged_by_clock(scheduler, run))
+        charge(scheduler, run, (clock_now_ms() - run->stage_began_ms) * 1e-3 - run->slice_s);
     if (stage == EXECUTION_DONE) {
         finish_run(scheduler, run);
     } else if (stage == EXECUTION_FAILED) {
         fail_run(scheduler, run, &err);
     } else if (stage == EXECUTION_BETWEEN_SLICES && task_is_stopped(run->task)) {
         end_run(scheduler, run, TASK_STOPPED, NULL);
-    } else if (stage == EXECUTION_BETWEEN_SLICES && is_overdue(run)) {
+    } else if (stage == EXECUTION_BETWEEN_SLICES && shares_host_memory(scheduler) && is_overdue(run)) {
         demote(scheduler, run);
     } else if (stage != before) {
         if (stage == EXECUTION_BETWEEN_SLICES && execution_has_uploaded(run->execution))
@@ -175,7 +182,7 @@ static bool can_compute(struct scheduler *scheduler)
 {
     int count = 0;
     double slices_s = 0;
-    for (struct run *run = scheduler->runs; run < scheduler->runs + RUN_COUNT; run++) {
+    for (struct run *run = scheduler->runs; run < scheduler->runs + scheduler->run_end; run++) {
         if (run->task && run->stage == EXECUTION_COMPUTING && !is_direct(run)) {
             count++;
             slices_s += run->slice_s;
@@ -184,24 +191,37 @@ static bool can_compute(struct scheduler *scheduler)
     return count == 0 || (!shares_host_memory(scheduler) && count == 1 && slices_s < MAX_QUEUED_BEHIND_S);
 }
 
-/* A free slot, if the tier should start a task now. */
-static struct run *slot_to_start(struct scheduler *scheduler, enum tier tier)
+/* Whether the lane should start a task of the tier now. One short task that is ready to compute is enough for it. */
+static bool may_start(struct scheduler *scheduler, const struct lane *lane, enum tier tier)
 {
-    struct run *free_slot = NULL;
-    for (struct run *run = scheduler->runs + (ptrdiff_t)tier * RUNS_PER_TIER, *end = run + RUNS_PER_TIER; run < end;
-         run++) {
-        if (!run->task)
-            free_slot = run;
-        else if (tier != TIER_MANY_SLICES && run->stage == EXECUTION_BETWEEN_SLICES)
-            return NULL;
+    int count = 0, own_count = 0;
+    for (const struct run *run = scheduler->runs; run < scheduler->runs + scheduler->run_end; run++) {
+        if (!run->task || tier_of(run->task) != tier)
+            continue;
+        bool is_own = lane_of(&scheduler->lanes, run->task) == lane;
+        if (is_own && tier != TIER_MANY_SLICES && run->stage == EXECUTION_BETWEEN_SLICES)
+            return false;
+        count++;
+        own_count += is_own;
     }
-    return free_slot;
+    return count < RUNS_PER_TIER + (tier == TIER_MANY_SLICES && own_count == 0 ? EXTRA_LONG_RUNS : 0);
+}
+
+static struct lane *next_to_start(struct scheduler *scheduler, enum tier tier)
+{
+    struct lanes *lanes = &scheduler->lanes;
+    struct lane *best = NULL;
+    for (struct lane *lane = lanes->first_waiting[tier]; lane; lane = lane->next_waiting[tier])
+        if ((!best || lanes_compare(lanes, lane->waiting[tier].first, best->waiting[tier].first) < 0) &&
+            may_start(scheduler, lane, tier))
+            best = lane;
+    return best;
 }
 
 static bool runs_long_task(const struct scheduler *scheduler)
 {
-    for (int slot = 0; slot < RUNS_PER_TIER; slot++)
-        if (scheduler->runs[TIER_MANY_SLICES * RUNS_PER_TIER + slot].task)
+    for (const struct run *run = scheduler->runs; run < scheduler->runs + scheduler->run_end; run++)
+        if (run->task && tier_of(run->task) == TIER_MANY_SLICES)
             return true;
     return false;
 }
@@ -222,15 +242,20 @@ static bool has_room_for(const struct scheduler *scheduler, const struct task *t
     int64_t room_bytes = pool->limit_bytes - pool->in_use_bytes - need_bytes(scheduler, task);
     bool gives_way = tier_of(task) == TIER_MANY_SLICES || !runs_long_task(scheduler);
     for (enum tier tier = 0; gives_way && tier < TIER_DIRECT; tier++) {
-        const struct task *other = scheduler->waiting[tier].first;
+        const struct lane *oldest = scheduler->lanes.first_waiting[tier];
+        const struct task *other = oldest && tier != tier_of(task) ? oldest->waiting[tier].first : NULL;
         if (other && other->since_ms < task->since_ms)
             room_bytes -= need_bytes(scheduler, other);
     }
     return room_bytes >= 0;
 }
 
-static void open_run(struct scheduler *scheduler, struct run *run, struct task *task)
+static void open_run(struct scheduler *scheduler, struct task *task)
 {
+    struct run *run = scheduler->runs;
+    while (run->task)
+        run++;
+    scheduler->run_end += run == scheduler->runs + scheduler->run_end;
     run->task = task;
     run->slice_s = task->solution ? task->solution->estimate_s / task->plan->slice_count : 0;
     tiers_count_running(&scheduler->counts, task, 1);
@@ -255,44 +280,37 @@ static void open_run(struct scheduler *scheduler, struct run *run, struct task *
 
 static bool start_next(struct scheduler *scheduler, enum tier tier)
 {
-    struct task_queue *waiting = &scheduler->waiting[tier];
-    struct task *task = waiting->first;
-    if (!task || (tier != TIER_DIRECT && !scheduler->is_trusted))
+    struct lane *lane = tier == TIER_DIRECT || scheduler->is_trusted ? next_to_start(scheduler, tier) : NULL;
+    if (!lane)
         return false;
+    struct task *task = lane->waiting[tier].first;
     if (task_is_stopped(task)) {
-        end_task(scheduler, task_queue_pop(waiting), TASK_STOPPED);
+        end_task(scheduler, lanes_take(&scheduler->lanes, lane, tier), TASK_STOPPED);
         return true;
     }
     if (task->solution &&
         !self_tests_cover(scheduler->self_tests, scheduler->residency->pool.context, task->solution)) {
         tiers_count_waiting(&scheduler->counts, task, -1);
-        task_queue_push(&scheduler->unprepared, task_queue_pop(waiting));
+        task_queue_push(&scheduler->unprepared, lanes_take(&scheduler->lanes, lane, tier));
         return true;
     }
-    struct run *run = slot_to_start(scheduler, tier);
-    if (!run || !has_room_for(scheduler, task))
+    if (!has_room_for(scheduler, task))
         return false;
-    open_run(scheduler, run, task_queue_pop(waiting));
+    open_run(scheduler, lanes_take(&scheduler->lanes, lane, tier));
     return true;
 }
 
-static double virtual_start_s(const struct scheduler *scheduler, const struct run *run)
-{
-    return fmax(scheduler->virtual_now_s, scheduler->virtual_end_s[tier_of(run->task)]);
-}
-
-/* Start-time fair queuing between tiers; within one, whichever has waited longest. */
+/* Of those with the same claim, whichever has waited longest. */
 static struct run *next_to_compute(struct scheduler *scheduler)
 {
     struct run *best = NULL;
-    for (struct run *run = scheduler->runs; run < scheduler->runs + RUN_COUNT; run++) {
+    for (struct run *run = scheduler->runs; run < scheduler->runs + scheduler->run_end; run++) {
         if (!run->task || run->stage != EXECUTION_BETWEEN_SLICES)
             continue;
         if (is_direct(run))
             return run;
-        bool same_tier = best && tier_of(best->task) == tier_of(run->task);
-        if (!best || (same_tier ? run->stage_began_ms < best->stage_began_ms
-                                : virtual_start_s(scheduler, run) < virtual_start_s(scheduler, best)))
+        double order = best ? lanes_compare(&scheduler->lanes, run->task, best->task) : -1;
+        if (order < 0 || (order == 0 && run->stage_began_ms < best->stage_began_ms))
             best = run;
     }
     return best && can_compute(scheduler) ? best : NULL;
@@ -303,8 +321,8 @@ static bool compute_next(struct scheduler *scheduler)
     struct run *run = next_to_compute(scheduler);
     if (!run)
         return false;
-    scheduler->virtual_now_s = virtual_start_s(scheduler, run);
-    scheduler->virtual_end_s[tier_of(run->task)] = scheduler->virtual_now_s + run->slice_s;
+    lanes_begin_turn(&scheduler->lanes, run->task);
+    charge(scheduler, run, run->slice_s);
     struct error err;
     enter_stage(scheduler, run, EXECUTION_COMPUTING);
     if (!execution_advance(run->execution, &err))
@@ -317,7 +335,7 @@ static void publish_oldest_command(struct scheduler *scheduler)
 {
     double oldest_ms = 0;
     scheduler->has_commands_in_flight = false;
-    for (struct run *run = scheduler->runs; run < scheduler->runs + RUN_COUNT; run++) {
+    for (struct run *run = scheduler->runs; run < scheduler->runs + scheduler->run_end; run++) {
         scheduler->has_commands_in_flight |= is_in_flight(run);
         if (is_in_flight(run) && !is_direct(run) && (!oldest_ms || run->stage_began_ms < oldest_ms))
             oldest_ms = run->stage_began_ms;
@@ -328,7 +346,7 @@ static void publish_oldest_command(struct scheduler *scheduler)
 bool scheduler_step(struct scheduler *scheduler)
 {
     bool moved = false;
-    for (struct run *run = scheduler->runs; run < scheduler->runs + RUN_COUNT; run++) {
+    for (struct run *run = scheduler->runs; run < scheduler->runs + scheduler->run_end; run++) {
         if (run->task && !scheduler->fault.code)
             moved |= reap(scheduler, run);
     }
@@ -344,7 +362,7 @@ bool scheduler_step(struct scheduler *scheduler)
 
 void scheduler_recall(struct scheduler *scheduler)
 {
-    for (struct run *run = scheduler->runs; run < scheduler->runs + RUN_COUNT; run++)
+    for (struct run *run = scheduler->runs; run < scheduler->runs + scheduler->run_end; run++)
         if (run->task)
             put_back(scheduler, run);
     publish_oldest_command(scheduler);
@@ -354,12 +372,14 @@ void scheduler_dismiss(struct scheduler *scheduler, unsigned tiers)
 {
     for (enum tier tier = 0; tier < TIER_COUNT; tier++) {
         struct task_queue staying = {0};
-        for (struct task *task; (task = task_queue_pop(&scheduler->waiting[tier]));) {
+        for (struct lane *lane; (lane = scheduler->lanes.first_waiting[tier]);) {
+            struct task *task = lanes_take(&scheduler->lanes, lane, tier);
             if (task_is_stopped(task) || (tiers >> tier & 1))
                 end_task(scheduler, task, task_is_stopped(task) ? TASK_STOPPED : TASK_OUTDATED);
             else
                 task_queue_push(&staying, task);
         }
-        scheduler->waiting[tier] = staying;
+        for (struct task *task; (task = task_queue_pop(&staying));)
+            scheduler_add(scheduler, task);
     }
 }

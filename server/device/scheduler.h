@@ -2,12 +2,13 @@
 #pragma once
 
 #include "device/bindings.h"
+#include "device/lanes.h"
 #include "device/self_tests.h"
-#include "device/tiers.h"
 #include "opencl/execution.h"
 
-/* Enough for one task each uploading, waiting, computing and downloading; or for four long ones to take turns. */
-enum { RUNS_PER_TIER = 4, RUN_COUNT = TIER_COUNT * RUNS_PER_TIER };
+/* Enough for one task each uploading, waiting, computing and downloading; or for four long ones to take turns. A caller
+ * that has no long task running need not wait for another's to end, since there are extra runs for that. */
+enum { RUNS_PER_TIER = 4, EXTRA_LONG_RUNS = 16, RUN_COUNT = TIER_COUNT * RUNS_PER_TIER + EXTRA_LONG_RUNS };
 
 struct run {
     struct task *task; /* NULL if the slot is free */
@@ -15,7 +16,7 @@ struct run {
     struct execution *execution;
     enum execution_stage stage;
     double slice_s, stage_began_ms;
-    double computed_s; /* by the clock; only on a CPU */
+    double charged_s;
     int repeats_begun;
 };
 
@@ -24,9 +25,9 @@ struct scheduler {
     struct self_tests *self_tests;
     struct waker *waker; /* NULL to poll */
     bool is_trusted;     /* the context has passed its own test, so more than direct runs may start */
-    struct task_queue waiting[TIER_COUNT];
-    struct run runs[RUN_COUNT]; /* tier after tier */
-    double virtual_now_s, virtual_end_s[TIER_COUNT];
+    struct lanes lanes;
+    struct run runs[RUN_COUNT];
+    int run_end; /* those from here on are free */
     bool has_commands_in_flight;
 
     /* For the owner to take. */
@@ -45,7 +46,7 @@ void scheduler_add(struct scheduler *scheduler, struct task *task);
 /* Reaps what has ended and enqueues what can start. Returns whether anything moved. Stops at a fault. */
 bool scheduler_step(struct scheduler *scheduler);
 
-/* Abandons every run, and puts its tasks back at the head of their tier. */
+/* Abandons every run, and puts its tasks back at the head of their lanes. */
 void scheduler_recall(struct scheduler *scheduler);
 
 /* Ends the waiting tasks that have been stopped and, as outdated, all those of the tiers in the mask (1 << tier). */

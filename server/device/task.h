@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/blob.h"
+#include "base/caller.h"
 #include "base/pool.h"
 #include "plan/solution.h"
 
@@ -25,12 +26,20 @@ enum task_end {
     TASK_FAILED    /* as overloaded if there was no memory for it, even alone and with all else evicted */
 };
 
+/* A caller that is charged for a task's time. The shares of a task add up to 1. */
+struct payer {
+    struct caller *caller;
+    double share;
+};
+
 /* Its submitter leaves it alone until `ended` is called. */
 struct task {
     const struct plan *plan;
     struct binding *bindings; /* by buffer */
     /* NULL for a direct run, whose programs are built, and which is neither tested first nor made to wait its turn. */
     struct solution *solution;
+    const struct payer *payers; /* none for the daemon's own work */
+    int payer_count;
     double since_ms; /* older tasks get memory first */
     int repeats;     /* runs after the first, with nothing moved, whose times go to repeat_times_ms */
     double *repeat_times_ms;

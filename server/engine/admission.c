@@ -4,10 +4,10 @@
 
 #include "array/convert.h"
 #include "base/arith.h"
+#include "engine/account.h"
 #include "engine/batch.h"
 #include "engine/placement.h"
 #include "engine/region_use.h"
-#include "engine/reserve.h"
 #include "engine/roster.h"
 
 /* Converting this many elements, or planning this many problems, takes about a tenth of a millisecond. */
@@ -74,9 +74,12 @@ static bool check_limits(const struct job *job, struct error *err)
     if (flops > limit)
         return error_set(err, ERROR_TOO_LARGE, "the job needs %.15g operations but max_flops is %.15g", flops, limit);
     int64_t stored_bytes = 0;
-    for (const struct step *step = graph->steps; step < graph->steps + graph->step_count; step++)
+    for (const struct step *step = graph->steps; step < graph->steps + graph->step_count; step++) {
+        if (step->store[0] && !identity_may_write(&job->account.identity, err))
+            return false;
         if (step->store[0])
             stored_bytes = saturating_add(stored_bytes, view_size_bytes(&graph->values[step->result].view));
+    }
     return stored_bytes <= settings->store_memory_bytes ||
            error_set(err, ERROR_STORE_FULL, "the result takes %" PRId64 " bytes but store_memory is %" PRId64,
                      stored_bytes, settings->store_memory_bytes);
@@ -111,7 +114,7 @@ static bool count_inputs(struct job *job, struct error *err)
         if (!source)
             continue;
         job->held_bytes = saturating_add(job->held_bytes, view_converted_bytes(&value->source, value->view.dtype));
-        if (!reserve_could_ever(job->engine, job->held_bytes, err))
+        if (!account_could_ever_hold(&job->account, job->held_bytes, err))
             return false;
         bool is_freed = !source->is_region && is_last_user(graph, value);
         job->held_bytes -= is_freed ? (int64_t)source->size_bytes : 0;
@@ -184,7 +187,7 @@ static bool convert_inputs(struct job *job, struct error *err)
     for (struct value *value = graph->values; value < graph->values + graph->value_count; value++) {
         if (value->origin != ORIGIN_CONVERTED)
             continue;
-        if (!view_convert(&value->source, value->view.dtype, value->name, &job->engine->allocator, err))
+        if (!view_convert(&value->source, value->view.dtype, value->name, &job->account.allocator, err))
             return graph_blame(graph, value->step, err);
         value->view = value->source;
         value->source = (struct view){0};
@@ -194,7 +197,7 @@ static bool convert_inputs(struct job *job, struct error *err)
 
 static bool allocate_unless_empty(struct job *job, int64_t size_bytes, struct blob **blob, struct error *err)
 {
-    return size_bytes == 0 || (*blob = blob_allocate(&job->engine->allocator, (size_t)size_bytes, err)) != NULL;
+    return size_bytes == 0 || (*blob = blob_allocate(&job->account.allocator, (size_t)size_bytes, err)) != NULL;
 }
 
 /* An output that stays on its device has its place on the host too, untouched until it is evicted or fetched. */
@@ -204,7 +207,7 @@ static bool allocate_outputs(struct job *job, struct error *err)
     for (struct value *value = graph->values; value < graph->values + graph->value_count; value++)
         if (is_written_in_out(job, value)
                 ? !(value->view.blob = region_use_open_window(&job->request.out, err))
-                : value->is_output && !view_allocate(&value->view, &job->engine->allocator, err))
+                : value->is_output && !view_allocate(&value->view, &job->account.allocator, err))
             return false;
     const struct step *last = graph_last_step(graph);
     job->outcome.result = graph->values[last->result].view;
@@ -219,7 +222,7 @@ static bool allocate_outputs(struct job *job, struct error *err)
 
 bool admission_admit(struct job *job, struct error *err)
 {
-    if (!engine_has_room(job->engine, err) || !check_limits(job, err) || !count_inputs(job, err))
+    if (!engine_has_room(job->engine, job_caller(job), err) || !check_limits(job, err) || !count_inputs(job, err))
         return false;
     region_use_settle_out(job);
     count_outputs(job);

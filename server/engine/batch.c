@@ -59,10 +59,25 @@ void batch_consider(struct job *job)
 
 struct job *batch_create(struct job *members)
 {
-    struct job *batch = calloc(1, sizeof *batch);
+    int run_count = 0; /* of members with the same caller */
+    double row_count = 0;
+    for (const struct job *member = members; member; member = member->next_in_batch) {
+        run_count += !member->next_in_batch || job_caller(member->next_in_batch) != job_caller(member);
+        row_count += (double)member->stacking->row_count;
+    }
+    struct job *batch = calloc(1, sizeof *batch + (size_t)run_count * sizeof(struct payer));
     if (!batch)
         return NULL;
+    struct payer *payer = batch->member_payers;
+    for (const struct job *member = members; member; member = member->next_in_batch) {
+        payer += payer->caller && payer->caller != job_caller(member);
+        payer->caller = job_caller(member);
+        payer->share += (double)member->stacking->row_count / row_count;
+    }
+    batch->task.payers = batch->member_payers;
+    batch->task.payer_count = run_count;
     batch->engine = members->engine;
+    batch->account = engine_account(batch->engine, (struct identity){0});
     batch->references = 1;
     batch->members = members;
     batch->accepted_ms = members->accepted_ms;
@@ -140,7 +155,7 @@ bool batch_gather(struct job *batch)
     }
     struct error ignored;
     /* Estimates are rough, and leave out the host's work for each job, so only a clear loss counts. */
-    return stack_gather(&batch->request.graph, members, count, row_count, &batch->engine->allocator, &ignored) &&
+    return stack_gather(&batch->request.graph, members, count, row_count, &batch->account.allocator, &ignored) &&
            plan_batch(batch, &ignored) && batch->solution->estimate_s <= 2 * apart_s &&
            (!keeps_bits(batch) || gives_same_bits(batch->members->solution, batch->solution)) &&
            device_has_or_wants(batch->device, batch->solution) && placement_bind(batch, &ignored);

@@ -5,37 +5,65 @@
 /* A product is as fast as it gets well before this many rows. The bytes bound the time spent on copying. */
 enum { MAX_ROWS = 1024, MAX_BYTES = 64 << 20 };
 
+/* A full batch goes to the device while another computes. Any more would only take the turns of jobs yet to come. */
+enum { MAX_ON_DEVICE = 2 };
+
 struct batch_queue {
     const struct device *device;
     struct stacking *stacking; /* of the job that opened it */
     int on_device;             /* batches and lone jobs */
-    struct job *first, *last;
+    struct job *first, *last;  /* in order of batch_turn */
+    double turn;               /* of the last to leave */
     int member_count;
     int64_t row_count;
     struct batch_queue *next;
 };
 
+static bool fits_batch(const struct batch_queue *queue, int member_count, int64_t row_count)
+{
+    return member_count <= 1 || (member_count <= BATCH_MAX_MEMBERS && row_count <= MAX_ROWS &&
+                                 row_count * queue->stacking->row_bytes <= MAX_BYTES);
+}
+
+/* As many as fit a batch, if it is time for one. */
 static struct job *take_waiting(struct batch_queue *queue)
 {
-    struct job *first = queue->first;
-    queue->first = NULL;
-    queue->member_count = 0;
-    queue->row_count = 0;
-    queue->on_device += first != NULL;
+    bool is_full = !fits_batch(queue, queue->member_count, queue->row_count);
+    struct job *first = queue->first, **link = &queue->first;
+    if (!first || queue->on_device >= (is_full ? MAX_ON_DEVICE : 1))
+        return NULL;
+    int member_count = 0;
+    int64_t row_count = 0;
+    for (; *link && fits_batch(queue, member_count + 1, row_count + (*link)->stacking->row_count);
+         link = &(*link)->next_in_batch) {
+        member_count++;
+        row_count += (*link)->stacking->row_count;
+        queue->turn = (*link)->batch_turn;
+    }
+    queue->first = *link;
+    *link = NULL;
+    queue->member_count -= member_count;
+    queue->row_count -= row_count;
+    queue->on_device++;
     return first;
 }
 
-static struct job *add_waiting(struct batch_queue *queue, struct job *job)
+/* Fair queuing again: a job's turn follows its own caller's last, however many of other callers' are waiting. */
+static void add_waiting(struct batch_queue *queue, struct job *job)
 {
-    int64_t row_count = queue->row_count + job->stacking->row_count;
-    bool is_full = queue->member_count == BATCH_MAX_MEMBERS || row_count > MAX_ROWS ||
-                   row_count * job->stacking->row_bytes > MAX_BYTES;
-    struct job *leaving = is_full ? take_waiting(queue) : NULL;
-    *(queue->first ? &queue->last->next_in_batch : &queue->first) = job;
-    queue->last = job;
+    struct job *previous = queue->first && job_caller(queue->last) == job_caller(job) ? queue->last : NULL;
+    for (struct job *other = previous ? NULL : queue->first; other; other = other->next_in_batch)
+        previous = job_caller(other) == job_caller(job) ? other : previous;
+    job->batch_turn =
+        (previous ? previous->batch_turn : queue->turn) + (double)job->stacking->row_count / job_caller(job)->weight;
+    struct job **link = previous ? &previous->next_in_batch : &queue->first;
+    while (*link && (*link)->batch_turn <= job->batch_turn)
+        link = &(*link)->next_in_batch;
+    job->next_in_batch = *link;
+    *link = job;
+    queue->last = job->next_in_batch ? queue->last : job;
     queue->member_count++;
     queue->row_count += job->stacking->row_count;
-    return leaving;
 }
 
 struct job *batch_queue_enter(struct job *job)
@@ -53,7 +81,8 @@ struct job *batch_queue_enter(struct job *job)
         queue = queue->next;
     if (queue) {
         job->batch_queue = queue;
-        leaving = add_waiting(queue, job);
+        add_waiting(queue, job);
+        leaving = take_waiting(queue);
     } else if ((job->batch_queue = queue = malloc(sizeof *queue))) {
         *queue = (struct batch_queue){job->device, job->stacking, .on_device = 1, .next = engine->batch_queues};
         engine->batch_queues = queue;
@@ -66,7 +95,8 @@ struct job *batch_queue_enter(struct job *job)
 struct job *batch_queue_leave(struct engine *engine, struct batch_queue *queue)
 {
     pthread_mutex_lock(&engine->batch_lock);
-    struct job *leaving = --queue->on_device == 0 ? take_waiting(queue) : NULL;
+    queue->on_device--;
+    struct job *leaving = take_waiting(queue);
     if (queue->on_device == 0) {
         struct batch_queue **link = &engine->batch_queues;
         while (*link != queue)

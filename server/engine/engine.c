@@ -6,11 +6,12 @@
 
 #include "base/arith.h"
 #include "base/clock.h"
+#include "base/list.h"
 #include "base/lock.h"
 #include "base/resources.h"
+#include "device/lanes.h"
 #include "engine/housekeeper.h"
 #include "engine/job_table.h"
-#include "engine/reserve.h"
 #include "engine/roster.h"
 #include "engine/stages.h"
 #include "opencl/pinned.h"
@@ -29,16 +30,21 @@ static bool assemble(struct engine *engine, const struct device_selection *selec
 {
     const struct engine_settings *settings = &engine->settings;
     bool needs_pinning = false;
-    for (int i = 0; i < selection->count; i++)
+    size_t lane_count = 0;
+    for (int i = 0; i < selection->count; i++) {
         needs_pinning |= selection->handles[selection->ids[i]].caps.pins_host_memory;
+        lane_count = (size_t)max_i64((int64_t)lane_count, selection->ids[i] + 1);
+    }
     const struct pinner pinner = {pin, pinned_unlock, engine};
     /* Some workers wait on the disk or the driver, so there are more than cores. */
     int worker_count = (int)min_i64(usable_core_count() + 2, 16);
 
-    if (!(engine->workers = pool_create("worker", worker_count, err)) ||
+    if (!(engine->callers = callers_create(lane_count * sizeof(struct lane), err)) ||
+        !(engine->workers = pool_create("worker", worker_count, err)) ||
         !(engine->memory =
               memory_create(settings->memory_bytes, needs_pinning ? &pinner : NULL, engine->workers, err)) ||
-        !(engine->store = store_open(settings->data_dir, settings->store_memory_bytes, engine->memory, err)) ||
+        !(engine->store =
+              store_open(settings->data_dir, settings->store_memory_bytes, engine->memory, engine->callers, err)) ||
         (settings->has_shared_memory && !(engine->regions = regions_create(engine->memory, err))) ||
         !(engine->async_jobs = job_table_create(settings->job_memory_bytes, settings->job_ttl_s, err)))
         return false;
@@ -66,8 +72,7 @@ struct engine *engine_create(const struct engine_settings *settings, struct erro
         (void)error_out_of_memory(err);
         return NULL;
     }
-    *engine = (struct engine){.allocator = {reserve_blob},
-                              .settings = *settings,
+    *engine = (struct engine){.settings = *settings,
                               .batch_lock = BUSY_MUTEX_INITIALIZER,
                               .lock = BUSY_MUTEX_INITIALIZER,
                               .went_idle = PTHREAD_COND_INITIALIZER};
@@ -116,30 +121,18 @@ void engine_destroy(struct engine *engine)
     memory_destroy(engine->memory);
     for (int i = 0; i < engine->device_count; i++)
         device_close(engine->devices[i]);
+    callers_destroy(engine->callers);
     free(engine);
 }
 
-struct allocator *engine_allocator(struct engine *engine)
+struct callers *engine_callers(struct engine *engine)
 {
-    return &engine->allocator;
+    return engine->callers;
 }
 
 struct store *engine_store(struct engine *engine)
 {
     return engine->store;
-}
-
-static struct blob *find_region(void *engine, const char *id, struct error *err)
-{
-    return reserve_check_sharing(engine, err) ? regions_find(((struct engine *)engine)->regions, id, err) : NULL;
-}
-
-struct matrix_source engine_matrices(struct engine *engine)
-{
-    struct matrix_source source = store_as_source(engine->store);
-    source.find_region = find_region;
-    source.regions = engine;
-    return source;
 }
 
 struct pool *engine_workers(struct engine *engine)
@@ -172,20 +165,24 @@ void engine_start_held(struct job **held)
     }
 }
 
-struct job *engine_find_job(struct engine *engine, const char *id, struct error *err)
+struct job *engine_find_job(struct engine *engine, const struct identity *who, const char *id, struct error *err)
 {
     pthread_mutex_lock(&engine->lock);
-    struct job *job = job_table_find(engine->async_jobs, id, err);
+    struct job *job = job_table_find(engine->async_jobs, who->caller, id, err);
     if (job)
         job_retain(job);
     pthread_mutex_unlock(&engine->lock);
     return job;
 }
 
-bool engine_delete_job(struct engine *engine, const char *id, struct error *err)
+bool engine_delete_job(struct engine *engine, const struct identity *who, const char *id, struct error *err)
 {
     pthread_mutex_lock(&engine->lock);
-    struct job *job = job_table_find(engine->async_jobs, id, err);
+    struct job *job = job_table_find(engine->async_jobs, who->caller, id, err);
+    if (job && who->is_read_only && !(job->account.identity.is_read_only && job_caller(job) == who->caller)) {
+        error_format(err, ERROR_FORBIDDEN, "a read_only token may delete only the jobs that such a token began");
+        job = NULL;
+    }
     if (job && job_is_finished(job))
         job_table_remove(engine->async_jobs, job);
     else if (job)
@@ -196,6 +193,45 @@ bool engine_delete_job(struct engine *engine, const char *id, struct error *err)
     job_cancel(job);
     job_release(job);
     return true;
+}
+
+struct job_list {
+    const struct caller *caller;
+    struct job **jobs;
+    int count;
+    bool is_incomplete;
+};
+
+static void list_job(void *context, struct job *job)
+{
+    struct job_list *list = context;
+    if (job_is_visible_to(job, list->caller) &&
+        !(list->is_incomplete |= !list_make_room((void **)&list->jobs, list->count, sizeof(struct job *))))
+        list->jobs[list->count++] = job_retain(job);
+}
+
+static int compare_ages(const void *left, const void *right)
+{
+    double left_ms = (*(struct job *const *)left)->accepted_ms, right_ms = (*(struct job *const *)right)->accepted_ms;
+    return (left_ms > right_ms) - (left_ms < right_ms);
+}
+
+bool engine_list_jobs(struct engine *engine, const struct identity *who, struct job ***jobs, int *count,
+                      struct error *err)
+{
+    if (!identity_may_read(who, err))
+        return false;
+    struct job_list list = {.caller = who->caller};
+    pthread_mutex_lock(&engine->lock);
+    job_table_each_finished(engine->async_jobs, list_job, &list);
+    for (struct job *job = engine->unfinished; job; job = job->next_unfinished)
+        list_job(&list, job);
+    pthread_mutex_unlock(&engine->lock);
+    if (list.count > 0)
+        qsort((void *)list.jobs, (size_t)list.count, sizeof(struct job *), compare_ages);
+    *jobs = list.jobs;
+    *count = list.count;
+    return !list.is_incomplete || error_out_of_memory(err);
 }
 
 void engine_report(struct engine *engine, struct engine_report *report)

@@ -29,6 +29,7 @@ struct engine_settings {
 typedef int64_t reply_measure(const struct request *request, const struct view *result);
 
 struct submission {
+    const struct identity *identity;
     struct request *request;          /* lowered */
     double began_ms;                  /* when the request began to arrive */
     double receive_ms;                /* how long receiving and parsing took */
@@ -58,24 +59,36 @@ void engine_drain(struct engine *engine, double timeout_s);
 /* After callers have released every job and blob, and their tasks have run. */
 void engine_destroy(struct engine *engine);
 
-struct allocator *engine_allocator(struct engine *engine);
+/* A caller's way to the engine's memory, and to the names of matrices and regions. It borrows the caller. */
+struct account {
+    struct allocator allocator; /* first, so that an allocator is its account */
+    struct engine *engine;
+    struct identity identity; /* with no caller for a batch, whose memory counts against nobody */
+};
+
+struct account engine_account(struct engine *engine, struct identity identity);
 
 /* Counts bytes that live outside the allocator's blobs against the same budget, and fails as it does. */
-bool engine_reserve(struct engine *engine, int64_t size_bytes, struct error *err);
-void engine_unreserve(struct engine *engine, int64_t size_bytes);
+bool account_reserve(const struct account *account, int64_t size_bytes, struct error *err);
+void account_unreserve(const struct account *account, int64_t size_bytes);
 
+/* The most that it could ever hold at once, and the name of that limit. */
+int64_t account_limit_bytes(const struct account *account);
+const char *account_limit_name(const struct account *account);
+
+/* Stored matrices and regions. It borrows the account. */
+struct matrix_source account_matrices(struct account *account);
+
+struct callers *engine_callers(struct engine *engine);
 struct store *engine_store(struct engine *engine);
 struct pool *engine_workers(struct engine *engine);
-
-/* Stored matrices and regions. */
-struct matrix_source engine_matrices(struct engine *engine);
 
 /* Fails as the allocator does, or with `unsupported`. */
 bool engine_add_region(struct engine *engine, const struct region_order *order, struct region_offer *offer,
                        struct error *err);
 
 /* Fails with `overloaded` or `unavailable` if a job would be refused now: a check before a body is read. */
-bool engine_has_room(struct engine *engine, struct error *err);
+bool engine_has_room(struct engine *engine, const struct caller *caller, struct error *err);
 
 /* Whether engine_submit() is quick enough for a network thread. It is not when it must convert or plan much. */
 bool engine_submit_is_quick(const struct request *request);
@@ -88,11 +101,17 @@ struct job *engine_submit(struct engine *engine, const struct submission *submis
    batches, each of which costs a launch and several wake-ups. */
 void engine_start_held(struct job **held);
 
-/* Async jobs by id; both fail with not_found. Release the job that is found. */
-struct job *engine_find_job(struct engine *engine, const char *id, struct error *err);
+/* Async jobs by id: the caller's own, or anyone's for the operator. Both fail with not_found. Release the job that is
+ * found. */
+struct job *engine_find_job(struct engine *engine, const struct identity *who, const char *id, struct error *err);
 
 /* Cancels an unfinished job, which can still be looked up; forgets a finished one. */
-bool engine_delete_job(struct engine *engine, const char *id, struct error *err);
+bool engine_delete_job(struct engine *engine, const struct identity *who, const char *id, struct error *err);
+
+/* Those same jobs and the unfinished synchronous ones, oldest first. Release each, and free the list, even after a
+ * failure. */
+bool engine_list_jobs(struct engine *engine, const struct identity *who, struct job ***jobs, int *count,
+                      struct error *err);
 
 void engine_report(struct engine *engine, struct engine_report *report);
 int engine_device_count(const struct engine *engine);

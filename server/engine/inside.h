@@ -10,8 +10,8 @@
 enum { BATCH_MAX_MEMBERS = 256 };
 
 struct engine {
-    struct allocator allocator; /* first, so that its callback can find the engine */
     struct engine_settings settings;
+    struct callers *callers;
     struct pool *workers;
     struct memory *memory;
     struct store *store;
@@ -41,6 +41,7 @@ enum stage { STAGE_ADMIT, STAGE_QUEUE, STAGE_GATHER, STAGE_PREPARE, STAGE_RUN, S
 /* One thread at a time holds a job in the pipeline, and only that one touches the fields below `deadline_ms`. */
 struct job {
     struct engine *engine;
+    struct account account; /* with a reference to its caller */
     atomic_int references;
     _Atomic enum job_state state;
     atomic_bool is_stopped; /* it was cancelled or timed out, and its holder is to end it */
@@ -76,6 +77,7 @@ struct job {
     unsigned avoided_devices; /* 1 << id */
     struct solution *solution;
     struct task task;
+    struct payer payer;
     int64_t reserved_bytes; /* for the solution itself */
     bool has_started, has_faulted;
     struct errand errand;
@@ -84,11 +86,23 @@ struct job {
     struct batch_queue *batch_queue;     /* that it waits in; or, while it runs, that waits for it */
     struct job **held;                   /* as in struct submission, until it is started */
     struct job *members, *next_in_batch; /* a batch's jobs, in a list */
+    double batch_turn;                   /* its place in that queue, in rows by weight */
+    struct payer member_payers[];        /* a batch's */
 };
 
 /* Takes over the request's graph. The one reference is the caller's. */
 struct job *job_create(struct engine *engine, const struct submission *submission, struct error *err);
 struct job *job_retain(struct job *job);
+
+static inline struct caller *job_caller(const struct job *job)
+{
+    return job->account.identity.caller;
+}
+
+static inline bool job_is_visible_to(const struct job *job, const struct caller *caller)
+{
+    return caller->is_operator || caller == job_caller(job);
+}
 
 static inline bool job_is_finished(const struct job *job)
 {

@@ -6,6 +6,8 @@
 #include <string.h>
 #include <sys/random.h>
 
+#include "base/clock.h"
+
 static bool make_id(char id[JOB_ID_LENGTH + 1], struct error *err)
 {
     /* 256 bytes is the most that getrandom() always gives whole; one call then serves sixteen jobs. */
@@ -31,6 +33,10 @@ struct job *job_create(struct engine *engine, const struct submission *submissio
         return NULL;
     }
     job->engine = engine;
+    job->account = engine_account(engine, *submission->identity);
+    job->payer = (struct payer){caller_retain(job_caller(job)), 1};
+    job->task.payers = &job->payer;
+    job->task.payer_count = 1;
     job->references = 1;
     job->request = *submission->request;
     submission->request->graph = (struct graph){0};
@@ -56,7 +62,7 @@ void job_release_plan(struct job *job)
     solution_release(job->solution);
     job->solution = NULL;
     if (job->reserved_bytes)
-        memory_unreserve(job->engine->memory, job->reserved_bytes);
+        account_unreserve(&job->account, job->reserved_bytes);
     job->reserved_bytes = 0;
 }
 
@@ -88,6 +94,7 @@ void job_release(struct job *job)
     job_release_work(job);
     request_release(&job->request);
     job_release_result(job);
+    caller_release(job_caller(job));
     free(job->claims);
     free(job->stacking);
     free(job);
@@ -96,6 +103,21 @@ void job_release(struct job *job)
 const char *job_id(const struct job *job)
 {
     return job->outcome.id;
+}
+
+const char *job_caller_name(const struct job *job)
+{
+    return job_caller(job)->name;
+}
+
+bool job_is_async(const struct job *job)
+{
+    return job->is_async;
+}
+
+double job_age_s(const struct job *job)
+{
+    return (clock_now_ms() - job->accepted_ms) / 1e3;
 }
 
 enum job_state job_state(const struct job *job)

@@ -15,6 +15,9 @@ struct job_watcher {
 };
 
 const char *job_id(const struct job *job);
+const char *job_caller_name(const struct job *job);
+bool job_is_async(const struct job *job);
+double job_age_s(const struct job *job); /* since it was accepted */
 enum job_state job_state(const struct job *job);
 const char *job_state_name(enum job_state state); /* "queued" */
 

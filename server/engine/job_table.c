@@ -47,6 +47,7 @@ static struct job **bucket_of(struct job_table *table, const char *id)
 static void charge(struct job_table *table, struct job *job, int64_t size_bytes)
 {
     table->used_bytes += size_bytes - job->kept.charged_bytes;
+    job_caller(job)->kept_result_bytes += size_bytes - job->kept.charged_bytes;
     job->kept.charged_bytes = size_bytes;
 }
 
@@ -62,7 +63,8 @@ bool job_table_add(struct job_table *table, struct job *job, struct error *err)
     if (size_bytes > table->limit_bytes)
         return error_set(err, ERROR_TOO_LARGE, "an async job would keep %" PRId64 " bytes but job_memory is %" PRId64,
                          size_bytes, table->limit_bytes);
-    if (size_bytes > table->limit_bytes - table->used_bytes)
+    if (!has_fair_room(job_caller(job)->kept_result_bytes, size_bytes, table->used_bytes, table->limit_bytes,
+                       table->limit_bytes / 2))
         return error_set(err, ERROR_OVERLOADED,
                          "async jobs keep %" PRId64 " bytes, this one needs %" PRId64 " and job_memory is %" PRId64
                          "; DELETE the jobs whose results you have",
@@ -82,10 +84,23 @@ void job_table_note_finished(struct job_table *table, struct job *job, bool has_
     table->next_expiry_ms = fmin(table->next_expiry_ms, job->kept.expires_ms);
 }
 
-struct job *job_table_find(struct job_table *table, const char *id, struct error *err)
+static bool has_expired(const struct job *job)
+{
+    return job->kept.expires_ms && job->kept.expires_ms <= clock_now_ms();
+}
+
+void job_table_each_finished(struct job_table *table, void (*visit)(void *context, struct job *job), void *context)
+{
+    for (int i = 0; i < BUCKET_COUNT; i++)
+        for (struct job *job = table->buckets[i]; job; job = job->kept.next_in_bucket)
+            if (job_is_finished(job) && !has_expired(job))
+                visit(context, job);
+}
+
+struct job *job_table_find(struct job_table *table, const struct caller *caller, const char *id, struct error *err)
 {
     for (struct job *job = *bucket_of(table, id); job; job = job->kept.next_in_bucket)
-        if (strcmp(job_id(job), id) == 0 && !(job->kept.expires_ms && job->kept.expires_ms <= clock_now_ms()))
+        if (strcmp(job_id(job), id) == 0 && job_is_visible_to(job, caller) && !has_expired(job))
             return job;
     error_format(err, ERROR_NOT_FOUND, "there is no job '%.64s'; a finished one is kept for job_ttl_s=%g", id,
                  table->ttl_s);

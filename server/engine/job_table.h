@@ -14,8 +14,11 @@ bool job_table_add(struct job_table *table, struct job *job, struct error *err);
 /* Starts the job's time to live. */
 void job_table_note_finished(struct job_table *table, struct job *job, bool has_result);
 
-/* Borrowed; NULL with not_found. */
-struct job *job_table_find(struct job_table *table, const char *id, struct error *err);
+/* Borrowed; NULL with not_found, also for one that the caller may not see. */
+struct job *job_table_find(struct job_table *table, const struct caller *caller, const char *id, struct error *err);
+
+/* Calls `visit` for each that has finished and not expired. */
+void job_table_each_finished(struct job_table *table, void (*visit)(void *context, struct job *job), void *context);
 
 /* These hand the table's references to the caller, to release without the lock, since a result can take long to free.
    The expired jobs are linked by kept.next_in_bucket. */

@@ -6,7 +6,7 @@
 #include "array/convert.h"
 #include "base/arith.h"
 #include "device/stand_in.h"
-#include "engine/reserve.h"
+#include "engine/account.h"
 
 /* Sending a stored matrix serves later jobs too, so this one is charged only a share. */
 #define STORED_UPLOAD_SHARE 0.1
@@ -167,7 +167,7 @@ static bool check_host_memory(const struct job *job, const struct device *device
 {
     unsigned roles = 1U << BUFFER_STATUS | (device_caps(device)->shares_host_memory ? WORKING_BUFFERS : 0);
     int64_t more_bytes = saturating_add(own_bytes(job), plan_bytes(&job->solution->plan, roles));
-    return reserve_could_ever(job->engine, saturating_add(job->held_bytes, more_bytes), err);
+    return account_could_ever_hold(&job->account, saturating_add(job->held_bytes, more_bytes), err);
 }
 
 static void take_stand_in(struct job *job, struct device *device, const struct planning *planning)
@@ -203,7 +203,7 @@ bool placement_plan(struct job *job, struct error *err)
 {
     unsigned avoided = job->avoided_devices;
     struct device *device = choose(job, avoided, err);
-    if (!device || !reserve_could_ever(job->engine, job->held_bytes, err))
+    if (!device || !account_could_ever_hold(&job->account, job->held_bytes, err))
         return false;
     while (!fit_on(job, device, err)) {
         struct error ignored;
@@ -239,9 +239,14 @@ bool placement_bind(struct job *job, struct error *err)
         if (job->task.bindings[i].stays)
             memory_forgo_pinning(job->engine->memory, job->task.bindings[i].blob);
     }
-    if (!device_allocate_for(job->device, &job->task, &job->engine->allocator, err) ||
-        (own_bytes(job) && !engine_reserve(job->engine, own_bytes(job), err)))
+    if (!device_allocate_for(job->device, &job->task, &job->account.allocator, err) ||
+        (own_bytes(job) && !account_reserve(&job->account, own_bytes(job), err)))
         return false;
     job->reserved_bytes = own_bytes(job);
+    /* A derived copy of a stored matrix outlasts the job, and gives way to any request. */
+    for (const struct binding *binding = job->task.bindings; binding < job->task.bindings + plan->buffer_count;
+         binding++)
+        if (binding->working && binding->is_kept && !binding->is_filled)
+            memory_disown(job->engine->memory, binding->working);
     return true;
 }

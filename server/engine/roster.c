@@ -10,13 +10,13 @@
 
 enum { STOPS_AT_ONCE = 64 };
 
-bool engine_has_room(struct engine *engine, struct error *err)
+bool engine_has_room(struct engine *engine, const struct caller *caller, struct error *err)
 {
     if (engine->draining)
         return error_set(err, ERROR_UNAVAILABLE, "the daemon is shutting down");
-    if (engine->queued >= engine->settings.queue_depth)
-        return error_set(err, ERROR_OVERLOADED, "the queue is full: queue_depth is %" PRId64,
-                         engine->settings.queue_depth);
+    int64_t depth = engine->settings.queue_depth;
+    if (!has_fair_room(caller->queued, 1, engine->queued, depth, depth))
+        return error_set(err, ERROR_OVERLOADED, "the queue is full: queue_depth is %" PRId64, depth);
     return true;
 }
 
@@ -31,7 +31,7 @@ static bool claim_names(struct job *job, struct error *err)
         struct name_claim *claim = &job->claims[job->claim_count];
         memcpy(claim->name, step->store, sizeof claim->name);
         claim->size_bytes = view_size_bytes(&graph->values[step->result].view);
-        if (!store_claim(job->engine->store, claim->name, claim->size_bytes, err))
+        if (!store_claim(job->engine->store, &job->account.identity, claim->name, claim->size_bytes, err))
             return false;
         job->claim_count++;
     }
@@ -41,14 +41,15 @@ static bool claim_names(struct job *job, struct error *err)
 static void unclaim_names(struct job *job)
 {
     for (int i = 0; i < job->claim_count; i++)
-        store_unclaim(job->engine->store, job->claims[i].name, job->claims[i].size_bytes);
+        store_unclaim(job->engine->store, &job->account.identity, job->claims[i].name, job->claims[i].size_bytes);
     job->claim_count = 0;
 }
 
 static bool accept_locked(struct job *job, struct error *err)
 {
     struct engine *engine = job->engine;
-    if (!engine_has_room(engine, err) || (job->is_async && !job_table_add(engine->async_jobs, job, err)))
+    if (!engine_has_room(engine, job_caller(job), err) ||
+        (job->is_async && !job_table_add(engine->async_jobs, job, err)))
         return false;
     job->next_unfinished = engine->unfinished;
     job->unfinished_link = &engine->unfinished;
@@ -57,6 +58,7 @@ static bool accept_locked(struct job *job, struct error *err)
     engine->unfinished = job_retain(job);
     engine->jobs_in_pipeline++;
     engine->queued++;
+    job_caller(job)->queued++;
     return true;
 }
 
@@ -87,6 +89,8 @@ void roster_mark_running(struct job *job)
         job->state = JOB_RUNNING;
         job->engine->running++;
         job->engine->queued--;
+        job_caller(job)->running++;
+        job_caller(job)->queued--;
     }
     pthread_mutex_unlock(&job->engine->lock);
 }
@@ -112,6 +116,7 @@ static struct job_watcher *finish_locked(struct job *job, enum job_state state, 
     if (job->next_unfinished)
         job->next_unfinished->unfinished_link = job->unfinished_link;
     *(job->state == JOB_QUEUED ? &engine->queued : &engine->running) -= 1;
+    *(job->state == JOB_QUEUED ? &job_caller(job)->queued : &job_caller(job)->running) -= 1;
     if (state != JOB_CANCELLED)
         *(state == JOB_DONE ? &engine->jobs_done : &engine->jobs_failed) += 1;
     job->state = state;

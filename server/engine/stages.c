@@ -325,9 +325,10 @@ static bool store_results(struct job *job, struct error *err)
             writes[count++] = (struct store_write){
                 .name = step->store, .view = &graph->values[step->result].view, .ttl_s = step->ttl_s};
     if (count <= 1)
-        return count == 0 || store_put(job->engine->store, writes->name, writes->view, writes->ttl_s, NULL, err);
+        return count == 0 || store_put(job->engine->store, &job->account.identity, writes->name, writes->view,
+                                       writes->ttl_s, NULL, err);
     qsort(writes, (size_t)count, sizeof *writes, compare_names);
-    return store_write_all(job->engine->store, writes, count, &(bool){false}, err);
+    return store_write_all(job->engine->store, &job->account.identity, writes, count, &(bool){false}, err);
 }
 
 /* One temporary, which the next request is probably waiting to use, can do without the trip to a worker. */
@@ -340,8 +341,8 @@ static bool store_at_once(struct job *job)
             return false;
         storing = step->store[0] ? step : storing;
     }
-    return !storing ||
-           store_put_at_once(job->engine->store, storing->store, &graph->values[storing->result].view, storing->ttl_s);
+    return !storing || store_put_at_once(job->engine->store, &job->account.identity, storing->store,
+                                         &graph->values[storing->result].view, storing->ttl_s);
 }
 
 static int store(struct job *job, bool is_worker)

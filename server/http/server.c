@@ -21,8 +21,10 @@ enum { CORES_PER_THREAD = 4, LEAST_DEFAULT_THREADS = 2, MOST_DEFAULT_THREADS = 8
 static bool read_credentials(struct service *service, struct error *err)
 {
     const struct http_settings *settings = &service->settings;
-    if (settings->token_file && !(service->tokens = tokens_create(settings->token_file, err)))
+    if (settings->token_file && !(service->first_tokens = tokens_read(settings->token_file, err)))
         return false;
+    if (settings->token_file && service->first_tokens->count == 0)
+        return error_set(err, ERROR_BAD_REQUEST, "token_file '%s' holds no token", settings->token_file);
     if (!settings->tls_cert != !settings->tls_key)
         return error_set(err, ERROR_BAD_REQUEST, "TLS needs both tls_cert and tls_key");
     return !settings->tls_cert || ((service->tls_cert = text_file_read(settings->tls_cert, "tls_cert", err)) &&
@@ -63,6 +65,7 @@ struct service *http_server_create(const struct http_settings *settings, const s
     service->limits = limits;
     service->routes = route_table;
     service->listener.fd = -1;
+    service->tokens = (struct tokens)TOKENS_INITIALIZER;
     service->started_ms = clock_now_ms();
     make_room_for_connections(service);
     if (access_check_origins(settings->allow_origins, err) && read_credentials(service, err) &&
@@ -76,6 +79,10 @@ bool http_server_start(struct service *service, struct engine *engine, struct er
 {
     struct http_settings *settings = &service->settings;
     service->engine = engine;
+    struct token_file *tokens = service->first_tokens;
+    service->first_tokens = NULL;
+    if (tokens && !tokens_apply(&service->tokens, tokens, engine_callers(engine), err))
+        return false;
     if (settings->thread_count == 0)
         settings->thread_count = min_i64(
             max_i64(divide_up(usable_core_count(), CORES_PER_THREAD), LEAST_DEFAULT_THREADS), MOST_DEFAULT_THREADS);
@@ -92,11 +99,13 @@ bool http_server_start(struct service *service, struct engine *engine, struct er
 void http_server_reload_tokens(struct service *service)
 {
     struct error err;
-    int count;
-    if (!service->tokens)
+    struct token_file *file;
+    if (!service->settings.token_file)
         log_info("SIGHUP: there is no token_file to read again");
-    else if (tokens_reload(service->tokens, &count, &err))
-        log_write(count > 0 ? LOG_LEVEL_INFO : LOG_LEVEL_WARNING, "SIGHUP: tokens read again, now %d", count);
+    else if ((file = tokens_read(service->settings.token_file, &err)) &&
+             tokens_apply(&service->tokens, file, engine_callers(service->engine), &err))
+        log_write(file->count > 0 ? LOG_LEVEL_INFO : LOG_LEVEL_WARNING, "SIGHUP: tokens read again, now %d",
+                  file->count);
     else
         log_error("SIGHUP: keeping the old tokens: %s", err.detail);
 }
@@ -118,6 +127,7 @@ void http_server_stop(struct service *service)
     for (int i = 0; i < HTTP_MAX_THREADS; i++)
         network_stop(service->loops[i]);
     listener_close(&service->listener);
+    token_file_destroy(service->tokens.file);
 }
 
 void http_server_destroy(struct service *service)
@@ -127,7 +137,7 @@ void http_server_destroy(struct service *service)
     for (int i = 0; i < HTTP_MAX_THREADS; i++)
         network_destroy(service->loops[i]);
     listener_close(&service->listener);
-    tokens_destroy(service->tokens);
+    token_file_destroy(service->first_tokens);
     free(service->tls_cert);
     free(service->tls_key);
     free(service);

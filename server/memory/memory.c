@@ -17,22 +17,24 @@ enum {
     SHARED_SLAB_BUDGET_DIVISOR = 16, /* the free blocks of a slab in use cannot give way, so such slabs are capped */
     PAGEABLE_IDLE_MS = 5000,
     PINNED_IDLE_MS = 60000,
-    PIN_RETRY_MS = 5000
-};
-
-struct memory_source {
-    struct allocator allocator; /* first, so that an allocator is its source */
-    struct memory *memory;
-    bool is_exempt;
+    PIN_RETRY_MS = 5000,
+    MARGIN_DIVISOR = 4, /* see may_use_margin(); the default limits leave a quarter of the host free */
+    WANT_MS = 3000      /* covers a retry after Retry-After */
 };
 
 struct memory {
-    struct memory_source budgeted, exempt;
+    struct allocator exempt; /* first, so that its callback can find the rest */
     int64_t limit_bytes;
     struct pinner pinner;
     struct pool *workers;
     pthread_mutex_t lock;
     int64_t used_bytes, idle_bytes, shared_slab_bytes;
+    int64_t owned_bytes; /* the part of used_bytes that counts against callers */
+    struct {
+        const struct caller *caller; /* only compared */
+        int64_t size_bytes;
+        double until_ms;
+    } want;                 /* of a caller that was refused although others hold more */
     struct slab_queue idle; /* oldest first */
     struct slab_queue to_pin, to_unpin;
     struct errand chores;
@@ -85,18 +87,59 @@ static void evict_over_limit(struct memory *memory, struct slab_queue *doomed)
         evict(memory, TAILQ_FIRST(&memory->idle), doomed);
 }
 
-static bool charge(struct memory *memory, int64_t size_bytes, struct error *err)
+static void count_used(struct memory *memory, struct caller *caller, int64_t change_bytes)
 {
-    if (size_bytes > memory->limit_bytes)
+    memory->used_bytes += change_bytes;
+    if (caller) {
+        memory->owned_bytes += change_bytes;
+        caller->memory_bytes += change_bytes;
+    }
+}
+
+/* A caller that needs more than the margin would never get in while another refills all that comes free. So for a
+   while after its refusal, those that hold more must leave it that room. */
+static bool has_room(struct memory *memory, const struct caller *caller, int64_t size_bytes)
+{
+    int64_t free_bytes = memory->limit_bytes - memory->used_bytes;
+    if (!caller)
+        return size_bytes <= free_bytes;
+    int64_t held_bytes = caller->memory_bytes, others_bytes = memory->owned_bytes - held_bytes;
+    if (memory->want.caller && clock_now_ms() > memory->want.until_ms)
+        memory->want.caller = NULL;
+    if (memory->want.caller && memory->want.caller != caller && held_bytes > memory->want.size_bytes)
+        return size_bytes <= free_bytes - memory->want.size_bytes;
+    if (size_bytes <= free_bytes ||
+        may_use_margin(held_bytes + size_bytes, others_bytes, free_bytes + memory->limit_bytes / MARGIN_DIVISOR))
+        return true;
+    if (held_bytes + size_bytes <= others_bytes) {
+        memory->want.caller = caller;
+        memory->want.size_bytes = held_bytes + size_bytes;
+        memory->want.until_ms = clock_now_ms() + WANT_MS;
+    }
+    return false;
+}
+
+static bool charge(struct memory *memory, struct caller *caller, int64_t size_bytes, struct error *err)
+{
+    int64_t quota_bytes = caller ? caller->memory_quota_bytes : INT64_MAX;
+    if (size_bytes > min_i64(memory->limit_bytes, quota_bytes))
         return error_set(err, ERROR_TOO_LARGE,
-                         "the request needs %" PRId64 " bytes of memory; the limit is %" PRId64 " (setting: memory)",
-                         size_bytes, memory->limit_bytes);
-    if (size_bytes > memory->limit_bytes - memory->used_bytes)
+                         "the request needs %" PRId64 " bytes of memory; the limit is %" PRId64 " (%s)", size_bytes,
+                         min_i64(memory->limit_bytes, quota_bytes),
+                         quota_bytes < memory->limit_bytes ? "the caller's memory quota" : "setting: memory");
+    if (caller && size_bytes > quota_bytes - caller->memory_bytes)
         return error_set(err, ERROR_OVERLOADED,
-                         "the request needs %" PRId64 " more bytes of memory, but %" PRId64 " of %" PRId64
-                         " are in use (setting: memory)",
-                         size_bytes, memory->used_bytes, memory->limit_bytes);
-    memory->used_bytes += size_bytes;
+                         "the request needs %" PRId64 " more bytes of memory, but %s holds %" PRId64
+                         " and its memory quota is %" PRId64,
+                         size_bytes, caller->name, (int64_t)caller->memory_bytes, quota_bytes);
+    if (!has_room(memory, caller, size_bytes))
+        return error_set(
+            err, ERROR_OVERLOADED,
+            "the request needs %" PRId64 " more bytes of memory, but %" PRId64 " of %" PRId64
+            " are in use%s (setting: memory)",
+            size_bytes, memory->used_bytes, memory->limit_bytes,
+            size_bytes <= memory->limit_bytes - memory->used_bytes ? ", and another caller waits for the rest" : "");
+    count_used(memory, caller, size_bytes);
     return true;
 }
 
@@ -209,9 +252,10 @@ static void release_block(struct blob *blob)
     if (block->is_exempt) {
         slab->size_class->pinned_count += slab->pinner != NULL;
     } else {
-        memory->used_bytes -= (int64_t)blob->size_bytes;
+        count_used(memory, block->caller, -(int64_t)blob->size_bytes);
         slab->size_class->out_count--;
     }
+    caller_release(block->caller);
     slab_put_back(block);
     if (slab->free_count == 1)
         offer(slab);
@@ -223,18 +267,17 @@ static void release_block(struct blob *blob)
     unlock_and_free(memory, &doomed);
 }
 
-static struct blob *allocate(struct allocator *allocator, size_t size_bytes, struct error *err)
+static struct blob *allocate(struct memory *memory, struct caller *caller, bool is_exempt, size_t size_bytes,
+                             struct error *err)
 {
-    const struct memory_source *source = (const struct memory_source *)allocator;
-    struct memory *memory = source->memory;
     int64_t wanted_bytes = size_bytes > INT64_MAX ? INT64_MAX : (int64_t)size_bytes;
     struct size_class *size_class = &memory->classes[size_class_index(wanted_bytes)];
     struct block *block = NULL;
     int64_t demand = 0;
-    if (!source->is_exempt) {
+    if (!is_exempt) {
         struct slab_queue doomed = TAILQ_HEAD_INITIALIZER(doomed);
         pthread_mutex_lock(&memory->lock);
-        if (charge(memory, wanted_bytes, err)) {
+        if (charge(memory, caller, wanted_bytes, err)) {
             demand = ++size_class->out_count;
             struct slab *pinned = LIST_FIRST(&size_class->pinned);
             block = take_pooled(memory, pinned ? pinned : LIST_FIRST(&size_class->pageable));
@@ -249,17 +292,28 @@ static struct blob *allocate(struct allocator *allocator, size_t size_bytes, str
         block = block_create_pageable(memory, size_class);
     if (!block) {
         pthread_mutex_lock(&memory->lock);
-        memory->used_bytes -= source->is_exempt ? 0 : wanted_bytes;
-        size_class->out_count -= !source->is_exempt;
+        count_used(memory, caller, is_exempt ? 0 : -wanted_bytes);
+        size_class->out_count -= !is_exempt;
         pthread_mutex_unlock(&memory->lock);
         (void)error_out_of_memory(err);
         return NULL;
     }
     block->demand = demand;
-    block->is_exempt = source->is_exempt;
+    block->caller = caller_retain(caller);
+    block->is_exempt = is_exempt;
     block->exemptions = 0;
     block->stays_pageable = false;
     return block_open(block, size_bytes, release_block);
+}
+
+struct blob *memory_allocate(struct memory *memory, struct caller *caller, size_t size_bytes, struct error *err)
+{
+    return allocate(memory, caller, false, size_bytes, err);
+}
+
+static struct blob *allocate_exempt(struct allocator *allocator, size_t size_bytes, struct error *err)
+{
+    return allocate((struct memory *)allocator, NULL, true, size_bytes, err);
 }
 
 struct memory *memory_create(int64_t limit_bytes, const struct pinner *pinner, struct pool *workers, struct error *err)
@@ -269,8 +323,7 @@ struct memory *memory_create(int64_t limit_bytes, const struct pinner *pinner, s
         (void)error_out_of_memory(err);
         return NULL;
     }
-    memory->budgeted = (struct memory_source){{allocate}, memory, false};
-    memory->exempt = (struct memory_source){{allocate}, memory, true};
+    memory->exempt.allocate = allocate_exempt;
     memory->limit_bytes = limit_bytes;
     if (pinner)
         memory->pinner = *pinner;
@@ -295,31 +348,26 @@ void memory_destroy(struct memory *memory)
     free(memory);
 }
 
-struct allocator *memory_allocator(struct memory *memory)
-{
-    return &memory->budgeted.allocator;
-}
-
 struct allocator *memory_exempt_allocator(struct memory *memory)
 {
-    return &memory->exempt.allocator;
+    return &memory->exempt;
 }
 
-bool memory_reserve(struct memory *memory, int64_t size_bytes, struct error *err)
+bool memory_reserve(struct memory *memory, struct caller *caller, int64_t size_bytes, struct error *err)
 {
     struct slab_queue doomed = TAILQ_HEAD_INITIALIZER(doomed);
     pthread_mutex_lock(&memory->lock);
-    bool fits = charge(memory, size_bytes, err);
+    bool fits = charge(memory, caller, size_bytes, err);
     evict_over_limit(memory, &doomed);
     submit_chores(memory);
     unlock_and_free(memory, &doomed);
     return fits;
 }
 
-void memory_unreserve(struct memory *memory, int64_t size_bytes)
+void memory_unreserve(struct memory *memory, struct caller *caller, int64_t size_bytes)
 {
     pthread_mutex_lock(&memory->lock);
-    memory->used_bytes -= size_bytes;
+    count_used(memory, caller, -size_bytes);
     pthread_mutex_unlock(&memory->lock);
 }
 
@@ -327,6 +375,19 @@ static struct block *own_block(const struct memory *memory, struct blob *blob)
 {
     struct block *block = (struct block *)blob;
     return blob->destroy == release_block && block->slab->memory == memory ? block : NULL;
+}
+
+void memory_disown(struct memory *memory, struct blob *blob)
+{
+    struct block *block = own_block(memory, blob);
+    if (!block)
+        return;
+    pthread_mutex_lock(&memory->lock);
+    count_used(memory, block->caller, -(int64_t)blob->size_bytes);
+    count_used(memory, NULL, (int64_t)blob->size_bytes);
+    caller_release(block->caller);
+    block->caller = NULL;
+    pthread_mutex_unlock(&memory->lock);
 }
 
 void memory_forgo_pinning(struct memory *memory, struct blob *blob)
@@ -341,7 +402,7 @@ static void set_exempt(struct memory *memory, struct block *block, bool is_exemp
 {
     int64_t change = (int64_t)block->is_exempt - is_exempt;
     block->is_exempt = is_exempt;
-    memory->used_bytes += change * (int64_t)block->blob.size_bytes;
+    count_used(memory, block->caller, change * (int64_t)block->blob.size_bytes);
     block->slab->size_class->out_count += change;
     block->slab->size_class->pinned_count += block->slab->pinner ? change : 0;
 }

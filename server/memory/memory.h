@@ -4,6 +4,7 @@
 #include <stdint.h>
 
 #include "base/blob.h"
+#include "base/caller.h"
 #include "base/pool.h"
 #include "memory/pinner.h"
 
@@ -16,15 +17,19 @@ struct memory *memory_create(int64_t limit_bytes, const struct pinner *pinner, s
 /* After the last blob is released and the workers have stopped. */
 void memory_destroy(struct memory *memory);
 
-/* Its blobs count against the budget until released. Those of a page or more start on a page. */
-struct allocator *memory_allocator(struct memory *memory);
+/* The blob counts against the budget and the caller, if there is one, until released. Fails as an allocator does.
+   Those of a page or more start on a page. */
+struct blob *memory_allocate(struct memory *memory, struct caller *caller, size_t size_bytes, struct error *err);
 
 /* Its blobs are exempt from the start: for what the store loads. */
 struct allocator *memory_exempt_allocator(struct memory *memory);
 
 /* Counts bytes that live elsewhere, such as a CPU device's scratch. Fails as the allocator does. */
-bool memory_reserve(struct memory *memory, int64_t size_bytes, struct error *err);
-void memory_unreserve(struct memory *memory, int64_t size_bytes);
+bool memory_reserve(struct memory *memory, struct caller *caller, int64_t size_bytes, struct error *err);
+void memory_unreserve(struct memory *memory, struct caller *caller, int64_t size_bytes);
+
+/* For a blob that now serves everyone: it counts against the budget alone. */
+void memory_disown(struct memory *memory, struct blob *blob);
 
 /* For a new blob that is unlikely to cross the bus, since pinning one in its place holds up the driver for a while. */
 void memory_forgo_pinning(struct memory *memory, struct blob *blob);

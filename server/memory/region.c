@@ -12,6 +12,7 @@
 struct region {
     struct blob blob; /* first, so that a blob is its region */
     struct region_bin *bin;
+    struct caller *caller; /* one reference */
     struct region *next_in_bin;
     bool is_discarded;
     pthread_mutex_t pin_lock;
@@ -26,7 +27,8 @@ static void release_region(struct blob *blob)
 {
     struct region *region = (struct region *)blob;
     struct region_bin *bin = region->bin;
-    memory_unreserve(bin->memory, (int64_t)blob->size_bytes);
+    memory_unreserve(bin->memory, region->caller, (int64_t)blob->size_bytes);
+    caller_release(region->caller);
     region->next_in_bin = bin->first;
     while (!atomic_compare_exchange_weak(&bin->first, &region->next_in_bin, region))
         continue;
@@ -77,9 +79,10 @@ static void *map_sealed_file(int64_t size_bytes, int *descriptor, struct error *
     return NULL;
 }
 
-struct blob *region_create(struct region_bin *bin, int64_t size_bytes, int *descriptor, struct error *err)
+struct blob *region_create(struct region_bin *bin, struct caller *caller, int64_t size_bytes, int *descriptor,
+                           struct error *err)
 {
-    if (!memory_reserve(bin->memory, size_bytes, err))
+    if (!memory_reserve(bin->memory, caller, size_bytes, err))
         return NULL;
     struct region *region = calloc(1, sizeof *region);
     if (!region)
@@ -87,12 +90,13 @@ struct blob *region_create(struct region_bin *bin, int64_t size_bytes, int *desc
     void *data = region ? map_sealed_file(size_bytes, descriptor, err) : NULL;
     if (!data) {
         free(region);
-        memory_unreserve(bin->memory, size_bytes);
+        memory_unreserve(bin->memory, caller, size_bytes);
         return NULL;
     }
     region->blob = (struct blob){
         .data = data, .size_bytes = (size_t)size_bytes, .references = 1, .is_region = true, .destroy = release_region};
     region->bin = bin;
+    region->caller = caller_retain(caller);
     pthread_mutex_init(&region->pin_lock, NULL);
     return &region->blob;
 }

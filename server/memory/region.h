@@ -11,7 +11,8 @@ struct region_bin {
 };
 
 /* Counts against the budget until released, and fails as the allocator does. The caller closes *descriptor. */
-struct blob *region_create(struct region_bin *bin, int64_t size_bytes, int *descriptor, struct error *err);
+struct blob *region_create(struct region_bin *bin, struct caller *caller, int64_t size_bytes, int *descriptor,
+                           struct error *err);
 
 /* As blob_release(), but the pages are freed even while the caller maps them. It then reads zeros. */
 void region_discard(struct blob *region);

@@ -16,7 +16,8 @@ enum { SAYS_IDLE = 'i', SAYS_USED = 'u' };
 
 /* A caller's hold on a region. */
 struct tenancy {
-    struct blob *region; /* one reference; NULL once evicted */
+    struct caller *caller; /* one reference */
+    struct blob *region;   /* one reference; NULL once evicted */
     struct secret id, ticket;
     int descriptor; /* the memfd until the ticket is redeemed, then the connection */
     bool is_redeemed, is_evictable;
@@ -33,13 +34,15 @@ struct regions {
     pthread_mutex_t lock; /* taken before the memory's */
     bool is_stopping;
     int tenancy_count;
-    struct tenancy tenancies[MAX_REGIONS]; /* any thread appends; only the regions' own removes */
+    struct tenancy tenancies[MAX_REGIONS + REGION_MARGIN]; /* any thread appends; only the regions' own removes */
 };
 
 static void end_tenancy(struct tenancy *tenancy)
 {
     blob_release(tenancy->region);
     close(tenancy->descriptor);
+    tenancy->caller->regions--;
+    caller_release(tenancy->caller);
 }
 
 bool regions_add(struct regions *regions, const struct region_order *order, struct region_offer *offer,
@@ -47,10 +50,12 @@ bool regions_add(struct regions *regions, const struct region_order *order, stru
 {
     struct tenancy tenancy = {.is_evictable = order->is_evictable, .expires_ms = clock_now_ms() + TICKET_LIFE_MS};
     if (!secret_make(&tenancy.id, err) || !secret_make(&tenancy.ticket, err) ||
-        !(tenancy.region = region_create(&regions->bin, order->size_bytes, &tenancy.descriptor, err)))
+        !(tenancy.region = region_create(&regions->bin, order->caller, order->size_bytes, &tenancy.descriptor, err)))
         return false;
     pthread_mutex_lock(&regions->lock);
-    bool has_place = regions->tenancy_count < order->count_limit;
+    tenancy.caller = caller_retain(order->caller);
+    bool has_place =
+        has_fair_room(order->caller->regions++, 1, regions->tenancy_count, order->count_limit, REGION_MARGIN);
     if (has_place)
         regions->tenancies[regions->tenancy_count++] = tenancy;
     pthread_mutex_unlock(&regions->lock);
@@ -63,7 +68,7 @@ bool regions_add(struct regions *regions, const struct region_order *order, stru
     return true;
 }
 
-struct blob *regions_find(struct regions *regions, const char *id, struct error *err)
+struct blob *regions_find(struct regions *regions, const struct caller *caller, const char *id, struct error *err)
 {
     struct secret wanted = {0};
     if (strlen(id) == SECRET_LENGTH)
@@ -71,7 +76,8 @@ struct blob *regions_find(struct regions *regions, const char *id, struct error 
     struct blob *blob = NULL;
     pthread_mutex_lock(&regions->lock);
     for (int i = 0; i < regions->tenancy_count && !blob; i++)
-        if (regions->tenancies[i].region && secret_equals(&regions->tenancies[i].id, &wanted))
+        if (regions->tenancies[i].region && regions->tenancies[i].caller == caller &&
+            secret_equals(&regions->tenancies[i].id, &wanted))
             blob = blob_retain(regions->tenancies[i].region);
     pthread_mutex_unlock(&regions->lock);
     /* The id stays out of the message, since that is logged. */
@@ -93,12 +99,13 @@ static bool hear(struct tenancy *tenancy)
     return length > 0;
 }
 
-static struct tenancy *largest_idle(struct regions *regions)
+static struct tenancy *largest_idle(struct regions *regions, const struct caller *only)
 {
     struct tenancy *largest = NULL;
     for (struct tenancy *tenancy = regions->tenancies; tenancy < regions->tenancies + regions->tenancy_count;
          tenancy++) {
         if (!tenancy->is_evictable || !tenancy->is_redeemed || !tenancy->region || tenancy->region->references > 1 ||
+            (only && tenancy->caller != only) ||
             (largest && tenancy->region->size_bytes <= largest->region->size_bytes))
             continue;
         hear(tenancy);
@@ -123,11 +130,11 @@ static bool evict(struct tenancy *tenancy)
     return true;
 }
 
-bool regions_evict_one(struct regions *regions)
+bool regions_evict_one(struct regions *regions, const struct caller *only)
 {
     struct tenancy *tenancy;
     pthread_mutex_lock(&regions->lock);
-    while ((tenancy = largest_idle(regions)) && !evict(tenancy))
+    while ((tenancy = largest_idle(regions, only)) && !evict(tenancy))
         continue;
     pthread_mutex_unlock(&regions->lock);
     return tenancy != NULL;
@@ -135,7 +142,7 @@ bool regions_evict_one(struct regions *regions)
 
 void regions_drop_old_pins(struct regions *regions, const struct region_pinner *pinner)
 {
-    struct blob *held[MAX_REGIONS];
+    struct blob *held[MAX_REGIONS + REGION_MARGIN];
     int count = 0;
     pthread_mutex_lock(&regions->lock);
     for (int i = 0; i < regions->tenancy_count; i++)
@@ -207,7 +214,8 @@ static void end_abandoned_tenancies(struct regions *regions, const struct pollfd
 static void *watch(void *context)
 {
     struct regions *regions = context;
-    struct pollfd events[1 + MAX_REGIONS + 1 + HANDOVER_MAX_VISITORS] = {{regions->bin.wakeup, POLLIN, 0}};
+    struct pollfd events[1 + MAX_REGIONS + REGION_MARGIN + 1 + HANDOVER_MAX_VISITORS] = {
+        {regions->bin.wakeup, POLLIN, 0}};
     pthread_mutex_lock(&regions->lock);
     while (!regions->is_stopping) {
         double wake_ms = INFINITY;

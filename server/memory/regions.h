@@ -6,7 +6,7 @@
 #include "memory/region.h"
 
 /* Each takes a file descriptor. */
-enum { MAX_REGIONS = 1024 };
+enum { MAX_REGIONS = 1024, REGION_MARGIN = 64 /* see may_use_margin() */ };
 
 struct regions;
 
@@ -16,6 +16,7 @@ struct regions *regions_create(struct memory *memory, struct error *err);
 void regions_destroy(struct regions *regions);
 
 struct region_order {
+    struct caller *caller;
     int64_t size_bytes;
     bool is_evictable;
     int count_limit; /* on all regions; at most MAX_REGIONS */
@@ -31,11 +32,12 @@ struct region_offer {
 bool regions_add(struct regions *regions, const struct region_order *order, struct region_offer *offer,
                  struct error *err);
 
-/* A reference, or NULL with not_found. */
-struct blob *regions_find(struct regions *regions, const char *id, struct error *err);
+/* A reference to one of the caller's own, or NULL with not_found. */
+struct blob *regions_find(struct regions *regions, const struct caller *caller, const char *id, struct error *err);
 
-/* Ends an evictable region that neither a job nor its caller is using, and frees its pages. False if there is none. */
-bool regions_evict_one(struct regions *regions);
+/* Ends an evictable region that neither a job nor its caller is using, and frees its pages. False if there is none.
+   `only` names whose it must be, or is NULL. */
+bool regions_evict_one(struct regions *regions, const struct caller *only);
 
 void regions_drop_old_pins(struct regions *regions, const struct region_pinner *pinner);
 

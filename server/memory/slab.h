@@ -15,6 +15,7 @@ enum {
 struct block {
     struct blob blob; /* first, so that a blob is its block */
     struct slab *slab;
+    struct caller *caller; /* whom it counts against unless it is exempt; one reference, or NULL */
     struct block *next_free;
     int64_t demand; /* how many blocks of its class were out when it was taken */
     int exemptions; /* the store's names for it */

@@ -21,12 +21,17 @@
 #include "store/staging.h"
 
 #define SUFFIX ".npy"
+#define CALLERS_FOLDER "callers"
 #define PARTIAL_PREFIX ".matmuld-partial."
 
 enum { NEW_FILE_MODE = 0660, NEW_FOLDER_MODE = 0770 };
 
+/* A caller's folder is one too, on the stack, for the length of one call: so callers cost no descriptors. */
 struct data_dir {
     int fd;
+    struct data_dir *top;
+    struct caller *owner; /* while it is loaded */
+    /* Only the top's are used. */
     atomic_bool is_read_only;
     /* Where case is ignored, writers of two names may want one file. So hidden files are numbered and not named, and
        the lock is held from the look at a name until it is taken. */
@@ -52,10 +57,15 @@ static struct file_name hidden_name(const char *prefix, uint64_t number)
     return file;
 }
 
+static int open_folder(int parent_fd, const char *name)
+{
+    return openat(parent_fd, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+}
+
 /* A new folder's own entry must be durable too, or it could vanish with all its files. */
 static void sync_parent(int dir_fd)
 {
-    int parent_fd = openat(dir_fd, "..", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int parent_fd = open_folder(dir_fd, "..");
     if (parent_fd >= 0) {
         fsync(parent_fd);
         close(parent_fd);
@@ -92,7 +102,7 @@ struct data_dir *data_dir_open(const char *path, struct error *err)
         (void)error_out_of_memory(err);
         return NULL;
     }
-    *dir = (struct data_dir){.fd = -1, .naming_lock = PTHREAD_MUTEX_INITIALIZER};
+    *dir = (struct data_dir){.fd = -1, .top = dir, .naming_lock = PTHREAD_MUTEX_INITIALIZER};
     if (!open_and_lock(dir, path, err)) {
         data_dir_close(dir);
         return NULL;
@@ -108,12 +118,12 @@ void data_dir_close(struct data_dir *dir)
 }
 
 /* The caller releases *view either way. */
-static bool read_matrix(const struct npy_file *file, const char *name, const struct data_dir_loader *loader,
-                        struct view *view, struct error *err)
+static bool read_matrix(const struct npy_file *file, struct caller *owner, const char *name,
+                        const struct data_dir_loader *loader, struct view *view, struct error *err)
 {
     struct view stored = file->header.view;
     stored.dtype = dtype_is_computable(stored.dtype) ? stored.dtype : DTYPE_I64;
-    if (!loader->admit(loader->context, name, view_size_bytes(&stored), err))
+    if (!loader->admit(loader->context, owner, name, view_size_bytes(&stored), err))
         return error_set(err, err->code, "its %s of shape %s is held as %s, and %s",
                          dtype_name(file->header.view.dtype), view_shape_text(&stored).text, dtype_name(stored.dtype),
                          err->detail);
@@ -124,6 +134,15 @@ static bool read_matrix(const struct npy_file *file, const char *name, const str
                     name, file->present_bytes, view_shape_text(&stored).text, data_bytes);
     return npy_file_read(file, loader->allocator, view, err) &&
            view_convert(view, stored.dtype, name, loader->allocator, err) && view_compact(view, loader->allocator, err);
+}
+
+/* What follows "data_dir" in a message. */
+static struct file_name place_of(const struct data_dir *dir)
+{
+    struct file_name place = {""};
+    if (dir != dir->top)
+        snprintf(place.text, sizeof place.text, "/" CALLERS_FOLDER "/%s", dir->owner->name);
+    return place;
 }
 
 /* A bad file is skipped. Running out of memory or of room is not the file's fault, so that fails. */
@@ -137,15 +156,16 @@ static bool load_file(const struct data_dir *dir, const char *path, const struct
     struct file_stamp stamp = file_stamp(dir->fd, path); /* first, so that a change during the read shows later */
     bool ok = matrix_name_check(name, err) && npy_file_open(&file, dir->fd, path, O_RDONLY, name, err);
     if (ok) {
-        ok = read_matrix(&file, name, loader, &view, err);
+        ok = read_matrix(&file, dir->owner, name, loader, &view, err);
         close(file.fd);
     }
     bool is_skipped = !ok && err->code != ERROR_OVERLOADED && err->code != ERROR_STORE_FULL;
     if (is_skipped)
-        log_warning("skipped %s in data_dir: %s", path, err->detail);
-    ok = ok && loader->keep(loader->context, name, &view, stamp, err);
+        log_warning("skipped %s in data_dir%s: %s", path, place_of(dir).text, err->detail);
+    ok = ok && loader->keep(loader->context, dir->owner, name, &view, stamp, err);
     view_release(&view);
-    return ok || is_skipped || error_set(err, err->code, "cannot load %s from data_dir: %s", path, err->detail);
+    return ok || is_skipped ||
+           error_set(err, err->code, "cannot load %s from data_dir%s: %s", path, place_of(dir).text, err->detail);
 }
 
 static int is_committed(const struct dirent *entry)
@@ -171,7 +191,7 @@ static bool finish_commits(const struct data_dir *dir, struct error *err)
     return ok;
 }
 
-bool data_dir_load(struct data_dir *dir, const struct data_dir_loader *loader, struct error *err)
+static bool load_folder(struct data_dir *dir, const struct data_dir_loader *loader, struct error *err)
 {
     if (!finish_commits(dir, err))
         return false;
@@ -184,15 +204,55 @@ bool data_dir_load(struct data_dir *dir, const struct data_dir_loader *loader, s
         const char *file = files[i]->d_name;
         if (fnmatch("*" SUFFIX, file, FNM_PERIOD) == 0)
             ok = ok && load_file(dir, file, loader, err);
-        else if (*file != '.')
-            log_warning("skipped %s in data_dir: only files named NAME" SUFFIX " are read", file);
-        else if (!dir->is_read_only && fnmatch(PARTIAL_PREFIX "*", file, 0) == 0)
+        else if (*file != '.' && !(dir == dir->top && strcmp(file, CALLERS_FOLDER) == 0))
+            log_warning("skipped %s in data_dir%s: only files named NAME" SUFFIX " are read", file, place_of(dir).text);
+        else if (!dir->top->is_read_only && fnmatch(PARTIAL_PREFIX "*", file, 0) == 0)
             unlinkat(dir->fd, file, 0);
-        else if (!dir->is_read_only && fnmatch(STAGED_PREFIX "*", file, 0) == 0)
+        else if (!dir->top->is_read_only && fnmatch(STAGED_PREFIX "*", file, 0) == 0)
             staging_discard(dir->fd, file);
         free(files[i]);
     }
     free(files);
+    return ok;
+}
+
+static bool load_caller(struct data_dir *top, int callers_fd, const char *name, const struct data_dir_loader *loader,
+                        struct error *err)
+{
+    bool is_named = caller_name_check(name, err) && strcmp(name, OPERATOR_NAME) != 0;
+    struct data_dir dir = {.fd = is_named ? open_folder(callers_fd, name) : -1, .top = top};
+    if (dir.fd < 0) {
+        log_warning("skipped %s in data_dir/" CALLERS_FOLDER ": %s", name,
+                    is_named ? strerror(errno) : "no caller can have that name");
+        return true;
+    }
+    bool ok = (dir.owner = callers_get(loader->callers, name, err)) && load_folder(&dir, loader, err);
+    caller_release(dir.owner);
+    close(dir.fd);
+    return ok;
+}
+
+bool data_dir_load(struct data_dir *dir, const struct data_dir_loader *loader, struct error *err)
+{
+    dir->owner = callers_operator(loader->callers);
+    if (!load_folder(dir, loader, err))
+        return false;
+    int fd = open_folder(dir->fd, CALLERS_FOLDER);
+    if (fd < 0) {
+        if (errno != ENOENT)
+            log_warning("skipped " CALLERS_FOLDER " in data_dir: %s", strerror(errno));
+        return true;
+    }
+    struct dirent **folders = NULL;
+    int count = scandirat(fd, ".", &folders, NULL, alphasort);
+    bool ok =
+        count >= 0 || error_set(err, ERROR_INTERNAL, "cannot list data_dir/" CALLERS_FOLDER ": %s", strerror(errno));
+    for (int i = 0; i < count; i++) {
+        ok = ok && (folders[i]->d_name[0] == '.' || load_caller(dir, fd, folders[i]->d_name, loader, err));
+        free(folders[i]);
+    }
+    free(folders);
+    close(fd);
     return ok;
 }
 
@@ -269,16 +329,16 @@ static void note_stamp(const struct data_dir *dir, const struct data_dir_change 
 
 static bool change_one(struct data_dir *dir, const struct data_dir_change *change, bool *is_changed, struct error *err)
 {
-    struct file_name partial = hidden_name(PARTIAL_PREFIX, ++dir->write_count), file = file_of(change->name);
+    struct file_name partial = hidden_name(PARTIAL_PREFIX, ++dir->top->write_count), file = file_of(change->name);
     if (!change->view || write_flushed(dir, change, dir->fd, partial.text, err)) {
-        pthread_mutex_lock(&dir->naming_lock);
+        pthread_mutex_lock(&dir->top->naming_lock);
         *is_changed = clear_names(dir, change, 1, err) &&
                       ((change->view ? renameat(dir->fd, partial.text, dir->fd, file.text) == 0
                                      : unlinkat(dir->fd, file.text, 0) == 0 || errno == ENOENT) ||
                        refuse_change(change->name, errno, err));
         if (*is_changed)
             note_stamp(dir, change);
-        pthread_mutex_unlock(&dir->naming_lock);
+        pthread_mutex_unlock(&dir->top->naming_lock);
     }
     if (!*is_changed)
         unlinkat(dir->fd, partial.text, 0);
@@ -288,9 +348,7 @@ static bool change_one(struct data_dir *dir, const struct data_dir_change *chang
 static bool stage(const struct data_dir *dir, const char *subfolder, const struct data_dir_change *changes, int count,
                   struct error *err)
 {
-    int fd = mkdirat(dir->fd, subfolder, NEW_FOLDER_MODE) == 0
-                 ? openat(dir->fd, subfolder, O_RDONLY | O_DIRECTORY | O_CLOEXEC)
-                 : -1;
+    int fd = mkdirat(dir->fd, subfolder, NEW_FOLDER_MODE) == 0 ? open_folder(dir->fd, subfolder) : -1;
     if (fd < 0)
         return refuse_change(changes->name, errno, err);
     bool ok = true;
@@ -306,7 +364,7 @@ static bool publish(struct data_dir *dir, const char *committed, struct error *e
     int error_number = staging_publish(dir->fd, committed);
     if (error_number == 0)
         return true;
-    dir->is_read_only = true; /* the next start finishes this commit, which would undo any later write */
+    dir->top->is_read_only = true; /* the next start finishes this commit, which would undo any later write */
     return error_set(err, ERROR_INTERNAL,
                      "the matrices are stored, but %s cannot be emptied into data_dir, which is now read-only until a "
                      "restart: %s",
@@ -316,32 +374,66 @@ static bool publish(struct data_dir *dir, const char *committed, struct error *e
 static bool change_several(struct data_dir *dir, const struct data_dir_change *changes, int count, bool *is_changed,
                            struct error *err)
 {
-    uint64_t number = ++dir->write_count;
+    uint64_t number = ++dir->top->write_count;
     struct file_name staged = hidden_name(STAGED_PREFIX, number), committed = hidden_name(COMMITTED_PREFIX, number);
     bool is_durable = false;
     if (stage(dir, staged.text, changes, count, err)) {
-        pthread_mutex_lock(&dir->naming_lock);
+        pthread_mutex_lock(&dir->top->naming_lock);
         *is_changed =
             clear_names(dir, changes, count, err) &&
             (renameat(dir->fd, staged.text, dir->fd, committed.text) == 0 || refuse_change(changes->name, errno, err));
         is_durable = *is_changed && publish(dir, committed.text, err);
         for (int i = 0; is_durable && i < count; i++)
             note_stamp(dir, &changes[i]);
-        pthread_mutex_unlock(&dir->naming_lock);
+        pthread_mutex_unlock(&dir->top->naming_lock);
     }
     if (!*is_changed)
         staging_discard(dir->fd, staged.text);
     return is_durable;
 }
 
-bool data_dir_change(struct data_dir *dir, const struct data_dir_change *changes, int count, bool *is_changed,
+/* Until a caller's first write has got this far, the folder may be new, or not yet durable, or another's. */
+static int open_to_write(int parent_fd, const char *folder, const struct data_dir_change *change, struct error *err)
+{
+    bool is_sure = change->owner->has_folder;
+    bool exists =
+        is_sure || ((mkdirat(parent_fd, folder, NEW_FOLDER_MODE) == 0 || errno == EEXIST) && fsync(parent_fd) == 0);
+    if (exists && !is_sure && !foreign_check_spelling(parent_fd, folder, err))
+        return -1;
+    int fd = exists ? open_folder(parent_fd, folder) : -1;
+    if (fd < 0)
+        refuse_change(change->name, errno, err);
+    return fd;
+}
+
+/* Opens the folder of the change's owner. Close dir->fd after true. */
+static bool enter(struct data_dir *top, const struct data_dir_change *change, struct data_dir *dir, struct error *err)
+{
+    *dir = (struct data_dir){.fd = -1, .top = top};
+    if (top->is_read_only)
+        return refuse_change(change->name, EROFS, err);
+    if (change->owner->is_operator)
+        return (dir->fd = open_folder(top->fd, ".")) >= 0 || refuse_change(change->name, errno, err);
+    int callers_fd = open_to_write(top->fd, CALLERS_FOLDER, change, err);
+    if (callers_fd >= 0) {
+        dir->fd = open_to_write(callers_fd, change->owner->name, change, err);
+        close(callers_fd);
+    }
+    change->owner->has_folder = dir->fd >= 0;
+    return dir->fd >= 0;
+}
+
+bool data_dir_change(struct data_dir *top, const struct data_dir_change *changes, int count, bool *is_changed,
                      struct error *err)
 {
+    struct data_dir dir;
     *is_changed = false;
-    if (dir->is_read_only)
-        return refuse_change(changes->name, EROFS, err);
-    return count == 1 ? change_one(dir, changes, is_changed, err)
-                      : change_several(dir, changes, count, is_changed, err);
+    if (!enter(top, changes, &dir, err))
+        return false;
+    bool is_durable =
+        count == 1 ? change_one(&dir, changes, is_changed, err) : change_several(&dir, changes, count, is_changed, err);
+    close(dir.fd);
+    return is_durable;
 }
 
 /* A link's other names are someone else's, such as a backup's, so nothing is written through one. */
@@ -349,8 +441,7 @@ static bool open_to_extend(const struct data_dir *dir, const struct data_dir_cha
                            struct npy_file *file)
 {
     struct error ignored;
-    if (dir->is_read_only ||
-        !npy_file_open(file, dir->fd, file_of(change->name).text, O_RDWR | O_NOFOLLOW, change->name, &ignored))
+    if (!npy_file_open(file, dir->fd, file_of(change->name).text, O_RDWR | O_NOFOLLOW, change->name, &ignored))
         return false;
     if (file->link_count == 1 && npy_file_can_extend(file, change->view, old_rows))
         return true;
@@ -358,18 +449,29 @@ static bool open_to_extend(const struct data_dir *dir, const struct data_dir_cha
     return false;
 }
 
-bool data_dir_append(struct data_dir *dir, const struct data_dir_change *change, int64_t old_rows, bool *is_changed,
-                     struct error *err)
+static bool append(struct data_dir *dir, const struct data_dir_change *change, int64_t old_rows, bool *is_changed,
+                   struct error *err)
 {
     struct npy_file file;
-    *is_changed = false;
     if (!check_name(dir, change, err))
         return false;
     if (!open_to_extend(dir, change, old_rows, &file))
-        return data_dir_change(dir, change, 1, is_changed, err);
+        return change_one(dir, change, is_changed, err);
     *is_changed = npy_file_extend(&file, change->view);
     bool is_durable = *is_changed ? flush(file.fd, change->name, err) : refuse_change(change->name, errno, err);
     close(file.fd);
     note_stamp(dir, change); /* an append that failed has touched the file too */
+    return is_durable;
+}
+
+bool data_dir_append(struct data_dir *top, const struct data_dir_change *change, int64_t old_rows, bool *is_changed,
+                     struct error *err)
+{
+    struct data_dir dir;
+    *is_changed = false;
+    if (!enter(top, change, &dir, err))
+        return false;
+    bool is_durable = append(&dir, change, old_rows, is_changed, err);
+    close(dir.fd);
     return is_durable;
 }

@@ -27,7 +27,7 @@ static bool is_foreign(int dir_fd, const char *file, const struct file_stamp *kn
 }
 
 /* Where case is ignored, looking up W.npy finds w.npy, and only the listing tells them apart. */
-static bool check_spelling(int dir_fd, const char *file, struct error *err)
+bool foreign_check_spelling(int dir_fd, const char *file, struct error *err)
 {
     struct dirent **files;
     int count = scandirat(dir_fd, ".", &files, NULL, NULL);
@@ -52,7 +52,7 @@ bool foreign_check(int dir_fd, const char *file, const struct file_stamp *known,
         return true;
     if (S_ISDIR(status.st_mode))
         return error_set(err, ERROR_CONFLICT, "%s in data_dir is a folder", file);
-    return check_spelling(dir_fd, file, err) &&
+    return foreign_check_spelling(dir_fd, file, err) &&
            (displaces || error_set(err, ERROR_CONFLICT,
                                    "%s in data_dir %s; restart the daemon to load a sound file, or move it aside with "
                                    "a PUT that has no condition",

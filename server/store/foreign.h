@@ -17,5 +17,8 @@ struct file_stamp file_stamp(int dir_fd, const char *file);
 /* Fails with conflict if a foreign file has this name, unless the write displaces one and this one can be moved. */
 bool foreign_check(int dir_fd, const char *file, const struct file_stamp *known, bool displaces, struct error *err);
 
+/* Fails with conflict if the folder ignores case, and has this name in another spelling. */
+bool foreign_check_spelling(int dir_fd, const char *file, struct error *err);
+
 /* Renames the file if it is foreign. Returns zero or an error number. */
 int foreign_move_aside(int dir_fd, const char *file, const struct file_stamp *known);

@@ -1,15 +1,13 @@
 /* The store's calls on one name. turns.h says how they keep out of each other's way. */
 #include "store/store.h"
 
-#include <errno.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/random.h>
 
 #include "base/clock.h"
 #include "store/growth.h"
-#include "store/turns.h"
+#include "store/rights.h"
 
 /* The lock is held from here to admit_loaded(). */
 
@@ -55,7 +53,8 @@ static bool append(struct store *store, struct entry *entry, const struct view *
         growth_fill(&entry->view, rows, &grown, store->table.limit_bytes, memory_exempt_allocator(store->memory), err);
     bool is_changed = ok;
     if (ok && has_file)
-        ok = data_dir_append(store->dir, &(struct data_dir_change){entry->name, &grown, &entry->stamp, false},
+        ok = data_dir_append(store->dir,
+                             &(struct data_dir_change){entry->owner, entry->name, &grown, &entry->stamp, false},
                              entry->view.shape[0], &is_changed, err);
     if (!is_changed)
         view_release(&grown);
@@ -91,21 +90,21 @@ static bool refuse_unknown(const char *name, struct error *err)
 }
 
 /* These two run before any other thread knows the store. */
-static bool admit_loaded(void *context, const char *name, int64_t size_bytes, struct error *err)
+static bool admit_loaded(void *context, struct caller *owner, const char *name, int64_t size_bytes, struct error *err)
 {
     struct store *store = context;
-    struct entry *entry = table_find_or_add(&store->table, name, err);
+    struct entry *entry = table_find_or_add(&store->table, owner, name, err);
     bool fits = entry && table_check_room(&store->table, entry, size_bytes, err);
     if (entry)
         table_settle(&store->table, entry);
     return fits;
 }
 
-static bool keep_loaded(void *context, const char *name, const struct view *view, struct file_stamp stamp,
-                        struct error *err)
+static bool keep_loaded(void *context, struct caller *owner, const char *name, const struct view *view,
+                        struct file_stamp stamp, struct error *err)
 {
     struct store *store = context;
-    struct entry *entry = table_find_or_add(&store->table, name, err);
+    struct entry *entry = table_find_or_add(&store->table, owner, name, err);
     if (entry) {
         entry->stamp = stamp;
         turn_install(store, entry, view, 0);
@@ -114,26 +113,22 @@ static bool keep_loaded(void *context, const char *name, const struct view *view
     return entry != NULL;
 }
 
-struct store *store_open(const char *data_dir, int64_t limit_bytes, struct memory *memory, struct error *err)
+struct store *store_open(const char *data_dir, int64_t limit_bytes, struct memory *memory, struct callers *callers,
+                         struct error *err)
 {
-    uint64_t seed;
-    if (getrandom(&seed, sizeof seed, 0) != sizeof seed) {
-        error_format(err, ERROR_INTERNAL, "cannot get random bytes for the store: %s", strerror(errno));
-        return NULL;
-    }
     struct store *store = calloc(1, sizeof *store);
     if (!store) {
         (void)error_out_of_memory(err);
         return NULL;
     }
     store->memory = memory;
-    store->last_version = seed >> 1; /* far from wrapping round to zero */
+    store->callers = callers;
     store->table.limit_bytes = limit_bytes;
     pthread_mutex_init(&store->lock, NULL);
     pthread_cond_init(&store->turn_ended, NULL);
     if (!data_dir)
         return store;
-    const struct data_dir_loader loader = {memory_exempt_allocator(memory), admit_loaded, keep_loaded, store};
+    const struct data_dir_loader loader = {memory_exempt_allocator(memory), callers, admit_loaded, keep_loaded, store};
     store->dir = data_dir_open(data_dir, err);
     if (!store->dir || !data_dir_load(store->dir, &loader, err)) {
         store_close(store);
@@ -159,12 +154,13 @@ void store_close(struct store *store)
     free(store);
 }
 
-bool store_write(struct store *store, const struct store_write *write, struct store_receipt *receipt, struct error *err)
+bool store_write(struct store *store, const struct identity *who, const struct store_write *write,
+                 struct store_receipt *receipt, struct error *err)
 {
     struct blob *old = NULL;
     bool ok = false;
     pthread_mutex_lock(&store->lock);
-    struct entry *entry = table_find_or_add(&store->table, write->name, err);
+    struct entry *entry = entry_to_write(store, who, write->name, write->appends, err);
     if (entry) {
         turn_begin(store, entry);
         ok = write_in_turn(store, entry, write, receipt, &old, err);
@@ -175,24 +171,25 @@ bool store_write(struct store *store, const struct store_write *write, struct st
     return ok;
 }
 
-bool store_put(struct store *store, const char *name, const struct view *view, double ttl_s, bool *replaced,
-               struct error *err)
+bool store_put(struct store *store, const struct identity *who, const char *name, const struct view *view, double ttl_s,
+               bool *replaced, struct error *err)
 {
     struct store_receipt receipt = {0};
-    bool ok = store_write(store, &(struct store_write){.name = name, .view = view, .ttl_s = ttl_s}, &receipt, err);
+    bool ok = store_write(store, who, &(struct store_write){.name = name, .view = view, .ttl_s = ttl_s}, &receipt, err);
     if (replaced)
         *replaced = receipt.existed;
     return ok;
 }
 
-bool store_put_at_once(struct store *store, const char *name, const struct view *view, double ttl_s)
+bool store_put_at_once(struct store *store, const struct identity *who, const char *name, const struct view *view,
+                       double ttl_s)
 {
     struct blob *old = NULL;
     struct store_receipt receipt;
     struct error ignored;
     bool ok = false;
     pthread_mutex_lock(&store->lock);
-    struct entry *entry = ttl_s > 0 ? table_find_or_add(&store->table, name, &ignored) : NULL;
+    struct entry *entry = ttl_s > 0 ? entry_to_write(store, who, name, false, &ignored) : NULL;
     if (entry && entry->writers == 0 && !entry_is_lasting(entry)) {
         turn_begin(store, entry);
         ok = write_in_turn(store, entry, &(struct store_write){.name = name, .view = view, .ttl_s = ttl_s}, &receipt,
@@ -204,11 +201,13 @@ bool store_put_at_once(struct store *store, const char *name, const struct view 
     return ok;
 }
 
-bool store_delete(struct store *store, const char *name, const struct store_condition *condition, struct error *err)
+bool store_delete(struct store *store, const struct identity *who, const char *name,
+                  const struct store_condition *condition, struct error *err)
 {
     struct blob *old = NULL;
     pthread_mutex_lock(&store->lock);
-    struct entry *entry = table_find(&store->table, name);
+    bool may_exist = entry_to_read(store, who, name); /* or a full store would have to find room for the name */
+    struct entry *entry = may_exist ? entry_to_write(store, who, name, true, err) : NULL;
     if (entry)
         turn_begin(store, entry);
     uint64_t version = entry_version(entry);
@@ -216,7 +215,7 @@ bool store_delete(struct store *store, const char *name, const struct store_cond
                                         .condition = condition ? *condition : (struct store_condition){0}};
     bool ok = version
                   ? condition_holds(&removal.condition, name, version, err) && change(store, entry, &removal, &old, err)
-                  : refuse_unknown(name, err);
+                  : (entry || !may_exist) && identity_may_write(who, err) && refuse_unknown(name, err);
     if (entry)
         turn_end(store, entry);
     pthread_mutex_unlock(&store->lock);
@@ -224,11 +223,14 @@ bool store_delete(struct store *store, const char *name, const struct store_cond
     return ok;
 }
 
-bool store_get(struct store *store, const char *name, struct view *view, uint64_t *version, struct error *err)
+bool store_get(struct store *store, const struct identity *who, const char *name, struct view *view, uint64_t *version,
+               struct error *err)
 {
+    if (!identity_may_read(who, err))
+        return false;
     pthread_mutex_lock(&store->lock);
     double now_ms = clock_now_ms();
-    struct entry *entry = table_find(&store->table, name);
+    struct entry *entry = entry_to_read(store, who, name);
     bool is_claimed = entry && entry->claim_count > 0;
     bool is_found = entry && !is_claimed && entry_has_matrix(entry, now_ms);
     bool is_lost = is_found && entry->view.blob->keeper == &lost_keeper;
@@ -247,20 +249,11 @@ bool store_get(struct store *store, const char *name, struct view *view, uint64_
     return is_found || refuse_unknown(name, err);
 }
 
-static bool find_for_request(void *context, const char *name, struct view *view, struct error *err)
-{
-    return store_get(context, name, view, NULL, err);
-}
-
-struct matrix_source store_as_source(struct store *store)
-{
-    return (struct matrix_source){.find = find_for_request, .context = store};
-}
-
-bool store_claim(struct store *store, const char *name, int64_t size_bytes, struct error *err)
+bool store_claim(struct store *store, const struct identity *who, const char *name, int64_t size_bytes,
+                 struct error *err)
 {
     pthread_mutex_lock(&store->lock);
-    struct entry *entry = table_find_or_add(&store->table, name, err);
+    struct entry *entry = entry_to_write(store, who, name, false, err);
     bool ok =
         entry && table_check_room(&store->table, entry, size_bytes, err) && entry_add_claim(entry, size_bytes, err);
     if (entry)
@@ -269,28 +262,15 @@ bool store_claim(struct store *store, const char *name, int64_t size_bytes, stru
     return ok;
 }
 
-void store_unclaim(struct store *store, const char *name, int64_t size_bytes)
+void store_unclaim(struct store *store, const struct identity *who, const char *name, int64_t size_bytes)
 {
     pthread_mutex_lock(&store->lock);
-    struct entry *entry = table_find(&store->table, name);
+    struct entry *entry = table_find(&store->table, who->caller, name);
     if (entry) {
         entry_remove_claim(entry, size_bytes);
         table_settle(&store->table, entry);
     }
     pthread_mutex_unlock(&store->lock);
-}
-
-bool store_each(struct store *store, bool (*visit)(void *context, const char *name, const struct view *view),
-                void *context)
-{
-    bool ok = true;
-    pthread_mutex_lock(&store->lock);
-    double now_ms = clock_now_ms();
-    for (size_t i = 0; ok && i < store->table.count; i++)
-        if (entry_has_matrix(store->table.entries[i], now_ms))
-            ok = visit(context, store->table.entries[i]->name, &store->table.entries[i]->view);
-    pthread_mutex_unlock(&store->lock);
-    return ok;
 }
 
 void store_expire(struct store *store)
@@ -301,6 +281,7 @@ void store_expire(struct store *store)
         struct entry *entry = store->table.entries[i++];
         if (!entry_has_expired(entry, now_ms) || entry->is_being_written)
             continue;
+        const struct caller *owner = entry->owner; /* only compared, so it may be gone by then */
         char name[sizeof entry->name];
         memcpy(name, entry->name, sizeof name);
         struct blob *blob = turn_install(store, entry, NULL, 0);
@@ -308,7 +289,7 @@ void store_expire(struct store *store)
         pthread_mutex_unlock(&store->lock);
         store_let_go(store, blob);
         pthread_mutex_lock(&store->lock);
-        i = table_position(&store->table, name);
+        i = table_position(&store->table, owner, name);
     }
     pthread_mutex_unlock(&store->lock);
 }

@@ -1,6 +1,8 @@
-/* Stored matrices: immutable versions by name, in memory and optionally as .npy files. Any thread. */
+/* Stored matrices: immutable versions by name, in memory and optionally as .npy files. Each caller has names of its
+ * own, and rights.h says which of them an identity reaches. Any thread. */
 #pragma once
 
+#include "base/caller.h"
 #include "memory/memory.h"
 #include "request/request.h"
 #include "store/write.h"
@@ -8,7 +10,8 @@
 struct store;
 
 /* Locks data_dir, which may be NULL, and loads its files. */
-struct store *store_open(const char *data_dir, int64_t limit_bytes, struct memory *memory, struct error *err);
+struct store *store_open(const char *data_dir, int64_t limit_bytes, struct memory *memory, struct callers *callers,
+                         struct error *err);
 void store_close(struct store *store);
 
 struct store_receipt {
@@ -19,38 +22,47 @@ struct store_receipt {
 };
 
 /* May keep a reference to the view, whose blob is then marked `stored`. May wait for the disk: call it on a worker. */
-bool store_write(struct store *store, const struct store_write *write, struct store_receipt *receipt,
-                 struct error *err);
+bool store_write(struct store *store, const struct identity *who, const struct store_write *write,
+                 struct store_receipt *receipt, struct error *err);
 
 /* Makes all of the writes or none, even across a crash; readers see them all at once. There is at least one, their
    names are distinct and in strcmp() order, and none appends. */
-bool store_write_all(struct store *store, const struct store_write *writes, int count, bool *any_existed,
-                     struct error *err);
+bool store_write_all(struct store *store, const struct identity *who, const struct store_write *writes, int count,
+                     bool *any_existed, struct error *err);
 
 /* A write with no condition. `replaced` may be NULL. */
-bool store_put(struct store *store, const char *name, const struct view *view, double ttl_s, bool *replaced,
-               struct error *err);
+bool store_put(struct store *store, const struct identity *who, const char *name, const struct view *view, double ttl_s,
+               bool *replaced, struct error *err);
 
 /* The same for a temporary, if that takes no waiting: false, with nothing changed, if it would, or if it fails. */
-bool store_put_at_once(struct store *store, const char *name, const struct view *view, double ttl_s);
+bool store_put_at_once(struct store *store, const struct identity *who, const char *name, const struct view *view,
+                       double ttl_s);
 
 /* May wait for the disk. `condition` may be NULL. */
-bool store_delete(struct store *store, const char *name, const struct store_condition *condition, struct error *err);
+bool store_delete(struct store *store, const struct identity *who, const char *name,
+                  const struct store_condition *condition, struct error *err);
 
 /* Never waits for the disk. On success *view holds a reference; it is row-major, and its blob may be longer than it is.
    Fails with not_found, or not_finished while claimed. `version` may be NULL. */
-bool store_get(struct store *store, const char *name, struct view *view, uint64_t *version, struct error *err);
-struct matrix_source store_as_source(struct store *store);
+bool store_get(struct store *store, const struct identity *who, const char *name, struct view *view, uint64_t *version,
+               struct error *err);
 
 /* Marks a name as the target of an unfinished async job, and keeps room under it for a result of size_bytes, whatever
    happens to the name meanwhile. Fails with store_full. Claims are counted, and each ends with the size that it began
    with. Neither call frees a blob or waits for the disk. */
-bool store_claim(struct store *store, const char *name, int64_t size_bytes, struct error *err);
-void store_unclaim(struct store *store, const char *name, int64_t size_bytes);
+bool store_claim(struct store *store, const struct identity *who, const char *name, int64_t size_bytes,
+                 struct error *err);
+void store_unclaim(struct store *store, const struct identity *who, const char *name, int64_t size_bytes);
 
-/* In order of name, under the store's lock. Stops, returning false, when `visit` does. */
-bool store_each(struct store *store, bool (*visit)(void *context, const char *name, const struct view *view),
-                void *context);
+typedef void store_visitor(void *context, const char *name, const struct view *view, bool is_shared);
+
+/* Visits the matrices that the caller can read and whose names begin so, in order of name, under the store's lock. */
+bool store_each(struct store *store, const struct identity *who, const char *prefix, store_visitor *visit,
+                void *context, struct error *err);
+
+/* Deletes the caller's own whose names begin so, one after another, and counts them. May wait for the disk. */
+bool store_delete_each(struct store *store, const struct identity *who, const char *prefix, int64_t *count,
+                       struct error *err);
 
 /* Drops temporaries whose time is up. Call it every so often. */
 void store_expire(struct store *store);

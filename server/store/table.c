@@ -46,13 +46,18 @@ void entry_remove_claim(struct entry *entry, int64_t size_bytes)
     }
 }
 
-size_t table_position(const struct table *table, const char *name)
+static int compare(const struct entry *entry, const struct caller *owner, const char *name)
+{
+    return entry->owner == owner ? strcmp(entry->name, name) : (uintptr_t)entry->owner < (uintptr_t)owner ? -1 : 1;
+}
+
+size_t table_position(const struct table *table, const struct caller *owner, const char *name)
 {
     size_t low = 0;
     size_t high = table->count;
     while (low < high) {
         size_t middle = low + (high - low) / 2;
-        if (strcmp(table->entries[middle]->name, name) < 0)
+        if (compare(table->entries[middle], owner, name) < 0)
             low = middle + 1;
         else
             high = middle;
@@ -60,16 +65,24 @@ size_t table_position(const struct table *table, const char *name)
     return low;
 }
 
-struct entry *table_find(const struct table *table, const char *name)
+struct entry *table_find(const struct table *table, const struct caller *owner, const char *name)
 {
-    size_t position = table_position(table, name);
-    return position < table->count && strcmp(table->entries[position]->name, name) == 0 ? table->entries[position]
-                                                                                        : NULL;
+    size_t position = table_position(table, owner, name);
+    return position < table->count && compare(table->entries[position], owner, name) == 0 ? table->entries[position]
+                                                                                          : NULL;
 }
 
-static bool make_room_for_name(struct table *table, struct error *err)
+static int64_t name_limit(int64_t limit_bytes)
 {
-    if ((int64_t)table->count >= max_i64(table->limit_bytes / LIMIT_BYTES_PER_NAME, LEAST_NAME_LIMIT))
+    return max_i64(limit_bytes / LIMIT_BYTES_PER_NAME, LEAST_NAME_LIMIT);
+}
+
+static bool make_room_for_name(struct table *table, const struct caller *owner, struct error *err)
+{
+    if (owner->name_count >= name_limit(owner->store_quota_bytes))
+        return error_set(err, ERROR_STORE_FULL, "%s has %" PRId64 " names, the most that its store quota allows",
+                         owner->name, owner->name_count);
+    if ((int64_t)table->count >= name_limit(table->limit_bytes))
         return error_set(err, ERROR_STORE_FULL, "the store has %zu names, the most that store_memory allows",
                          table->count);
     if (table->count < table->capacity)
@@ -83,18 +96,20 @@ static bool make_room_for_name(struct table *table, struct error *err)
     return true;
 }
 
-struct entry *table_find_or_add(struct table *table, const char *name, struct error *err)
+struct entry *table_find_or_add(struct table *table, struct caller *owner, const char *name, struct error *err)
 {
-    struct entry *entry = table_find(table, name);
-    if (entry || !matrix_name_check(name, err) || !make_room_for_name(table, err))
+    struct entry *entry = table_find(table, owner, name);
+    if (entry || !matrix_name_check(name, err) || !make_room_for_name(table, owner, err))
         return entry;
     entry = calloc(1, sizeof *entry);
     if (!entry) {
         (void)error_out_of_memory(err);
         return NULL;
     }
+    entry->owner = caller_retain(owner);
+    owner->name_count++;
     snprintf(entry->name, sizeof entry->name, "%s", name);
-    size_t position = table_position(table, name);
+    size_t position = table_position(table, owner, name);
     memmove(table->entries + position + 1, table->entries + position,
             (table->count++ - position) * sizeof(struct entry *));
     table->entries[position] = entry;
@@ -107,6 +122,7 @@ static void count_room(struct table *table, struct entry *entry, double now_ms)
     for (int i = 0; i < entry->claim_count; i++)
         room_bytes = max_i64(room_bytes, entry->claimed_bytes[i]);
     table->taken_bytes += room_bytes - entry->room_bytes;
+    entry->owner->store_room_bytes += room_bytes - entry->room_bytes;
     entry->room_bytes = room_bytes;
 }
 
@@ -115,13 +131,25 @@ static bool has_room(const struct table *table, const struct entry *entry, int64
     return size_bytes - entry->room_bytes <= table->limit_bytes - table->taken_bytes;
 }
 
+/* A quota may have been lowered. Its caller can still replace what it has. */
+static bool is_within_quota(const struct entry *entry, int64_t size_bytes)
+{
+    return size_bytes - entry->room_bytes <=
+           max_i64(entry->owner->store_quota_bytes - entry->owner->store_room_bytes, 0);
+}
+
 bool table_check_room(struct table *table, const struct entry *entry, int64_t size_bytes, struct error *err)
 {
-    if (has_room(table, entry, size_bytes))
+    if (has_room(table, entry, size_bytes) && is_within_quota(entry, size_bytes))
         return true;
     double now_ms = clock_now_ms(); /* temporaries may have expired since they were counted */
     for (size_t i = 0; i < table->count; i++)
         count_room(table, table->entries[i], now_ms);
+    if (!is_within_quota(entry, size_bytes))
+        return error_set(err, ERROR_STORE_FULL,
+                         "'%s' needs %" PRId64 " more bytes, but %s holds %" PRId64 " and its store quota is %" PRId64,
+                         entry->name, size_bytes - entry->room_bytes, entry->owner->name,
+                         entry->owner->store_room_bytes, (int64_t)entry->owner->store_quota_bytes);
     return has_room(table, entry, size_bytes) ||
            error_set(err, ERROR_STORE_FULL,
                      "'%s' needs %" PRId64 " more bytes, but the store holds %" PRId64 " of at most %" PRId64
@@ -134,9 +162,11 @@ void table_settle(struct table *table, struct entry *entry)
     count_room(table, entry, clock_now_ms());
     if (view_is_present(&entry->view) || entry->claim_count > 0 || entry->writers > 0)
         return;
-    size_t position = table_position(table, entry->name);
+    size_t position = table_position(table, entry->owner, entry->name);
     memmove(table->entries + position, table->entries + position + 1,
             (--table->count - position) * sizeof(struct entry *));
+    entry->owner->name_count--;
+    caller_release(entry->owner);
     free(entry->claimed_bytes);
     free(entry);
 }

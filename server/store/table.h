@@ -1,11 +1,13 @@
-/* The store's entries in order of name, and the room that they take. The store's lock guards all of it. */
+/* The store's entries in order of owner and name, and the room that they take. The store's lock guards all of it. */
 #pragma once
 
+#include "base/caller.h"
 #include "request/request.h"
 #include "store/foreign.h"
 
 /* Exists while it has a matrix, a claim or a writer. */
 struct entry {
+    struct caller *owner; /* one reference */
     char name[MATRIX_NAME_MAX + 1];
     struct view view;
     uint64_t version;
@@ -28,12 +30,12 @@ struct table {
 };
 
 /* Where the name is, or would go. */
-size_t table_position(const struct table *table, const char *name);
+size_t table_position(const struct table *table, const struct caller *owner, const char *name);
 
-struct entry *table_find(const struct table *table, const char *name);
-struct entry *table_find_or_add(struct table *table, const char *name, struct error *err);
+struct entry *table_find(const struct table *table, const struct caller *owner, const char *name);
+struct entry *table_find_or_add(struct table *table, struct caller *owner, const char *name, struct error *err);
 
-/* Fails with store_full unless the entry's room can grow to size_bytes. */
+/* Fails with store_full unless the entry's room can grow to size_bytes, within the limit and its owner's quota. */
 bool table_check_room(struct table *table, const struct entry *entry, int64_t size_bytes, struct error *err);
 
 /* After any change to an entry: counts its room again, and frees it if it is unused. */

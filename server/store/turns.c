@@ -12,13 +12,14 @@ void store_let_go(struct store *store, struct blob *blob)
 struct blob *turn_install(struct store *store, struct entry *entry, const struct view *view, double ttl_s)
 {
     struct blob *old = entry->view.blob;
-    store->used_bytes -= entry_held_bytes(entry);
+    int64_t old_bytes = entry_held_bytes(entry);
     store->temporary_count -= entry->ttl_ms > 0;
     entry->view = view ? view_retain(view) : (struct view){0};
-    entry->version = ++store->last_version;
+    entry->version = ++entry->owner->last_version;
     entry->ttl_ms = ttl_s * 1000;
     entry->last_use_ms = clock_now_ms();
-    store->used_bytes += entry_held_bytes(entry);
+    store->used_bytes += entry_held_bytes(entry) - old_bytes;
+    entry->owner->store_bytes += entry_held_bytes(entry) - old_bytes;
     store->temporary_count += entry->ttl_ms > 0;
     if (view) {
         view->blob->stored = true;
@@ -57,7 +58,7 @@ bool turn_set_room_aside(struct store *store, struct entry *entry, int64_t size_
 bool turn_changes_file(const struct store *store, struct entry *entry, const struct store_write *write,
                        struct data_dir_change *change)
 {
-    *change = (struct data_dir_change){entry->name, write->ttl_s == 0 ? write->view : NULL, &entry->stamp,
+    *change = (struct data_dir_change){entry->owner, entry->name, write->ttl_s == 0 ? write->view : NULL, &entry->stamp,
                                        .displaces = !write->appends && !write->condition.check};
     return store->dir && (change->view || entry_is_lasting(entry));
 }

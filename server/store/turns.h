@@ -13,13 +13,13 @@
 
 struct store {
     struct memory *memory;
+    struct callers *callers;
     struct data_dir *dir; /* NULL for none */
     pthread_mutex_t lock;
     pthread_cond_t turn_ended;
     struct table table;
     int64_t used_bytes;
     int64_t temporary_count;
-    uint64_t last_version;
 };
 
 /* Drops what turn_install() returned, without the lock. All the others need the lock. */

@@ -1,8 +1,8 @@
 /* Several names written as one: every turn is taken and every check passed before anything changes. */
 #include <stdlib.h>
 
+#include "store/rights.h"
 #include "store/store.h"
-#include "store/turns.h"
 
 struct pending_write {
     struct entry *entry;
@@ -10,6 +10,7 @@ struct pending_write {
 };
 
 struct write_group {
+    const struct identity *who;
     const struct store_write *writes;
     int count, turn_count, file_count;
     struct pending_write *pending;
@@ -20,7 +21,7 @@ struct write_group {
 static bool prepare_next(struct store *store, struct write_group *group, struct error *err)
 {
     const struct store_write *write = &group->writes[group->turn_count];
-    struct entry *entry = table_find_or_add(&store->table, write->name, err);
+    struct entry *entry = entry_to_write(store, group->who, write->name, false, err);
     if (!entry)
         return false;
     turn_begin(store, entry);
@@ -49,10 +50,11 @@ static bool write_group(struct store *store, struct write_group *group, struct e
     return is_durable;
 }
 
-bool store_write_all(struct store *store, const struct store_write *writes, int count, bool *any_existed,
-                     struct error *err)
+bool store_write_all(struct store *store, const struct identity *who, const struct store_write *writes, int count,
+                     bool *any_existed, struct error *err)
 {
-    struct write_group group = {.writes = writes,
+    struct write_group group = {.who = who,
+                                .writes = writes,
                                 .count = count,
                                 .pending = calloc((size_t)count, sizeof *group.pending),
                                 .files = calloc((size_t)count, sizeof *group.files)};

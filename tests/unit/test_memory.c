@@ -14,6 +14,7 @@
 
 #include "base/arith.h"
 #include "base/random.h"
+#include "memory/memory.h"
 #include "memory/slab.h"
 
 #define TEST(name) static void name(void **state __attribute__((unused)))
@@ -78,7 +79,7 @@ static void finish_chores(struct rig *rig)
 static struct blob *take(struct rig *rig, size_t size_bytes)
 {
     struct error err;
-    struct blob *blob = blob_allocate(memory_allocator(rig->memory), size_bytes, &err);
+    struct blob *blob = memory_allocate(rig->memory, NULL, size_bytes, &err);
     assert_non_null(blob);
     assert_int_equal((uintptr_t)blob->data % (size_bytes >= 4096 ? 4096 : BLOB_ALIGNMENT), 0);
     return blob;
@@ -104,11 +105,11 @@ TEST(the_budget_is_exact_and_idle_blocks_give_way)
     struct rig rig = {0};
     struct error err;
     rig_open(&rig, false);
-    assert_null(blob_allocate(memory_allocator(rig.memory), LIMIT + 1, &err));
+    assert_null(memory_allocate(rig.memory, NULL, LIMIT + 1, &err));
     assert_int_equal(err.code, ERROR_TOO_LARGE);
-    assert_null(blob_allocate(memory_allocator(rig.memory), SIZE_MAX, &err));
+    assert_null(memory_allocate(rig.memory, NULL, SIZE_MAX, &err));
     struct blob *most = take(&rig, LIMIT - 5);
-    assert_false(memory_reserve(rig.memory, 6, &err));
+    assert_false(memory_reserve(rig.memory, NULL, 6, &err));
     assert_int_equal(err.code, ERROR_OVERLOADED);
     blob_release(take(&rig, 5));
     void *data = most->data;
@@ -117,9 +118,9 @@ TEST(the_budget_is_exact_and_idle_blocks_give_way)
     most = take(&rig, LIMIT - 1000);
     assert_ptr_equal(most->data, data);
     blob_release(most);
-    assert_true(memory_reserve(rig.memory, 1, &err));
+    assert_true(memory_reserve(rig.memory, NULL, 1, &err));
     assert_int_equal(memory_idle_bytes(rig.memory), 0);
-    memory_unreserve(rig.memory, 1);
+    memory_unreserve(rig.memory, NULL, 1);
     rig_close(&rig);
 }
 
@@ -190,7 +191,7 @@ static void *churn(void *context)
         blob_release(*slot);
         struct error err;
         size_t size_bytes = 8 + random_next(&seed) % ((size_t)1 << random_next(&seed) % 26);
-        *slot = round < 4000 ? blob_allocate(memory_allocator(rig->memory), size_bytes, &err) : NULL;
+        *slot = round < 4000 ? memory_allocate(rig->memory, NULL, size_bytes, &err) : NULL;
         if (*slot)
             *(struct blob ***)(*slot)->data = slot;
         if (*slot && round % 7 == 0)

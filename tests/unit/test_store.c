@@ -22,15 +22,25 @@ static struct {
     char folder[32];
     struct memory *memory;
     struct store *store;
+    struct callers *callers;
+    struct identity who;
     atomic_int next_value;
 } rig;
 
 static _Thread_local struct error err;
 
+static struct blob *allocate(struct allocator *allocator __attribute__((unused)), size_t size_bytes,
+                             struct error *error)
+{
+    return memory_allocate(rig.memory, rig.who.caller, size_bytes, error);
+}
+
+static struct allocator budgeted = {allocate};
+
 static void reopen(void)
 {
     store_close(rig.store);
-    rig.store = store_open(rig.folder, LIMIT_ELEMENTS * sizeof(int32_t), rig.memory, &err);
+    rig.store = store_open(rig.folder, LIMIT_ELEMENTS * sizeof(int32_t), rig.memory, rig.callers, &err);
     assert_non_null(rig.store);
 }
 
@@ -39,6 +49,8 @@ static int set_up(void **state __attribute__((unused)))
     snprintf(rig.folder, sizeof rig.folder, "/tmp/matmuld-store-XXXXXX");
     assert_non_null(mkdtemp(rig.folder));
     rig.memory = memory_create(1 << 20, NULL, NULL, &err);
+    rig.callers = callers_create(0, &err);
+    rig.who.caller = callers_operator(rig.callers);
     rig.store = NULL;
     reopen();
     return 0;
@@ -47,11 +59,12 @@ static int set_up(void **state __attribute__((unused)))
 /* Fails if anything but the files of a and b is left. */
 static int tear_down(void **state __attribute__((unused)))
 {
-    store_delete(rig.store, "a", NULL, &err);
-    store_delete(rig.store, "b", NULL, &err);
+    store_delete(rig.store, &rig.who, "a", NULL, &err);
+    store_delete(rig.store, &rig.who, "b", NULL, &err);
     store_close(rig.store);
     assert_int_equal(memory_used_bytes(rig.memory), 0);
     memory_destroy(rig.memory);
+    callers_destroy(rig.callers);
     return rmdir(rig.folder);
 }
 
@@ -59,12 +72,12 @@ static int tear_down(void **state __attribute__((unused)))
 static int put(const char *name, int64_t count, int32_t value, double ttl_s)
 {
     struct view view = view_contiguous(DTYPE_I32, 1, &count);
-    if (!view_allocate(&view, memory_allocator(rig.memory), &err))
+    if (!view_allocate(&view, &budgeted, &err))
         return 429;
     for (int64_t i = 0; i < count; i++)
         ((int32_t *)view.blob->data)[i] = value;
     bool replaced;
-    bool ok = store_put(rig.store, name, &view, ttl_s, &replaced, &err);
+    bool ok = store_put(rig.store, &rig.who, name, &view, ttl_s, &replaced, &err);
     view_release(&view);
     return ok ? (replaced ? 200 : 201) : (err.code == ERROR_STORE_FULL ? 507 : 500);
 }
@@ -72,24 +85,24 @@ static int put(const char *name, int64_t count, int32_t value, double ttl_s)
 static int32_t value_of(const char *name)
 {
     struct view view;
-    if (!store_get(rig.store, name, &view, NULL, &err))
+    if (!store_get(rig.store, &rig.who, name, &view, NULL, &err))
         return ABSENT;
     int32_t value = ((int32_t *)view.blob->data)[view.shape[0] - 1];
     view_release(&view);
     return value;
 }
 
-static bool append_name(void *names, const char *name, const struct view *view __attribute__((unused)))
+static void append_name(void *names, const char *name, const struct view *view __attribute__((unused)),
+                        bool is_shared __attribute__((unused)))
 {
     snprintf((char *)names + strlen(names), 2, "%s", name);
-    return true;
 }
 
 TEST(a_held_version_outlives_its_replacement)
 {
     assert_int_equal(put("b", 10, 1, 0), 201);
     struct view held;
-    assert_true(store_get(rig.store, "b", &held, NULL, &err));
+    assert_true(store_get(rig.store, &rig.who, "b", &held, NULL, &err));
     assert_true(held.blob->stored);
     assert_int_equal(memory_used_bytes(rig.memory), 0);
     assert_int_equal(put("b", 20, 2, 0), 200);
@@ -100,10 +113,10 @@ TEST(a_held_version_outlives_its_replacement)
     assert_int_equal(value_of("b"), 2);
     assert_int_equal(store_used_bytes(rig.store), 80);
     char names[8] = "";
-    assert_true(store_each(rig.store, append_name, names));
+    assert_true(store_each(rig.store, &rig.who, "", append_name, names, &err));
     assert_string_equal(names, "ab");
-    assert_true(store_delete(rig.store, "b", NULL, &err));
-    assert_false(store_delete(rig.store, "b", NULL, &err));
+    assert_true(store_delete(rig.store, &rig.who, "b", NULL, &err));
+    assert_false(store_delete(rig.store, &rig.who, "b", NULL, &err));
     assert_int_equal(err.code, ERROR_NOT_FOUND);
     reopen();
     assert_int_equal(value_of("b"), ABSENT);
@@ -118,7 +131,7 @@ TEST(a_full_store_evicts_nothing)
     assert_int_equal(put("a", LIMIT_ELEMENTS + 1, 3, 0), 507);
     assert_int_equal(value_of("a"), 2);
     store_close(rig.store);
-    rig.store = store_open(rig.folder, 100, rig.memory, &err);
+    rig.store = store_open(rig.folder, 100, rig.memory, rig.callers, &err);
     assert_null(rig.store);
     assert_non_null(strstr(err.detail, "store_memory"));
     reopen();
@@ -153,24 +166,24 @@ TEST(temporaries_expire_and_never_reach_the_disk)
 
 TEST(claims_are_counted)
 {
-    assert_true(store_claim(rig.store, "a", 0, &err) && store_claim(rig.store, "a", 0, &err));
+    assert_true(store_claim(rig.store, &rig.who, "a", 0, &err) && store_claim(rig.store, &rig.who, "a", 0, &err));
     assert_int_equal(put("a", 1, 5, 0), 201);
-    store_unclaim(rig.store, "a", 0);
+    store_unclaim(rig.store, &rig.who, "a", 0);
     assert_int_equal(value_of("a"), ABSENT);
     assert_int_equal(err.code, ERROR_NOT_FINISHED);
-    store_unclaim(rig.store, "a", 0);
+    store_unclaim(rig.store, &rig.who, "a", 0);
     assert_int_equal(value_of("a"), 5);
-    assert_false(store_claim(rig.store, "../a", 0, &err));
+    assert_false(store_claim(rig.store, &rig.who, "../a", 0, &err));
 }
 
 static bool claim(const char *name, int64_t count)
 {
-    return store_claim(rig.store, name, count * (int64_t)sizeof(int32_t), &err);
+    return store_claim(rig.store, &rig.who, name, count * (int64_t)sizeof(int32_t), &err);
 }
 
 static void unclaim(const char *name, int64_t count)
 {
-    store_unclaim(rig.store, name, count * (int64_t)sizeof(int32_t));
+    store_unclaim(rig.store, &rig.who, name, count * (int64_t)sizeof(int32_t));
 }
 
 TEST(a_claim_keeps_room_for_its_result)
@@ -180,7 +193,7 @@ TEST(a_claim_keeps_room_for_its_result)
     assert_int_equal(put("a", 500, 1, 0), 201);
     assert_true(claim("a", 700) && claim("a", 600) && claim("a", 700));
     assert_false(claim("b", 301));
-    assert_true(store_delete(rig.store, "a", NULL, &err));
+    assert_true(store_delete(rig.store, &rig.who, "a", NULL, &err));
     assert_int_equal(put("b", 301, 1, 0), 507);
     assert_int_equal(put("b", 300, 1, 0), 201);
     assert_int_equal(put("a", 700, 2, 0), 201);
@@ -210,7 +223,7 @@ static void put_watched(const char *name, struct blob *blob, double ttl_s)
     blob->destroy = destroy_using_store;
     struct view view = view_contiguous(DTYPE_I32, 1, &(int64_t){COUNT_OF(elements)});
     view.blob = blob;
-    assert_true(store_put(rig.store, name, &view, ttl_s, NULL, &err));
+    assert_true(store_put(rig.store, &rig.who, name, &view, ttl_s, NULL, &err));
     view_release(&view);
 }
 
@@ -224,7 +237,7 @@ TEST(no_blob_is_freed_under_the_lock)
     usleep(2000);
     put_watched("b", &blobs[3], 0);
     store_expire(rig.store);
-    assert_true(store_delete(rig.store, "b", NULL, &err));
+    assert_true(store_delete(rig.store, &rig.who, "b", NULL, &err));
     alarm(0);
     assert_int_equal(destroyed_count, COUNT_OF(blobs));
 }
@@ -234,7 +247,7 @@ static void *write_often(void *unused)
     for (int round = 0; round < 5; round++) {
         int value = ++rig.next_value;
         if (value % 5 == 0)
-            store_delete(rig.store, "a", NULL, &err);
+            store_delete(rig.store, &rig.who, "a", NULL, &err);
         put("a", 1 + value % 900, value, 0);
     }
     return unused;

@@ -68,14 +68,24 @@ static struct {
     char folder[32];
     struct memory *memory;
     struct store *store;
+    struct callers *callers;
+    struct identity who;
 } rig;
 
 static _Thread_local struct error err;
 
+static struct blob *allocate(struct allocator *allocator __attribute__((unused)), size_t size_bytes,
+                             struct error *error)
+{
+    return memory_allocate(rig.memory, rig.who.caller, size_bytes, error);
+}
+
+static struct allocator budgeted = {allocate};
+
 static void reopen(void)
 {
     store_close(rig.store);
-    rig.store = store_open(rig.folder, 1 << 20, rig.memory, &err);
+    rig.store = store_open(rig.folder, 1 << 20, rig.memory, rig.callers, &err);
     assert_non_null(rig.store);
 }
 
@@ -84,6 +94,8 @@ static int set_up(void **state __attribute__((unused)))
     snprintf(rig.folder, sizeof rig.folder, "/tmp/matmuld-store-XXXXXX");
     assert_non_null(mkdtemp(rig.folder));
     rig.memory = memory_create(1 << 20, NULL, NULL, &err);
+    rig.callers = callers_create(0, &err);
+    rig.who.caller = callers_operator(rig.callers);
     rig.store = NULL;
     reopen();
     return 0;
@@ -94,6 +106,7 @@ static int tear_down(void **state __attribute__((unused)))
 {
     store_close(rig.store);
     memory_destroy(rig.memory);
+    callers_destroy(rig.callers);
     return rmdir(rig.folder);
 }
 
@@ -105,12 +118,12 @@ static enum error_code put(const char *first, const char *second)
     int count = second ? 2 : 1;
     for (int i = 0; i < count; i++) {
         views[i] = view_contiguous(DTYPE_I8, 1, (int64_t[]){1});
-        if (!view_allocate(&views[i], memory_allocator(rig.memory), &err))
+        if (!view_allocate(&views[i], &budgeted, &err))
             abort();
         *(char *)views[i].blob->data = *writes[i].name;
     }
-    bool ok = second ? store_write_all(rig.store, writes, count, &(bool){false}, &err)
-                     : store_put(rig.store, first, views, 0, NULL, &err);
+    bool ok = second ? store_write_all(rig.store, &rig.who, writes, count, &(bool){false}, &err)
+                     : store_put(rig.store, &rig.who, first, views, 0, NULL, &err);
     for (int i = 0; i < count; i++)
         view_release(&views[i]);
     return ok ? ERROR_NONE : err.code;
@@ -119,10 +132,10 @@ static enum error_code put(const char *first, const char *second)
 static void expect_then_delete(const char *name)
 {
     struct view view;
-    assert_true(store_get(rig.store, name, &view, NULL, &err));
+    assert_true(store_get(rig.store, &rig.who, name, &view, NULL, &err));
     assert_int_equal(*(char *)view.blob->data, *name);
     view_release(&view);
-    assert_true(store_delete(rig.store, name, NULL, &err));
+    assert_true(store_delete(rig.store, &rig.who, name, NULL, &err));
 }
 
 TEST(the_second_spelling_is_refused)

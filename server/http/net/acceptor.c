@@ -50,8 +50,8 @@ static struct loop *least_loaded(struct service *service)
 
 static bool has_place(const struct loop *loop)
 {
-    return loop->service->connections < loop->service->settings.max_connections ||
-           loop->surplus_count < SURPLUS_CONNECTIONS;
+    int64_t excess = loop->service->connections - loop->service->settings.max_connections; /* slots of the margin */
+    return excess < 0 || loop->surplus_count + excess < SURPLUS_CONNECTIONS;
 }
 
 /* Returns false when no caller is waiting, or no descriptor is left. */

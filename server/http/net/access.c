@@ -2,8 +2,13 @@
 
 #include <arpa/inet.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "base/text.h"
+#include "base/text_file.h"
+#include "http/net/local_user.h"
+
+#define CALLER_HEADER "Matmul-Caller"
 
 /* Entries are separated by commas or spaces. A final '/', as copied from an address bar, is dropped. */
 static bool next_origin(const char **list, struct text *origin)
@@ -103,7 +108,7 @@ bool access_check_site(struct exchange *exchange, const char *host, struct error
 {
     const struct service *service = exchange->service;
     const char *origin = exchange_header(exchange, MHD_HTTP_HEADER_ORIGIN);
-    if (host && !service->tokens && !check_host(exchange, host, origin, err))
+    if (host && !service->settings.token_file && !check_host(exchange, host, origin, err))
         return false;
     if (!origin || is_own_origin(service, origin, host))
         return true;
@@ -113,15 +118,53 @@ bool access_check_site(struct exchange *exchange, const char *host, struct error
     return true;
 }
 
-bool access_check_token(const struct exchange *exchange, struct error *err)
+struct identity access_identify_peer(const struct service *service, int fd, const struct sockaddr_storage *peer)
+{
+    struct callers *callers = engine_callers(service->engine);
+    if (service->settings.token_file)
+        return (struct identity){0};
+    uid_t uid = 0;
+    bool is_known = service->settings.allow_anonymous || local_user_find(fd, peer, &uid);
+    if (is_known && (uid == 0 || uid == geteuid()))
+        return (struct identity){.caller = caller_retain(callers_operator(callers))};
+    char name[CALLER_NAME_MAX + 1] = "uid-unknown";
+    if (is_known)
+        snprintf(name, sizeof name, "uid-%u", uid);
+    return (struct identity){.caller = callers_get(callers, name, &(struct error){0}), .is_unknown = !is_known};
+}
+
+static bool check_credentials(const struct exchange *exchange, struct identity *identity, struct error *err)
 {
     static const char scheme[] = "Bearer ";
-    if (!exchange->service->tokens)
-        return true;
+    if (!exchange->service->settings.token_file) {
+        *identity = *exchange->peer;
+        return caller_retain(identity->caller) || error_out_of_memory(err);
+    }
     const char *header = exchange_header(exchange, MHD_HTTP_HEADER_AUTHORIZATION);
     if (!header || strncasecmp(header, scheme, strlen(scheme)) != 0)
         return error_set(err, ERROR_UNAUTHORIZED, "this route needs the header 'Authorization: Bearer TOKEN'");
-    struct text token = text_trimmed(text_of(header + strlen(scheme)));
-    return tokens_contain(exchange->service->tokens, token.at, text_length(token)) ||
+    return tokens_identify(&exchange->service->tokens, text_trimmed(text_of(header + strlen(scheme))), identity) ||
            error_set(err, ERROR_UNAUTHORIZED, "the bearer token is not in token_file");
+}
+
+bool access_identify(struct exchange *exchange, struct error *err)
+{
+    struct identity *identity = &exchange->account.identity;
+    exchange->account = engine_account(exchange->service->engine, (struct identity){0});
+    if (!check_credentials(exchange, identity, err))
+        return false;
+    /* As a list, so that a header which a proxy has added to a user's own is refused, and not passed over. */
+    char name[HEADER_LIST_MAX + 1];
+    if (!exchange_header_list(exchange, CALLER_HEADER, name) || strcmp(text_trim(name), identity->caller->name) == 0)
+        return true;
+    if (!identity->caller->is_operator)
+        return error_set(err, ERROR_FORBIDDEN,
+                         "only the operator may act as another with " CALLER_HEADER ", and this is %s",
+                         identity->caller->name);
+    struct caller *other = callers_get(engine_callers(exchange->service->engine), name, err);
+    if (!other)
+        return false;
+    caller_release(identity->caller);
+    *identity = (struct identity){.caller = other, .shares = other->shares, .is_read_only = identity->is_read_only};
+    return true;
 }

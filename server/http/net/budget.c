@@ -8,8 +8,8 @@
 
 /* A blob with an anonymous mapping of its own, outside the pool, so that mremap() can grow it without a copy. */
 struct mapping {
-    struct blob blob; /* first, so that its callback can cast it to the mapping */
-    struct engine *engine;
+    struct blob blob;       /* first, so that its callback can cast it to the mapping */
+    struct account account; /* with a reference to its caller */
 };
 
 /* Counts an allocation that was granted, or corrects the error of one that never could be. */
@@ -18,31 +18,32 @@ static bool hold(struct budget *budget, bool was_granted, size_t size_bytes, str
     int64_t needed_bytes = saturating_add(budget->held_bytes, (int64_t)size_bytes);
     if (was_granted)
         budget->held_bytes = needed_bytes;
-    else if (err->code == ERROR_OVERLOADED && needed_bytes > budget->limit_bytes)
-        error_format(err, ERROR_TOO_LARGE,
-                     "the request needs at least %lld bytes of memory; the limit is %lld (setting: memory)",
-                     (long long)needed_bytes, (long long)budget->limit_bytes);
+    else if (err->code == ERROR_OVERLOADED && needed_bytes > account_limit_bytes(budget->account))
+        error_format(err, ERROR_TOO_LARGE, "the request needs at least %lld bytes of memory; %s is %lld",
+                     (long long)needed_bytes, account_limit_name(budget->account),
+                     (long long)account_limit_bytes(budget->account));
     return was_granted;
 }
 
 static struct blob *allocate(struct allocator *allocator, size_t size_bytes, struct error *err)
 {
     struct budget *budget = (struct budget *)allocator;
-    struct blob *blob = blob_allocate(engine_allocator(budget->engine), size_bytes, err);
+    struct blob *blob = blob_allocate(&budget->account->allocator, size_bytes, err);
     hold(budget, blob != NULL, size_bytes, err);
     return blob;
 }
 
-void budget_init(struct budget *budget, const struct service *service)
+void budget_init(struct budget *budget, struct account *account)
 {
-    *budget = (struct budget){
-        .allocator = {allocate}, .engine = service->engine, .limit_bytes = service->limits->memory_bytes};
+    *budget = (struct budget){.allocator = {allocate}, .account = account};
 }
 
 static void destroy_mapping(struct blob *blob)
 {
     munmap(blob->data, blob->size_bytes);
-    engine_unreserve(((struct mapping *)blob)->engine, (int64_t)blob->size_bytes);
+    const struct account *account = &((struct mapping *)blob)->account;
+    account_unreserve(account, (int64_t)blob->size_bytes);
+    caller_release(account->identity.caller);
     free(blob);
 }
 
@@ -56,8 +57,9 @@ static bool move_to_mapping(struct budget *budget, struct blob **blob, size_t si
     }
     *mapping = (struct mapping){
         {.data = data, .size_bytes = size_bytes, .references = 1, .destroy = destroy_mapping},
-        budget->engine,
+        *budget->account,
     };
+    caller_retain(budget->account->identity.caller);
     memcpy(data, (*blob)->data, (*blob)->size_bytes);
     budget->held_bytes -= (int64_t)(*blob)->size_bytes;
     blob_release(*blob);
@@ -80,10 +82,10 @@ bool budget_grow(struct allocator *allocator, struct blob **blob, size_t size_by
     struct budget *budget = (struct budget *)allocator;
     bool is_mapping = (*blob)->destroy == destroy_mapping;
     size_t more_bytes = size_bytes - (is_mapping ? (*blob)->size_bytes : 0);
-    if (!hold(budget, engine_reserve(budget->engine, (int64_t)more_bytes, err), more_bytes, err))
+    if (!hold(budget, account_reserve(budget->account, (int64_t)more_bytes, err), more_bytes, err))
         return false;
     if (is_mapping ? remap(*blob, size_bytes) : move_to_mapping(budget, blob, size_bytes))
         return true;
-    engine_unreserve(budget->engine, (int64_t)more_bytes);
+    account_unreserve(budget->account, (int64_t)more_bytes);
     return error_out_of_memory(err);
 }

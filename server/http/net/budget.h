@@ -5,14 +5,13 @@
 
 struct budget {
     struct allocator allocator; /* first, so that its callbacks can cast it to the budget */
-    struct engine *engine;
-    int64_t limit_bytes;
+    struct account *account;
     int64_t held_bytes; /* grows with each blob; the owner lowers it after releasing some */
 };
 
 /* The allocator fails with too_large, rather than overloaded, if the request would not fit even in an idle daemon.
    Trying again would not help then. */
-void budget_init(struct budget *budget, const struct service *service);
+void budget_init(struct budget *budget, struct account *account);
 
 /* Grows a blob from that allocator. This is the decoder's blob_grower. */
 bool budget_grow(struct allocator *allocator, struct blob **blob, size_t size_bytes, struct error *err);

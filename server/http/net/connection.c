@@ -11,6 +11,7 @@
 
 #include "base/clock.h"
 #include "base/spin.h"
+#include "http/net/access.h"
 #include "http/net/intake.h"
 #include "http/net/respond.h"
 
@@ -45,8 +46,20 @@ static void credit_bytes(struct connection *connection, int64_t size_bytes)
                                    clock_now_ms() + settings_of(connection)->stall_timeout_s * 1e3);
 }
 
+static void set_holder(struct connection *connection, struct caller *caller)
+{
+    if (caller == connection->holder)
+        return;
+    if (connection->holder)
+        connection->holder->connections--;
+    caller_release(connection->holder);
+    if ((connection->holder = caller_retain(caller)))
+        caller->connections++;
+}
+
 static void give_up_slot(struct connection *connection)
 {
+    set_holder(connection, NULL);
     if (connection->slot == SLOT_REGULAR)
         connection->loop->service->connections--;
     else if (connection->slot == SLOT_SURPLUS)
@@ -54,16 +67,31 @@ static void give_up_slot(struct connection *connection)
     connection->slot = SLOT_NONE;
 }
 
-/* Whether the connection is within max_connections, or can now be. */
-static bool claim_slot(struct connection *connection)
+/* Whether the connection has a regular slot, or can now have one. A caller, if it is known, may get one of the margin.
+ */
+static bool claim_slot(struct connection *connection, struct caller *caller)
 {
     struct service *service = connection->loop->service;
-    if (connection->slot == SLOT_SURPLUS && service->connections < service->settings.max_connections) {
+    int64_t held = caller ? caller->connections : 0, margin = caller ? SURPLUS_CONNECTIONS / 2 : 0;
+    if (connection->slot == SLOT_SURPLUS &&
+        has_fair_room(held, 1, service->connections, service->settings.max_connections, margin)) {
         give_up_slot(connection);
         connection->slot = SLOT_REGULAR;
         service->connections++;
     }
+    if (caller && connection->slot == SLOT_REGULAR)
+        set_holder(connection, caller);
     return connection->slot == SLOT_REGULAR;
+}
+
+static struct connection *connection_with(struct exchange *exchange)
+{
+    return (void *)((char *)exchange - offsetof(struct connection, exchange));
+}
+
+static void claim_slot_for_caller(struct exchange *exchange)
+{
+    exchange->is_surplus = !claim_slot(connection_with(exchange), exchange->account.identity.caller);
 }
 
 static bool watch(struct connection *connection, int operation, uint32_t events)
@@ -81,6 +109,7 @@ static void destroy(struct connection *connection)
     }
     LIST_REMOVE(connection, link);
     give_up_slot(connection);
+    caller_release(connection->peer_identity.caller);
     loop->load--;
     free(connection);
 }
@@ -91,6 +120,9 @@ static void adopt(void *context)
     struct loop *loop = connection->loop;
     LIST_INSERT_HEAD(&loop->connections, connection, link);
     loop->adopting = connection;
+    connection->peer_identity = access_identify_peer(loop->service, connection->fd, &connection->peer);
+    if (connection->slot == SLOT_REGULAR)
+        set_holder(connection, connection->peer_identity.caller);
     /* If this fails, it closes the descriptor and never calls connection_on_change(), so `adopting` stays set. */
     MHD_add_connection(loop->library, connection->fd, (struct sockaddr *)&connection->peer, connection->peer_length);
     if (loop->adopting)
@@ -169,7 +201,7 @@ static void linger(struct connection *connection)
    when no worker or job refers to it any more. */
 static void resume(struct exchange *exchange)
 {
-    struct connection *connection = (void *)((char *)exchange - offsetof(struct connection, exchange));
+    struct connection *connection = connection_with(exchange);
     if (exchange->has_failed)
         respond_error(exchange);
     if (!connection->library) {
@@ -292,7 +324,9 @@ static enum MHD_Result take_headers(struct connection *connection, const char *m
         .library = connection->library,
         .peer_name = connection->peer_name,
         .resume = resume,
-        .is_surplus = !claim_slot(connection),
+        .is_surplus = !claim_slot(connection, NULL),
+        .peer = &connection->peer_identity,
+        .claim_slot = claim_slot_for_caller,
         .path_has_nul = connection->path_has_nul,
     };
     connection->must_linger = !intake_headers(&connection->exchange, method, path);

@@ -26,6 +26,8 @@ struct connection {
     socklen_t peer_length;
     char peer_name[ADDRESS_TEXT_BYTES];
     enum connection_slot slot;
+    struct caller *holder; /* of the slot: whoever last called on it; one reference, or NULL */
+    struct identity peer_identity;
     enum connection_phase phase;
     double opened_ms, deadline_ms;
     double hung_up_ms;      /* when the peer shut down its sending side; zero until then */

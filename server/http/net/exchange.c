@@ -121,11 +121,14 @@ static void record(const struct exchange *exchange, const char *loss)
     /* If a refusal was followed by a hang-up, as it often is, the log shows the refusal. */
     bool failed = exchange->status >= MHD_HTTP_BAD_REQUEST && (!loss || !exchange->job);
     bool lost = loss && !failed;
+    struct caller *caller = exchange->account.identity.caller;
     struct log_request line = {
         .id = exchange->id,
         .peer = exchange->peer_name,
         .method = exchange->method,
         .path = exchange->path,
+        .caller = caller ? caller->name : NULL,
+        .trace_id = exchange->trace_id[0] ? exchange->trace_id : NULL,
         .status = lost ? STATUS_CONNECTION_LOST : exchange->status,
         .received_bytes = exchange->received_bytes,
         .sent_bytes = loss || strcmp(exchange->method, "HEAD") == 0 ? 0 : exchange->reply_bytes,
@@ -135,6 +138,11 @@ static void record(const struct exchange *exchange, const char *loss)
     };
     int route = exchange->route ? (int)(exchange->route - exchange->service->routes) : ROUTE_UNMATCHED;
     metrics_count_request(&exchange->service->metrics, route, &line);
+    if (caller) {
+        caller->requests++;
+        if (line.status == MHD_HTTP_TOO_MANY_REQUESTS || line.status == MHD_HTTP_INSUFFICIENT_STORAGE)
+            caller->refusals++;
+    }
     if (exchange->service->settings.log_requests)
         log_request(&line);
 }
@@ -147,6 +155,7 @@ void exchange_end(struct exchange *exchange, const char *loss)
     if (exchange->job)
         job_release(exchange->job);
     exchange_drop_reply(exchange);
+    caller_release(exchange->account.identity.caller);
     if (exchange->delays_drain)
         exchange->service->unanswered--;
 }

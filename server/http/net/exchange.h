@@ -10,7 +10,7 @@
 #include "http/net/loop.h"
 #include "wire/body/decoder.h"
 
-enum { REQUEST_ID_MAX = 128, LOGGED_PATH_MAX = 255, ORIGIN_MAX = 279, HEADER_LIST_MAX = 2047 };
+enum { REQUEST_ID_MAX = 128, LOGGED_PATH_MAX = 255, ORIGIN_MAX = 279, HEADER_LIST_MAX = 2047, TRACE_ID_LENGTH = 32 };
 
 struct exchange {
     /* The connection fills these in. */
@@ -21,17 +21,23 @@ struct exchange {
     void (*resume)(struct exchange *exchange); /* called on the loop when an exchange that had to wait has its reply */
     bool is_surplus;                           /* the connection is beyond max_connections */
     bool path_has_nul;
+    const struct identity *peer;                   /* without tokens, who the connection comes from */
+    void (*claim_slot)(struct exchange *exchange); /* counts the connection as its caller's, and may clear is_surplus */
+
+    struct account account; /* with a reference to its caller, or none on a public route */
 
     const struct route *route;          /* NULL if none matches */
     char argument[MATRIX_NAME_MAX + 2]; /* the path's {name} or {id}, with room to show that it is too long */
     char id[REQUEST_ID_MAX + 1], method[16], path[LOGGED_PATH_MAX + 1];
     char shared_origin[ORIGIN_MAX + 1]; /* an Origin in allow_origins, which the reply must name; or empty */
+    char trace_id[TRACE_ID_LENGTH + 1]; /* from traceparent; or empty */
     double began_ms;
     int64_t content_length; /* -1 for a chunked body */
     int64_t received_bytes, discarded_bytes;
     bool delays_drain, closes_connection;
 
-    double wait_ms; /* from the query; NAN if it is not given */
+    double wait_ms;                   /* from the query; NAN if it is not given */
+    char prefix[MATRIX_NAME_MAX + 1]; /* from the query */
     struct conditions conditions;
     uint64_t version; /* of the stored matrix that is being sent */
 

@@ -16,13 +16,9 @@
 /* A refused body up to this size is read and dropped, which keeps the connection open. */
 enum { KEEP_ALIVE_DISCARD_BYTES = 256 << 10 };
 
-static bool read_wait(struct exchange *exchange, struct text key, struct text value, struct error *err)
+static bool read_wait(struct exchange *exchange, struct text value, struct error *err)
 {
-    const struct route *route = exchange->route;
     struct scalar number;
-    if (!route->takes_wait || !text_is(key, "wait_ms"))
-        return error_set(err, ERROR_BAD_REQUEST, "unknown option '%.*s'; %s %s takes %s", TEXT_QUOTED(key),
-                         route->method, route->path, route->takes_wait ? "only wait_ms" : "none");
     if (!literal_parse_from_url(value, &number) || !(number.re >= 0))
         return error_set(err, ERROR_BAD_REQUEST, "wait_ms is '%.*s'; it must be a number from 0 up",
                          TEXT_QUOTED(value));
@@ -30,6 +26,21 @@ static bool read_wait(struct exchange *exchange, struct text key, struct text va
         return error_set(err, ERROR_BAD_REQUEST, "wait_ms is given twice, with different values");
     exchange->wait_ms = number.re;
     return true;
+}
+
+static bool read_option(struct exchange *exchange, struct text key, struct text value, struct error *err)
+{
+    const struct route *route = exchange->route;
+    if (!route->option || !text_is(key, route->option))
+        return error_set(err, ERROR_BAD_REQUEST, "unknown option '%.*s'; %s %s takes %s%s", TEXT_QUOTED(key),
+                         route->method, route->path, route->option ? "only " : "none",
+                         route->option ? route->option : "");
+    if (text_is(key, "wait_ms"))
+        return read_wait(exchange, value, err);
+    if (exchange->prefix[0] && !text_is(value, exchange->prefix))
+        return error_set(err, ERROR_BAD_REQUEST, "prefix is given twice, with different values");
+    return text_to_string(value, exchange->prefix, sizeof exchange->prefix) ||
+           error_set(err, ERROR_BAD_REQUEST, "prefix is '%.*s', and no matrix's name can begin so", TEXT_QUOTED(value));
 }
 
 static enum MHD_Result take_parameter(void *context, enum MHD_ValueKind kind, const char *key, size_t key_length,
@@ -43,11 +54,11 @@ static enum MHD_Result take_parameter(void *context, enum MHD_ValueKind kind, co
     struct text value_text = value ? (struct text){value, value + value_length} : text_of("");
     exchange->has_failed = exchange->decoder
                                ? !decoder_query(exchange->decoder, key, key_length, value, value_length, err)
-                               : !read_wait(exchange, (struct text){key, key + key_length}, value_text, err);
+                               : !read_option(exchange, (struct text){key, key + key_length}, value_text, err);
     return exchange->has_failed ? MHD_NO : MHD_YES;
 }
 
-/* Gives the query to the decoder if there is one. Otherwise the only option that a route can take is wait_ms. */
+/* Gives the query to the decoder if there is one. Otherwise a route takes at most one option. */
 static bool read_query(struct exchange *exchange)
 {
     MHD_get_connection_values_n(exchange->library, MHD_GET_ARGUMENT_KIND, take_parameter, exchange);
@@ -73,8 +84,7 @@ static bool is_gzipped(const struct exchange *exchange)
 
 bool intake_decoder(struct exchange *exchange, enum decoder_goal goal, struct error *err)
 {
-    struct engine *engine = exchange->service->engine;
-    budget_init(&exchange->budget, exchange->service);
+    budget_init(&exchange->budget, &exchange->account);
     char accept[HEADER_LIST_MAX + 1];
     struct decoder_setup setup = {
         .goal = goal,
@@ -87,7 +97,7 @@ bool intake_decoder(struct exchange *exchange, enum decoder_goal goal, struct er
         .is_gzipped = is_gzipped(exchange),
         .allocator = &exchange->budget.allocator,
         .grow = budget_grow,
-        .matrices = engine_matrices(engine),
+        .matrices = account_matrices(&exchange->account),
     };
     if ((goal == DECODE_INFERENCE && !read_inference_length(exchange, &setup.inference_header_length, err)) ||
         !(exchange->decoder = decoder_create(&setup, err)))
@@ -139,12 +149,16 @@ static bool intake_work(struct exchange *exchange, struct error *err)
     enum decoder_goal goal = exchange->route->goal;
     if (exchange->service->draining)
         return error_set(err, ERROR_UNAVAILABLE, "the daemon is shutting down");
-    int64_t memory_bytes = exchange->service->limits->memory_bytes;
-    if (exchange->content_length > memory_bytes)
-        return error_set(err, ERROR_TOO_LARGE, "the body has %lld bytes; memory is %lld",
-                         (long long)exchange->content_length, (long long)memory_bytes);
-    return (goal == DECODE_MATRIX ? matrix_name_check(exchange->argument, err)
-                                  : goal == DECODE_REGION || engine_has_room(exchange->service->engine, err)) &&
+    const struct account *account = &exchange->account;
+    if (goal == DECODE_MATRIX && !identity_may_write(&account->identity, err))
+        return false;
+    if (exchange->content_length > account_limit_bytes(account))
+        return error_set(err, ERROR_TOO_LARGE, "the body has %lld bytes; %s is %lld",
+                         (long long)exchange->content_length, account_limit_name(account),
+                         (long long)account_limit_bytes(account));
+    return (goal == DECODE_MATRIX
+                ? matrix_name_check(exchange->argument, err)
+                : goal == DECODE_REGION || engine_has_room(account->engine, account->identity.caller, err)) &&
            intake_decoder(exchange, goal, err);
 }
 
@@ -155,10 +169,13 @@ static bool intake_request(struct exchange *exchange, const char *host, const ch
     bool is_public = route && route->is_public;
     if (!access_check_site(exchange, host, err))
         return false;
+    bool is_allowed = is_public || access_identify(exchange, err);
+    exchange->claim_slot(exchange);
+    exchange->closes_connection = exchange->is_surplus || exchange->service->draining;
     if (exchange->is_surplus && !(route && route->is_health_check))
         return error_set(err, ERROR_OVERLOADED, "the daemon has its max_connections of %lld",
                          (long long)exchange->service->settings.max_connections);
-    if (!is_public && !access_check_token(exchange, err))
+    if (!is_allowed)
         return false;
     if (exchange->path_has_nul)
         return error_set(err, ERROR_BAD_REQUEST, "the path holds %%00");
@@ -188,6 +205,23 @@ static void choose_id(struct exchange *exchange)
         exchange->id[i] = "0123456789abcdef"[bits % 16];
 }
 
+/* W3C Trace Context: version, trace id, parent id and flags, in lower-case hex. One that is invalid is ignored. */
+static void read_trace_id(struct exchange *exchange)
+{
+    static const size_t lengths[] = {2, TRACE_ID_LENGTH, 16, 2};
+    const char *header = exchange_header(exchange, "traceparent"), *at = header;
+    if (!header || strncmp(header, "ff", 2) == 0)
+        return;
+    for (int i = 0; i < 4; at += lengths[i++] + 1) {
+        bool is_id = lengths[i] > 2;
+        if (strspn(at, "0123456789abcdef") != lengths[i] || (is_id && strspn(at, "0") == lengths[i]) ||
+            (i < 3 && at[lengths[i]] != '-'))
+            return;
+    }
+    if (at[-1] == '\0' || (at[-1] == '-' && strncmp(header, "00", 2) != 0)) /* later versions may add fields */
+        memcpy(exchange->trace_id, header + 3, TRACE_ID_LENGTH);
+}
+
 bool intake_headers(struct exchange *exchange, const char *method, const char *target)
 {
     char authority[AUTHORITY_MAX + 1];
@@ -197,6 +231,7 @@ bool intake_headers(struct exchange *exchange, const char *method, const char *t
     memcpy(exchange->method, method, strnlen(method, sizeof exchange->method - 1));
     memcpy(exchange->path, path, strnlen(path, LOGGED_PATH_MAX));
     choose_id(exchange);
+    read_trace_id(exchange);
     if (!framing_read(exchange, &exchange->error)) {
         exchange->closes_connection = true;
         respond_error(exchange);

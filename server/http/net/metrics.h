@@ -5,7 +5,7 @@
 #include "base/log.h"
 
 enum {
-    METRICS_MAX_ROUTES = 40,
+    METRICS_MAX_ROUTES = 48,
     METRICS_STATUS_END = 512,
     STATUS_CONNECTION_LOST = 499 /* never sent; it marks a reply that did not arrive, in the log and the metrics */
 };

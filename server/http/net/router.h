@@ -28,7 +28,7 @@ struct route {
     enum decoder_goal goal;            /* if a decoder reads its query or its body */
     const struct operation *operation; /* if the goal has one */
     bool takes_any_query;   /* a decoder checks the query, or it belongs to the request that a preflight asks about */
-    bool takes_wait;        /* otherwise the query must be empty, except that with this it may hold wait_ms */
+    const char *option;     /* otherwise the one that the query may hold, "wait_ms" or "prefix"; or NULL */
     const char *fixed_json; /* the reply, if it is always the same */
 };
 

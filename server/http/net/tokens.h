@@ -1,18 +1,26 @@
-/* The bearer tokens in the token file. Any thread may use them. */
+/* The tokens that are in force, and the callers that they stand for. Any thread, but only one loads them. */
 #pragma once
 
-#include <stddef.h>
+#include <pthread.h>
 
-#include "base/error.h"
+#include "http/net/token_file.h"
 
-struct tokens;
+struct tokens {
+    pthread_rwlock_t lock;
+    struct token_file *file;
+};
 
-/* `path` must outlive the result. A file with no token is an error. */
-struct tokens *tokens_create(const char *path, struct error *err);
-void tokens_destroy(struct tokens *tokens);
+/* Otherwise a steady stream of requests could put off a revocation for ever. */
+#define TOKENS_INITIALIZER                                                                                             \
+    {                                                                                                                  \
+        .lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP                                                      \
+    }
 
-/* On failure the old tokens stay. An emptied file revokes them all. */
-bool tokens_reload(struct tokens *tokens, int *count, struct error *err);
+struct token_file *tokens_read(const char *path, struct error *err);
 
-/* The comparison takes constant time, so its duration does not reveal which bytes match. */
-bool tokens_contain(struct tokens *tokens, const char *candidate, size_t length);
+/* Puts the file in force, with its callers' quotas and weights, and takes it over either way. On failure the old one
+   stays. */
+bool tokens_apply(struct tokens *tokens, struct token_file *file, struct callers *callers, struct error *err);
+
+/* After true, the identity holds a reference. */
+bool tokens_identify(struct tokens *tokens, struct text secret, struct identity *identity);

@@ -22,7 +22,8 @@ static bool follow_job(struct exchange *exchange)
 static bool submit(struct exchange *exchange)
 {
     bool is_on_worker = exchange->is_waiting;
-    struct submission submission = {.request = &exchange->request,
+    struct submission submission = {.identity = &exchange->account.identity,
+                                    .request = &exchange->request,
                                     .began_ms = exchange->began_ms,
                                     .receive_ms = clock_now_ms() - exchange->began_ms,
                                     .reply_space_bytes = reply_space_bytes,

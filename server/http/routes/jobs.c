@@ -1,5 +1,6 @@
-/* Async jobs: their state, long-polls, results and cancellation. */
+/* Jobs: their list, and async ones' state, long-polls, results and cancellation. */
 #include <math.h>
+#include <stdlib.h>
 
 #include "http/routes/handlers.h"
 #include "http/routes/replies.h"
@@ -7,7 +8,8 @@
 /* A job ends by its timeout at the latest, so wait_ms needs no limit of its own. */
 static bool find_and_await(struct exchange *exchange, exchange_step *next)
 {
-    exchange->job = engine_find_job(exchange->service->engine, exchange->argument, &exchange->error);
+    exchange->job =
+        engine_find_job(exchange->service->engine, &exchange->account.identity, exchange->argument, &exchange->error);
     return exchange->job && exchange_await_job(exchange, fmax(exchange->wait_ms, 0), next);
 }
 
@@ -45,7 +47,43 @@ static bool confirm_deletion(struct exchange *exchange)
 bool route_delete_job(struct exchange *exchange)
 {
     struct engine *engine = exchange->service->engine;
-    return (exchange->job = engine_find_job(engine, exchange->argument, &exchange->error)) &&
-           engine_delete_job(engine, exchange->argument, &exchange->error) &&
+    return (exchange->job =
+                engine_find_job(engine, &exchange->account.identity, exchange->argument, &exchange->error)) &&
+           engine_delete_job(engine, &exchange->account.identity, exchange->argument, &exchange->error) &&
            exchange_await_job(exchange, INFINITY, confirm_deletion);
+}
+
+static void write_job(struct writer *writer, const struct job *job)
+{
+    write_object_start(writer, NULL);
+    write_string(writer, "id", job_id(job));
+    write_string(writer, "caller", job_caller_name(job));
+    write_string(writer, "state", job_state_name(job_state(job)));
+    write_boolean(writer, "async", job_is_async(job));
+    write_number(writer, "age_s", round(job_age_s(job) * 1e3) / 1e3);
+    write_object_end(writer);
+}
+
+static bool list(struct exchange *exchange)
+{
+    struct job **jobs = NULL;
+    int count = 0;
+    /* On the heap, since a caller that is out of memory needs the list to free some. */
+    struct writer writer = {.allocator = &heap_allocator};
+    engine_list_jobs(exchange->service->engine, &exchange->account.identity, &jobs, &count, &writer.failure);
+    write_object_start(&writer, NULL);
+    write_array_start(&writer, "jobs");
+    for (int i = 0; i < count; i++) {
+        write_job(&writer, jobs[i]);
+        job_release(jobs[i]);
+    }
+    free((void *)jobs);
+    write_array_end(&writer);
+    write_object_end(&writer);
+    return respond_json(exchange, MHD_HTTP_OK, &writer);
+}
+
+bool route_list_jobs(struct exchange *exchange)
+{
+    return exchange_offload(exchange, false, list, NULL);
 }

@@ -21,22 +21,23 @@ static struct view *matrix_of(struct exchange *exchange)
     return &exchange->request.matrix;
 }
 
-static bool write_entry(void *writer, const char *name, const struct view *matrix)
+static void write_entry(void *writer, const char *name, const struct view *matrix, bool is_shared)
 {
     write_object_start(writer, NULL);
     describe_matrix(writer, name, matrix);
+    if (is_shared)
+        write_boolean(writer, "shared", true);
     write_object_end(writer);
-    return true;
 }
 
 /* A broadcast view, which has strides of zero, is small to send but may be huge to store. */
 static bool check_stored_size(struct exchange *exchange, const struct view *matrix, enum dtype dtype, struct error *err)
 {
     int64_t size_bytes = view_counted_bytes(matrix, dtype_size(dtype));
-    int64_t limit_bytes = exchange->service->limits->memory_bytes;
+    int64_t limit_bytes = account_limit_bytes(&exchange->account);
     return size_bytes <= limit_bytes ||
-           error_set(err, ERROR_TOO_LARGE, "the matrix counts as %lld bytes; memory is %lld", (long long)size_bytes,
-                     (long long)limit_bytes);
+           error_set(err, ERROR_TOO_LARGE, "the matrix counts as %lld bytes; %s is %lld", (long long)size_bytes,
+                     account_limit_name(&exchange->account), (long long)limit_bytes);
 }
 
 /* Corrects the budget before a copy is made. By now the request holds only the matrix, and `other_bytes` for the other
@@ -87,7 +88,8 @@ static bool write_matrix(struct exchange *exchange, struct view *matrix, bool ap
                                       condition_of(exchange)};
     struct store_receipt receipt;
     return make_storable(exchange, write.name, matrix, 0, err) &&
-           store_write(store_of(exchange), &write, &receipt, err) && respond_with_receipt(exchange, &write, &receipt);
+           store_write(store_of(exchange), &exchange->account.identity, &write, &receipt, err) &&
+           respond_with_receipt(exchange, &write, &receipt);
 }
 
 /* Replaces each array's key by the name that it is stored under. All get the same prefix, so they stay sorted. */
@@ -117,8 +119,9 @@ static bool write_arrays(struct exchange *exchange)
     struct error *err = &exchange->error;
     struct store_write *writes = calloc((size_t)arrays->count, sizeof *writes);
     bool any_existed;
-    bool is_stored = (writes || error_out_of_memory(err)) && prepare_arrays(exchange, writes, err) &&
-                     store_write_all(store_of(exchange), writes, arrays->count, &any_existed, err);
+    bool is_stored =
+        (writes || error_out_of_memory(err)) && prepare_arrays(exchange, writes, err) &&
+        store_write_all(store_of(exchange), &exchange->account.identity, writes, arrays->count, &any_existed, err);
     free(writes);
     if (!is_stored)
         return false;
@@ -126,7 +129,7 @@ static bool write_arrays(struct exchange *exchange)
     write_object_start(&writer, NULL);
     write_array_start(&writer, "matrices");
     for (int i = 0; i < arrays->count; i++)
-        write_entry(&writer, arrays->items[i].key, &arrays->items[i].view);
+        write_entry(&writer, arrays->items[i].key, &arrays->items[i].view, false);
     write_array_end(&writer);
     write_object_end(&writer);
     return respond_json(exchange, any_existed ? MHD_HTTP_OK : MHD_HTTP_CREATED, &writer);
@@ -149,7 +152,8 @@ static bool write_body(struct exchange *exchange)
 {
     bool appends = strcmp(exchange->method, MHD_HTTP_METHOD_POST) == 0;
     struct view existing = {0};
-    if (appends && store_get(store_of(exchange), exchange->argument, &existing, NULL, &exchange->error))
+    if (appends && store_get(store_of(exchange), &exchange->account.identity, exchange->argument, &existing, NULL,
+                             &exchange->error))
         decoder_impose_dtype(exchange->decoder, existing.dtype);
     view_release(&existing);
     bool has_reply = finish_decoding(exchange) && write_decoded(exchange, appends);
@@ -222,7 +226,8 @@ bool route_get_matrix(struct exchange *exchange)
     const struct conditions if_match = {.if_match = exchange->conditions.if_match};
     if (!matrix_name_check(name, err) || !intake_decoder(exchange, DECODE_DOWNLOAD, err) ||
         !decoder_finish(exchange->decoder, &exchange->request, err) ||
-        !store_get(store_of(exchange), name, matrix_of(exchange), &exchange->version, err) ||
+        !store_get(store_of(exchange), &exchange->account.identity, name, matrix_of(exchange), &exchange->version,
+                   err) ||
         !cut_to_rows(exchange, err) || !check_printed_size(exchange, err) ||
         !conditions_check(&if_match, name, exchange->version, err))
         return false;
@@ -237,7 +242,8 @@ static bool delete_matrix(struct exchange *exchange)
 {
     const struct store_condition condition = condition_of(exchange);
     return matrix_name_check(exchange->argument, &exchange->error) &&
-           store_delete(store_of(exchange), exchange->argument, &condition, &exchange->error) &&
+           store_delete(store_of(exchange), &exchange->account.identity, exchange->argument, &condition,
+                        &exchange->error) &&
            respond(exchange, MHD_HTTP_NO_CONTENT);
 }
 
@@ -248,10 +254,11 @@ bool route_delete_matrix(struct exchange *exchange)
 
 static bool list(struct exchange *exchange)
 {
-    struct writer writer = {.allocator = engine_allocator(exchange->service->engine)};
+    struct writer writer = {.allocator = &exchange->account.allocator};
     write_object_start(&writer, NULL);
     write_array_start(&writer, "matrices");
-    store_each(store_of(exchange), write_entry, &writer);
+    store_each(store_of(exchange), &exchange->account.identity, exchange->prefix, write_entry, &writer,
+               &writer.failure);
     write_array_end(&writer);
     write_object_end(&writer);
     return respond_json(exchange, MHD_HTTP_OK, &writer);
@@ -260,4 +267,23 @@ static bool list(struct exchange *exchange)
 bool route_list_matrices(struct exchange *exchange)
 {
     return exchange_offload(exchange, false, list, NULL);
+}
+
+static bool delete_by_prefix(struct exchange *exchange)
+{
+    int64_t count = 0;
+    if (!store_delete_each(store_of(exchange), &exchange->account.identity, exchange->prefix, &count, &exchange->error))
+        return false;
+    struct writer writer = {.allocator = &heap_allocator};
+    write_object_start(&writer, NULL);
+    write_integer(&writer, "deleted", count);
+    write_object_end(&writer);
+    return respond_json(exchange, MHD_HTTP_OK, &writer);
+}
+
+bool route_delete_matrices(struct exchange *exchange)
+{
+    return exchange->prefix[0]
+               ? exchange_offload(exchange, false, delete_by_prefix, NULL)
+               : error_set(&exchange->error, ERROR_BAD_REQUEST, "DELETE /v1/matrices needs a prefix that is not empty");
 }

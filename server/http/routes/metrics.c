@@ -141,6 +141,46 @@ static void print_devices(struct writer *writer, struct engine *engine)
     }
 }
 
+/* Its name is NULL past the last. */
+static struct metric_sample caller_sample(const struct caller *caller, int index)
+{
+    const struct metric_sample samples[] = {
+        {"caller_requests_total", "counter", "Requests of the caller", caller->requests},
+        {"caller_refusals_total", "counter", "Those that got 429 or 507", caller->refusals},
+        {"caller_device_seconds_total", "counter", "Its share of the devices' time", (double)caller->device_ns / 1e9},
+        {"caller_store_bytes", "gauge", "Its stored matrices", caller->store_bytes},
+        {"caller_memory_bytes", "gauge", "Host memory that its requests and results hold", caller->memory_bytes},
+        {"caller_jobs_queued", "gauge", "Its jobs that wait for a device", caller->queued},
+        {0},
+    };
+    return samples[index];
+}
+
+struct caller_family {
+    struct writer *writer;
+    int index;
+};
+
+static void print_caller(void *context, struct caller *caller)
+{
+    const struct caller_family *family = context;
+    struct metric_sample sample = caller_sample(caller, family->index);
+    print(family->writer, "matmuld_%s{caller=\"%s\"} %.15g\n", sample.name, caller->name, sample.value);
+}
+
+static void print_callers(struct writer *writer, const struct account *account)
+{
+    struct caller *own = account->identity.caller;
+    for (struct caller_family family = {writer, 0}; caller_sample(own, family.index).name; family.index++) {
+        struct metric_sample sample = caller_sample(own, family.index);
+        print_family(writer, sample.name, sample.type, sample.help);
+        if (own->is_operator || account->identity.sees_all_metrics)
+            callers_each(engine_callers(account->engine), print_caller, &family);
+        else
+            print_caller(&family, own);
+    }
+}
+
 bool route_metrics(struct exchange *exchange)
 {
     struct service *service = exchange->service;
@@ -149,6 +189,7 @@ bool route_metrics(struct exchange *exchange)
     struct writer writer = {.allocator = &heap_allocator};
     print_totals(&writer, service, &report);
     print_devices(&writer, service->engine);
+    print_callers(&writer, &exchange->account);
     print_phases(&writer, report.phases);
     print_requests(&writer, service->routes, &service->metrics);
     print_family(&writer, "build_info", "gauge", "Always 1, with the version");

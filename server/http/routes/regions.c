@@ -8,8 +8,8 @@ static bool add_region(struct exchange *exchange)
     struct region_offer offer;
     if (!finish_decoding(exchange))
         return false;
-    const struct region_order order = {exchange->request.region_bytes, exchange->request.is_region_evictable,
-                                       service->region_limit};
+    const struct region_order order = {exchange->account.identity.caller, exchange->request.region_bytes,
+                                       exchange->request.is_region_evictable, service->region_limit};
     if (!engine_add_region(service->engine, &order, &offer, &exchange->error))
         return false;
     struct writer writer = {.allocator = &heap_allocator};

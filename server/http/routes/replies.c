@@ -51,9 +51,9 @@ bool add_shape_headers(struct exchange *exchange, const struct view *view)
            respond_header(exchange, "Matmul-Dtype", dtype_name(view->dtype));
 }
 
-struct allocator *reply_allocator(const struct exchange *exchange, const struct view *view, enum format format)
+struct allocator *reply_allocator(struct exchange *exchange, const struct view *view, enum format format)
 {
-    return reply_is_quick(view, format) ? &heap_allocator : engine_allocator(exchange->service->engine);
+    return reply_is_quick(view, format) ? &heap_allocator : &exchange->account.allocator;
 }
 
 static bool render(struct exchange *exchange)

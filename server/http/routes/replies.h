@@ -16,4 +16,4 @@ bool add_shape_headers(struct exchange *exchange, const struct view *view);
 
 /* A short reply is allocated outside the memory budget. Otherwise a result that has been computed, and perhaps stored,
    could be lost for want of a few bytes. */
-struct allocator *reply_allocator(const struct exchange *exchange, const struct view *view, enum format format);
+struct allocator *reply_allocator(struct exchange *exchange, const struct view *view, enum format format);

@@ -140,6 +140,47 @@ static void write_limits(struct writer *writer, const struct service *service)
     write_object_end(writer);
 }
 
+/* Leaves the object open. */
+static void describe_caller(struct writer *writer, const char *key, const struct caller *caller)
+{
+    write_object_start(writer, key);
+    write_string(writer, "name", caller->name);
+    write_number(writer, "weight", caller->weight);
+    write_object_start(writer, "limits");
+    if (caller->store_quota_bytes < INT64_MAX)
+        write_integer(writer, "store", caller->store_quota_bytes);
+    if (caller->memory_quota_bytes < INT64_MAX)
+        write_integer(writer, "memory", caller->memory_quota_bytes);
+    write_object_end(writer);
+    write_integer(writer, "store_bytes", caller->store_bytes);
+    write_integer(writer, "memory_bytes", caller->memory_bytes);
+    write_integer(writer, "queued", caller->queued);
+    write_integer(writer, "running", caller->running);
+    write_integer(writer, "connections", caller->connections);
+    write_integer(writer, "requests", caller->requests);
+    write_integer(writer, "refusals", caller->refusals);
+    write_number(writer, "device_s", (double)caller->device_ns / 1e9);
+}
+
+static void list_caller(void *writer, struct caller *caller)
+{
+    describe_caller(writer, NULL, caller);
+    write_object_end(writer);
+}
+
+static void write_callers(struct writer *writer, const struct account *account)
+{
+    describe_caller(writer, "caller", account->identity.caller);
+    write_boolean(writer, "shared", account->identity.shares);
+    write_boolean(writer, "read_only", account->identity.is_read_only);
+    write_object_end(writer);
+    if (!account->identity.caller->is_operator)
+        return;
+    write_array_start(writer, "callers");
+    callers_each(engine_callers(account->engine), list_caller, writer);
+    write_array_end(writer);
+}
+
 bool route_status(struct exchange *exchange)
 {
     struct service *service = exchange->service;
@@ -159,6 +200,7 @@ bool route_status(struct exchange *exchange)
     write_integer(&writer, "connections", service->connections);
     write_integer(&writer, "programs_compiled", report.programs_compiled);
     write_integer(&writer, "programs_loaded", report.programs_loaded);
+    write_callers(&writer, &exchange->account);
     write_object_end(&writer);
     return respond_json(exchange, MHD_HTTP_OK, &writer);
 }

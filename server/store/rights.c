@@ -1,0 +1,21 @@
+#include "store/rights.h"
+
+struct entry *entry_to_read(struct store *store, const struct identity *who, const char *name)
+{
+    struct entry *own = table_find(&store->table, who->caller, name);
+    if (!who->shares || (own && (own->claim_count > 0 || entry_version(own))))
+        return own;
+    return table_find(&store->table, callers_operator(store->callers), name);
+}
+
+struct entry *entry_to_write(struct store *store, const struct identity *who, const char *name, bool needs_matrix,
+                             struct error *err)
+{
+    if (!identity_may_write(who, err))
+        return NULL;
+    const struct entry *meant = needs_matrix ? entry_to_read(store, who, name) : NULL;
+    if (!entry_version(meant) || meant->owner == who->caller)
+        return table_find_or_add(&store->table, who->caller, name, err);
+    error_format(err, ERROR_FORBIDDEN, "'%s' is the operator's, and is shared only to be read", name);
+    return NULL;
+}
