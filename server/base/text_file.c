@@ -1,5 +1,6 @@
 #include "base/text_file.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <math.h>
 #include <stdio.h>
