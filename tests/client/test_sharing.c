@@ -45,6 +45,27 @@ TEST(results_are_the_same_files_either_way)
     assert_int_equal(files[0].size, files[1].size);
 }
 
+/* A region would take their data for row-major and little-endian. */
+TEST(large_files_in_another_order_are_left_to_the_daemon)
+{
+    uint64_t seed = 3;
+    struct product product = product_random(F32, M, K, M, &seed);
+    product.sample_count = 2000;
+    struct bytes by_columns = npy_encode(product.a), big_endian = npy_encode(product.a);
+    memcpy(memmem(by_columns.data, by_columns.size, "False", 5), "True ", sizeof "True");
+    *(char *)memchr(big_endian.data, '<', big_endian.size) = '>';
+    for (size_t at = big_endian.size - product.a->bytes.size; at < big_endian.size; at += sizeof(uint32_t))
+        *(uint32_t *)(big_endian.data + at) = __builtin_bswap32(*(uint32_t *)(big_endian.data + at));
+    struct shell shell = shell_for(shared_daemon());
+    shell_save(shell, "columns.npy", by_columns);
+    shell_save(shell, "big.npy", big_endian);
+    shell_save(shell, "b.npy", npy_encode(product.b));
+    for (const char *const *a = LIST("columns.npy --trans-a", "big.npy"); *a; a++) {
+        struct bytes file = shell_expect(shell, text("matmul %s b.npy", *a));
+        expect_computed(product, npy_decode(&file));
+    }
+}
+
 TEST(a_result_is_the_callers_own_and_its_memory_is_reused_once_freed)
 {
     struct matmul_client *client = client_of(start(true)->url, NULL);
@@ -195,6 +216,7 @@ TEST(idle_clients_give_way_and_come_back)
 int main(void)
 {
     return RUN_TESTS(cmocka_unit_test(results_are_the_same_files_either_way),
+                     cmocka_unit_test(large_files_in_another_order_are_left_to_the_daemon),
                      cmocka_unit_test(a_result_is_the_callers_own_and_its_memory_is_reused_once_freed),
                      cmocka_unit_test(out_may_be_any_memory), cmocka_unit_test(idle_clients_give_way_and_come_back),
                      cmocka_unit_test(a_stored_operand_may_grow_during_a_call),
