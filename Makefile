@@ -12,7 +12,7 @@ COMPILE.cpp = $(CXX) -std=c++17 $(PROJECT_CPPFLAGS) $(CPPFLAGS) $(WARNINGS) $(CX
 # A shared libstdc++ would shadow the newer one that Intel's OpenCL runtime brings.
 LINK = $(CXX) $(LDFLAGS) $(SANITIZE) -static-libstdc++ -pthread -Wl,--as-needed
 WIRE_LIBS := -lcjson -lcsv -lzip -lz
-SERVER_LIBS := -lmicrohttpd $(WIRE_LIBS) -linih -lOpenCL -lm
+SERVER_LIBS := -lmicrohttpd -lgnutls $(WIRE_LIBS) -linih -lOpenCL -lm
 
 SERVER_SOURCES := $(filter-out server/main.c,$(sort $(shell find server -name '*.c' -o -name '*.cpp')))
 SERVER_OBJECTS := $(patsubst %,$(BUILD)/obj/%.o,$(basename $(SERVER_SOURCES))) $(BUILD)/obj/embedded.o

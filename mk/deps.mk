@@ -1,7 +1,7 @@
 # What the build and the checks need from outside. Each target installs only its own part. The Dockerfile uses this
 # file alone.
 DAEMON_PACKAGES := gcc g++ libc6-dev binutils libmicrohttpd-dev libcjson-dev libinih-dev ocl-icd-opencl-dev \
-	libcsv-dev libzip-dev zlib1g-dev pocl-opencl-icd libcurl4-openssl-dev curl
+	libgnutls28-dev libcsv-dev libzip-dev zlib1g-dev pocl-opencl-icd libcurl4-openssl-dev curl
 TEST_PACKAGES := libcmocka-dev groff-base openssl pkgconf python3-minimal
 FUZZ_PACKAGES := clang libclang-rt-dev
 BLAS_TEST_PACKAGES := libblas-test python3-numpy r-base-core

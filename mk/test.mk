@@ -224,7 +224,7 @@ FUZZ_CORPUS := $(FUZZ_BUILD)/$(if $(FUZZ_SECONDS),corpus,brief)
 
 # The parsers reach the operations, and those the planner, but nothing that needs a device or a socket.
 $(BUILD)/fuzzed.a: $(filter $(foreach folder,base array graph launch check recipes plan ops request wire, \
-		$(BUILD)/obj/server/$(folder)/%),$(SERVER_OBJECTS))
+		$(BUILD)/obj/server/$(folder)/%) %/token_file.o,$(SERVER_OBJECTS))
 	@rm -f $@
 	@$(AR) qcs $@ $^
 

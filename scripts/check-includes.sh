@@ -36,7 +36,7 @@ done
 may_include http base array graph launch ops request memory store engine wire
 may_include tune base array graph launch recipes plan check ops opencl device
 report "server/http/net may not include the routes" "$(grep -rn '^#include "http/routes/' http/net || true)"
-only_in http microhttpd
+only_in http 'microhttpd|gnutls'
 only_in wire cjson
 only_in wire/formats 'csv|zip|zlib'
 only_in opencl CL/

@@ -31,7 +31,7 @@ static void serve_until_signalled(struct service *server, const sigset_t *signal
 {
     int number;
     while (sigwait(signals, &number) == 0 && number == SIGHUP)
-        http_server_reload_tokens(server);
+        http_server_reload(server);
 }
 
 static bool has_work(struct service *server, struct engine *engine)

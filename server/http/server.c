@@ -96,10 +96,14 @@ bool http_server_start(struct service *service, struct engine *engine, struct er
     return true;
 }
 
-void http_server_reload_tokens(struct service *service)
+void http_server_reload(struct service *service)
 {
     struct error err;
     struct token_file *file;
+    if (service->tls_cert && certificate_renew(&service->renewed_certificates, &service->settings, &err))
+        log_info("SIGHUP: certificate read again");
+    else if (service->tls_cert)
+        log_error("SIGHUP: keeping the old certificate: %s", err.detail);
     if (!service->settings.token_file)
         log_info("SIGHUP: there is no token_file to read again");
     else if ((file = tokens_read(service->settings.token_file, &err)) &&
@@ -138,6 +142,7 @@ void http_server_destroy(struct service *service)
         network_destroy(service->loops[i]);
     listener_close(&service->listener);
     token_file_destroy(service->first_tokens);
+    certificates_destroy(service->renewed_certificates);
     free(service->tls_cert);
     free(service->tls_key);
     free(service);

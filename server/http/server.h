@@ -13,8 +13,8 @@ struct service *http_server_create(const struct http_settings *settings, const s
 /* Begins to answer, and logs where. */
 bool http_server_start(struct service *service, struct engine *engine, struct error *err);
 
-/* Keeps the old tokens, and logs why, if the file cannot be read. */
-void http_server_reload_tokens(struct service *service);
+/* Reads the token file and the certificate again. Where one is faulty, it keeps the old and logs why. */
+void http_server_reload(struct service *service);
 
 /* From now on /readyz and requests for new work get 503. Requests that have begun go on. */
 void http_server_refuse_work(struct service *service);

@@ -140,6 +140,8 @@ static bool charge(struct memory *memory, struct caller *caller, int64_t size_by
             size_bytes, memory->used_bytes, memory->limit_bytes,
             size_bytes <= memory->limit_bytes - memory->used_bytes ? ", and another caller waits for the rest" : "");
     count_used(memory, caller, size_bytes);
+    if (caller && memory->want.caller == caller && caller->memory_bytes >= memory->want.size_bytes)
+        memory->want.caller = NULL;
     return true;
 }
 

@@ -159,9 +159,10 @@ TEST(a_second_daemon_is_refused)
     expect_status(put(first, "w", tensor_zeros(F32, SHAPE(2))), 201);
 }
 
-enum { WRITER_COUNT = 3 };
+enum { WRITER_COUNT = 4 };
 
-/* Each writer stores versions 1, 2, 3... under its own name. */
+/* Each writer stores versions 1, 2, 3... under its own name. Two are the operator's, and two are callers with a name
+ * that the operator has too. */
 struct storm {
     struct daemon *daemon;
     int64_t acknowledged[WRITER_COUNT];
@@ -169,12 +170,20 @@ struct storm {
     int64_t kill_delay_us;
 };
 
-/* Its length and every byte follow from the version, so that no mixture of two versions passes for one. */
-static struct tensor *version_of(int64_t version)
+static struct call call_of_writer(int index, const char *method)
+{
+    static const char *const headers[WRITER_COUNT][2] = {[2] = {"Matmul-Caller: search"}, [3] = {"Matmul-Caller: ads"}};
+    return (struct call){
+        .method = method, .path = index == 1 ? "/v1/matrices/v" : "/v1/matrices/w", .headers = headers[index]};
+}
+
+/* Its length and every byte follow from the writer and the version, so that no mixture of two versions passes for one.
+ */
+static struct tensor *version_of(int writer, int64_t version)
 {
     struct tensor *matrix = tensor_zeros(I64, SHAPE(1 + version * 7919 % 200000));
     for (int64_t i = 0; i < matrix->count; i++)
-        ((int64_t *)matrix->bytes.data)[i] = version * (i + 1);
+        ((int64_t *)matrix->bytes.data)[i] = version * (i + 1) + writer * i;
     return matrix;
 }
 
@@ -189,8 +198,10 @@ static void write_or_kill(void *context, int index)
     }
     for (bool is_alive = true; is_alive;) {
         void *mark = arena_mark();
-        struct reply reply = CALL(storm->daemon, .method = "PUT", .path = text("/v1/matrices/w%d", index),
-                                  .body = npy_encode(version_of(storm->acknowledged[index] + 1)), .may_fail = true);
+        struct call call = call_of_writer(index, "PUT");
+        call.body = npy_encode(version_of(index, storm->acknowledged[index] + 1));
+        call.may_fail = true;
+        struct reply reply = http_call(storm->daemon, call);
         is_alive = reply.status >= 200;
         if (is_alive) {
             expect_status(reply, storm->acknowledged[index]++ ? 200 : 201);
@@ -204,13 +215,13 @@ static void write_or_kill(void *context, int index)
 static void expect_whole_versions(struct storm *storm)
 {
     for (int index = 0; index < WRITER_COUNT; index++) {
-        struct reply reply = get(storm->daemon, text("w%d", index));
+        struct reply reply = http_call(storm->daemon, call_of_writer(index, "GET"));
         if (reply.status == 404 && storm->acknowledged[index] == 0)
             continue;
         struct tensor *matrix = reply_tensor(reply);
         int64_t version = (int64_t)tensor_get(matrix, 0);
         assert_in_range(version, storm->acknowledged[index], storm->acknowledged[index] + 1);
-        expect_same_tensor(matrix, version_of(version));
+        expect_same_tensor(matrix, version_of(index, version));
         storm->acknowledged[index] = version;
     }
     assert_null(strstr(daemon_log(storm->daemon), "skipped"));
@@ -228,6 +239,7 @@ TEST(kill_9_during_writes_tears_nothing)
         daemon_wait_listening(storm.daemon);
         expect_whole_versions(&storm);
         expect_no_hidden_files(folder);
+        expect_no_hidden_files(text("%s/callers/*", folder));
         if (rounds_left > 0) {
             storm.reply_count = 0;
             storm.kill_delay_us = random_between(&seed, 0, 30000);

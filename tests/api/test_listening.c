@@ -126,11 +126,41 @@ TEST(bad_tls_files_are_named)
     expect_exit(LIST("--tls-cert", key, "--tls-key", cert), 1, "cannot serve TLS");
 }
 
+static int status_trusting(const struct daemon *daemon, const char *cert)
+{
+    struct daemon client = *daemon;
+    client.ca_file = cert;
+    return CALL(&client, .path = "/healthz", .headers = LIST("Connection: close"), .may_fail = true).status;
+}
+
+TEST(sighup_loads_a_new_certificate_and_keeps_the_old_for_a_bad_one)
+{
+    const char *folder = temp_folder(), *cert = text("%s/cert", folder), *key = text("%s/key", folder);
+    make_certificate(cert, key);
+    const char *first = file_write(text("%s/first", folder), file_read(cert));
+    struct daemon *daemon = DAEMON(.flags = LIST("--tls-cert", cert, "--tls-key", key), .ca_file = first);
+    make_certificate(cert, key);
+    const char *second = file_write(text("%s/second", folder), file_read(cert));
+    assert_int_equal(status_trusting(daemon, second), 0);
+    kill(daemon->pid, SIGHUP);
+    daemon_wait_log(daemon, "certificate read again");
+    expect_service(daemon); /* on the connection that was open */
+    assert_int_equal(status_trusting(daemon, second), 200);
+    assert_int_equal(status_trusting(daemon, first), 200); /* that connection again, which this closes */
+    assert_int_equal(status_trusting(daemon, first), 0);
+
+    make_certificate(cert, text("%s/lost", folder));
+    kill(daemon->pid, SIGHUP);
+    daemon_wait_log(daemon, "keeping the old certificate");
+    assert_int_equal(status_trusting(daemon, second), 200);
+}
+
 int main(void)
 {
     return RUN_TESTS(cmocka_unit_test(help_and_version_need_nothing_else),
                      cmocka_unit_test(settings_reach_the_daemon_from_all_three_places),
                      cmocka_unit_test(bad_addresses_are_named),
+                     cmocka_unit_test(sighup_loads_a_new_certificate_and_keeps_the_old_for_a_bad_one),
                      cmocka_unit_test(listening_openly_needs_tokens_or_consent),
                      cmocka_unit_test(a_restart_takes_the_same_port_at_once), cmocka_unit_test(ipv6_serves),
                      cmocka_unit_test(a_unix_socket_serves_and_is_never_stolen),

@@ -114,3 +114,6 @@ seed inference "{\"id\": \"x\", \"inputs\": [{\"name\": \"a\", $tensor, \"parame
 seed inference '{"inputs": [{"name": "a", "shape": [2], "datatype": "BOOL", "data": [true, false]}], '\
 '"outputs": [{"name": "indices", "parameters": {"binary_data": false}}, {"name": "result"}], '\
 '"parameters": {"b": "w", "top_k": 1, "priority": 1, "timeout": 1000}}'
+
+seed tokens 3f9c '9d2b name=search store=8G memory=2GiB weight=0.5 shared # a team' '77b8 name=search read_only metrics' '# none'
+seed tokens 'a#b==' 'a#b== store=0' 'c name=uid-1000 weight=2' 'd name=uid-1000 weight=2'

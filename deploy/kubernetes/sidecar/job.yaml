@@ -29,6 +29,9 @@ spec:
             # Only the pod can reach this address, so no token is needed.
             - name: MATMULD_LISTEN
               value: 127.0.0.1:8080
+            # Its containers share one store, whatever their users.
+            - name: MATMULD_ALLOW_ANONYMOUS
+              value: "true"
             - name: MATMULD_DEVICES
               value: gpu
             # GKE mounts the driver there, and leaves it to the pod to look.

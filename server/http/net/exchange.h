@@ -38,6 +38,7 @@ struct exchange {
 
     double wait_ms;                   /* from the query; NAN if it is not given */
     char prefix[MATRIX_NAME_MAX + 1]; /* from the query */
+    bool has_prefix;
     struct conditions conditions;
     uint64_t version; /* of the stored matrix that is being sent */
 

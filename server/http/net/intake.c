@@ -37,8 +37,9 @@ static bool read_option(struct exchange *exchange, struct text key, struct text 
                          route->option ? route->option : "");
     if (text_is(key, "wait_ms"))
         return read_wait(exchange, value, err);
-    if (exchange->prefix[0] && !text_is(value, exchange->prefix))
+    if (exchange->has_prefix && !text_is(value, exchange->prefix))
         return error_set(err, ERROR_BAD_REQUEST, "prefix is given twice, with different values");
+    exchange->has_prefix = true;
     return text_to_string(value, exchange->prefix, sizeof exchange->prefix) ||
            error_set(err, ERROR_BAD_REQUEST, "prefix is '%.*s', and no matrix's name can begin so", TEXT_QUOTED(value));
 }

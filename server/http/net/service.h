@@ -2,6 +2,7 @@
 #pragma once
 
 #include "engine/engine.h"
+#include "http/net/certificate.h"
 #include "http/net/listener.h"
 #include "http/net/metrics.h"
 #include "http/net/router.h"
@@ -17,6 +18,7 @@ struct service {
     struct tokens tokens;            /* with no file unless token_file is set */
     struct token_file *first_tokens; /* until there is an engine, which has the callers */
     char *tls_cert, *tls_key;        /* PEM text; NULL without TLS */
+    struct certificate *_Atomic renewed_certificates;
     struct loop *loops[HTTP_MAX_THREADS];
     double started_ms;
     int region_limit;
