@@ -62,9 +62,8 @@ INLINE vector_t load_vector_bits(int dtype, global const void *data, long index)
 INLINE vector_t widen(int dtype, int conj, vector_t bits)
 {
 #if DTYPE == F32
-    ushort8 halves = convert_ushort8(as_uint8(bits));
     if (dtype != F32)
-        return dtype == F16 ? vload_half8(0, (const half *)&halves) : as_float8(as_uint8(bits) << 16);
+        return dtype == F16 ? widen_f16(convert_ushort8(as_uint8(bits))) : as_float8(as_uint8(bits) << 16);
 #endif
     return conjugate_vector_if(conj, bits);
 }
@@ -72,12 +71,8 @@ INLINE vector_t widen(int dtype, int conj, vector_t bits)
 INLINE void store_vector(int dtype, global void *data, long index, vector_t value)
 {
 #if DTYPE == F32
-    uint8 bits = as_uint8(value), nan = 0x7FC0;
-    if (dtype == F16)
-        vstore_half8_rte(value, 0, (global half *)data + index);
-    else if (dtype == BF16)
-        vstore8(convert_ushort8(value != value ? nan : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16), 0,
-                (global ushort *)data + index);
+    if (dtype != F32)
+        vstore8(narrow_halves(dtype, value), 0, (global ushort *)data + index);
     else
 #elif DTYPE == I32
     if (dtype == I8)
@@ -160,13 +155,12 @@ INLINE void load_run_as(int dtype, struct input *input, long at, int length, lon
     int conj = input->conj;
     if (input->is_uniform) {
         vector_t value = widen(dtype, conj, vector_of(load_bits(dtype, data, at)));
-        FOR_VECTORS(i, length)
-        input->run[i] = value;
+        FOR_VECTORS (i, length)
+            input->run[i] = value;
         return;
     }
     int streamed = input->is_contiguous ? length / WIDTH : 0;
-    FOR_VECTORS(i, streamed * WIDTH)
-    {
+    FOR_VECTORS (i, streamed * WIDTH) {
         prefetch_element(dtype, data, at + ahead + i * WIDTH);
         input->run[i] = widen(dtype, conj, load_vector_bits(dtype, data, at + i * WIDTH));
     }
@@ -219,17 +213,17 @@ OUT_OF_LINE const vector_t *load_row(struct input *input, long at, struct tile t
 OUT_OF_LINE const vector_t *sum_terms(vector_t *sums, struct input *x_input, long x_at, struct input *z_input,
                                       long z_at, struct tile tile, int row, int term_count)
 {
-    FOR_VECTORS(i, tile.length)
-    sums[i] = -(vector_t)0;
+    FOR_VECTORS (i, tile.length)
+        sums[i] = -(vector_t)0;
     for (int term = 0; term < term_count; term++) {
         const vector_t *x = load_row(x_input, x_at + term * x_input->term_stride, tile, row);
         const vector_t *z = load_row(z_input, z_at + term * z_input->term_stride, tile, row);
         if (z) {
-            FOR_VECTORS(i, tile.length)
-            sums[i] = add_product(sums[i], x[i], z[i]);
+            FOR_VECTORS (i, tile.length)
+                sums[i] = add_product(sums[i], x[i], z[i]);
         } else {
-            FOR_VECTORS(i, tile.length)
-            sums[i] += x[i];
+            FOR_VECTORS (i, tile.length)
+                sums[i] += x[i];
         }
     }
     return sums;
@@ -240,29 +234,27 @@ OUT_OF_LINE void combine(vector_t *values, int length, const vector_t *x, const 
                          sum_t filler, int activation)
 {
     if (x && y) {
-        FOR_VECTORS(i, length)
-        {
+        FOR_VECTORS (i, length) {
             vector_t term = scale_vector(alpha, x[i]), addend = scale_vector(beta, y[i]);
             values[i] = term + addend;
         }
     } else if (x || y) {
-        FOR_VECTORS(i, length)
-        values[i] = scale_vector(x ? alpha : beta, (x ? x : y)[i]);
+        FOR_VECTORS (i, length)
+            values[i] = scale_vector(x ? alpha : beta, (x ? x : y)[i]);
     } else {
-        FOR_VECTORS(i, length)
-        values[i] = vector_of(filler);
+        FOR_VECTORS (i, length)
+            values[i] = vector_of(filler);
     }
     if (activation != ACTIVATION_NONE) {
-        FOR_VECTORS(i, length)
-        values[i] = LANES_OF(activate)(activation, values[i]);
+        FOR_VECTORS (i, length)
+            values[i] = LANES_OF(activate)(activation, values[i]);
     }
 }
 
 INLINE void store_run_as(int dtype, global void *out, long at, const vector_t *values, int length, long ahead)
 {
     int whole = length / WIDTH * WIDTH;
-    FOR_VECTORS(i, whole)
-    {
+    FOR_VECTORS (i, whole) {
         prefetch_element(dtype, out, at + ahead + i * WIDTH);
         store_vector(dtype, out, at + i * WIDTH, values[i]);
     }

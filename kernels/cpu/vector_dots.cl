@@ -5,7 +5,6 @@
 #define GROUP_COLS (WIDTH < 4 ? WIDTH : 4)
 #define GROUPS (WIDTH / GROUP_COLS) // that make one vector of results
 #define TALL_ROWS (TILE_ROWS / 2)
-#define THIN_MAX_ROWS 32 // VECTOR_THIN_MAX_ROWS on the host
 
 // Dots of `rows`, a constant, with GROUP_COLS columns of b. Each row's are left folded into one vector.
 INLINE void multiply_group(target_t a, const int rows, source_t b, long ahead, vector_t folded[][GROUPS], int group)

@@ -37,7 +37,7 @@ INLINE void write_panel(global PANEL_TYPE *at, vector_t words)
 #elif WORD_DEPTH > 1
     *at = __builtin_astype(words, run_t);
 #elif B_DTYPE == F16
-    LANES_OF(vstore_half)(words, 0, (global half *)at);
+    *at = narrow_halves(F16, words);
 #elif B_DTYPE == BF16
     *at = LANES_OF(convert_ushort)(LANES_OF(as_uint)(words) >> 16);
 #else
@@ -53,7 +53,6 @@ INLINE long place_in_panels(int4 size, long batch, long k, long col)
 }
 
 #define FILL_DEPTH (32 * WORD_DEPTH)
-#define FILL_PANELS 4 // FILL_PANELS on the host
 
 OUT_OF_LINE void fill_panels(source_t b, global PANEL_TYPE *to, long panel_stride, local vector_t *workspace)
 {

@@ -1,8 +1,6 @@
 // Products too small for blocking to pay. It copies b a vector's width at a time, and reads a where it lies.
 #include "cpu/vector_task.clh"
 
-#define SMALL_ROWS 4
-
 // A product's rows are walked a vector at a time, which hides from the processor that a batch streams through memory.
 #define PRODUCTS_AHEAD 2
 
@@ -22,7 +20,7 @@ INLINE void multiply_tile(const product_t *p, const block_t *block, source_t a, 
     for (long k = 0; k < a.cols; k++)
 #pragma unroll
         for (int r = 0; r < SMALL_ROWS; r++)
-            sum[r] = add_multiple(sum[r], conjugate_if(a.conjugate, load_in(rows[r], k * a.col_stride)), b[k]);
+            sum[r] = add_multiple(sum[r], conjugate_if(a.conjugate, load_as(DTYPE, rows[r], k * a.col_stride)), b[k]);
     if (!writes_plain_sums(p, block)) {
         vector_t spilled[] = {sum[0], sum[1], sum[2], sum[3]};
 #pragma nounroll

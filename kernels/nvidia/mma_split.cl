@@ -112,12 +112,12 @@ INLINE bool sum_over_k(const struct feed *feed, uint a, uint b, global const str
 }
 
 // a and b are the blocks, and their batch strides are their numbers of matrices. k is never cut.
-GROUP_KERNEL(TEAM_ITEMS) multiply_split(GEMM_PARAMS, global int *status)
+GROUP_KERNEL(TEAM_ITEMS) multiply_split(TILING_PARAMS, global int *status)
 {
     local uint4 ring[STAGES * STAGE_BYTES / 16] __attribute__((aligned(128)));
     struct tile tile = locate_tile(m, n, k, 1, k, TILE_M, TILE_N);
-    struct operand rows = find_operand((global const uchar *)a, a_batch, m, k);
-    struct operand cols = find_operand((global const uchar *)b, b_batch, n, k);
+    struct operand rows = find_operand(a, a_batch, m, k);
+    struct operand cols = find_operand(b, b_batch, n, k);
     uint item = get_local_id(0), down = item / 64, left = item / 32 % 2 * WARP_N, cell = item / 8 % 4;
     uint blocks[PANELS] = {first_block(&rows, tile.batch, tile.row, 0), first_block(&rows, tile.batch, tile.row, 1),
                            first_block(&cols, tile.batch, tile.col, 0)};

@@ -1,7 +1,6 @@
 // Copies an operand with any strides into lines along k that begin on 16 bytes, as asynchronous copies need.
 #include "common/types.clh"
 
-#define ITEMS 256
 #define VECTOR (16 / (int)sizeof(in_t))
 #define PITCH (SIDE + (3 + (int)sizeof(in_t)) / (int)sizeof(in_t)) // so that a column spreads over the banks
 

@@ -3,7 +3,6 @@
 #include "nvidia/split.clh"
 #include "nvidia/warp.clh"
 
-#define WARPS 8
 #define RUNS 4 // of eight values along k, for each item
 
 // Biased exponents of a block's largest value. Below them its scale is subnormal; above, it may round to infinity.
@@ -72,7 +71,7 @@ INLINE uint2 find_range(float runs[RUNS][8], local uint2 *warp_ranges)
         warp_ranges[get_local_id(0) / 32] = (uint2)(largest, before_least);
     barrier(CLK_LOCAL_MEM_FENCE);
 #pragma unroll
-    for (int warp = 0; warp < WARPS; warp++) {
+    for (int warp = 0; warp < SPLIT_WARPS; warp++) {
         largest = max(largest, warp_ranges[warp].x);
         before_least = min(before_least, warp_ranges[warp].y);
     }
@@ -103,7 +102,7 @@ INLINE uint2 find_sum_and_traits(float runs[RUNS][8], float factor, local uint2 
     barrier(CLK_LOCAL_MEM_FENCE);
     uint2 found = 0;
 #pragma unroll
-    for (int warp = 0; warp < WARPS; warp++)
+    for (int warp = 0; warp < SPLIT_WARPS; warp++)
         found = (uint2)(found.x + warp_findings[warp].x, found.y | warp_findings[warp].y);
     return found;
 }
@@ -124,10 +123,10 @@ INLINE void store_run(global uchar *block, int2 at, const float run[8], float fa
 }
 
 // x has `lines` rows of k.
-kernel __attribute__((reqd_work_group_size(32 * WARPS, 1, 1))) void
+kernel __attribute__((reqd_work_group_size(32 * SPLIT_WARPS, 1, 1))) void
 split_blocks(MATRIX_PARAMS(const in_t, x), global uchar *blocks, global int *status, int lines, int k, int bundle)
 {
-    local uint2 warp_ranges[WARPS], warp_findings[WARPS];
+    local uint2 warp_ranges[SPLIT_WARPS], warp_findings[SPLIT_WARPS];
     uint along = ((uint)k + BLOCK_K - 1) / BLOCK_K, across = ((uint)lines * REALS + BLOCK_LINES - 1) / BLOCK_LINES;
     bool is_across = abs(x_row) < abs(x_col);
     uint batch = (uint)get_group_id(0) / (along * across), within = (uint)get_group_id(0) % (along * across);

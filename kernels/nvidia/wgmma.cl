@@ -4,8 +4,6 @@
 #include "nvidia/gather.clh"
 #include "nvidia/wgmma_output.clh"
 
-#define WIDEST_CUT_TILE 128 // as in wgmma_grid.c
-
 INLINE void sum_tile(struct ring *ring, int consumer, uint steps, sum_t sums[SUMS], struct writer *writer,
                      sum_t held[HELD_WORDS])
 {
@@ -35,28 +33,18 @@ INLINE bool are_finite(const float sums[SUMS], const struct patch *patch)
 }
 #endif
 
-kernel __attribute__((reqd_work_group_size(GROUP_ITEMS, 1, 1))) void multiply_tiles(SOURCE_PARAMS(a), SOURCE_PARAMS(b),
-                                                                                    global uint *maps,
-#if DTYPE == F32
-                                                                                    global int *status,
-#endif
-                                                                                    OUTPUT_PARAMS, EXTENT_PARAMS,
-                                                                                    GATHER_PARAMS)
+WGMMA_KERNEL multiply_tiles(GEMM_PARAMS, global uint *maps, global int *status, int parts, int part_k, GATHER_PARAMS)
 {
     local uint drafts[MAPS][MAP_WORDS] __attribute__((aligned(128)));
     local uint staging[4 * CONSUMERS][STAGING_WORDS] __attribute__((aligned(16)));
-    const struct extents size = {batch, m, n, k, parts, part_k};
+    const struct extents size = {batch_count, m, n, k, parts, part_k};
     const int warp = warp_id();
-    global uint *map = publish_maps(maps, drafts, warp, SOURCE_ARGS(a), SOURCE_ARGS(b), &size);
+    global uint *map = publish_maps(maps, drafts, warp, MATRIX_ARGS(a), MATRIX_ARGS(b), &size);
     struct ring ring = open_ring();
     barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
 
     if (warp < 4) {
-        give_registers();
-        if (warp == 0 && is_elected())
-            supply(ring, &size, map, false, a_batch != 0);
-        if (warp == 1 && is_elected())
-            supply(ring, &size, map, true, b_batch != 0);
+        produce(ring, &size, map, warp, a_batch != 0, b_batch != 0);
     } else {
         take_registers();
         struct writer writer = open_writer(staging[warp - 4], MATRIX_ARGS(out), n);
@@ -72,7 +60,7 @@ kernel __attribute__((reqd_work_group_size(GROUP_ITEMS, 1, 1))) void multiply_ti
                 *status = NEEDS_IEEE;
 #endif
             uint share = tile.number * 4 * CONSUMERS + warp - 4;
-            if (TILE_N <= WIDEST_CUT_TILE && parts > 1 && patch.rows > 0 &&
+            if (TILE_N <= WIDEST_SPLIT_K_TILE && parts > 1 && patch.rows > 0 &&
                 !gather(GATHER_ARGS, share, tile.part, parts, sums, SUMS))
                 patch.cols = 0;
             write_tile(&writer, &patch, sums, held, alpha, beta);

@@ -103,27 +103,21 @@ INLINE void sum_tile(struct ring *ring, int consumer, uint steps, float sums[SUM
     release_stage(previous);
 }
 
-// `pitch` is a whole number of spans. The first tile, whose first_col is zero, has no thresholds yet.
-kernel __attribute__((reqd_work_group_size(GROUP_ITEMS, 1, 1))) void
-sift_tiles(SOURCE_PARAMS(a), SOURCE_PARAMS(b), global uint *maps, int m, int n, int k, float alpha, int out_dtype,
-           global float *products, long pitch, long first_col, global float *all_maxima,
-           global const entry_t *thresholds, int metric, global const float *row_terms, int has_row_terms,
-           global const query_terms_t *query_terms, int has_query_terms)
+// out_row is a whole number of spans. The first tile, whose first_col is zero, has no thresholds yet.
+WGMMA_KERNEL sift_tiles(GEMM_PARAMS, global uint *maps, int out_dtype, long first_col, global float *all_maxima,
+                        global const entry_t *thresholds, int metric, global const float *row_terms, int has_row_terms,
+                        global const query_terms_t *query_terms, int has_query_terms)
 {
     local uint drafts[MAPS][MAP_WORDS] __attribute__((aligned(128)));
     local float staged_terms[4 * CONSUMERS][TILE_N] __attribute__((aligned(8)));
     const struct extents size = {.batch = 1, .m = m, .n = n, .k = k, .parts = 1, .part_k = k};
     const int warp = warp_id();
-    global uint *map = publish_maps(maps, drafts, warp, SOURCE_ARGS(a), SOURCE_ARGS(b), &size);
+    global uint *map = publish_maps(maps, drafts, warp, MATRIX_ARGS(a), MATRIX_ARGS(b), &size);
     struct ring ring = open_ring();
     barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
 
     if (warp < 4) {
-        give_registers();
-        if (warp == 0 && is_elected())
-            supply(ring, &size, map, false, false);
-        if (warp == 1 && is_elected())
-            supply(ring, &size, map, true, false);
+        produce(ring, &size, map, warp, false, false);
         return;
     }
     take_registers();
@@ -140,7 +134,7 @@ sift_tiles(SOURCE_PARAMS(a), SOURCE_PARAMS(b), global uint *maps, int m, int n, 
             int row = first_row + lane_id() / 4 + 8 * i;
             queries[i] =
                 (struct query){row < m, has_query_terms && row < m ? query_terms[row] : (float4)(1, 1, 0, 0),
-                               first_col && row < m ? thresholds[row] : NO_ENTRY, products + row * pitch + tile.col,
+                               first_col && row < m ? thresholds[row] : NO_ENTRY, out + row * out_row + tile.col,
                                all_maxima + (long)row * count_steps(n, SPAN) + tile.col / SPAN};
         }
         float lane_terms[LANE_TERMS];

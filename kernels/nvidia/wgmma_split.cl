@@ -152,23 +152,22 @@ INLINE bool sum_tile(struct ring *ring, int consumer, const struct tile *tile, c
     return is_sound;
 }
 
-kernel __attribute__((reqd_work_group_size(GROUP_ITEMS, 1, 1))) void
-multiply_split(global const uchar *a_blocks, int a_batch, global const uchar *b_blocks, int b_batch, float2 signs,
-               global int *status, OUTPUT_PARAMS, EXTENT_PARAMS, GATHER_PARAMS)
+// a and b are the blocks, and their batch strides are their numbers of matrices.
+WGMMA_KERNEL multiply_split(GEMM_PARAMS, global int *status, int parts, int part_k, GATHER_PARAMS)
 {
 #if !IS_COMPLEX
     local uint staging[4 * CONSUMERS][STAGING_WORDS] __attribute__((aligned(16)));
 #endif
     local int first_status[1]; // other groups may change the status, and this one's items must agree on it
     local int may_be_exact[1];
-    const struct extents size = {batch, IS_COMPLEX ? 16 * count_steps(m, 8) : m, IS_COMPLEX ? 2 * n : n, k, parts,
+    const struct extents size = {batch_count, IS_COMPLEX ? 16 * count_steps(m, 8) : m, IS_COMPLEX ? 2 * n : n, k, parts,
                                  part_k};
-    const struct operand a = find_operand(a_blocks, a_batch, size.m, k), b = find_operand(b_blocks, b_batch, size.n, k);
+    const struct operand rows = find_operand(a, a_batch, size.m, k), cols = find_operand(b, b_batch, size.n, k);
     const int warp = warp_id();
     if (get_local_id(0) == 0)
         *first_status = *status;
     if (get_local_id(0) == 32)
-        *may_be_exact = begin_as_exact_case(*a.notes, *b.notes);
+        *may_be_exact = begin_as_exact_case(*rows.notes, *cols.notes);
     struct ring ring = open_ring();
     barrier(CLK_LOCAL_MEM_FENCE);
     if (*first_status)
@@ -177,7 +176,7 @@ multiply_split(global const uchar *a_blocks, int a_batch, global const uchar *b_
     if (warp < 4) {
         give_registers();
         if (warp == 0 && is_elected())
-            supply(ring, &size, &a, &b);
+            supply(ring, &size, &rows, &cols);
         return;
     }
     take_registers();
@@ -189,7 +188,7 @@ multiply_split(global const uchar *a_blocks, int a_batch, global const uchar *b_
             prefetch_c(&patch);
 #endif
         float totals[TOTALS] = {0};
-        if (!sum_tile(&ring, warp / 4 - 1, &tile, &a, &b, k, totals))
+        if (!sum_tile(&ring, warp / 4 - 1, &tile, &rows, &cols, k, totals))
             *status = NEEDS_IEEE;
         uint share = tile.number * 4 * CONSUMERS + warp - 4;
         if (16 * (warp - 4) >= size.m - tile.row || !gather(GATHER_ARGS, share, tile.part, parts, totals, TOTALS))
@@ -198,12 +197,14 @@ multiply_split(global const uchar *a_blocks, int a_batch, global const uchar *b_
         if (from_first_lane(*may_be_exact)) {
 #pragma unroll
             for (int i = 0; i < B_SLABS; i++)
-                is_right &= !may_miss_exact_case(a.notes + first_block(&a, tile.batch, tile.row, warp / 4 - 1),
-                                                 b.notes + first_block(&b, tile.batch, tile.col, i), a.along, totals);
+                is_right &=
+                    !may_miss_exact_case(rows.notes + first_block(&rows, tile.batch, tile.row, warp / 4 - 1),
+                                         cols.notes + first_block(&cols, tile.batch, tile.col, i), rows.along, totals);
         }
         if (!is_right)
             *status = NEEDS_IEEE;
 #if IS_COMPLEX
+        float2 signs = {conj_a ? -1 : 1, conj_b ? -1 : 1};
         write_complex(MATRIX_ARGS(c), MATRIX_ARGS(out), alpha, beta, &tile, warp - 4, m, n, signs, totals);
 #else
         struct writer writer = open_writer(staging[warp - 4], MATRIX_ARGS(out), n);

@@ -1,8 +1,6 @@
 // Adds the parts of a product that was cut along k, always in the same order, and applies alpha, beta and ACTIVATION.
 #include "common/activation.clh"
 
-#define MAX_ITEMS 256
-
 // `lanes` items share each element's parts, since a thin product has many parts and few elements.
 kernel void add_parts(MATRIX_PARAMS(const sum_t, partial), MATRIX_PARAMS(const out_t, c), MATRIX_PARAMS(out_t, out),
                       int m, int n, int parts, int lanes, sum_t alpha, sum_t beta)
@@ -24,6 +22,6 @@ kernel void add_parts(MATRIX_PARAMS(const sum_t, partial), MATRIX_PARAMS(const o
         for (int other = 1; other < lanes; other++)
             sum += lane_sums[other * width + item];
         sum = blend(alpha, sum, beta, c, AT(c, batch, row, col));
-        store_out(out, AT(out, batch, row, col), activate(ACTIVATION, sum));
+        store_as(OUT_DTYPE, out, AT(out, batch, row, col), activate(ACTIVATION, sum));
     }
 }

@@ -58,9 +58,7 @@ INLINE bool holds_halves(const struct lines *lines)
 
 INLINE sum_t load_value(const struct lines *lines, int line, int p)
 {
-    global const uchar *from = element_of(lines, line, p);
-    return holds_halves(lines) ? (sum_t)widen_half(lines->dtype, *(global const ushort *)from)
-                               : conjugate_if(lines->conjugate, load_in((global const in_t *)from, 0));
+    return conjugate_if(lines->conjugate, load_as(lines->dtype, element_of(lines, line, p), 0));
 }
 
 INLINE void load_span(const struct lines *lines, bool aligned, bool along_k, int index, span_t *span)
@@ -154,11 +152,12 @@ INLINE void store_pass(const struct output *output, local const sum_t *lane_sums
 #pragma unroll 8
         for (int lane = 0; lane < lanes; lane++)
             sum += lane_sums[(row - top) * PASS_PITCH + lane * tile_n + col];
-        store_out(output->out, row * output->out_row + col * output->out_col, finish_at(output, row, col, sum));
+        store_as(OUT_DTYPE, output->out, row * output->out_row + col * output->out_col,
+                 finish_at(output, row, col, sum));
     }
 }
 
-GROUP_KERNEL(ITEMS) thin(GEMM_PARAMS, int lanes)
+GROUP_KERNEL(ITEMS) thin(TILING_PARAMS, int lanes)
 {
     local sum_t lane_sums[PASS_ROWS * PASS_PITCH] __attribute__((aligned(16)));
     uint item = get_local_id(0), sets = (uint)ITEMS / lanes, tile_n = sets * COLS;

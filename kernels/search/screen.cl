@@ -54,7 +54,7 @@ OUT_OF_LINE vector_t read_last_lanes(int dtype, global const void *data, long st
 {
     vector_t lanes = 0;
     for (int i = 0; i < min(count, (long)LANES); i++)
-        lanes[i] = load_one(dtype, data, start + i);
+        lanes[i] = load_as(dtype, data, start + i);
     return lanes;
 }
 
@@ -86,7 +86,7 @@ INLINE vector_t add_squares(vector_t sum, struct vector from, long at, bool is_w
 OUT_OF_LINE bool is_at_centre(int dtype, global const void *data, long start, long width, global const float *centre)
 {
     for (long at = 0; at < width; at++)
-        if (load_one(dtype, data, start + at) != centre[at])
+        if (load_as(dtype, data, start + at) != centre[at])
             return false;
     return true;
 }
@@ -127,7 +127,7 @@ GROUP_KERNEL void find_centre(ROWS_PARAMS, long row_count, int metric, global fl
     for (long at = 0; at < 2 * word_count(width); at++) {
         float three[3] = {0};
         for (int i = 0; i < 3 && metric == METRIC_L2 && at < width; i++)
-            three[i] = load_one(ROWS_DTYPE, rows_data, start_of(&rows, row_count * (2 * i + 1) / 6) + at);
+            three[i] = load_as(ROWS_DTYPE, rows_data, start_of(&rows, row_count * (2 * i + 1) / 6) + at);
         float median = fmax(fmin(three[0], three[1]), fmin(fmax(three[0], three[1]), three[2]));
         centre[at] = isfinite(median) ? median : 0;
     }

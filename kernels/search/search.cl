@@ -22,11 +22,11 @@ INLINE score_t length_from(score_t squares, int dtype, global const void *data, 
         return sqrt(squares);
     score_t largest = 0, sum = 0;
     for (long i = 0; i < width; i++)
-        largest = fmax(largest, fabs(load_one(dtype, data, start + i * stride)));
+        largest = fmax(largest, fabs(load_as(dtype, data, start + i * stride)));
     if (largest == 0 || largest > LARGEST)
         return largest;
     for (long i = 0; i < width; i++) {
-        score_t part = load_one(dtype, data, start + i * stride) / largest;
+        score_t part = load_as(dtype, data, start + i * stride) / largest;
         sum = fma(part, part, sum);
     }
     return largest * sqrt(sum);
@@ -102,18 +102,6 @@ GROUP_KERNEL void apply_mask(long first, long end, global const uchar *mask, lon
     }
 }
 
-INLINE void store_as(int dtype, global void *data, long at, score_t value)
-{
-#if DTYPE != F64
-    if (dtype == F16)
-        vstore_half_rte(value, 0, (global half *)data + at);
-    else if (dtype == BF16)
-        ((global ushort *)data)[at] = float_to_bf16(value);
-    else
-#endif
-        ((global score_t *)data)[at] = value;
-}
-
 // Copies a tile of rows into f16 or f32, either of which holds them exactly, at the pitch of the queries.
 GROUP_KERNEL void convert_rows(long first, long end, ROWS_PARAMS, global void *out, int out_dtype)
 {
@@ -134,7 +122,7 @@ GROUP_KERNEL void convert_rows(long first, long end, ROWS_PARAMS, global void *o
             ((global score8_t *)out)[(to + at) / 8] = values;
         }
         for (long at = whole + rank_in_team(); at < width; at += TEAM_ITEMS)
-            store_as(out_dtype, out, to + at, load_one(ROWS_DTYPE, rows_data, from + at * rows_col));
+            store_as(out_dtype, out, to + at, load_as(ROWS_DTYPE, rows_data, from + at * rows_col));
     }
 }
 
@@ -169,7 +157,7 @@ GROUP_KERNEL void prepare_queries(global const void *queries, long offset, long 
     long query = get_group_id(0), start = offset + query * row_stride, to = query * query_pitch(width);
     score_t squares = 0;
     for (long at = get_local_id(0); at < width; at += ITEMS) {
-        score_t element = load_one(dtype, queries, start + at * col_stride);
+        score_t element = load_as(dtype, queries, start + at * col_stride);
         squares = fma(element, element, squares);
     }
     score_t length = length_from(reduce_group(squares, true, parts), dtype, queries, start, col_stride, width);
@@ -179,7 +167,7 @@ GROUP_KERNEL void prepare_queries(global const void *queries, long offset, long 
     if (narrow_dtype == BF16 && !rounds && metric == METRIC_COSINE && wide_factor > 0)
         factor = ldexp((score_t)1, ilogb(wide_factor));
     for (long at = get_local_id(0); at < width; at += ITEMS) {
-        score_t element = load_one(dtype, queries, start + at * col_stride);
+        score_t element = load_as(dtype, queries, start + at * col_stride);
         wide[to + at] = element * wide_factor;
         if (narrow_dtype)
             store_as(narrow_dtype, narrow, to + at, rounds && isinf(length) ? 0 : element * factor);

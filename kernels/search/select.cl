@@ -56,7 +56,7 @@ INLINE bool is_masked(const struct line *line, int col)
 
 INLINE score_t score_at(const struct line *line, int col)
 {
-    score_t score = load_one(DTYPE, line->scores, line->start + col);
+    score_t score = load_as(DTYPE, line->scores, line->start + col);
 #if ROWS_DTYPE
     if (line->has_row_terms)
         score = WITH_ROW_TERM(score, line->row_terms[line->first_col + col], line->query_terms.WEIGHT, line->metric);

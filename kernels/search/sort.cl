@@ -28,13 +28,7 @@ INLINE void put(const struct destination *to, long place, entry_t entry)
     score_t score = index_of(entry) < 0 ? LOWEST : score_of((bits_t)entry.x);
     score = to->negates ? 0 - score : score;
     to->indices[place] = index_of(entry);
-#if DTYPE == F16
-    vstore_half_rte(score, 0, (global half *)(to->scores + place));
-#elif DTYPE == BF16
-    to->scores[place] = float_to_bf16(score);
-#else
-    to->scores[place] = score;
-#endif
+    store_as(DTYPE, to->scores, place, score);
 }
 
 // The first pass: a rank sort of each `run` entries. Only NO_ENTRY can repeat, and its ties are broken by position.

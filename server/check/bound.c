@@ -154,11 +154,6 @@ struct expectation bound_expect(const struct bound *bound, struct bounded produc
     return expect(bound, bound->arithmetic, product, addend);
 }
 
-bool bound_accepts(const struct bound *bound, const struct expectation *expected, struct bounded found)
-{
-    return accepts(bound, bound->arithmetic, expected, found);
-}
-
 static inline int count_accepted(const struct bound *bound, enum arithmetic arithmetic, const struct strip *products,
                                  const struct strip *addends, const struct strip *found, int length)
 {
@@ -206,10 +201,11 @@ struct shape_text position_text(const struct view *result, int64_t index)
     return shape_text(result->rank, position);
 }
 
-bool bound_refuse(const struct bound *bound, const struct view *result, int64_t index,
-                  const struct expectation *expected, struct bounded found, struct error *err)
+bool bound_judge(const struct bound *bound, const struct view *result, int64_t index,
+                 const struct expectation *expected, struct bounded found, struct error *err)
 {
-    return error_set(err, ERROR_VERIFICATION_FAILED, "element %s of the result is %s but should be %s (tolerance %.3g)",
+    return accepts(bound, bound->arithmetic, expected, found) ||
+           error_set(err, ERROR_VERIFICATION_FAILED, "element %s of the result is %s but should be %s (tolerance %.3g)",
                      position_text(result, index).text, value_text(bound, found).text,
                      value_text(bound, expected->value).text, expected->tolerance);
 }

@@ -32,15 +32,13 @@ struct reading bound_reading(const struct bound *bound, enum dtype dtype, bool c
 /* From an element's sum of products, and its addend. */
 struct expectation bound_expect(const struct bound *bound, struct bounded product, struct bounded addend);
 
-bool bound_accepts(const struct bound *bound, const struct expectation *expected, struct bounded found);
-
 /* How many elements are accepted before the first that is not. */
 int bound_accepted_count(const struct bound *bound, const struct strip *products, const struct strip *addends,
                          const struct strip *found, int length);
 
-/* Fails with verification_failed, naming the element at this place in a row-major `result`. */
-bool bound_refuse(const struct bound *bound, const struct view *result, int64_t index,
-                  const struct expectation *expected, struct bounded found, struct error *err);
+/* A verification_failed if `found` is out of bounds. The error names element `index` of a row-major `result`. */
+bool bound_judge(const struct bound *bound, const struct view *result, int64_t index,
+                 const struct expectation *expected, struct bounded found, struct error *err);
 
 /* Such as "(2, 3)". */
 struct shape_text position_text(const struct view *result, int64_t index);

@@ -211,8 +211,7 @@ static bool judge(struct finish *finish, const struct suspect *suspect, struct e
     struct strip value;
     sheet_read(&finish->values, 1, 0, suspect->reply_index, 1, &value);
     struct bounded found = strip_get(reference->arithmetic, &value, 0);
-    return bound_accepts(&reference->bound, &expected, found) ||
-           bound_refuse(&reference->bound, &finish->reply, suspect->reply_index, &expected, found, err);
+    return bound_judge(&reference->bound, &finish->reply, suspect->reply_index, &expected, found, err);
 }
 
 bool finish_check(struct reference *reference, const struct verification *verification, void *workspace,

@@ -2,8 +2,6 @@
 
 #include "base/arith.h"
 
-static const struct bounded one = {.re = 1, .size = 1, .bits = 1};
-
 static void sheet_init(struct sheet *sheet, const struct reference *reference, const void *data, enum dtype held,
                        enum dtype dtype, bool conjugates)
 {
@@ -128,7 +126,7 @@ static void sum_own_axes(const struct reference *reference, int side)
 {
     const struct sheet *sheet = &reference->unsummed[side];
     const struct axes *own = own_axes(reference->problem, side);
-    struct bounded repeats = one;
+    struct bounded repeats = bounded_one;
     for (const struct axis *axis = own->at; axis < own->at + own->count; axis++) {
         int64_t count = axis->strides[side] ? 1 : axis->extent;
         repeats.size = repeats.re *= (double)count;
@@ -269,8 +267,8 @@ bool reference_judge_strip(const struct reference *reference, int side, int64_t 
         bound_expect(&reference->bound, strip_get(arithmetic, products, wrong), strip_get(arithmetic, &addends, wrong));
     int64_t index =
         side == 0 ? reference_index(reference, line, first + wrong) : reference_index(reference, first + wrong, line);
-    return bound_refuse(&reference->bound, &reference->problem->result, index, &expected,
-                        strip_get(arithmetic, &found, wrong), err);
+    return bound_judge(&reference->bound, &reference->problem->result, index, &expected,
+                       strip_get(arithmetic, &found, wrong), err);
 }
 
 bool reference_judge_lines(const struct reference *reference, const struct reference_lines *lines, struct error *err)

@@ -31,7 +31,7 @@ struct residuals {
     bool is_measuring; /* only sizes are wanted */
 };
 
-static const struct bounded zero, one = {.re = 1, .size = 1, .bits = 1};
+static const struct bounded zero;
 
 static bool is_stopped(const struct residuals *search)
 {
@@ -100,9 +100,9 @@ static void scan(const struct residuals *search, const struct sheet *sheet, stru
 static void measure(struct residuals *search)
 {
     search->is_measuring = true;
-    fill(search, search->folded[0], search->depth, one);
+    fill(search, search->folded[0], search->depth, bounded_one);
     for (int side = 0; side < 2; side++) {
-        fill(search, search->weights[side], search->counts[side], one);
+        fill(search, search->weights[side], search->counts[side], bounded_one);
         scan(search, &search->reference->factors[side], (struct strip *[]){NULL, search->folded[0]},
              (struct strip *[]){search->norms[side], NULL}, search->norms[side]);
     }
@@ -176,9 +176,8 @@ static bool judge(const struct residuals *search, const int64_t at[2], struct bo
 {
     const struct reference *reference = search->reference;
     struct expectation expected = bound_expect(&reference->bound, product, addend);
-    return bound_accepts(&reference->bound, &expected, found) ||
-           bound_refuse(&reference->bound, &reference->problem->result, reference_index(reference, at[0], at[1]),
-                        &expected, found, err);
+    return bound_judge(&reference->bound, &reference->problem->result, reference_index(reference, at[0], at[1]),
+                       &expected, found, err);
 }
 
 /* An element that has flags cannot go into a residual, so it is judged alone, and its recomputed product stands in. */

@@ -16,6 +16,8 @@ struct bounded {
     unsigned flags; /* of all that went into it */
 };
 
+static const struct bounded bounded_one = {.re = 1, .size = 1, .bits = 1};
+
 /* Only the parts that its arithmetic uses are valid. */
 struct strip {
     union {

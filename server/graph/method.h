@@ -4,7 +4,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-enum activation { ACTIVATION_NONE, ACTIVATION_RELU, ACTIVATION_GELU, ACTIVATION_GELU_TANH, ACTIVATION_SILU };
+#include "common/constants.clh"
+
 enum precision { PRECISION_FULL, PRECISION_IEEE, PRECISION_TF32 };
 enum family { FAMILY_AUTO, FAMILY_NAIVE, FAMILY_TILED, FAMILY_VECTOR, FAMILY_TENSOR, FAMILY_END };
 

@@ -1,6 +1,7 @@
 /* A plan: the buffers and kernel launches that do a job's work on one device. Plain data; device/ carries it out. */
 #pragma once
 
+#include "common/constants.clh"
 #include "launch/launch.h"
 #include "launch/range.h"
 #include "launch/way.h"
@@ -29,13 +30,6 @@ struct plan_buffer {
     char layout[LAYOUT_KEY_BYTES]; /* how they were derived; otherwise empty */
     int taken_at;                  /* while planning: the scratch's place in the order of taking, or zero if free */
     bool has_fillers;              /* while planning: earlier launches fill this derived buffer */
-};
-
-/* What kernels leave in the status. A negative value is an OpenCL error from a device-side enqueue. */
-enum plan_status {
-    PLAN_STATUS_OK,
-    PLAN_STATUS_NEEDS_IEEE, /* the operands do not suit this path: the job runs again with precision=ieee */
-    PLAN_STATUS_MISFIT      /* plus a step's number: it met a value that the type it converts to cannot hold */
 };
 
 struct program_spec {

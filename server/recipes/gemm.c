@@ -34,6 +34,22 @@ double gemm_flops(const struct gemm *gemm)
            (double)gemm->k;
 }
 
+void launch_gemm(struct launch *launch, const struct gemm *gemm)
+{
+    launch_matrix(launch, &gemm->a);
+    launch_matrix(launch, &gemm->b);
+    launch_matrix(launch, &gemm->c);
+    launch_matrix(launch, &gemm->out);
+    launch_int(launch, (int32_t)gemm->batch);
+    launch_int(launch, (int32_t)gemm->m);
+    launch_int(launch, (int32_t)gemm->n);
+    launch_int(launch, (int32_t)gemm->k);
+    launch_scalar(launch, dtype_accumulator(gemm->dtype), gemm->alpha);
+    launch_scalar(launch, dtype_accumulator(gemm->dtype), gemm->beta);
+    launch_int(launch, gemm->a.conj);
+    launch_int(launch, gemm->b.conj);
+}
+
 static struct matrix dense_matrix(int buffer, enum dtype dtype, int64_t batch, int64_t rows, int64_t cols,
                                   bool transposed)
 {

@@ -35,6 +35,9 @@ struct gemm gemm_transposed(const struct gemm *gemm);
 /* Real operations: a complex multiply-add counts as eight. */
 double gemm_flops(const struct gemm *gemm);
 
+/* Passes GEMM_PARAMS of kernels/common/gemm.clh. */
+void launch_gemm(struct launch *launch, const struct gemm *gemm);
+
 enum dense_buffer { DENSE_A, DENSE_B, DENSE_C, DENSE_OUT, DENSE_BUFFER_COUNT };
 
 /* A dense gemm on DENSE_A, DENSE_B and DENSE_OUT with alpha 1 and beta 0; c is laid out as out is, in DENSE_C.

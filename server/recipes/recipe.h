@@ -28,9 +28,10 @@ struct recipe {
     struct gemm_shape tuning_shape;
 };
 
-/* In a recipe's initializer. */
-#define RECIPE_KERNEL(recipe_family, recipe_supports)                                                                  \
-    .kernel.family = (recipe_family), .kernel.supports = (recipe_supports), .kernel.self_test = recipe_self_test
+/* Begins a recipe's initializer, in a file that defines estimate_s() and emit(). */
+#define RECIPE(name, family, dtypes, can_run)                                                                          \
+    .kernel = {name, family, dtypes, .supports = (can_run), .self_test = recipe_self_test}, .estimate_s = estimate_s,  \
+    .emit = emit
 
 kernel_self_test recipe_self_test;
 

@@ -195,8 +195,8 @@ bool sample_check(const struct sample *sample, const void *out, double *relative
     double typical_squares = 0; /* what value_squares would be, had no probe cancelled by chance */
     for (const struct probe *probe = sample->probes; probe < sample->probes + sample->probe_count; probe++) {
         struct bounded found = element_of(sample, out, probe->index), right = probe->expected.value;
-        if (!bound_accepts(&sample->bound, &probe->expected, found))
-            return bound_refuse(&sample->bound, &result, probe->index, &probe->expected, found, err);
+        if (!bound_judge(&sample->bound, &result, probe->index, &probe->expected, found, err))
+            return false;
         if (sample->bound.arithmetic == ARITHMETIC_INTEGER)
             continue;
         error_squares += pow(modulus(found.re - right.re, found.im - right.im), 2);

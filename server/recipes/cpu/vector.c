@@ -19,11 +19,8 @@ struct variant {
 /* Below this, no stretch of k is worth the launch that merges it. */
 enum { SPLIT_FROM_DEPTH = 512 };
 
-enum { FILL_PANELS = 4 }; /* that one task makes; as in kernels/cpu/vector_panels.cl */
-
 /* BY_LANES where the processor lacks the instructions. */
-static enum vector_multiplier multiplier_of(const struct variant *variant, const struct device_caps *caps,
-                                            enum dtype dtype)
+static int multiplier_of(const struct variant *variant, const struct device_caps *caps, enum dtype dtype)
 {
     if (variant->instructions == AMX && (caps->cpu_features & CPU_AMX))
         return BY_AMX;
@@ -69,9 +66,10 @@ static int add_program(struct plan *plan, const char *path, const char *language
         (void)snprintf(multiplier, sizeof multiplier, " -DMULTIPLIER=%d", build->multiplier);
     return plan_program(plan, path,
                         "%s-DDTYPE=%d -DOUT_DTYPE=%d -DVECTOR_BYTES=%d -DTILE_ROWS=%d -DTILE_VECTORS=%d "
-                        "-DWORKSPACE_BYTES=%d -DSTRIP_DEPTH=%d%s%s",
+                        "-DWORKSPACE_BYTES=%d -DSTRIP_ROWS=%d -DSTRIP_DEPTH=%d%s%s",
                         language, gemm->dtype, gemm->out.dtype, build->vector_bytes, build->tile_rows,
-                        build->tile_vectors, build->workspace_bytes, build->strip_depth, halves, multiplier);
+                        build->tile_vectors, build->workspace_bytes, build->strip_rows, build->strip_depth, halves,
+                        multiplier);
 }
 
 static void launch_shape(struct launch *launch, struct gemm_shape shape)
@@ -104,18 +102,10 @@ static struct matrix place_sums(const struct vector_schedule *schedule, struct p
 static void launch_product(struct launch *launch, const struct vector_schedule *schedule, const struct matrix *sums)
 {
     const struct gemm *gemm = &schedule->gemm;
-    launch_matrix(launch, &gemm->a);
-    launch_matrix(launch, &gemm->b);
-    launch_matrix(launch, &gemm->c);
-    launch_matrix(launch, &gemm->out);
+    launch_gemm(launch, gemm);
     launch_matrix(launch, sums);
-    launch_scalar(launch, dtype_accumulator(gemm->dtype), gemm->alpha);
-    launch_scalar(launch, dtype_accumulator(gemm->dtype), gemm->beta);
     launch_int(launch, (int32_t)gemm->a.dtype);
-    launch_int(launch, gemm->a.conj);
-    launch_int(launch, gemm->b.conj);
     launch_int(launch, (int32_t)gemm->activation);
-    launch_shape(launch, shape_of(gemm));
     launch_shape(launch, schedule->share);
     launch_shape(launch, schedule->block);
     launch_pause(launch, schedule->tasks);
@@ -186,11 +176,10 @@ enum {
     PANEL_DTYPES = DTYPE_BIT(DTYPE_F16) | DTYPE_BIT(DTYPE_BF16) | DTYPE_BIT(DTYPE_F32) | DTYPE_BIT(DTYPE_F64),
 };
 
-#define VECTOR_RECIPE(recipe_name, types, kind, instructions, file, splits)                                            \
-    .kernel.name = (recipe_name), RECIPE_KERNEL(FAMILY_VECTOR, supports), .kernel.dtypes = (types),                    \
-    .fuses_activation = true,                                                                                          \
-    .params = &(const struct variant){kind, instructions, "kernels/cpu/" file ".cl", file, splits},                    \
-    .estimate_s = estimate_s, .emit = emit
+#define VECTOR_RECIPE(name, types, kind, instructions, file, splits)                                                   \
+    RECIPE(name, FAMILY_VECTOR, types, supports),                                                                      \
+        .params = &(const struct variant){kind, instructions, "kernels/cpu/" file ".cl", file, splits},                \
+        .fuses_activation = true
 
 /* The first test has a whole tile of every build and ragged ones; the second has several blocks along k. */
 #define PACKED_RECIPE(name, types, instructions)                                                                       \

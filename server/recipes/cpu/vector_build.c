@@ -34,7 +34,7 @@ static int64_t strip_row_bytes(const struct vector_build *build)
     return min_i64(wanted_bytes, build->workspace_bytes / 128);
 }
 
-struct vector_build vector_build(enum vector_kernel kernel, enum vector_multiplier multiplier, enum dtype dtype,
+struct vector_build vector_build(enum vector_kernel kernel, int multiplier, enum dtype dtype,
                                  const struct device_caps *caps)
 {
     int sum_bytes = (int)dtype_size(dtype_accumulator(dtype));
@@ -51,6 +51,7 @@ struct vector_build vector_build(enum vector_kernel kernel, enum vector_multipli
     };
     build.width = build.vector_bytes / sum_bytes;
     choose_tile(&build);
+    build.strip_rows = build.tile_rows % 3 == 0 ? 3 * build.width : (int)max_i64(build.tile_rows, 64 / sum_bytes);
     /* PoCL reports a core's L2 cache as local memory, and the operands pass through that cache too. */
     int64_t fitting_bytes = min_i64(max_i64(caps->local_mem_bytes / 4 * 3, 256 << 10), 768 << 10);
     build.workspace_bytes =
@@ -82,13 +83,6 @@ static int64_t even_piece(int64_t extent, int64_t limit, int64_t grain)
     return extent <= limit ? extent : round_up(divide_up(extent, divide_up(extent, limit / grain * grain)), grain);
 }
 
-/* STRIP_ROWS in kernels/cpu/vector_tile.clh. */
-static int64_t strip_rows(const struct vector_build *build)
-{
-    return build->tile_rows % 3 == 0 ? 3 * build->width
-                                     : max_i64(build->tile_rows, 64 / build->vector_bytes * build->width);
-}
-
 struct gemm_shape vector_block(const struct vector_build *build, struct gemm_shape share)
 {
     int64_t width = build->width, tile_cols = vector_tile_cols(build);
@@ -98,7 +92,7 @@ struct gemm_shape vector_block(const struct vector_build *build, struct gemm_sha
         block.k = even_piece(share.k, (int64_t)build->strip_depth * build->word_depth, width * build->word_depth);
     switch (build->kernel) {
     case VECTOR_PACKED:
-        vectors = (vectors - strip_rows(build) * (row_vectors + 1)) / vector_panel_rows(build, block.k);
+        vectors = (vectors - build->strip_rows * (row_vectors + 1)) / vector_panel_rows(build, block.k);
         block.n = even_piece(share.n, vectors / build->tile_vectors * tile_cols, tile_cols);
         break;
     case VECTOR_PANELS:

@@ -1,31 +1,28 @@
 /* What a CPU kernel is compiled with, and the blocks that follow from that. */
 #pragma once
 
+#include "cpu/constants.clh"
 #include "recipes/recipe.h"
 
 enum vector_kernel { VECTOR_PACKED, VECTOR_PANELS, VECTOR_ROWS, VECTOR_DOTS, VECTOR_SMALL };
 
-/* How a tile multiplies: see kernels/cpu/words.clh. */
-enum vector_multiplier { BY_LANES, BY_PAIRS, BY_DOTS, BY_AMX };
-
-enum {
-    VECTOR_THIN_MAX_ROWS = 32, /* beyond this, packing b pays */
-    VECTOR_MIN_WORKSPACE_BYTES = 32 << 10,
-};
+enum { VECTOR_MIN_WORKSPACE_BYTES = 32 << 10 };
 
 struct vector_build {
     enum vector_kernel kernel;
-    enum vector_multiplier multiplier;
+    int multiplier; /* BY_LANES or another of its kind */
     int vector_bytes;
     int width;      /* sums in a vector */
     int parts;      /* real numbers in an element */
     int word_depth; /* elements along k that one multiplication takes */
     int tile_rows, tile_vectors;
     int workspace_bytes;
+    int strip_rows;  /* of a, packed together if its columns are dense: whole tiles, whole squares, a cache line of sums
+                      */
     int strip_depth; /* words in a packed row of a */
 };
 
-struct vector_build vector_build(enum vector_kernel kernel, enum vector_multiplier multiplier, enum dtype dtype,
+struct vector_build vector_build(enum vector_kernel kernel, int multiplier, enum dtype dtype,
                                  const struct device_caps *caps);
 
 int64_t vector_tile_cols(const struct vector_build *build);

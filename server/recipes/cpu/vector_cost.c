@@ -5,7 +5,7 @@
 
 #include "base/arith.h"
 
-enum { SMALL_TILE_ROWS = 4, MULTIPLY_LATENCY_CYCLES = 4 };
+enum { MULTIPLY_LATENCY_CYCLES = 4 };
 
 static double multiply_cycles(const struct vector_build *build, enum dtype dtype)
 {
@@ -121,7 +121,7 @@ static double small_cycles(const struct vector_model *model, const struct part *
     struct gemm_shape size = part->size;
     /* A tile's sums are too few to hide the latency of a multiply-add, and halves of a are converted one by one. */
     double step_cycles = 7 * model->multiply_cycles + (dtype_size(model->gemm->dtype) == 2 ? 8 : 0);
-    double tiles = (double)divide_up(size.m, SMALL_TILE_ROWS) * part->vectors;
+    double tiles = (double)divide_up(size.m, SMALL_ROWS) * part->vectors;
     return 100 + tiles * (25 + step_cycles * (double)size.k) +
            move_cycles(model, size.k, size.n, model->gemm->b.col_stride);
 }

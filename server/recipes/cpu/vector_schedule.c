@@ -108,7 +108,7 @@ static double fill_s(const struct vector_model *model, int64_t count)
 
 static double lone_product_s(const struct vector_build *build, const struct gemm *gemm, const struct device_caps *caps)
 {
-    if (is_thin(build->kernel) && gemm->m > VECTOR_THIN_MAX_ROWS)
+    if (is_thin(build->kernel) && gemm->m > THIN_MAX_ROWS)
         return INFINITY;
     struct vector_model model = vector_model(build, gemm, caps);
     return vector_product_s(&model, (struct gemm_shape){1, gemm->m, gemm->n, gemm->k}) +
@@ -129,7 +129,7 @@ bool vector_kernel_fits(enum vector_kernel kernel, const struct gemm *gemm)
 {
     if (kernel == VECTOR_SMALL)
         return gemm->n <= SMALL_MAX_EXTENT && gemm->k <= SMALL_MAX_EXTENT;
-    return !is_thin(kernel) || min_i64(gemm->m, gemm->n) <= VECTOR_THIN_MAX_ROWS;
+    return !is_thin(kernel) || min_i64(gemm->m, gemm->n) <= THIN_MAX_ROWS;
 }
 
 struct vector_schedule vector_schedule(const struct vector_build *build, bool may_split, const struct gemm *gemm,

@@ -91,6 +91,8 @@ static struct tiling tiling_of(const struct mma_geometry *geometry, const struct
                                const struct device_caps *caps)
 {
     return (struct tiling){
+        .path = "kernels/nvidia/mma.cl",
+        .kernel = "mma_tiles",
         .tile_m = geometry->tile_m,
         .tile_n = geometry->tile_n,
         .tile_k = geometry->tile_k_bytes / (int64_t)dtype_size(gemm->dtype),
@@ -129,7 +131,6 @@ static void emit(const struct recipe *recipe, const struct gemm *original, const
     const struct mma_geometry *geometry = recipe->params;
     struct gemm gemm = *original;
     struct tiling tiling = tiling_of(geometry, &gemm, caps);
-    struct schedule schedule = tiling_schedule(&tiling, &gemm, caps);
     struct lines a = readable_lines(&gemm, lines_of_a(&gemm), plan), b = readable_lines(&gemm, lines_of_b(&gemm), plan);
     gemm.a = a.matrix;
     gemm.b = matrix_transposed(b.matrix);
@@ -140,10 +141,9 @@ static void emit(const struct recipe *recipe, const struct gemm *original, const
              "-DB_ALONG_K=%d -DHOPPER=%d -DPRODUCTS=%d",
              geometry->tile_m, geometry->tile_n, (int)tiling.tile_k, geometry->warp_m, geometry->warp_n,
              geometry->teams, geometry->stages, a.along_k, b.along_k, geometry->needs_hopper, count_products(&gemm));
-    int program = tiling_program(&tiling, &gemm, caps, "kernels/nvidia/mma.cl", options, plan);
+    struct launch *launch = tiling_launch(&tiling, &gemm, caps, options, plan);
     if (geometry->needs_hopper)
-        plan_target_sm90a(plan, program);
-    struct launch *launch = tiling_launch(&tiling, &schedule, &gemm, program, "mma_tiles", plan);
+        plan_target_sm90a(plan, launch->program);
     if (count_products(&gemm) > 1)
         launch_buffer(launch, plan_status_buffer(plan));
 }
@@ -152,14 +152,13 @@ static void emit(const struct recipe *recipe, const struct gemm *original, const
    k. The tuning shape has a tile for each unit of a large GPU, twice over. */
 #define MMA(suffix, types, rows, cols, k_bytes, ...)                                                                   \
     {                                                                                                                  \
-        .kernel.name = "mma-" #rows "x" #cols suffix, RECIPE_KERNEL(FAMILY_TENSOR, supports),                          \
-        .fuses_activation = true, .reads_halves = true, .kernel.dtypes = (types),                                      \
-        .params = &(const struct mma_geometry){rows, cols, k_bytes, __VA_ARGS__}, .estimate_s = estimate_s,            \
-        .emit = emit,                                                                                                  \
-        .self_tests = {{2, (rows) + 16, (cols) + 16, 8 * (k_bytes) + 16},                                              \
-                       {2, 35, 67, 75},                                                                                \
-                       {1, 16, 16, 256 * (k_bytes)}},                                                                  \
-        .tuning_shape = {1, 16 * (rows), 16 * (cols), 4096},                                                           \
+        RECIPE("mma-" #rows "x" #cols suffix, FAMILY_TENSOR, types, supports),                                         \
+            .fuses_activation = true, .reads_halves = true,                                                            \
+            .params = &(const struct mma_geometry){rows, cols, k_bytes, __VA_ARGS__},                                  \
+            .self_tests = {{2, (rows) + 16, (cols) + 16, 8 * (k_bytes) + 16},                                          \
+                           {2, 35, 67, 75},                                                                            \
+                           {1, 16, 16, 256 * (k_bytes)}},                                                              \
+            .tuning_shape = {1, 16 * (rows), 16 * (cols), 4096},                                                       \
     }
 
 #define HALVES (DTYPE_BIT(DTYPE_F16) | DTYPE_BIT(DTYPE_BF16))

@@ -9,9 +9,11 @@ static const double EFFICIENCY = 0.62; /* of the matrix units' peak, in each of 
 
 static struct tiling tiling_of(const struct device_caps *caps)
 {
-    return (struct tiling){.tile_m = 128,
+    return (struct tiling){.path = "kernels/nvidia/mma_split.cl",
+                           .kernel = "multiply_split",
+                           .tile_m = 128,
                            .tile_n = 64,
-                           .tile_k = SPLIT_SLAB_K / 2,
+                           .tile_k = SLAB_K / 2,
                            .items = 128,
                            .registers = 256,
                            .local_bytes = 36 * 1024,
@@ -36,37 +38,20 @@ static double estimate_s(const struct recipe *recipe, const struct gemm *gemm, c
     return split_estimate_s(gemm, caps) + tiling_schedule(&tiling, gemm, caps).estimate_s;
 }
 
-/* The kernel takes the number of matrices in place of a batch stride. */
-static struct matrix blocks_of(const struct gemm *gemm, struct lines lines, struct plan *plan)
-{
-    return (struct matrix){.buffer = split_operand(gemm, &lines, 1, plan),
-                           .dtype = DTYPE_F32,
-                           .batch_stride = distinct_matrices(gemm, &lines)};
-}
-
 static void emit(const struct recipe *recipe, const struct gemm *gemm, const struct device_caps *caps,
                  struct plan *plan)
 {
     (void)recipe;
     struct tiling tiling = tiling_of(caps);
-    struct schedule schedule = tiling_schedule(&tiling, gemm, caps);
-    struct gemm split = *gemm;
-    split.a = blocks_of(gemm, lines_of_a(gemm), plan);
-    split.b = blocks_of(gemm, lines_of_b(gemm), plan);
-    int program = tiling_program(&tiling, &split, caps, "kernels/nvidia/mma_split.cl", "", plan);
-    launch_buffer(tiling_launch(&tiling, &schedule, &split, program, "multiply_split", plan), plan_status_buffer(plan));
+    struct gemm split = split_operands(gemm, 1, plan);
+    struct launch *launch = tiling_launch(&tiling, &split, caps, "", plan);
+    launch_buffer(launch, plan_status_buffer(plan));
 }
 
 /* The self-tests: several tiles with edges, over several blocks; unaligned operands and result. */
 static const struct recipe recipes[] = {
-    {.kernel.name = "mma-split-128x64",
-     RECIPE_KERNEL(FAMILY_TENSOR, supports),
-     .kernel.dtypes = DTYPE_BIT(DTYPE_F32),
-     .fuses_activation = true,
-     .estimate_s = estimate_s,
-     .emit = emit,
-     .self_tests = {{2, 136, 72, 424}, {2, 131, 67, 139}},
-     .tuning_shape = {1, 4096, 4096, 4096}},
+    {RECIPE("mma-split-128x64", FAMILY_TENSOR, DTYPE_BIT(DTYPE_F32), supports), .fuses_activation = true,
+     .self_tests = {{2, 136, 72, 424}, {2, 131, 67, 139}}, .tuning_shape = {1, 4096, 4096, 4096}},
 };
 
 const struct recipe_list mma_split_recipes = {recipes, COUNT_OF(recipes)};

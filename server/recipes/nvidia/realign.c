@@ -4,11 +4,7 @@
 
 #include "base/arith.h"
 
-enum {
-    ITEMS = 256, /* as in the kernel */
-    CHUNK_BYTES = 16,
-    CACHE_LINE_BYTES = 128
-};
+enum { ITEMS = 256, CHUNK_BYTES = 16, CACHE_LINE_BYTES = 128 };
 
 /* A short launch lasts as long as the host needs to submit the next; a long one leaves a gap before it. */
 static const double SUBMIT_S = 13e-6, GAP_S = 1.4e-6;
@@ -35,7 +31,8 @@ struct lines realign(const struct gemm *gemm, const struct lines *lines, struct 
                           .conj = lines->matrix.conj};
 
     int64_t side = side_of(lines);
-    int program = plan_program(plan, "kernels/nvidia/realign.cl", "-DDTYPE=%d -DSIDE=%d", copy.dtype, (int)side);
+    int program = plan_program(plan, "kernels/nvidia/realign.cl", "-DDTYPE=%d -DSIDE=%d -DITEMS=%d", copy.dtype,
+                               (int)side, ITEMS);
     struct launch *launch = plan_launch_filling(plan, buffer, program, "realign");
     launch_groups(launch, saturating_mul(divide_up(lines->count, side) * divide_up(gemm->k, side), matrices), ITEMS);
     launch_matrix(launch, &lines->matrix);

@@ -3,18 +3,16 @@
 #include "base/arith.h"
 #include "recipes/nvidia/realign.h"
 
-/* As in the kernel. */
-enum { BLOCK_BYTES = SPLIT_BLOCK_LINES * SPLIT_BLOCK_K * 4, NOTE_BYTES = 16, SPLIT_ITEMS = 256 };
-
 bool split_is_allowed(const struct gemm *gemm)
 {
     return gemm->method.precision != PRECISION_IEEE && (gemm->k >= SPLIT_MIN_K || gemm->method.family == FAMILY_TENSOR);
 }
 
-int split_operand(const struct gemm *gemm, const struct lines *lines, int bundle, struct plan *plan)
+/* The kernels take the number of matrices in place of a batch stride. */
+static struct matrix split_operand(const struct gemm *gemm, const struct lines *lines, int bundle, struct plan *plan)
 {
     int64_t real_lines = lines->count * (gemm->dtype == DTYPE_C64 ? 2 : 1);
-    int64_t blocks = saturating_mul(divide_up(real_lines, SPLIT_BLOCK_LINES) * divide_up(gemm->k, SPLIT_BLOCK_K),
+    int64_t blocks = saturating_mul(divide_up(real_lines, BLOCK_LINES) * divide_up(gemm->k, BLOCK_K),
                                     distinct_matrices(gemm, lines));
     int buffer =
         plan_derive_matrix(plan, &lines->matrix, (int64_t[]){distinct_matrices(gemm, lines), lines->count, gemm->k},
@@ -22,14 +20,24 @@ int split_operand(const struct gemm *gemm, const struct lines *lines, int bundle
                            gemm->dtype == DTYPE_C64 ? bundle : 1);
     int program = plan_program(plan, "kernels/nvidia/split_pack.cl", "-DDTYPE=%d", gemm->dtype);
     struct launch *launch = plan_launch_filling(plan, buffer, program, "split_blocks");
-    launch_groups(launch, blocks, SPLIT_ITEMS);
+    launch_groups(launch, blocks, 32LL * SPLIT_WARPS);
     launch_matrix(launch, &lines->matrix);
     launch_buffer(launch, buffer);
     launch_buffer(launch, plan_status_buffer(plan));
     launch_int(launch, (int32_t)lines->count);
     launch_int(launch, (int32_t)gemm->k);
     launch_int(launch, bundle);
-    return buffer;
+    return (struct matrix){buffer, gemm->dtype, .batch_stride = distinct_matrices(gemm, lines),
+                           .conj = lines->matrix.conj};
+}
+
+struct gemm split_operands(const struct gemm *gemm, int a_bundle, struct plan *plan)
+{
+    struct lines a = lines_of_a(gemm), b = lines_of_b(gemm);
+    struct gemm split = *gemm;
+    split.a = split_operand(gemm, &a, a_bundle, plan);
+    split.b = split_operand(gemm, &b, 1, plan);
+    return split;
 }
 
 /* Splitting moves as many bytes as realigning does. */

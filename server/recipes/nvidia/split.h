@@ -1,9 +1,8 @@
 /* Splits an f32 or c64 operand into two f16 terms for the matrix units: kernels/nvidia/split_pack.cl. */
 #pragma once
 
+#include "nvidia/constants.clh"
 #include "recipes/portable/tiling.h"
-
-enum { SPLIT_BLOCK_LINES = 64, SPLIT_BLOCK_K = 128, SPLIT_SLAB_K = 32 }; /* as in kernels/nvidia/split.clh */
 
 /* In shorter sums, plain f32 multiply-adds have a smaller error than any way of splitting. */
 enum { SPLIT_MIN_K = 64 };
@@ -13,9 +12,9 @@ enum { SPLIT_MIN_K = 64 };
 
 bool split_is_allowed(const struct gemm *gemm);
 
-/* Appends the launch, and returns the buffer that holds the blocks. `bundle` is how many complex lines have their real
-   parts together. */
-int split_operand(const struct gemm *gemm, const struct lines *lines, int bundle, struct plan *plan);
+/* Appends the launches that split a and b, and returns the gemm on their blocks. For a complex a, the real parts of
+   a_bundle lines come together, and then their imaginary parts. */
+struct gemm split_operands(const struct gemm *gemm, int a_bundle, struct plan *plan);
 
 /* For both operands. */
 double split_estimate_s(const struct gemm *gemm, const struct device_caps *caps);

@@ -6,12 +6,7 @@
 #include "recipes/nvidia/realign.h"
 #include "recipes/nvidia/wgmma_grid.h"
 
-enum {
-    LINE_BYTES = 128, /* a stage's depth */
-    ALIGNMENT_BYTES = 16,
-    SECTOR_BYTES = 32,
-    MAPS_BYTES = 4 * 128 /* for each group */
-};
+enum { ALIGNMENT_BYTES = 16, SECTOR_BYTES = 32 };
 
 /* An operand as the copy engine sees it. Its direction follows from the transposes alone, and realigning keeps it, so
    that the self-test of those transposes has covered the program. */
@@ -105,59 +100,38 @@ static double estimate_s(const struct recipe *recipe, const struct gemm *gemm, c
     return choose_layout(recipe->params, gemm, caps).estimate_s;
 }
 
+/* The operand as count x k, which is how lines_of_a() and lines_of_b() give it. */
 static struct matrix prepare(const struct gemm *gemm, const struct wgmma_source *source, struct plan *plan)
 {
     struct gemm copy = with_depth_of(gemm, source);
-    return source->is_realigned ? realign(&copy, &source->lines, plan).matrix : source->lines.matrix;
-}
-
-/* SOURCE_PARAMS in the kernel. */
-static void launch_source(struct launch *launch, const struct matrix *matrix)
-{
-    launch_buffer(launch, matrix->buffer);
-    launch_long(launch, matrix->offset);
-    launch_long(launch, matrix->batch_stride);
-    launch_long(launch, matrix->row_stride);
+    struct matrix matrix = source->is_realigned ? realign(&copy, &source->lines, plan).matrix : source->lines.matrix;
+    return source->is_across ? matrix_transposed(matrix) : matrix;
 }
 
 static void emit(const struct recipe *recipe, const struct gemm *gemm, const struct device_caps *caps,
                  struct plan *plan)
 {
     struct wgmma_layout layout = choose_layout(recipe->params, gemm, caps);
-    struct matrix a = prepare(gemm, &layout.a, plan);
-    struct matrix b = prepare(gemm, &layout.b, plan);
+    struct gemm prepared = *gemm;
+    prepared.a = prepare(gemm, &layout.a, plan);
+    prepared.b = matrix_transposed(prepare(gemm, &layout.b, plan));
 
     char options[32];
     (void)snprintf(options, sizeof options, " -DA_ACROSS=%d -DB_ACROSS=%d", layout.a.is_across, layout.b.is_across);
-    struct launch *launch =
-        wgmma_launch_begin("kernels/nvidia/wgmma.cl", "multiply_tiles", options, gemm, recipe->params, plan);
-    launch_source(launch, &a);
-    launch_source(launch, &b);
+    struct launch *launch = wgmma_launch("kernels/nvidia/wgmma.cl", "multiply_tiles", options, &prepared,
+                                         recipe->params, layout.grid.groups, plan);
     launch_buffer(launch, plan_scratch(plan, layout.grid.groups * MAPS_BYTES));
-    if (gemm->dtype == DTYPE_F32)
-        launch_buffer(launch, plan_status_buffer(plan));
-    wgmma_launch_end(launch, gemm, &layout.grid, plan);
+    launch_buffer(launch, gemm->dtype == DTYPE_F32 ? plan_status_buffer(plan) : LAUNCH_NO_BUFFER);
+    wgmma_launch_split_k(launch, &layout.grid, plan);
 }
 
-/* The self-tests: several tiles with edges, and more than a lap of the ring; operands that must be realigned, with an
-   unaligned result; a cut along k, in the tiles that make one; and more tiles than groups, so that some are written
-   during the next. */
-#define RECIPE(rows, cols, tuning_m, tuning_n)                                                                         \
-    {                                                                                                                  \
-        .kernel.name = "wgmma-" #rows "x" #cols, RECIPE_KERNEL(FAMILY_TENSOR, wgmma_supports),                         \
-        .fuses_activation = true,                                                                                      \
-        .kernel.dtypes = DTYPE_BIT(DTYPE_F16) | DTYPE_BIT(DTYPE_BF16) | DTYPE_BIT(DTYPE_F32) | DTYPE_BIT(DTYPE_I8),    \
-        .params = &(const struct wgmma_tile){rows, cols}, .estimate_s = estimate_s, .emit = emit,                      \
-        .self_tests = {{2, (rows) + 8, (cols) + 8, 328},                                                               \
-                       {2, 131, 67, 75},                                                                               \
-                       {1, 72, 72, 8200},                                                                              \
-                       {150, 8, (cols) + 8, 136}},                                                                     \
-        .tuning_shape = {1, tuning_m, tuning_n, 4096},                                                                 \
-    }
+#define TYPES (DTYPE_BIT(DTYPE_F16) | DTYPE_BIT(DTYPE_BF16) | DTYPE_BIT(DTYPE_F32) | DTYPE_BIT(DTYPE_I8))
+#define WGMMA(rows, cols) WGMMA_RECIPE("wgmma-", TYPES, rows, cols, 328, 75)
 
 static const struct recipe recipes[] = {
-    RECIPE(128, 256, 4096, 4096), RECIPE(128, 192, 2048, 1536), RECIPE(128, 128, 2048, 1024),
-    RECIPE(64, 128, 1024, 1024),  RECIPE(64, 64, 1024, 512),
+    {WGMMA(128, 256), .tuning_shape = {1, 4096, 4096, 4096}}, {WGMMA(128, 192), .tuning_shape = {1, 2048, 1536, 4096}},
+    {WGMMA(128, 128), .tuning_shape = {1, 2048, 1024, 4096}}, {WGMMA(64, 128), .tuning_shape = {1, 1024, 1024, 4096}},
+    {WGMMA(64, 64), .tuning_shape = {1, 1024, 512, 4096}},
 };
 
 const struct recipe_list wgmma_recipes = {recipes, COUNT_OF(recipes)};

@@ -10,9 +10,6 @@
 /* Older drivers read a tensor map's strides in other units, and would fault rather than fail the self-test. */
 enum { FIRST_DRIVER = 555 };
 
-/* Where a wider tile would have k cut, a narrower one has less to gather. */
-enum { WIDEST_CUT_TILE = 128 };
-
 /* Measured on an H100. Its clock falls under load, so these are times rather than cycles. */
 static const double LAUNCH_S = 7.4e-6, TILE_S = 0.83e-6, STEP_S = 0.033e-6, UNIT_FLOPS_PER_S = 7e12;
 static const double UNIT_READ_BYTES_PER_S = 120e9, UNIT_WRITE_BYTES_PER_S = 34e9;
@@ -84,7 +81,7 @@ struct wgmma_grid wgmma_choose_grid(const struct gemm *gemm, const struct wgmma_
                                     const struct wgmma_pace *pace, const struct device_caps *caps)
 {
     struct wgmma_grid best = cut_grid(gemm, tile, pace, caps, 1);
-    for (int64_t half_waves = 1; half_waves <= 4 && tile->cols <= WIDEST_CUT_TILE; half_waves++) {
+    for (int64_t half_waves = 1; half_waves <= 4 && tile->cols <= WIDEST_SPLIT_K_TILE; half_waves++) {
         int64_t parts = half_waves * caps->compute_units / 2 / count_tiles(gemm, tile);
         if (parts < 2)
             continue;
@@ -95,27 +92,22 @@ struct wgmma_grid wgmma_choose_grid(const struct gemm *gemm, const struct wgmma_
     return best;
 }
 
-struct launch *wgmma_launch_begin(const char *path, const char *kernel, const char *options, const struct gemm *gemm,
-                                  const struct wgmma_tile *tile, struct plan *plan)
+struct launch *wgmma_launch(const char *path, const char *kernel, const char *options, const struct gemm *gemm,
+                            const struct wgmma_tile *tile, int64_t groups, struct plan *plan)
 {
     int consumers = tile->rows / 64;
     int program = plan_program(plan, path, "-DDTYPE=%d -DOUT_DTYPE=%d -DACTIVATION=%d -DCONSUMERS=%d -DTILE_N=%d%s",
                                gemm->dtype, gemm->out.dtype, gemm->activation, consumers, tile->cols, options);
     plan_target_sm90a(plan, program);
     struct launch *launch = plan_launch(plan, program, kernel);
-    launch->group_size[0] = (int64_t)128 * (consumers + 1);
+    launch_groups(launch, groups, (int64_t)128 * (consumers + 1));
+    launch_gemm(launch, gemm);
     return launch;
 }
 
-void wgmma_launch_end(struct launch *launch, const struct gemm *gemm, const struct wgmma_grid *grid, struct plan *plan)
+void wgmma_launch_split_k(struct launch *launch, const struct wgmma_grid *grid, struct plan *plan)
 {
-    launch->groups[0] = grid->groups;
-    launch_matrix(launch, &gemm->c);
-    launch_matrix(launch, &gemm->out);
-    launch_scalar(launch, dtype_accumulator(gemm->dtype), gemm->alpha);
-    launch_scalar(launch, dtype_accumulator(gemm->dtype), gemm->beta);
-    const int64_t extents[] = {gemm->batch, gemm->m, gemm->n, gemm->k, grid->parts, grid->part_k};
-    for (size_t i = 0; i < COUNT_OF(extents); i++)
-        launch_int(launch, (int32_t)extents[i]);
+    launch_int(launch, (int32_t)grid->parts);
+    launch_int(launch, (int32_t)grid->part_k);
     split_k_launch_gathering(launch, grid->tiles, grid->parts, grid->tile_bytes, plan);
 }

@@ -1,7 +1,10 @@
 /* What the recipes for Hopper's wgmma share: tiles, their spread over the device, and the launch that multiplies. */
 #pragma once
 
+#include "nvidia/constants.clh"
 #include "recipes/recipe.h"
+
+enum { MAPS_BYTES = MAPS * MAP_WORDS * 4 }; /* the scratch for one work-group's tensor maps */
 
 /* A recipe's params. */
 struct wgmma_tile {
@@ -29,9 +32,19 @@ bool wgmma_supports(const struct kernel *kernel, const struct device_caps *caps,
 struct wgmma_grid wgmma_choose_grid(const struct gemm *gemm, const struct wgmma_tile *tile,
                                     const struct wgmma_pace *pace, const struct device_caps *caps);
 
-/* Starts the launch of `kernel`, which takes its operands first. */
-struct launch *wgmma_launch_begin(const char *path, const char *kernel, const char *options, const struct gemm *gemm,
-                                  const struct wgmma_tile *tile, struct plan *plan);
+/* Appends a launch, and passes GEMM_PARAMS. `options` are the kernel's own build options. */
+struct launch *wgmma_launch(const char *path, const char *kernel, const char *options, const struct gemm *gemm,
+                            const struct wgmma_tile *tile, int64_t groups, struct plan *plan);
 
-/* Adds OUTPUT_PARAMS, EXTENT_PARAMS and GATHER_PARAMS, and the groups. */
-void wgmma_launch_end(struct launch *launch, const struct gemm *gemm, const struct wgmma_grid *grid, struct plan *plan);
+/* Passes parts, part_k and GATHER_PARAMS. */
+void wgmma_launch_split_k(struct launch *launch, const struct wgmma_grid *grid, struct plan *plan);
+
+/* The self-tests: several tiles with edges, and more than a lap of the ring; unaligned operands and result; split-K;
+   and more tiles than work-groups, so that some are written while the next is being summed. */
+#define WGMMA_RECIPE(prefix, types, rows, cols, lap_k, unaligned_k)                                                    \
+    RECIPE(prefix #rows "x" #cols, FAMILY_TENSOR, types, wgmma_supports),                                              \
+        .fuses_activation = true, .params = &(const struct wgmma_tile){rows, cols},                                    \
+        .self_tests = {{2, (rows) + 8, (cols) + 8, lap_k},                                                             \
+                       {2, 131, 67, unaligned_k},                                                                      \
+                       {1, 72, 72, 8200},                                                                              \
+                       {150, 8, (cols) + 8, 136}}

@@ -5,7 +5,7 @@
 #include "base/arith.h"
 #include "recipes/nvidia/wgmma_grid.h"
 
-enum { CONSUMER_ROWS = 64, ALIGNMENT = 8 /* elements */, MAPS_BYTES = 4 * 128 /* for each group */ };
+enum { CONSUMER_ROWS = 64, ALIGNMENT = 8 /* elements */ };
 
 /* Measured on an H100. */
 static const double LAUNCH_S = 15e-6, UNIT_FLOPS_PER_S = 5e12;
@@ -31,11 +31,6 @@ int wgmma_sift_variant(const struct gemm *gemm)
     return (consumers_for(gemm->m) == 2 ? WGMMA_SIFT_TALL : 0) | (gemm->b.row_stride != 1 ? WGMMA_SIFT_B_ACROSS : 0);
 }
 
-static int64_t line_stride_of_b(const struct gemm *gemm)
-{
-    return wgmma_sift_variant(gemm) & WGMMA_SIFT_B_ACROSS ? gemm->b.row_stride : gemm->b.col_stride;
-}
-
 /* The copy engine needs lines of neighbouring elements, each beginning on 16 bytes, at rising addresses. */
 static bool is_readable(const struct matrix *matrix, int64_t element_stride, int64_t line_stride)
 {
@@ -48,7 +43,7 @@ bool wgmma_can_sift(const struct gemm *gemm, const struct device_caps *caps)
     return wgmma_supports(NULL, caps, gemm->dtype) && (gemm->dtype == DTYPE_F16 || gemm->dtype == DTYPE_BF16) &&
            gemm->batch == 1 && gemm->k < INT32_MAX && scalar_is_zero(gemm->beta) &&
            gemm->activation == ACTIVATION_NONE && is_readable(a, a->col_stride, a->row_stride) &&
-           is_readable(b, b->row_stride == 1 ? 1 : b->col_stride, line_stride_of_b(gemm));
+           (b->row_stride == 1 ? is_readable(b, 1, b->col_stride) : is_readable(b, b->col_stride, b->row_stride));
 }
 
 int64_t wgmma_sift_cols_per_round(int64_t rows, const struct device_caps *caps)
@@ -68,15 +63,6 @@ double wgmma_sift_estimate_s(const struct gemm *gemm, const struct device_caps *
     return LAUNCH_S + fmax(rounds * tile_flops / UNIT_FLOPS_PER_S, read_s);
 }
 
-/* SOURCE_PARAMS in the kernel. */
-static void launch_lines(struct launch *launch, const struct matrix *matrix, int64_t line_stride)
-{
-    launch_buffer(launch, matrix->buffer);
-    launch_long(launch, matrix->offset);
-    launch_long(launch, 0);
-    launch_long(launch, line_stride);
-}
-
 static void launch_terms(struct launch *launch, int terms)
 {
     launch_buffer(launch, terms);
@@ -85,25 +71,18 @@ static void launch_terms(struct launch *launch, int terms)
 
 void wgmma_sift(const struct gemm *gemm, const struct sieve *sieve, const struct device_caps *caps, struct plan *plan)
 {
-    int consumers = consumers_for(gemm->m);
-    int program = plan_program(plan, "kernels/nvidia/wgmma_sift.cl",
-                               "-DDTYPE=%d -DCONSUMERS=%d -DTILE_N=%d -DA_ACROSS=0 -DB_ACROSS=%d", gemm->dtype,
-                               consumers, tile_cols(gemm->m), (wgmma_sift_variant(gemm) & WGMMA_SIFT_B_ACROSS) != 0);
-    plan_target_sm90a(plan, program);
-    int maps = plan_scratch(plan, (int64_t)caps->compute_units * MAPS_BYTES);
-    struct launch *launch = plan_launch(plan, program, "sift_tiles");
-    launch_groups(launch, min_i64(tiles_down(gemm->m) * divide_up(gemm->n, tile_cols(gemm->m)), caps->compute_units),
-                  (int64_t)128 * (consumers + 1));
-    launch_lines(launch, &gemm->a, gemm->a.row_stride);
-    launch_lines(launch, &gemm->b, line_stride_of_b(gemm));
-    launch_buffer(launch, maps);
-    launch_int(launch, (int32_t)gemm->m);
-    launch_int(launch, (int32_t)gemm->n);
-    launch_int(launch, (int32_t)gemm->k);
-    launch_scalar(launch, DTYPE_F32, gemm->alpha);
+    struct gemm plain = *gemm;
+    plain.a.batch_stride = plain.b.batch_stride = 0; /* a tensor map needs aligned ones, even for a batch of one */
+    plain.out.dtype = DTYPE_F32;
+    plain.c = plain.out;
+    const struct wgmma_tile tile = {CONSUMER_ROWS * consumers_for(gemm->m), tile_cols(gemm->m)};
+    int64_t groups = min_i64(tiles_down(gemm->m) * divide_up(gemm->n, tile.cols), caps->compute_units);
+    const char *options =
+        wgmma_sift_variant(gemm) & WGMMA_SIFT_B_ACROSS ? " -DA_ACROSS=0 -DB_ACROSS=1" : " -DA_ACROSS=0 -DB_ACROSS=0";
+    struct launch *launch =
+        wgmma_launch("kernels/nvidia/wgmma_sift.cl", "sift_tiles", options, &plain, &tile, groups, plan);
+    launch_buffer(launch, plan_scratch(plan, (int64_t)caps->compute_units * MAPS_BYTES));
     launch_int(launch, gemm->out.dtype);
-    launch_buffer(launch, gemm->out.buffer);
-    launch_long(launch, gemm->out.row_stride);
     launch_long(launch, sieve->first_col);
     launch_buffer(launch, sieve->maxima);
     launch_buffer(launch, sieve->thresholds);

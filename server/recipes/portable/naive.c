@@ -18,12 +18,6 @@ static struct group choose_group(const struct gemm *gemm, const struct device_ca
     return (struct group){cols, min_i64(min_i64(items / cols, gemm->m), caps->max_work_item_sizes[1])};
 }
 
-static bool supports(const struct kernel *kernel, const struct device_caps *caps, enum dtype dtype)
-{
-    (void)kernel, (void)caps, (void)dtype;
-    return true;
-}
-
 static double estimate_s(const struct recipe *recipe, const struct gemm *gemm, const struct device_caps *caps)
 {
     (void)recipe;
@@ -48,71 +42,33 @@ static double estimate_s(const struct recipe *recipe, const struct gemm *gemm, c
     return 10e-6 + fmax(waiting_s, 2 * (arithmetic_s + gemm_memory_s(gemm, caps)));
 }
 
-/* NAIVE_PARAMS in kernels/portable/naive.clh. */
-static void launch_product(struct launch *launch, const struct gemm *gemm)
-{
-    launch_matrix(launch, &gemm->a);
-    launch_matrix(launch, &gemm->b);
-    launch_matrix(launch, &gemm->c);
-    launch_matrix(launch, &gemm->out);
-    launch_long(launch, gemm->m);
-    launch_long(launch, gemm->n);
-    launch_long(launch, gemm->k);
-    launch_scalar(launch, dtype_accumulator(gemm->dtype), gemm->alpha);
-    launch_scalar(launch, dtype_accumulator(gemm->dtype), gemm->beta);
-    launch_int(launch, gemm->a.conj);
-    launch_int(launch, gemm->b.conj);
-}
-
 static void emit(const struct recipe *recipe, const struct gemm *gemm, const struct device_caps *caps,
                  struct plan *plan)
 {
-    (void)recipe;
     struct group group = choose_group(gemm, caps);
+    bool is_parent = recipe->device_launch;
     int program =
-        plan_program(plan, "kernels/portable/naive.cl", "-DDTYPE=%d -DOUT_DTYPE=%d", gemm->dtype, gemm->out.dtype);
-    struct launch *launch = plan_launch(plan, program, "naive");
-    launch_groups(launch, gemm->batch * divide_up(gemm->m, group.rows) * divide_up(gemm->n, group.cols), group.cols);
-    launch->group_size[1] = group.rows;
-    launch_product(launch, gemm);
+        plan_program(plan, is_parent ? "kernels/portable/device_naive.cl" : "kernels/portable/naive.cl",
+                     "%s-DDTYPE=%d -DOUT_DTYPE=%d", is_parent ? "-cl-std=CL2.0 " : "", gemm->dtype, gemm->out.dtype);
+    struct launch *launch = plan_launch(plan, program, is_parent ? "device_naive" : "naive");
+    launch_gemm(launch, gemm);
+    if (is_parent) {
+        launch_int(launch, (int32_t)group.cols);
+        launch_int(launch, (int32_t)group.rows);
+        launch_buffer(launch, plan_status_buffer(plan));
+    } else {
+        launch_groups(launch, gemm->batch * divide_up(gemm->m, group.rows) * divide_up(gemm->n, group.cols),
+                      group.cols);
+        launch->group_size[1] = group.rows;
+    }
 }
 
-static void emit_parent(const struct recipe *recipe, const struct gemm *gemm, const struct device_caps *caps,
-                        struct plan *plan)
-{
-    (void)recipe;
-    struct group group = choose_group(gemm, caps);
-    int program = plan_program(plan, "kernels/portable/device_naive.cl", "-cl-std=CL2.0 -DDTYPE=%d -DOUT_DTYPE=%d",
-                               gemm->dtype, gemm->out.dtype);
-    struct launch *launch = plan_launch(plan, program, "device_naive");
-    launch_product(launch, gemm);
-    launch_long(launch, gemm->batch * gemm->m);
-    launch_int(launch, (int32_t)group.cols);
-    launch_int(launch, (int32_t)group.rows);
-    launch_buffer(launch, plan_status_buffer(plan));
-}
+#define NAIVE(name)                                                                                                    \
+    RECIPE(name, FAMILY_NAIVE, DTYPES_ALL, NULL), .self_tests = {{2, 19, 21, 23}}, .tuning_shape = {1, 384, 384, 384}
 
 static const struct recipe recipes[] = {
-    {
-        .kernel.name = "naive",
-        RECIPE_KERNEL(FAMILY_NAIVE, supports),
-        .kernel.dtypes = DTYPES_ALL,
-        .batchable = true,
-        .estimate_s = estimate_s,
-        .emit = emit,
-        .self_tests = {{2, 19, 21, 23}},
-        .tuning_shape = {1, 384, 384, 384},
-    },
-    {
-        .kernel.name = "naive-device",
-        RECIPE_KERNEL(FAMILY_NAIVE, supports),
-        .kernel.dtypes = DTYPES_ALL,
-        .device_launch = true,
-        .estimate_s = estimate_s,
-        .emit = emit_parent,
-        .self_tests = {{2, 19, 21, 23}},
-        .tuning_shape = {1, 384, 384, 384},
-    },
+    {NAIVE("naive"), .batchable = true},
+    {NAIVE("naive-device"), .device_launch = true},
 };
 
 const struct recipe_list naive_recipes = {recipes, COUNT_OF(recipes)};

@@ -2,9 +2,10 @@
 #include "recipes/portable/split_k.h"
 
 #include "base/arith.h"
+#include "nvidia/constants.clh"
 
 enum {
-    GROUP_ITEMS = 256, /* as MAX_ITEMS in the kernel */
+    GROUP_ITEMS = 256,
     MAX_LANES = 32,    /* leaves eight neighbouring elements, a memory sector, to a group */
     PARTS_PER_LANE = 8 /* loads that one item keeps in flight */
 };
@@ -12,10 +13,8 @@ enum {
 /* A second launch waits for the host to submit it, which takes longer than a short first kernel. */
 static const double LAUNCH_S = 9e-6;
 
-enum {
-    GATHER_WIDTH = 8,     /* as in the kernel */
-    MAX_UNIT_SHARES = 128 /* warps for each compute unit in a launch whose k is cut; each takes one count of arrivals */
-};
+/* The most warps for each compute unit in a split-K launch. Each takes one of the queue's arrival counters. */
+enum { MAX_UNIT_SHARES = 128 };
 
 /* Each level of gathering is a write, a fence, an atomic and a read, one after the other and by one compute unit. */
 static const double LEVEL_S = 1.6e-6, UNIT_WRITE_BYTES_PER_S = 73e9, UNIT_READ_BYTES_PER_S = 67e9;
@@ -23,8 +22,6 @@ static const double LEVEL_S = 1.6e-6, UNIT_WRITE_BYTES_PER_S = 73e9, UNIT_READ_B
 struct gemm split_k_begin(const struct gemm *gemm, int64_t parts, struct plan *plan)
 {
     struct gemm partial = *gemm;
-    if (parts == 1)
-        return partial;
     enum dtype accumulator = dtype_accumulator(gemm->dtype);
     partial.alpha = scalar_from_integer(1);
     partial.beta = scalar_from_integer(0);
@@ -43,14 +40,13 @@ struct gemm split_k_begin(const struct gemm *gemm, int64_t parts, struct plan *p
 void split_k_finish(const struct gemm *gemm, const struct gemm *partial, int64_t parts, const struct device_caps *caps,
                     struct plan *plan)
 {
-    if (parts == 1)
-        return;
     int64_t items = min_i64(GROUP_ITEMS, min_i64(caps->max_work_group_size, caps->max_work_item_sizes[0])), lanes = 1;
     while (lanes * PARTS_PER_LANE < parts && 2 * lanes <= min_i64(MAX_LANES, items))
         lanes *= 2;
 
-    int program = plan_program(plan, "kernels/portable/split_k.cl", "-DDTYPE=%d -DOUT_DTYPE=%d -DACTIVATION=%d",
-                               gemm->dtype, gemm->out.dtype, gemm->activation);
+    int program =
+        plan_program(plan, "kernels/portable/split_k.cl", "-DDTYPE=%d -DOUT_DTYPE=%d -DACTIVATION=%d -DMAX_ITEMS=%d",
+                     gemm->dtype, gemm->out.dtype, gemm->activation, GROUP_ITEMS);
     struct launch *launch = plan_launch(plan, program, "add_parts");
     launch_groups(launch, divide_up(gemm->m * gemm->n, items / lanes) * gemm->batch, items / lanes * lanes);
     launch_matrix(launch, &partial->out);

@@ -3,7 +3,6 @@
 #include <stdio.h>
 
 #include "base/arith.h"
-#include "recipes/portable/split_k.h"
 #include "recipes/portable/tiling.h"
 
 enum { LOCAL_BYTES = 17 * 1024, WARP_ITEMS = 32, CACHE_LINE_BYTES = 128 };
@@ -73,6 +72,8 @@ static struct tiling tiling_of(const struct thin_geometry *geometry, const struc
     double cache_flops_per_s = warp_step_flops / load_clocks(arrangement, geometry->rows, item_cols, warp_lanes) *
                                caps->compute_units * caps->clock_mhz * 1e6;
     return (struct tiling){
+        .path = "kernels/portable/thin.cl",
+        .kernel = "thin",
         .tile_m = geometry->rows,
         .tile_n = sets * item_cols,
         .tile_k = lanes * span,
@@ -132,37 +133,18 @@ static void emit(const struct recipe *recipe, const struct gemm *gemm, const str
     char options[96];
     snprintf(options, sizeof options, "-DROWS=%d -DITEMS=%d -DB_ALONG_K=%d -DA_ALIGNED=%d -DB_ALIGNED=%d",
              (int)chosen.tiling.tile_m, (int)chosen.tiling.items, chosen.b_along_k, chosen.a_aligned, chosen.b_aligned);
-
-    struct gemm partial = split_k_begin(&chosen.gemm, chosen.schedule.loose_parts, plan);
-    int program = tiling_program(&chosen.tiling, &partial, caps, "kernels/portable/thin.cl", options, plan);
-    launch_int(tiling_launch(&chosen.tiling, &chosen.schedule, &partial, program, "thin", plan), (int32_t)chosen.lanes);
-    split_k_finish(&chosen.gemm, &partial, chosen.schedule.loose_parts, caps, plan);
+    launch_int(tiling_launch(&chosen.tiling, &chosen.gemm, caps, options, plan), (int32_t)chosen.lanes);
 }
 
-#define THIN(...)                                                                                                      \
-    RECIPE_KERNEL(FAMILY_TILED, supports), .fuses_activation = true, .reads_halves = true, .estimate_s = estimate_s,   \
-                                           .emit = emit, .params = &(const struct thin_geometry)                       \
+/* The self-tests: aligned; unaligned, with few columns and one more than a tile has; and long enough for split-K. */
+#define THIN(rows, efficiency)                                                                                         \
     {                                                                                                                  \
-        __VA_ARGS__                                                                                                    \
+        RECIPE("tiled-thin-" #rows, FAMILY_TILED, DTYPES_ALL, supports),                                               \
+            .fuses_activation = true, .reads_halves = true, .params = &(const struct thin_geometry){rows, efficiency}, \
+            .self_tests = {{2, rows, 72, 136}, {1, 67, (rows) + 1, 75}, {1, (rows) - ((rows) > 1), 8, 32768}},         \
+            .tuning_shape = {1, rows, 8192, 8192},                                                                     \
     }
 
-/* The self-tests: aligned, unaligned with few columns, and long enough for k to be cut. */
-static const struct recipe recipes[] = {
-    {.kernel.name = "tiled-thin-1",
-     .kernel.dtypes = DTYPES_ALL,
-     THIN(1, 0.2),
-     .self_tests = {{2, 1, 72, 136}, {1, 67, 2, 75}, {1, 1, 8, 32768}},
-     .tuning_shape = {1, 1, 8192, 8192}},
-    {.kernel.name = "tiled-thin-4",
-     .kernel.dtypes = DTYPES_ALL,
-     THIN(4, 0.35),
-     .self_tests = {{2, 4, 72, 136}, {1, 67, 5, 75}, {1, 3, 8, 32768}},
-     .tuning_shape = {1, 4, 8192, 8192}},
-    {.kernel.name = "tiled-thin-8",
-     .kernel.dtypes = DTYPES_ALL,
-     THIN(8, 0.2),
-     .self_tests = {{2, 8, 72, 136}, {1, 67, 9, 75}, {1, 7, 8, 32768}},
-     .tuning_shape = {1, 8, 8192, 8192}},
-};
+static const struct recipe recipes[] = {THIN(1, 0.2), THIN(4, 0.35), THIN(8, 0.2)};
 
 const struct recipe_list thin_recipes = {recipes, COUNT_OF(recipes)};

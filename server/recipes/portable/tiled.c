@@ -34,6 +34,8 @@ static struct tiling tiling_of(const struct recipe *recipe, const struct gemm *g
     const struct tiled_geometry *geometry = recipe->params;
     int64_t run = tiling_run_length(gemm->dtype);
     return (struct tiling){
+        .path = "kernels/portable/tiled.cl",
+        .kernel = "tiled",
         .tile_m = geometry->tile_m,
         .tile_n = geometry->tile_n,
         .tile_k = geometry->tile_k_runs * run,
@@ -71,7 +73,6 @@ static void emit(const struct recipe *recipe, const struct gemm *gemm, const str
 {
     const struct tiled_geometry *geometry = recipe->params;
     struct tiling tiling = tiling_of(recipe, gemm, caps);
-    struct schedule schedule = tiling_schedule(&tiling, gemm, caps);
     /* Unaligned reading is right at any strides, and a CPU would gain only compilations from the other kinds. */
     bool is_cpu = caps->type == DEVICE_TYPE_CPU;
     char options[160];
@@ -81,63 +82,25 @@ static void emit(const struct recipe *recipe, const struct gemm *gemm, const str
              geometry->tile_m, geometry->tile_n, (int)tiling.tile_k, geometry->block_m, geometry->block_n,
              geometry->teams, is_cpu || lines_of_a(gemm).along_k, !is_cpu && lines_of_b(gemm).along_k,
              !is_cpu && is_aligned(gemm));
-
-    struct gemm partial = split_k_begin(gemm, schedule.loose_parts, plan);
-    int program = tiling_program(&tiling, &partial, caps, "kernels/portable/tiled.cl", options, plan);
-    tiling_launch(&tiling, &schedule, &partial, program, "tiled", plan);
-    split_k_finish(gemm, &partial, schedule.loose_parts, caps, plan);
+    tiling_launch(&tiling, gemm, caps, options, plan);
 }
 
-#define TILED(...)                                                                                                     \
-    RECIPE_KERNEL(FAMILY_TILED, supports), .fuses_activation = true, .estimate_s = estimate_s, .emit = emit,           \
-                                           .params = &(const struct tiled_geometry)                                    \
-    {                                                                                                                  \
-        __VA_ARGS__                                                                                                    \
-    }
+/* The self-tests: aligned, with edges and several steps; unaligned; and long enough for split-K. */
+#define TILED(types, rows, cols, k_runs, ...)                                                                          \
+    RECIPE("tiled-" #rows "x" #cols, FAMILY_TILED, types, supports),                                                   \
+        .fuses_activation = true, .params = &(const struct tiled_geometry){rows, cols, k_runs, __VA_ARGS__},           \
+        .self_tests = {                                                                                                \
+            {1, (rows) + 4, (cols) + 8, 8 * (k_runs) + 4}, {2, 67, 35, 8 * (k_runs) + 3}, {1, 8, 12, 256 * (k_runs)}}
 
-/* Each has self-tests that are aligned, that are not, and, where k may be cut, that are long enough for it. */
 static const struct recipe recipes[] = {
-    {.kernel.name = "tiled-128x256",
-     .kernel.dtypes = DTYPES_4_BYTE_SUMS,
-     TILED(128, 256, 2, 8, 16, 1, 256, 0.80),
-     .self_tests = {{1, 132, 256, 20}, {2, 35, 67, 19}, {1, 8, 12, 256}},
-     .tuning_shape = {1, 2048, 2048, 2048}},
-    {.kernel.name = "tiled-128x128",
-     .kernel.dtypes = DTYPES_4_BYTE_SUMS,
-     TILED(128, 128, 2, 8, 8, 1, 128, 0.76),
-     .self_tests = {{1, 132, 128, 20}, {2, 35, 67, 19}, {1, 8, 12, 256}},
-     .tuning_shape = {1, 2048, 2048, 2048}},
-    {.kernel.name = "tiled-128x64",
-     .kernel.dtypes = DTYPES_4_BYTE_SUMS,
-     TILED(128, 64, 4, 8, 8, 2, 128, 0.70),
-     .self_tests = {{1, 132, 64, 36}, {2, 35, 67, 35}, {1, 8, 12, 512}},
-     .tuning_shape = {1, 1024, 1024, 1024}},
-    {.kernel.name = "tiled-64x64",
-     .kernel.dtypes = DTYPES_ALL,
-     TILED(64, 64, 4, 4, 4, 1, 64, 0.58),
-     .self_tests = {{1, 68, 72, 52}, {2, 67, 35, 51}, {1, 8, 12, 1024}},
-     .tuning_shape = {1, 768, 704, 768}},
-    {.kernel.name = "tiled-32x32",
-     .kernel.dtypes = DTYPES_4_BYTE_SUMS,
-     TILED(32, 32, 16, 4, 4, 4, 128, 0.52),
-     .self_tests = {{1, 36, 40, 132}, {2, 35, 19, 131}, {1, 8, 12, 4096}},
-     .tuning_shape = {1, 352, 384, 1024}},
-    {.kernel.name = "tiled-16x128",
-     .kernel.dtypes = DTYPES_4_BYTE_SUMS,
-     TILED(16, 128, 8, 4, 4, 1, 128, 0.45),
-     .self_tests = {{1, 20, 132, 68}, {2, 19, 67, 67}, {1, 8, 12, 2048}},
-     .tuning_shape = {1, 16, 65536, 512}},
-    {.kernel.name = "tiled-128x16",
-     .kernel.dtypes = DTYPES_4_BYTE_SUMS,
-     TILED(128, 16, 8, 4, 4, 1, 128, 0.45),
-     .self_tests = {{1, 132, 20, 68}, {2, 67, 19, 67}, {1, 8, 12, 2048}},
-     .tuning_shape = {1, 65536, 16, 512}},
-    {.kernel.name = "tiled-16x16",
-     .kernel.dtypes = DTYPES_ALL,
-     .batchable = true,
-     TILED(16, 16, 4, 4, 4, 2, 64, 0.34),
-     .self_tests = {{2, 20, 24, 52}, {2, 19, 21, 51}},
-     .tuning_shape = {4096, 16, 16, 32}},
+    {TILED(DTYPES_4_BYTE_SUMS, 128, 256, 2, 8, 16, 1, 256, 0.80), .tuning_shape = {1, 2048, 2048, 2048}},
+    {TILED(DTYPES_4_BYTE_SUMS, 128, 128, 2, 8, 8, 1, 128, 0.76), .tuning_shape = {1, 2048, 2048, 2048}},
+    {TILED(DTYPES_4_BYTE_SUMS, 128, 64, 4, 8, 8, 2, 128, 0.70), .tuning_shape = {1, 1024, 1024, 1024}},
+    {TILED(DTYPES_ALL, 64, 64, 4, 4, 4, 1, 64, 0.58), .tuning_shape = {1, 768, 704, 768}},
+    {TILED(DTYPES_4_BYTE_SUMS, 32, 32, 16, 4, 4, 4, 128, 0.52), .tuning_shape = {1, 352, 384, 1024}},
+    {TILED(DTYPES_4_BYTE_SUMS, 16, 128, 8, 4, 4, 1, 128, 0.45), .tuning_shape = {1, 16, 65536, 512}},
+    {TILED(DTYPES_4_BYTE_SUMS, 128, 16, 8, 4, 4, 1, 128, 0.45), .tuning_shape = {1, 65536, 16, 512}},
+    {TILED(DTYPES_ALL, 16, 16, 4, 4, 4, 2, 64, 0.34), .tuning_shape = {4096, 16, 16, 32}, .batchable = true},
 };
 
 const struct recipe_list tiled_recipes = {recipes, COUNT_OF(recipes)};

@@ -119,8 +119,7 @@ static struct schedule schedule_with(const struct tiling *tiling, const struct g
     int64_t parts = divide_up(gemm->k, part_k), groups = saturating_mul(tiles, parts);
     double adding_s = tiling->gathers ? split_k_gather_s(parts, sums_bytes(gemm, tiling->tile_m, tiling->tile_n))
                                       : split_k_estimate_s(gemm, parts, caps);
-    return (struct schedule){groups, parts, part_k, tiling->gathers ? 1 : parts,
-                             LAUNCH_S + kernel_s(tiling, gemm, caps, groups, part_k) + adding_s};
+    return (struct schedule){groups, parts, part_k, LAUNCH_S + kernel_s(tiling, gemm, caps, groups, part_k) + adding_s};
 }
 
 struct schedule tiling_schedule(const struct tiling *tiling, const struct gemm *gemm, const struct device_caps *caps)
@@ -154,38 +153,38 @@ bool tiling_fits_device(int64_t items, int64_t local_bytes, const struct device_
            local_bytes <= caps->local_mem_bytes;
 }
 
-int tiling_program(const struct tiling *tiling, const struct gemm *gemm, const struct device_caps *caps,
-                   const char *path, const char *options, struct plan *plan)
+static int add_program(const struct tiling *tiling, const struct gemm *gemm, const struct device_caps *caps,
+                       const char *options, struct plan *plan)
 {
     char nvidia[48] = "";
     if (caps->nvidia_capability)
         snprintf(nvidia, sizeof nvidia, " -DNVIDIA=%d -cl-nv-maxrregcount=%d", caps->nvidia_capability,
                  (int)min_i64(tiling->registers, 255));
-    return plan_program(plan, path, "-DDTYPE=%d -DA_DTYPE=%d -DB_DTYPE=%d -DOUT_DTYPE=%d -DACTIVATION=%d %s%s%s",
-                        gemm->dtype, gemm->a.dtype, gemm->b.dtype, gemm->out.dtype, gemm->activation, options,
+    return plan_program(plan, tiling->path,
+                        "-DDTYPE=%d -DA_DTYPE=%d -DB_DTYPE=%d -DOUT_DTYPE=%d -DACTIVATION=%d %s%s%s", gemm->dtype,
+                        gemm->a.dtype, gemm->b.dtype, gemm->out.dtype, gemm->activation, options,
                         caps->type == DEVICE_TYPE_CPU ? "" : " -DGPU", nvidia);
 }
 
-struct launch *tiling_launch(const struct tiling *tiling, const struct schedule *schedule, const struct gemm *partial,
-                             int program, const char *kernel, struct plan *plan)
+struct launch *tiling_launch(const struct tiling *tiling, const struct gemm *gemm, const struct device_caps *caps,
+                             const char *options, struct plan *plan)
 {
-    struct launch *launch = plan_launch(plan, program, kernel);
-    launch_groups(launch, schedule->groups, tiling->items);
-    launch_matrix(launch, &partial->a);
-    launch_matrix(launch, &partial->b);
-    launch_matrix(launch, &partial->c);
-    launch_matrix(launch, &partial->out);
-    const int64_t sizes[] = {partial->m, partial->n, partial->k, schedule->parts, schedule->part_k};
-    for (size_t i = 0; i < COUNT_OF(sizes); i++)
-        launch_int(launch, (int32_t)sizes[i]);
-    launch_scalar(launch, dtype_accumulator(partial->dtype), partial->alpha);
-    launch_scalar(launch, dtype_accumulator(partial->dtype), partial->beta);
-    launch_int(launch, partial->a.conj);
-    launch_int(launch, partial->b.conj);
+    struct schedule schedule = tiling_schedule(tiling, gemm, caps);
+    bool adds_later = schedule.parts > 1 && !tiling->gathers;
+    struct gemm partial = adds_later ? split_k_begin(gemm, schedule.parts, plan) : *gemm;
+    int index = plan->launch_count;
+    struct launch *launch = plan_launch(plan, add_program(tiling, &partial, caps, options, plan), tiling->kernel);
+    launch_groups(launch, schedule.groups, tiling->items);
+    launch_gemm(launch, &partial);
+    launch_int(launch, (int32_t)schedule.parts);
+    launch_int(launch, (int32_t)schedule.part_k);
     if (tiling->gathers)
-        split_k_launch_gathering(launch, schedule->groups, schedule->parts,
-                                 sums_bytes(partial, tiling->tile_m, tiling->tile_n), plan);
-    return launch;
+        split_k_launch_gathering(launch, schedule.groups, schedule.parts,
+                                 sums_bytes(gemm, tiling->tile_m, tiling->tile_n), plan);
+    if (adds_later)
+        split_k_finish(gemm, &partial, schedule.parts, caps, plan);
+    /* A second launch may have moved the first. */
+    return plan->incomplete ? &plan->spare : &plan->launches[index];
 }
 
 int64_t tiling_run_length(enum dtype dtype)

@@ -34,6 +34,7 @@ struct gemm gemm_with_fewer_rows(const struct gemm *gemm);
 
 /* How a kernel covers a product, and what it costs. */
 struct tiling {
+    const char *path, *kernel;
     int64_t tile_m, tile_n, tile_k;
     int64_t items, registers; /* of a work-group, and of each item */
     int64_t local_bytes;      /* of a work-group; zero where registers run out first */
@@ -46,7 +47,6 @@ struct tiling {
 
 struct schedule {
     int64_t groups, parts, part_k;
-    int64_t loose_parts; /* those left for split_k_finish(): all of them, or 1 when they are gathered */
     double estimate_s;
 };
 
@@ -56,14 +56,10 @@ struct schedule tiling_schedule(const struct tiling *tiling, const struct gemm *
 
 bool tiling_fits_device(int64_t items, int64_t local_bytes, const struct device_caps *caps);
 
-/* The index of a program, built with the types and device's options that tile.clh reads and with the kernel's own. */
-int tiling_program(const struct tiling *tiling, const struct gemm *gemm, const struct device_caps *caps,
-                   const char *path, const char *options, struct plan *plan);
-
-/* Appends a launch with the arguments of GEMM_PARAMS, and of GATHER_PARAMS if it gathers. `partial` comes from
- * split_k_begin(). */
-struct launch *tiling_launch(const struct tiling *tiling, const struct schedule *schedule, const struct gemm *partial,
-                             int program, const char *kernel, struct plan *plan);
+/* Appends the kernel's launch, and for split-K the one that adds the parts, unless the kernel `gathers` them itself.
+   Returns the first, which has TILING_PARAMS and any GATHER_PARAMS. `options` are the kernel's own build options. */
+struct launch *tiling_launch(const struct tiling *tiling, const struct gemm *gemm, const struct device_caps *caps,
+                             const char *options, struct plan *plan);
 
 /* RUN in the kernels: how many sums fill 16 bytes. */
 int64_t tiling_run_length(enum dtype dtype);
