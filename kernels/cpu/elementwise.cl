@@ -1,12 +1,12 @@
-// The elementwise step on a CPU. A tile is some rows, along row_axis, of one run of out. A run spans the `run_rank`
-// innermost axes, so short axes cost nothing. Each input's run is loaded into L1, and each operation is then a loop of
-// its own over that: testing types and options for every vector would be slower than memory.
+// The elementwise kernel for CPUs. A "run" is a contiguous piece of out that spans the run_rank innermost axes, so that
+// short axes cost nothing, and a tile is several runs along row_axis. Each input's run is loaded into L1, and each
+// operation is then a separate loop over it: testing types and options for every vector would be slower than memory.
 #include "common/elementwise.clh"
 #include "cpu/simd.clh"
 
 DEFINE_ACTIVATE(LANES)
 
-// Hardware prefetchers lose a stream that is read in turns with others.
+// Software prefetch distances. The hardware's prefetcher loses track of streams that are read alternately.
 #define PREFETCH_ROWS 2
 #define PREFETCH_COLS 16
 
@@ -32,9 +32,9 @@ struct input {
     int dtype, conj;
     bool is_contiguous, is_uniform; // along a run
     long row_stride, term_stride;
-    long loaded_at; // the run that `run` has, for a broadcast to use again
+    long loaded_at; // where `run` was loaded from, so that a broadcast input is not loaded again
     int loaded_length;
-    long block_at; // likewise
+    long block_at; // the same for `block`
     struct tile block_tile;
     long offsets[MAX_RUN]; // of a run's elements
     vector_t run[RUN_VECTORS];
@@ -115,13 +115,13 @@ INLINE bool is_transposed(const struct input *input, struct tile tile)
            tile.rows >= WIDTH;
 }
 
-// A line more than a row needs, or the rows of a block would share a cache set.
+// Rows are padded by one cache line, to avoid set conflicts.
 INLINE int block_pitch(struct tile tile)
 {
     return (tile.length + WIDTH - 1) / WIDTH + LINE_BYTES / VECTOR_BYTES;
 }
 
-// Turns squares of WIDTH x WIDTH. Those at the edges overlap their neighbours, or repeat a column.
+// Transposes squares of WIDTH x WIDTH in registers. Those at the edges overlap their neighbours, or repeat a column.
 INLINE void load_block_as(int dtype, struct input *input, long at, struct tile tile)
 {
     global const void *data = input->data;
@@ -183,7 +183,7 @@ INLINE void load_run_as(int dtype, struct input *input, long at, int length, lon
     }
 }
 
-// How far on the next run to prefetch is: in a later row, or with few rows in the next tile.
+// The prefetch distance in elements: to a later row, or to the next tile if this one has few rows.
 INLINE long ahead_of(struct tile tile, long row_stride)
 {
     return tile.rows >= WIDTH ? PREFETCH_ROWS * row_stride : tile.length;
@@ -268,7 +268,7 @@ INLINE void store_run_as(int dtype, global void *out, long at, const vector_t *v
     }
 }
 
-// Each item takes `share` tiles in turn.
+// Each work-item computes `share` consecutive tiles.
 kernel WHOLE_VECTORS void elementwise(ELEMENTWISE_PARAMS, int run_rank, long share, long tile_count)
 {
     long item = first + get_global_id(0);

@@ -1,12 +1,12 @@
-// A few rows of a times a b whose columns are dense: b streams from memory once, unpacked, and each result is a dot
-// product that is summed a vector at a time.
+// A GEMV-like kernel for a few rows of a times a column-major b. b is streamed from memory once, unpacked, and each
+// result is a vectorized dot product.
 #include "cpu/vector_pack.clh"
 
 #define GROUP_COLS (WIDTH < 4 ? WIDTH : 4)
 #define GROUPS (WIDTH / GROUP_COLS) // that make one vector of results
 #define TALL_ROWS (TILE_ROWS / 2)
 
-// Dots of `rows`, a constant, with GROUP_COLS columns of b. Each row's are left folded into one vector.
+// The dot products of `rows` (a constant) rows of a with GROUP_COLS columns of b, partly reduced to one vector a row.
 INLINE void multiply_group(target_t a, const int rows, source_t b, long ahead, vector_t folded[][GROUPS], int group)
 {
     global const b_t *cols[GROUP_COLS];
@@ -39,7 +39,7 @@ INLINE void multiply_group(target_t a, const int rows, source_t b, long ahead, v
 
 INLINE void multiply_by_all_rows(target_t a, int rows, source_t b, vector_t folded[][GROUPS], int group)
 {
-    // Short columns are gone before the next group could arrive.
+    // Short columns are consumed faster than a prefetch of the next group could arrive, so look further ahead.
     int cols_ahead = b.rows * sizeof(b_t) < 1024 ? WIDTH : GROUP_COLS;
     for (int row = 0, taken; row < rows; row += taken) {
         long ahead = row == 0 ? cols_ahead * b.col_stride : 0;
@@ -56,7 +56,7 @@ INLINE void multiply_by_all_rows(target_t a, int rows, source_t b, vector_t fold
     }
 }
 
-// a @ conj(b) is conj(conj(a) @ b), so b is never touched.
+// a @ conj(b) = conj(conj(a) @ b), so b never has to be conjugated.
 INLINE int multiply_block(const product_t *p, const block_t *block, local vector_t *workspace)
 {
     // An odd stride keeps the rows in different cache sets.
@@ -82,4 +82,4 @@ INLINE int multiply_block(const product_t *p, const block_t *block, local vector
     return 0;
 }
 
-DEFINE_TASK_KERNEL(vector_dots)
+DEFINE_VECTOR_KERNEL(vector_dots)

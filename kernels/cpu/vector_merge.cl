@@ -1,9 +1,9 @@
-// Ends a product that was split over k: adds the splits' sums, always in the same order, and writes out.
+// The reduction for split-K: adds the partial sums in a fixed order, applies the activation, and writes out.
 #include "cpu/vector_product.clh"
 
 // Each work-item takes `share` rows, counted through the whole batch.
-TASK_KERNEL void vector_merge(MATRIX_PARAMS(const sum_t, sums), MATRIX_PARAMS(out_t, out), int4 size, int splits,
-                              long share, int activation)
+VECTOR_KERNEL void vector_merge(MATRIX_PARAMS(const sum_t, sums), MATRIX_PARAMS(out_t, out), int4 size, int splits,
+                                long share, int activation)
 {
     long first = get_global_id(0) * share, end = min(first + share, (long)size.BATCH * size.ROWS);
     for (long line = first; line < end; line++) {

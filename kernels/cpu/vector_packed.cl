@@ -1,4 +1,4 @@
-// The blocked product, launched by the host.
+// The general gemm, launched by the host. device_vector.cl launches the same code from the device.
 #include "cpu/vector_packed.clh"
 
-DEFINE_TASK_KERNEL(vector_packed)
+DEFINE_VECTOR_KERNEL(vector_packed)

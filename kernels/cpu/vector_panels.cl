@@ -1,6 +1,6 @@
-// The product by a b that was packed beforehand, whole, into panels. A task packs a block of a, which stays in its
-// core's L2 cache, and the panels stream past it. They are as narrow as b's own elements, since with few rows of a,
-// memory sets the speed.
+// The gemm for a b that was packed into panels beforehand, as a stored matrix is. A work-group packs a block of a,
+// which stays in its core's L2 cache, and streams the panels past it. Panels keep b's own narrow type, because with few
+// rows of a the product is bound by memory bandwidth.
 #define PANEL_SPACE global
 #define HOLDS_PANEL
 #define STEP_DEPTH (MULTIPLIER == BY_AMX ? 16 : 8)
@@ -29,7 +29,7 @@ INLINE vector_t read_panel(global const PANEL_TYPE *at)
 #endif
 }
 
-// Loses nothing: the words came from b.
+// The inverse of read_panel(). It is exact, since the words were widened from b's type.
 INLINE void write_panel(global PANEL_TYPE *at, vector_t words)
 {
 #if MULTIPLIER == BY_PAIRS
@@ -45,7 +45,7 @@ INLINE void write_panel(global PANEL_TYPE *at, vector_t words)
 #endif
 }
 
-// Where the panel that begins at `col` holds row `k` of b. Both are at the start of a block.
+// The index, in vectors, of row `k` of the panel that begins at `col`. Both must be on a block's boundary.
 INLINE long place_in_panels(int4 size, long batch, long k, long col)
 {
     long panel = batch * divide_up(size.COLS, TILE_COLS) + col / TILE_COLS;
@@ -65,8 +65,8 @@ OUT_OF_LINE void fill_panels(source_t b, global PANEL_TYPE *to, long panel_strid
             write_panel(to + i, col + i % TILE_VECTORS * WIDTH < b.cols ? panels.vectors[i] : 0);
 }
 
-// Each work-item makes FILL_PANELS panels of one matrix.
-TASK_KERNEL void vector_fill_panels(MATRIX_PARAMS(const b_t, b), global PANEL_TYPE *panels, int4 size)
+// Each work-item packs FILL_PANELS panels of one matrix.
+VECTOR_KERNEL void vector_fill_panels(MATRIX_PARAMS(const b_t, b), global PANEL_TYPE *panels, int4 size)
 {
     local vector_t workspace[FILL_DEPTH / WORD_DEPTH * FILL_PANELS * TILE_VECTORS];
     long col = get_global_id(0) * FILL_PANELS * TILE_COLS, batch = get_global_id(1);
@@ -79,24 +79,24 @@ TASK_KERNEL void vector_fill_panels(MATRIX_PARAMS(const b_t, b), global PANEL_TY
     }
 }
 
-// Tiles have code for each multiple of this many rows.
+// The micro-kernel is compiled once for each multiple of this many rows.
 #define ROW_GRAIN (TILE_ROWS / (MULTIPLIER == BY_AMX ? 2 : 3))
 
-// A core draws more from memory in several streams than in one, so a stretch of a panel is fetched in parts, abreast.
+// A core gets more bandwidth from several streams than from one, so the next panel is prefetched in interleaved parts.
 #define STREAMS 4
 
-INLINE lookahead_t plan_lookahead(int size_bytes, int steps)
+INLINE prefetcher_t plan_prefetcher(int size_bytes, int steps)
 {
     int stream_lines = divide_up(size_bytes, STREAMS * LINE_BYTES);
-    return (lookahead_t){.run_stride_bytes = LINE_BYTES,
-                         .line_stride_bytes = stream_lines * LINE_BYTES,
-                         .run_bytes = STREAMS * stream_lines * LINE_BYTES,
-                         .lines_left = STREAMS * stream_lines,
-                         .lines_per_step = divide_up(STREAMS * stream_lines, steps)};
+    return (prefetcher_t){.run_stride_bytes = LINE_BYTES,
+                          .line_stride_bytes = stream_lines * LINE_BYTES,
+                          .run_bytes = STREAMS * stream_lines * LINE_BYTES,
+                          .lines_left = STREAMS * stream_lines,
+                          .lines_per_step = divide_up(STREAMS * stream_lines, steps)};
 }
 
-// With one row, memory is all that counts, and a core draws the most from it when a few panels are read abreast. Each
-// sum is made in the same order as in a tile.
+// A single row is bound by memory bandwidth, which is highest when several panels are read side by side. The order of
+// each sum is the same as in a tile, so the bits are too.
 #define PANELS_ABREAST 4
 #define ABREAST_BYTES_AHEAD 2048
 
@@ -118,7 +118,7 @@ INLINE void multiply_row_abreast(const product_t *p, const block_t *block, int c
         }
 #pragma unroll
     for (int i = 0; i < PANELS_ABREAST * TILE_VECTORS; i++)
-        spilled[i] = settle(sums[i]);
+        spilled[i] = to_accumulator(sums[i]);
 #pragma nounroll
     for (int i = 0; i < PANELS_ABREAST * TILE_VECTORS; i++)
         write_results(p, block, 0, col + i * WIDTH, WIDTH, spilled[i]);
@@ -132,7 +132,7 @@ INLINE bool panels_look_like_selection(const product_t *p, const block_t *block)
                                 TILE_COLS * WORD_DEPTH, panel_rows(p->size.DEPTH));
 }
 
-// p->b is the panels, and its batch stride says whether there is more than one matrix of them.
+// p->b points to the panels. Its batch stride is 1 if each product has its own, and 0 if they are shared.
 INLINE int multiply_block(const product_t *p, const block_t *block, local vector_t *workspace)
 {
     pack_strip(block_of_a(p, block), workspace);
@@ -142,7 +142,7 @@ INLINE int multiply_block(const product_t *p, const block_t *block, local vector
     long panel_stride = place_in_panels(p->size, 0, 0, TILE_COLS);
     int depth = panel_rows(block->depth);
     int steps = divide_up(block->rows, TILE_ROWS) * divide_up(depth, STEP_DEPTH);
-    lookahead_t next_panel = plan_lookahead(depth * TILE_VECTORS * sizeof *panel, steps);
+    prefetcher_t next_panel = plan_prefetcher(depth * TILE_VECTORS * sizeof *panel, steps);
     bool may_select = a_looks_like_selection(p, block) || panels_look_like_selection(p, block);
     begin_tiles();
     int col = block->done;
@@ -156,22 +156,22 @@ INLINE int multiply_block(const product_t *p, const block_t *block, local vector
             continue;
         }
 #endif
-        // After the last panel comes the first one's next stretch of k.
+        // After the last panel, prefetch the first panel's next block of k.
         long to_next =
             col + TILE_COLS < block->cols ? panel_stride : depth * TILE_VECTORS - col / TILE_COLS * panel_stride;
-        lookahead_t ahead = next_panel;
+        prefetcher_t ahead = next_panel;
         ahead.run = (global const char *)(panel + to_next);
         tile_t tile = first_tile(p, block, 0, col, workspace, panel, may_select);
         for (int row = 0; row < block->rows; row += TILE_ROWS) {
             int rows = block->rows - row;
             if (rows > TILE_ROWS - ROW_GRAIN)
-                finish_tile(p, block, row, col, tile, TILE_ROWS, TILE_VECTORS, &ahead);
+                compute_tile(p, block, row, col, tile, TILE_ROWS, TILE_VECTORS, &ahead);
 #if TILE_ROWS > 2 * ROW_GRAIN
             else if (rows > ROW_GRAIN)
-                finish_tile(p, block, row, col, tile, 2 * ROW_GRAIN, TILE_VECTORS, &ahead);
+                compute_tile(p, block, row, col, tile, 2 * ROW_GRAIN, TILE_VECTORS, &ahead);
 #endif
             else
-                finish_tile(p, block, row, col, tile, ROW_GRAIN, TILE_VECTORS, &ahead);
+                compute_tile(p, block, row, col, tile, ROW_GRAIN, TILE_VECTORS, &ahead);
             tile.a += TILE_ROWS * STRIP_ROW_LANES;
             tile.sums += TILE_ROWS * tile.sums_row;
         }
@@ -182,4 +182,4 @@ INLINE int multiply_block(const product_t *p, const block_t *block, local vector
     return col < block->cols ? col : 0;
 }
 
-DEFINE_TASK_KERNEL(vector_panels)
+DEFINE_VECTOR_KERNEL(vector_panels)

@@ -1,5 +1,5 @@
-// A few rows of a times a b whose rows are dense: b streams from memory once, unpacked, a band of rows at a time, and
-// multiples of those rows are added to sums in local memory.
+// A GEMV-like kernel for a few rows of a times a row-major b. b is streamed from memory once, unpacked, a band of rows
+// at a time, and multiples of those rows are added (as in AXPY) to sums in local memory.
 #include "cpu/vector_pack.clh"
 
 typedef struct {
@@ -16,27 +16,27 @@ typedef struct {
 // The tallest tile that leaves registers for b and, if complex, for i * b.
 #define TALL_ROWS (TILE_ROWS / PARTS)
 
-// Tiles go down a band, but memory is fastest along it. So the next band is fetched row by row, a tile's width a step.
+// Tiles walk down a band, but memory is fastest along its rows. So the next band is prefetched in row order instead.
 typedef struct {
     global const b_t *next;
     long row_gap;
     int row_steps, steps_left;
-} sweep_t;
+} prefetcher_t;
 
-INLINE void sweep_on(sweep_t *sweep)
+INLINE void prefetch_step(prefetcher_t *ahead)
 {
 #pragma unroll
     for (int byte = 0; byte < TILE_COLS * sizeof(b_t); byte += LINE_BYTES)
-        PREFETCH_L2((global const char *)sweep->next + byte);
-    sweep->next += TILE_COLS;
-    if (--sweep->steps_left == 0) {
-        sweep->steps_left = sweep->row_steps;
-        sweep->next += sweep->row_gap;
+        PREFETCH_L2((global const char *)ahead->next + byte);
+    ahead->next += TILE_COLS;
+    if (--ahead->steps_left == 0) {
+        ahead->steps_left = ahead->row_steps;
+        ahead->next += ahead->row_gap;
     }
 }
 
-// Adds a band's share to `rows` x `vectors` sums; both are constants. One vector alone may be ragged or strided.
-INLINE void add_tile(band_t band, const int rows, const int vectors, sweep_t *sweep, bool is_first)
+// Accumulates a band into `rows` x `vectors` sums, both constants. Only a tile of one vector may be partial or strided.
+INLINE void add_tile(band_t band, const int rows, const int vectors, prefetcher_t *ahead, bool is_first)
 {
     vector_t sum[TALL_ROWS][TILE_VECTORS];
     UNROLLED_FOR (r, rows, TALL_ROWS)
@@ -47,7 +47,7 @@ INLINE void add_tile(band_t band, const int rows, const int vectors, sweep_t *sw
         if (vectors == 1)
             PREFETCH_L2(band.b + band.depth * band.b_row);
         else if (is_first)
-            sweep_on(sweep);
+            prefetch_step(ahead);
         UNROLLED_FOR (v, vectors, TILE_VECTORS) {
             vector_t b = vectors > 1 ? read_operand(B_DTYPE, band.b + v * WIDTH, 1, WIDTH)
                                      : read_operand(B_DTYPE, band.b, band.b_col, band.cols);
@@ -60,22 +60,22 @@ INLINE void add_tile(band_t band, const int rows, const int vectors, sweep_t *sw
             band.sums[r * band.sums_stride_vectors + v] = sum[r][v];
 }
 
-INLINE void add_column_of_tiles(band_t band, int rows, const int vectors, sweep_t *sweep)
+INLINE void add_column_of_tiles(band_t band, int rows, const int vectors, prefetcher_t *ahead)
 {
     for (int row = 0, taken; row < rows; row += taken) {
         taken = min(TALL_ROWS, 1 << (31 - clz(rows - row)));
 #if TALL_ROWS >= 8
         if (taken == 8)
-            add_tile(band, 8, vectors, sweep, row == 0);
+            add_tile(band, 8, vectors, ahead, row == 0);
 #endif
 #if TALL_ROWS >= 4
         if (taken == 4)
-            add_tile(band, 4, vectors, sweep, row == 0);
+            add_tile(band, 4, vectors, ahead, row == 0);
 #endif
         if (taken == 2)
-            add_tile(band, 2, vectors, sweep, row == 0);
+            add_tile(band, 2, vectors, ahead, row == 0);
         if (taken == 1)
-            add_tile(band, 1, vectors, sweep, row == 0);
+            add_tile(band, 1, vectors, ahead, row == 0);
         band.a += taken * STRIP_DEPTH;
         band.sums += taken * band.sums_stride_vectors;
     }
@@ -84,20 +84,20 @@ INLINE void add_column_of_tiles(band_t band, int rows, const int vectors, sweep_
 INLINE void add_band(band_t band, int rows)
 {
     int tiles = band.b_col == 1 ? band.cols / TILE_COLS : 0;
-    sweep_t sweep = {band.b + band.depth * band.b_row, band.b_row - tiles * TILE_COLS, tiles, tiles};
+    prefetcher_t ahead = {band.b + band.depth * band.b_row, band.b_row - tiles * TILE_COLS, tiles, tiles};
     for (; tiles > 0; tiles--, band.cols -= TILE_COLS) {
-        add_column_of_tiles(band, rows, TILE_VECTORS, &sweep);
+        add_column_of_tiles(band, rows, TILE_VECTORS, &ahead);
         band.b += TILE_COLS;
         band.sums += TILE_VECTORS;
     }
     for (; band.cols > 0; band.cols -= WIDTH) {
-        add_column_of_tiles(band, rows, 1, &sweep);
+        add_column_of_tiles(band, rows, 1, &ahead);
         band.b += WIDTH * band.b_col;
         band.sums++;
     }
 }
 
-// a @ conj(b) is conj(conj(a) @ b), so b is never touched.
+// a @ conj(b) = conj(conj(a) @ b), so b never has to be conjugated.
 INLINE int multiply_block(const product_t *p, const block_t *block, local vector_t *workspace)
 {
     target_t strip = {workspace, A_ROW_VECTORS, false};
@@ -134,4 +134,4 @@ INLINE int multiply_block(const product_t *p, const block_t *block, local vector
     return 0;
 }
 
-DEFINE_TASK_KERNEL(vector_rows)
+DEFINE_VECTOR_KERNEL(vector_rows)

@@ -1,10 +1,11 @@
-// Products too small for blocking to pay. It copies b a vector's width at a time, and reads a where it lies.
-#include "cpu/vector_task.clh"
+// Batches of products too small for packing to pay. b is copied one vector of columns at a time, and a is read in
+// place.
+#include "cpu/vector_share.clh"
 
-// A product's rows are walked a vector at a time, which hides from the processor that a batch streams through memory.
+// The hardware prefetcher does not see a stream in this access pattern, so later products of the batch are prefetched.
 #define PRODUCTS_AHEAD 2
 
-// One vector across. A tile that hangs over the last row repeats it.
+// A tile of SMALL_ROWS rows by one vector. Rows past the edge repeat the last one, and are not stored.
 INLINE void multiply_tile(const product_t *p, const block_t *block, source_t a, local const vector_t *b, int row,
                           int col)
 {
@@ -50,4 +51,4 @@ INLINE int multiply_block(const product_t *p, const block_t *block, local vector
     return 0;
 }
 
-DEFINE_TASK_KERNEL(vector_small)
+DEFINE_VECTOR_KERNEL(vector_small)

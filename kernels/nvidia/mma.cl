@@ -1,11 +1,9 @@
-// Products on NVIDIA's matrix units through mma.sync, in i8 and every floating-point type. A work-group owns a
-// TILE_M x TILE_N tile and each warp WARP_M x WARP_N of it. Operands stream through a ring of STAGES steps in local
-// memory. With TEAMS above one, teams of warps share each step. An f32 product takes PRODUCTS instructions.
-//
-// With HOPPER it is built for sm_90a, which alone allows a ring of 48 KiB or more.
-//
-// A line is a row of a or a column of b. Each operand is contiguous along k (A_ALONG_K, B_ALONG_K; i8 always) or across
-// its lines, and its other strides and its offset are multiples of 16 bytes.
+// A gemm on NVIDIA's tensor cores through mma.sync, in i8 and every floating-point type. A work-group computes a TILE_M
+// x TILE_N tile, and each warp WARP_M x WARP_N of it. cp.async feeds a ring of STAGES buffers in local (shared) memory.
+// TEAMS teams of warps divide each step's k (sliced-K). An f32 product takes PRODUCTS instructions.
+// With HOPPER it is built for sm_90a, the only target on which the driver allows a ring of 48 KiB or more.
+// A "line" is a row of a or a column of b. Each operand is contiguous along k (A_ALONG_K, B_ALONG_K; i8 always) or
+// across its lines, and its other strides and its offset are multiples of 16 bytes.
 #include "nvidia/mma_ptx.clh"
 
 #define WARPS_N (TILE_N / WARP_N)
@@ -28,7 +26,7 @@
 #define HANDOVER_BYTES (HANDOVER_SUMS * 16 / RUN)
 #define LOCAL_BYTES (RING_BYTES > HANDOVER_BYTES ? RING_BYTES : HANDOVER_BYTES)
 
-// Zigzags, so that each product shares an operand with the one before.
+// A serpentine order, so that each instruction reuses one operand of the last.
 INLINE void accumulate(const struct factors *factors, REAL *sums)
 {
     UNROLL
@@ -64,7 +62,7 @@ INLINE void copy_ahead(struct walk *walk, bool is_whole)
               walk->k_left - STEPS_AHEAD * TILE_K);
 }
 
-// Each step's last factors are multiplied after the next barrier, which hides the wait for the reads behind it.
+// Software pipelining: a step's last products come after the next barrier, and hide the first local reads' latency.
 INLINE void take_step(struct walk *walk, bool is_whole, struct factors *factors, REAL *sums)
 {
     AWAIT_COPIES(STEPS_AHEAD - 1);
@@ -94,7 +92,7 @@ INLINE void fill_ring(struct walk *walk)
 #error "an exact step has no second barrier"
 #endif
 
-// Goes on until some warp has seen that the product is no exact case.
+// Takes exact steps (see mma_exact.clh) until some warp finds that the product is not one of the exact cases.
 INLINE void take_exact_steps(struct walk *walk, REAL *sums)
 {
     struct clues clues = {0};
@@ -140,7 +138,7 @@ INLINE bool are_finite(const REAL *sums, int count)
     return zero == 0;
 }
 
-// The driver's figure for local memory is overruled only for kernels of a fixed group size.
+// The daemon ignores the driver's limit on local memory only for kernels that declare their group size.
 #if HOPPER
 kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void mma_tiles(MMA_PARAMS)
 #else
@@ -157,11 +155,11 @@ GROUP_KERNEL(ITEMS) mma_tiles(MMA_PARAMS)
     local run_t memory[LOCAL_BYTES / 16] __attribute__((aligned(128)));
 #endif
 #if PRODUCTS > 1
-    // Every warp looks at the same few values, and so takes the same way. They arrive while the ring fills.
+    // Every warp samples the same values, so all take the same branch. The loads overlap with filling the ring.
     float a_sample = lane_id() < k ? first_real(A_DTYPE, a + AT(a, 0, 0, lane_id())) : 0;
     float b_sample = lane_id() < k ? first_real(B_DTYPE, b + AT(b, 0, lane_id(), 0)) : 0;
 #endif
-    struct tile tile = locate_tile(m, n, k, parts, part_k, TILE_M, TILE_N);
+    struct tile tile = locate_tile(m, n, k, splits, k_per_split, TILE_M, TILE_N);
     uint team = TEAMS > 1 ? (uint)get_local_id(0) / TEAM_ITEMS : 0, member = (uint)get_local_id(0) % TEAM_ITEMS;
     int top = member / 32 / WARPS_N * WARP_M, left = member / 32 % WARPS_N * WARP_N;
     struct walk walk = {open_operand(true, a + AT(a, tile.batch, tile.row, tile.k_begin), a_row, a_col, tile.rows,
@@ -179,7 +177,7 @@ GROUP_KERNEL(ITEMS) mma_tiles(MMA_PARAMS)
 #endif
     sum_over_k(&walk, sums);
 #if PRODUCTS > 1
-    // The remainder of an infinity is a NaN.
+    // Splitting an infinity leaves a NaN as its low term, so the job must run again on the IEEE path.
     if (!are_finite(sums, WARP_SUMS))
         *status = NEEDS_IEEE;
 #endif

@@ -28,7 +28,7 @@ struct feed {
     int steps;
 };
 
-// Past the end it copies the last step again, which nothing reads: that keeps a branch out of the loop.
+// Past the end it copies the last step again, though nothing reads it, which keeps a branch out of the main loop.
 INLINE void copy_step(const struct feed *feed, int step, uint stage)
 {
     uint from = min(step, feed->steps - 1), to = feed->ring + stage + get_local_id(0) * 16;
@@ -53,8 +53,8 @@ INLINE void read_terms(uint address, int fragment, uint high[4], uint low[4])
     vstore4(load_matrices(address + 2 * CELL_BYTES, false), 0, low);
 }
 
-// The matrix units truncate as they add. So the high terms' products leave them at once, while the mixed ones, which
-// are small, are summed there for a whole block.
+// Tensor cores truncate as they accumulate. So each high * high product is added to the totals in ordinary f32, and
+// only the mixed products, which are small, accumulate in the tensor cores for a whole block.
 INLINE void multiply_step(uint a, uint b, float scale, float mixed[SUMS], float totals[SUMS])
 {
     uint b_high[4 * FRAGMENTS_N], b_low[4 * FRAGMENTS_N];
@@ -80,8 +80,8 @@ INLINE void multiply_step(uint a, uint b, float scale, float mixed[SUMS], float 
 }
 
 // False if a scale leaves f32's normal range. `a` and `b` are where this lane reads the first stage.
-INLINE bool sum_over_k(const struct feed *feed, uint a, uint b, global const struct note *a_notes,
-                       global const struct note *b_notes, int k, float totals[TOTALS])
+INLINE bool sum_over_k(const struct feed *feed, uint a, uint b, global const struct block_stats *a_stats,
+                       global const struct block_stats *b_stats, int k, float totals[TOTALS])
 {
 #pragma nounroll
     for (int step = 0; step < STAGES - 1; step++)
@@ -89,8 +89,8 @@ INLINE bool sum_over_k(const struct feed *feed, uint a, uint b, global const str
     bool is_sound = true;
     uint reading = 0, spent = (STAGES - 1) * STAGE_BYTES;
 #pragma nounroll
-    for (int step = 0; step < feed->steps; a_notes++, b_notes++) {
-        float scale = a_notes->scale * b_notes->scale, mixed[SUMS] = {0};
+    for (int step = 0; step < feed->steps; a_stats++, b_stats++) {
+        float scale = a_stats->scale * b_stats->scale, mixed[SUMS] = {0};
 #pragma nounroll
         for (int end = min(step + BLOCK_STEPS, feed->steps); step < end; step++) {
             AWAIT_COPIES(STAGES - 2);
@@ -104,14 +104,14 @@ INLINE bool sum_over_k(const struct feed *feed, uint a, uint b, global const str
         for (int i = 0; i < SUMS; i++)
             totals[i] = fma(mixed[i], scale * (1 / LOW_FACTOR), totals[i]);
         is_sound &= is_normal_scale(scale);
-        totals[DOUBT] += doubt_of(*a_notes, *b_notes, k);
-        weigh_evidence(totals);
+        totals[ERROR_ESTIMATE] += estimate_error(*a_stats, *b_stats, k);
+        raise_floor(totals);
     }
     AWAIT_COPIES(0);
     return is_sound;
 }
 
-// a and b are the blocks, and their batch strides are their numbers of matrices. k is never cut.
+// a and b are split_pack.cl's blocks, and their batch strides are their numbers of matrices. There is no split-K.
 GROUP_KERNEL(TEAM_ITEMS) multiply_split(TILING_PARAMS, global int *status)
 {
     local uint4 ring[STAGES * STAGE_BYTES / 16] __attribute__((aligned(128)));
@@ -130,11 +130,12 @@ GROUP_KERNEL(TEAM_ITEMS) multiply_split(TILING_PARAMS, global int *status)
     float totals[TOTALS] = {0};
     uint a_place = feed.ring + down * PANEL_BYTES + lane_offset(true);
     uint b_place = feed.ring + 2 * PANEL_BYTES + left / 8 * PANEL_EIGHT_BYTES + lane_offset(false);
-    global const struct note *a_notes = rows.notes + (down ? blocks[1] : blocks[0]), *b_notes = cols.notes + blocks[2];
-    bool may_be_exact = begin_as_exact_case(*a_notes, *b_notes);
-    if (!sum_over_k(&feed, a_place, b_place, a_notes, b_notes, k, totals) || !is_within_bound(totals, k))
+    global const struct block_stats *a_stats = rows.stats + (down ? blocks[1] : blocks[0]),
+                                    *b_stats = cols.stats + blocks[2];
+    bool may_be_exact = begin_as_exact_case(*a_stats, *b_stats);
+    if (!sum_over_k(&feed, a_place, b_place, a_stats, b_stats, k, totals) || !is_within_bound(totals, k))
         *status = NEEDS_IEEE;
-    if (may_be_exact && may_miss_exact_case(a_notes, b_notes, rows.along, totals))
+    if (may_be_exact && may_miss_exact_case(a_stats, b_stats, rows.along, totals))
         *status = NEEDS_IEEE;
 
     run_t block[BLOCK_M][RUNS_N];

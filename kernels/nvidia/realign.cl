@@ -2,7 +2,7 @@
 #include "common/types.clh"
 
 #define VECTOR (16 / (int)sizeof(in_t))
-#define PITCH (SIDE + (3 + (int)sizeof(in_t)) / (int)sizeof(in_t)) // so that a column spreads over the banks
+#define PITCH (SIDE + (3 + (int)sizeof(in_t)) / (int)sizeof(in_t)) // padded against bank conflicts
 
 // x has `lines` rows of k; `packed` gets rows of line_stride, a multiple of VECTOR. A group moves a square of SIDE.
 kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void

@@ -1,4 +1,4 @@
-// Splits an f32 or c64 operand into two f16 terms, a block to a group, and reports values that the terms cannot carry.
+// Splits an f32 or c64 operand into two f16 terms, one block for each work-group, and flags values that do not fit.
 #include "nvidia/half_pairs.clh"
 #include "nvidia/split.clh"
 #include "nvidia/warp.clh"
@@ -78,7 +78,7 @@ INLINE uint2 find_range(float runs[RUNS][8], local uint2 *warp_ranges)
     return (uint2)(largest, before_least + 1);
 }
 
-// A ceiling on the sum of the block's scaled magnitudes, and the traits that its values have one by one.
+// An upper bound on the sum of the block's scaled magnitudes, and the traits that can be seen in single values.
 INLINE uint2 find_sum_and_traits(float runs[RUNS][8], float factor, local uint2 *warp_findings)
 {
     float sum = 0;
@@ -158,8 +158,8 @@ split_blocks(MATRIX_PARAMS(const in_t, x), global uchar *blocks, global int *sta
         uint traits = found.y | (shortfall >= 0 ? LOSES_BITS : 0);
         bool has_only_units = range.x == range.y && (range.x == 0 || range.x == as_uint(1.0f));
         uint picks = has_only_units ? found.x >> 15 : TOO_MANY_PICKS; // 1 is scaled to 2^15
-        ((global struct note *)(blocks + get_num_groups(0) * BLOCK_BYTES))[index] =
-            (struct note){scale, spread, weight, traits, picks};
+        ((global struct block_stats *)(blocks + get_num_groups(0) * BLOCK_BYTES))[index] =
+            (struct block_stats){scale, spread, weight, traits, picks};
         if (exponent < EXPONENT_MIN || exponent > EXPONENT_MAX)
             *status = NEEDS_IEEE;
     }

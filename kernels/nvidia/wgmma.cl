@@ -1,7 +1,7 @@
-// f16, bf16, i8 and TF32 products on Hopper. The options are those of wgmma_sources.clh.
+// The gemm on Hopper's wgmma, in f16, bf16, i8 and TF32. wgmma_sources.clh describes the build options.
 #include "nvidia/wgmma_sources.clh"
 
-#include "nvidia/gather.clh"
+#include "nvidia/reduce.clh"
 #include "nvidia/wgmma_output.clh"
 
 INLINE void sum_tile(struct ring *ring, int consumer, uint steps, sum_t sums[SUMS], struct writer *writer,
@@ -15,7 +15,7 @@ INLINE void sum_tile(struct ring *ring, int consumer, uint steps, sum_t sums[SUM
             write_held_chunk(writer, held);
     }
     write_all_held(writer, held);
-    finish_products(sums);
+    await_products(sums);
     release_stage(previous);
 }
 
@@ -33,11 +33,12 @@ INLINE bool are_finite(const float sums[SUMS], const struct patch *patch)
 }
 #endif
 
-WGMMA_KERNEL multiply_tiles(GEMM_PARAMS, global uint *maps, global int *status, int parts, int part_k, GATHER_PARAMS)
+WGMMA_KERNEL multiply_tiles(GEMM_PARAMS, global uint *maps, global int *status, int splits, int k_per_split,
+                            REDUCE_PARAMS)
 {
     local uint drafts[MAPS][MAP_WORDS] __attribute__((aligned(128)));
     local uint staging[4 * CONSUMERS][STAGING_WORDS] __attribute__((aligned(16)));
-    const struct extents size = {batch_count, m, n, k, parts, part_k};
+    const struct extents size = {batch_count, m, n, k, splits, k_per_split};
     const int warp = warp_id();
     global uint *map = publish_maps(maps, drafts, warp, MATRIX_ARGS(a), MATRIX_ARGS(b), &size);
     struct ring ring = open_ring();
@@ -60,8 +61,8 @@ WGMMA_KERNEL multiply_tiles(GEMM_PARAMS, global uint *maps, global int *status, 
                 *status = NEEDS_IEEE;
 #endif
             uint share = tile.number * 4 * CONSUMERS + warp - 4;
-            if (TILE_N <= WIDEST_SPLIT_K_TILE && parts > 1 && patch.rows > 0 &&
-                !gather(GATHER_ARGS, share, tile.part, parts, sums, SUMS))
+            if (TILE_N <= WIDEST_SPLIT_K_TILE && splits > 1 && patch.rows > 0 &&
+                !reduce_splits(REDUCE_ARGS, share, tile.split, splits, sums, SUMS))
                 patch.cols = 0;
             write_tile(&writer, &patch, sums, held, alpha, beta);
         }

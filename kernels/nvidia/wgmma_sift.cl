@@ -1,5 +1,5 @@
-// A tile of scores for search/select.cl, on Hopper. It writes the maximum of every span, but a span's products only if
-// that reaches the query's threshold, as nearly none does. Products are rounded to out_dtype, and written as f32.
+// Computes a tile of scores for search/select.cl on Hopper. It writes every span's maximum, but its products only if
+// the maximum reaches the query's threshold, which is rare. Products are rounded to out_dtype, but stored as f32.
 #include "nvidia/wgmma_sources.clh"
 
 #include "nvidia/half_pairs.clh"
@@ -99,18 +99,18 @@ INLINE void sum_tile(struct ring *ring, int consumer, uint steps, float sums[SUM
 #pragma unroll 1
     for (uint step = 0; step < steps; step++, advance(ring))
         previous = multiply_stage(ring, consumer, step, previous, sums);
-    finish_products(sums);
+    await_products(sums);
     release_stage(previous);
 }
 
-// out_row is a whole number of spans. The first tile, whose first_col is zero, has no thresholds yet.
+// out_row is a whole number of spans. For the first tile, whose first_col is zero, no thresholds exist yet.
 WGMMA_KERNEL sift_tiles(GEMM_PARAMS, global uint *maps, int out_dtype, long first_col, global float *all_maxima,
                         global const entry_t *thresholds, int metric, global const float *row_terms, int has_row_terms,
                         global const query_terms_t *query_terms, int has_query_terms)
 {
     local uint drafts[MAPS][MAP_WORDS] __attribute__((aligned(128)));
     local float staged_terms[4 * CONSUMERS][TILE_N] __attribute__((aligned(8)));
-    const struct extents size = {.batch = 1, .m = m, .n = n, .k = k, .parts = 1, .part_k = k};
+    const struct extents size = {.batch = 1, .m = m, .n = n, .k = k, .splits = 1, .k_per_split = k};
     const int warp = warp_id();
     global uint *map = publish_maps(maps, drafts, warp, MATRIX_ARGS(a), MATRIX_ARGS(b), &size);
     struct ring ring = open_ring();
@@ -147,7 +147,7 @@ WGMMA_KERNEL sift_tiles(GEMM_PARAMS, global uint *maps, int out_dtype, long firs
         if (first_row >= m)
             continue;
         if (cols < TILE_N || alpha != 1) {
-            PTX(""); // keeps the branch, which nearly every tile takes past this
+            PTX(""); // stops if-conversion: nearly every tile skips this block
 #pragma unroll
             for (int i = 0; i < SUMS; i++)
                 sums[i] = COL_OF(i) < cols ? alpha * sums[i] : NAN;

@@ -4,11 +4,11 @@
 
 #define B_SLABS (TILE_N / BLOCK_LINES)
 #define STAGE_BYTES ((CONSUMERS + B_SLABS) * SLAB_BYTES)
-#define FILLERS 1
+#define PRODUCERS 1
 #define WGMMA_TYPES "k16.f32.f16.f16"
 #define WGMMA_FLAGS ", 1, 1, 0, 0"
 
-#include "nvidia/gather.clh"
+#include "nvidia/reduce.clh"
 #include "nvidia/wgmma_product.clh"
 
 #include "nvidia/split_exact.clh"
@@ -62,33 +62,33 @@ INLINE ulong term_at(uint slab, enum term term, int half_of_slab)
            (4 * term + 2 * half_of_slab) * CELL_BYTES / 16;
 }
 
-// Of the blocks that meet in one warp group.
-struct notes {
-    struct note a, b[B_SLABS];
+// The statistics of the blocks that one warp group multiplies together.
+struct stats {
+    struct block_stats a, b[B_SLABS];
 };
 
-INLINE struct notes read_notes(const struct operand *a, const struct operand *b, const struct tile *tile, int consumer,
+INLINE struct stats read_stats(const struct operand *a, const struct operand *b, const struct tile *tile, int consumer,
                                uint block)
 {
-    struct notes notes = {a->notes[tile_block(a, tile, tile->row, consumer) + block]};
+    struct stats stats = {a->stats[tile_block(a, tile, tile->row, consumer) + block]};
 #pragma unroll
     for (int i = 0; i < B_SLABS; i++)
-        notes.b[i] = b->notes[tile_block(b, tile, tile->col, i) + block];
-    return notes;
+        stats.b[i] = b->stats[tile_block(b, tile, tile->col, i) + block];
+    return stats;
 }
 
 // False if a scale leaves f32's normal range.
-INLINE bool find_scales(float scales[B_SLABS], struct notes notes, int k, float totals[TOTALS])
+INLINE bool find_scales(float scales[B_SLABS], struct stats stats, int k, float totals[TOTALS])
 {
     bool is_sound = true;
-    float doubt = 0;
+    float error = 0;
 #pragma unroll
     for (int i = 0; i < B_SLABS; i++) {
-        scales[i] = notes.a.scale * notes.b[i].scale;
+        scales[i] = stats.a.scale * stats.b[i].scale;
         is_sound &= is_normal_scale(scales[i]);
-        doubt = fmax(doubt, doubt_of(notes.a, notes.b[i], k));
+        error = fmax(error, estimate_error(stats.a, stats.b[i], k));
     }
-    totals[DOUBT] += doubt;
+    totals[ERROR_ESTIMATE] += error;
     return is_sound;
 }
 
@@ -99,8 +99,8 @@ INLINE void add_scaled(float totals[SUMS], const float sums[SUMS], const float s
         totals[i] = fma(sums[i], scales[i / (SUMS / B_SLABS)] * factor, totals[i]);
 }
 
-// The matrix units truncate as they add. So the high terms' products leave them after every slab, while the mixed
-// ones, which are small, are still being summed.
+// Tensor cores truncate as they accumulate. So the high * high products are moved into the f32 totals after every slab,
+// which overlaps with the mixed products. Those are small, and accumulate for the whole block.
 INLINE void sum_block(struct ring *ring, int consumer, int steps, const float scales[B_SLABS], float highs[SUMS],
                       float mixed[SUMS], float totals[SUMS])
 {
@@ -121,14 +121,14 @@ INLINE void sum_block(struct ring *ring, int consumer, int steps, const float sc
             start_product(mixed, term_at(a, LOW, i), term_at(b, HIGH, i), true);
         }
         end_products();
-        finish_earlier_products(highs);
+        await_earlier_sums(highs);
         if (step)
             release_stage(previous);
         previous = empty_barrier(ring);
         advance(ring);
         add_scaled(totals, highs, scales, 1);
     } while (++step < steps);
-    finish_products(mixed);
+    await_products(mixed);
     release_stage(previous);
     add_scaled(totals, mixed, scales, 1 / LOW_FACTOR);
 }
@@ -136,38 +136,38 @@ INLINE void sum_block(struct ring *ring, int consumer, int steps, const float sc
 INLINE bool sum_tile(struct ring *ring, int consumer, const struct tile *tile, const struct operand *a,
                      const struct operand *b, int k, float totals[TOTALS])
 {
-    // Left undefined, their registers would count as taken while a tile is written.
+    // If these were uninitialized, ptxas would treat their registers as live throughout the epilogue.
     float highs[SUMS] = {0}, mixed[SUMS] = {0};
     bool is_sound = true;
-    struct notes notes = read_notes(a, b, tile, consumer, 0);
+    struct stats stats = read_stats(a, b, tile, consumer, 0);
 #pragma unroll 1
     for (int block = 0, steps = count_steps(tile->k_length, SLAB_K); steps > 0; block++, steps -= BLOCK_SLABS) {
         float scales[B_SLABS];
-        is_sound &= find_scales(scales, notes, k, totals);
+        is_sound &= find_scales(scales, stats, k, totals);
         if (steps > BLOCK_SLABS)
-            notes = read_notes(a, b, tile, consumer, block + 1); // a block ahead, to hide the wait
+            stats = read_stats(a, b, tile, consumer, block + 1); // a block ahead, to hide the wait
         sum_block(ring, consumer, min(steps, BLOCK_SLABS), scales, highs, mixed, totals);
-        weigh_evidence(totals);
+        raise_floor(totals);
     }
     return is_sound;
 }
 
 // a and b are the blocks, and their batch strides are their numbers of matrices.
-WGMMA_KERNEL multiply_split(GEMM_PARAMS, global int *status, int parts, int part_k, GATHER_PARAMS)
+WGMMA_KERNEL multiply_split(GEMM_PARAMS, global int *status, int splits, int k_per_split, REDUCE_PARAMS)
 {
 #if !IS_COMPLEX
     local uint staging[4 * CONSUMERS][STAGING_WORDS] __attribute__((aligned(16)));
 #endif
     local int first_status[1]; // other groups may change the status, and this one's items must agree on it
     local int may_be_exact[1];
-    const struct extents size = {batch_count, IS_COMPLEX ? 16 * count_steps(m, 8) : m, IS_COMPLEX ? 2 * n : n, k, parts,
-                                 part_k};
+    const struct extents size = {
+        batch_count, IS_COMPLEX ? 16 * count_steps(m, 8) : m, IS_COMPLEX ? 2 * n : n, k, splits, k_per_split};
     const struct operand rows = find_operand(a, a_batch, size.m, k), cols = find_operand(b, b_batch, size.n, k);
     const int warp = warp_id();
     if (get_local_id(0) == 0)
         *first_status = *status;
     if (get_local_id(0) == 32)
-        *may_be_exact = begin_as_exact_case(*rows.notes, *cols.notes);
+        *may_be_exact = begin_as_exact_case(*rows.stats, *cols.stats);
     struct ring ring = open_ring();
     barrier(CLK_LOCAL_MEM_FENCE);
     if (*first_status)
@@ -191,15 +191,16 @@ WGMMA_KERNEL multiply_split(GEMM_PARAMS, global int *status, int parts, int part
         if (!sum_tile(&ring, warp / 4 - 1, &tile, &rows, &cols, k, totals))
             *status = NEEDS_IEEE;
         uint share = tile.number * 4 * CONSUMERS + warp - 4;
-        if (16 * (warp - 4) >= size.m - tile.row || !gather(GATHER_ARGS, share, tile.part, parts, totals, TOTALS))
+        if (16 * (warp - 4) >= size.m - tile.row ||
+            !reduce_splits(REDUCE_ARGS, share, tile.split, splits, totals, TOTALS))
             continue;
         bool is_right = is_within_bound(totals, k);
         if (from_first_lane(*may_be_exact)) {
 #pragma unroll
             for (int i = 0; i < B_SLABS; i++)
                 is_right &=
-                    !may_miss_exact_case(rows.notes + first_block(&rows, tile.batch, tile.row, warp / 4 - 1),
-                                         cols.notes + first_block(&cols, tile.batch, tile.col, i), rows.along, totals);
+                    !may_miss_exact_case(rows.stats + first_block(&rows, tile.batch, tile.row, warp / 4 - 1),
+                                         cols.stats + first_block(&cols, tile.batch, tile.col, i), rows.along, totals);
         }
         if (!is_right)
             *status = NEEDS_IEEE;

@@ -1,8 +1,7 @@
 // Measures a device: how fast it multiplies and adds in DTYPE, and how fast its memory is.
 #include "common/types.clh"
 
-#define CHAINS 8 // independent, so that no multiply-add waits for the one before
-#define ROUNDS 8 // with CHAINS, as STEP_MULTIPLY_ADDS on the host
+#define CHAINS 8 // independent dependency chains, so that throughput is measured and not latency
 
 kernel void multiply_add(global sum_t *out, int steps)
 {
@@ -13,7 +12,7 @@ kernel void multiply_add(global sum_t *out, int steps)
     for (int step = 0; step < steps; step++) {
         // Integers multiply each other, or a compiler would fold a whole chain into one product.
 #pragma unroll
-        for (int i = 0; i < ROUNDS * CHAINS; i++)
+        for (int i = 0; i < PROBE_STEP_MULTIPLY_ADDS; i++)
             values[i % CHAINS] = values[i % CHAINS] * (IS_INTEGER ? values[(i + 3) % CHAINS] : factor) + factor;
     }
 #pragma unroll

@@ -1,8 +1,7 @@
-// Products in which a has only a few rows, so that the time is that of reading b once. b goes straight from global
-// memory to registers. An item owns ROWS x COLS sums; `lanes` items share those sums' k and add up at the end.
-//
-// With B_ALONG_K, b is read in spans along k, otherwise along its rows; a is always read along k. A_ALIGNED and
-// B_ALIGNED say that a span may be loaded whole.
+// A GEMV-like kernel for an a with few rows, bound by reading b once. b goes straight from global memory to registers.
+// A work-item accumulates ROWS x COLS sums, and k_items work-items divide those sums' k and add up at the end.
+// A span is SPAN adjacent elements, loaded together. a's spans run along k, and b's too if B_ALONG_K, else along n.
+// A_ALIGNED and B_ALIGNED say that a span can be one vector load.
 #include "portable/tile.clh"
 
 #if B_DTYPE == F16 || B_DTYPE == BF16 || B_DTYPE == I8
@@ -27,12 +26,12 @@ typedef union {
     in_t at[SPAN];
 } span_t;
 
-// As many rows of sums as 16 KiB of local memory holds go through it at a time.
+// The final reduction goes through 16 KiB of local memory, in passes of as many rows as fit.
 #define FITTING_ROWS (1024 * RUN / (ITEMS * COLS))
 #define PASS_ROWS (FITTING_ROWS < ROWS ? FITTING_ROWS : ROWS)
 #define PASS_PITCH (ITEMS * COLS + 2 * RUN)
 
-// The lines that an item reads: rows of a, or columns of b. Those past the edge repeat the last one.
+// The rows of a, or columns of b, that a work-item reads. Those past the edge repeat the last one.
 struct lines {
     global const uchar *cursor; // the first line, at the next k
     long line_bytes, k_bytes;
@@ -123,26 +122,26 @@ INLINE void add_one(const struct lines *rows, const struct lines *cols, int p, s
     }
 }
 
-INLINE void sum_over_k(struct lines rows, struct lines cols, uint k_count, uint lane, uint lanes,
+INLINE void sum_over_k(struct lines rows, struct lines cols, uint k_count, uint k_item, uint k_items,
                        sum_t sums[ROWS][COLS])
 {
     uint whole_k = k_count / SPAN * SPAN;
 #pragma nounroll
-    for (uint p = whole_k + lane; p < k_count; p += lanes)
+    for (uint p = whole_k + k_item; p < k_count; p += k_items)
         add_one(&rows, &cols, p, sums);
 
-    rows.cursor += lane * SPAN * rows.k_bytes;
-    cols.cursor += lane * SPAN * cols.k_bytes;
+    rows.cursor += k_item * SPAN * rows.k_bytes;
+    cols.cursor += k_item * SPAN * cols.k_bytes;
     UNROLL_BLOCKS
-    for (uint p = lane * SPAN; p < whole_k; p += lanes * SPAN) {
+    for (uint p = k_item * SPAN; p < whole_k; p += k_items * SPAN) {
         add_block(&rows, &cols, sums);
-        rows.cursor += lanes * SPAN * rows.k_bytes;
-        cols.cursor += lanes * SPAN * cols.k_bytes;
+        rows.cursor += k_items * SPAN * rows.k_bytes;
+        cols.cursor += k_items * SPAN * cols.k_bytes;
     }
 }
 
-// Adds up the lanes' sums for the rows from `top` on, and writes them.
-INLINE void store_pass(const struct output *output, local const sum_t *lane_sums, int top, int lanes, uint tile_n)
+// Reduces the k_items partial sums of the rows from `top` on, and applies the epilogue.
+INLINE void store_pass(const struct output *output, local const sum_t *item_sums, int top, int k_items, uint tile_n)
 {
     for (uint index = get_local_id(0); index < PASS_ROWS * tile_n; index += ITEMS) {
         int row = top + index / tile_n, col = index % tile_n;
@@ -150,26 +149,26 @@ INLINE void store_pass(const struct output *output, local const sum_t *lane_sums
             continue;
         sum_t sum = 0;
 #pragma unroll 8
-        for (int lane = 0; lane < lanes; lane++)
-            sum += lane_sums[(row - top) * PASS_PITCH + lane * tile_n + col];
+        for (int k_item = 0; k_item < k_items; k_item++)
+            sum += item_sums[(row - top) * PASS_PITCH + k_item * tile_n + col];
         store_as(OUT_DTYPE, output->out, row * output->out_row + col * output->out_col,
-                 finish_at(output, row, col, sum));
+                 epilogue_at(output, row, col, sum));
     }
 }
 
-GROUP_KERNEL(ITEMS) thin(TILING_PARAMS, int lanes)
+GROUP_KERNEL(ITEMS) thin(TILING_PARAMS, int k_items)
 {
-    local sum_t lane_sums[PASS_ROWS * PASS_PITCH] __attribute__((aligned(16)));
-    uint item = get_local_id(0), sets = (uint)ITEMS / lanes, tile_n = sets * COLS;
-    uint lane = B_ALONG_K ? item % lanes : item / sets, col = (B_ALONG_K ? item / lanes : item % sets) * COLS;
-    struct tile tile = locate_tile(m, n, k, parts, part_k, ROWS, tile_n);
+    local sum_t item_sums[PASS_ROWS * PASS_PITCH] __attribute__((aligned(16)));
+    uint item = get_local_id(0), sets = (uint)ITEMS / k_items, tile_n = sets * COLS;
+    uint k_item = B_ALONG_K ? item % k_items : item / sets, col = (B_ALONG_K ? item / k_items : item % sets) * COLS;
+    struct tile tile = locate_tile(m, n, k, splits, k_per_split, ROWS, tile_n);
 
     sum_t sums[ROWS][COLS] = {0};
     if (col < tile.cols) {
         struct lines rows = LINES_OF(a, AT(a, tile.batch, tile.row, tile.k_begin), a_row, a_col, tile.rows, A_DTYPE);
         struct lines cols =
             LINES_OF(b, AT(b, tile.batch, tile.k_begin, tile.col + col), b_col, b_row, tile.cols - col, B_DTYPE);
-        sum_over_k(rows, cols, tile.k_count, lane, lanes, sums);
+        sum_over_k(rows, cols, tile.k_count, k_item, k_items, sums);
     }
 
     struct output output = OUTPUT_OF(tile);
@@ -177,9 +176,9 @@ GROUP_KERNEL(ITEMS) thin(TILING_PARAMS, int lanes)
     for (int top = 0; top < ROWS; top += PASS_ROWS) {
         UNROLL
         for (int i = 0; i < PASS_ROWS * COLS; i++)
-            lane_sums[i / COLS * PASS_PITCH + (lane * sets * COLS + col) + i % COLS] = sums[top + i / COLS][i % COLS];
+            item_sums[i / COLS * PASS_PITCH + (k_item * sets * COLS + col) + i % COLS] = sums[top + i / COLS][i % COLS];
         barrier(CLK_LOCAL_MEM_FENCE);
-        store_pass(&output, lane_sums, top, lanes, tile_n);
+        store_pass(&output, item_sums, top, k_items, tile_n);
         barrier(CLK_LOCAL_MEM_FENCE);
     }
 }

@@ -1,9 +1,8 @@
-// The portable GPU product. A work-group owns a TILE_M x TILE_N tile and takes TILE_K values of k at a step, through
-// two buffers in local memory. Each item keeps BLOCK_M x BLOCK_N sums in registers. With TEAMS above one, that many
-// teams of items each take a share of every step, which gives a small tile enough items to hide latency.
-//
-// A line is a row of a or a column of b. A_ALONG_K and B_ALONG_K say whether an operand is read in runs along k or
-// across lines; with ALIGNED, each such run is whole and one load.
+// The portable GPU gemm. A work-group computes a TILE_M x TILE_N tile, TILE_K values of k at a step, double-buffered in
+// local memory. Each work-item keeps BLOCK_M x BLOCK_N sums in registers. With TEAMS above one, that many teams of
+// work-items divide each step's k (sliced-K), which gives a small tile enough work-items to hide latency.
+// A "line" is a row of a or a column of b. A_ALONG_K and B_ALONG_K say whether an operand's runs lie along k or across
+// its lines. With ALIGNED, every run is complete and is one vector load.
 #include "portable/tile.clh"
 
 #define ITEMS_M (TILE_M / BLOCK_M)
@@ -18,8 +17,8 @@
 #error "blocks and steps must be whole runs, and steps and rows of items must pair up"
 #endif
 
-// Local memory holds k-major panels. Neighbouring items that read along k write to the same line of different rows, so
-// a gap after every RUN rows moves them to different banks: ADJACENT_RUNS gaps span all 128 bytes of the banks.
+// Local memory holds k-major panels. When an operand is read along k, adjacent work-items write the same line of
+// different rows. Padding after every RUN rows avoids those bank conflicts: ADJACENT_RUNS gaps span all 128 bytes.
 #define ADJACENT_RUNS (TILE_K / RUN < 4 ? TILE_K / RUN : 4)
 #define GAP (8 * RUN / ADJACENT_RUNS)
 #define PANEL_ROW(lines, p) ((p) * (lines) + (p) / RUN * GAP)
@@ -77,7 +76,7 @@ INLINE void aim_cursors(const struct operand *operand, global const in_t **curso
     }
 }
 
-// Past k_count there are zeros.
+// Elements at or past k_count read as zero.
 INLINE in_run_t fetch_run(const struct operand *operand, global const in_t *from, int2 start, int k_count)
 {
     in_run_t run = {0};
@@ -156,7 +155,7 @@ INLINE void read_factors(local const sum_t *a_panel, local const sum_t *b_panel,
         factors->b[j] = *(local const run_t *)(b_panel + PANEL_ROW(TILE_N, p) + COL_OF(0, j));
 }
 
-// Zigzags, so that each multiply-add shares a factor with the one before and reads one register fewer.
+// A serpentine order: each multiply-add reuses one operand of the last, which saves a register read.
 INLINE void accumulate(const struct factors *factors, run_t sums[BLOCK_M][RUNS_N])
 {
     UNROLL
@@ -173,7 +172,7 @@ INLINE void accumulate(const struct factors *factors, run_t sums[BLOCK_M][RUNS_N
 GROUP_KERNEL(ITEMS) tiled(BLOCK_PARAMS)
 {
     local sum_t stages[LOCAL_SUMS] __attribute__((aligned(16)));
-    struct tile tile = locate_tile(m, n, k, parts, part_k, TILE_M, TILE_N);
+    struct tile tile = locate_tile(m, n, k, splits, k_per_split, TILE_M, TILE_N);
     struct operand left = {
         a + AT(a, tile.batch, tile.row, tile.k_begin), a_row, a_col, TILE_M, tile.rows, A_ALONG_K, conj_a};
     struct operand right = {
@@ -200,7 +199,8 @@ GROUP_KERNEL(ITEMS) tiled(BLOCK_PARAMS)
         fetch_next_panel(&right, b_cursors, b_runs);
     }
 
-    // Each step's last factors are multiplied after the next barrier, which hides the wait for the reads behind it.
+    // Software pipelining: a step's last multiply-adds come after the next barrier, and hide the first local reads'
+    // latency.
     run_t sums[BLOCK_M][RUNS_N] = {0};
     struct factors factors[2] = {0};
     int stage = 0;
@@ -218,7 +218,7 @@ GROUP_KERNEL(ITEMS) tiled(BLOCK_PARAMS)
             stash_panel(&left, a_runs, stages + stage);
             stash_panel(&right, b_runs, stages + stage + A_PANEL);
         }
-        // Before the barrier, or the compiler would move these loads down to where they are needed.
+        // These loads must come before the barrier, or the compiler would sink them to their first use.
         if (steps_left > 1) {
             fetch_next_panel(&left, a_cursors, a_runs);
             fetch_next_panel(&right, b_cursors, b_runs);

@@ -335,7 +335,7 @@ GROUP_KERNEL void screen_rows(long first, long end, ROWS_PARAMS, global const ve
     const struct screening screening = {ROWS_FROM_PARAMS, centre, queries, query_steps, query_words,
                                         query_count,      metric, margin,  scores,      pitch};
     long start = first + get_global_id(0) * CPU_ITEM_ROWS;
-    // The local id is zero: see DEFINE_TASK_KERNEL.
+    // The local id is zero: see DEFINE_VECTOR_KERNEL.
     for (long row = start; row < min(start + CPU_ITEM_ROWS, end); row += PANEL_ROWS)
         screen_panel(&screening, row, end, panel + get_local_id(0));
 }

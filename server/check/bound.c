@@ -7,7 +7,7 @@
 
 #include "check/activation.h"
 
-/* No activation is steeper. */
+/* The greatest slope of any activation, by which it can magnify an error in its input. */
 #define ACTIVATION_SLOPE 1.13
 
 struct float_format {
@@ -131,8 +131,8 @@ static inline struct expectation expect(const struct bound *bound, enum arithmet
     return expected;
 }
 
-/* Which of Inf and NaN comes out can depend on the order of operations, so the two count as one. An activation makes
-   zero of -Inf. */
+/* Inf and NaN are treated alike, since the order of operations can decide which comes out. Zero is accepted after a
+   possible overflow, since an activation maps -Inf to it. */
 static inline bool accepts(const struct bound *bound, enum arithmetic arithmetic, const struct expectation *expected,
                            struct bounded found)
 {
@@ -166,7 +166,7 @@ static inline int count_accepted(const struct bound *bound, enum arithmetic arit
     return length;
 }
 
-/* Flattened, so that the commonest arithmetic has a loop of its own. */
+/* Everything is inlined, so that real arithmetic, the commonest, gets a specialized loop. */
 __attribute__((flatten)) int bound_accepted_count(const struct bound *bound, const struct strip *products,
                                                   const struct strip *addends, const struct strip *found, int length)
 {

@@ -10,7 +10,7 @@ struct bound {
     enum activation activation;
     bool is_exact;
     struct bounded alpha, beta;       /* as the device receives them */
-    double term_error, operand_error; /* relative_error is made of one for each term, and the other once */
+    double term_error, operand_error; /* relative_error has term_error for each term, and operand_error once */
     double relative_error, absolute_error;
     double activation_error, activation_underflow, output_roundoff, output_underflow;
     double largest_sum, largest_output;
@@ -24,12 +24,12 @@ struct expectation {
 
 struct bound bound_of(const struct problem *problem);
 
-/* For operands whose sums and products are all exact. */
+/* Removes the allowance for rounding, for operands whose products and sums are all exact. */
 void bound_make_exact(struct bound *bound);
 
 struct reading bound_reading(const struct bound *bound, enum dtype dtype, bool conjugates);
 
-/* From an element's sum of products, and its addend. */
+/* The expected value and tolerance of an element, from its sum of products and its element of c. */
 struct expectation bound_expect(const struct bound *bound, struct bounded product, struct bounded addend);
 
 /* How many elements are accepted before the first that is not. */

@@ -1,4 +1,4 @@
-/* Unsigned operands are computed as i64, which has no place for the upper half of their results. */
+/* Unsigned operands are computed as i64, which cannot hold results of 2^63 or more. */
 #pragma once
 
 #include "graph/graph.h"

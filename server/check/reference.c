@@ -28,7 +28,8 @@ static const struct axes *own_axes(const struct problem *problem, int side)
     return side == TENSOR_A ? &problem->a_only : &problem->b_only;
 }
 
-/* An axis along which neither factor changes goes to the one with fewer lines, so that a product stays a product. */
+/* Sorts the outer axes into batch, rows and columns. One that both factors broadcast goes to the side with fewer
+   lines. */
 static void sort_axes(struct reference *reference)
 {
     const struct axes *outer = &reference->problem->outer;
@@ -105,12 +106,12 @@ void reference_init(struct reference *reference, const struct verification *veri
     }
 }
 
-/* Adds to each of `count` strips of sums, for the lines from `first` on, their products with a strip of terms. */
+/* Adds to sums[i] the product of vectors[i], a strip of terms, with the sheet's block that begins at `first`. */
 static void multiply_block(const struct reference *reference, const struct sheet *sheet, const int64_t first[2],
                            const struct strip *vectors, int count, struct strip *sums)
 {
     struct band band;
-    int along = sheet_grain(sheet);
+    int along = sheet_fast_direction(sheet);
     int64_t end = first[!along] + strip_length(sheet->directions[!along].size, first[!along]);
     for (int64_t line = first[!along]; line < end && !reference_is_stopped(reference); line += BAND_STRIPS) {
         band_read(&band, sheet, along, line, first[along]);
@@ -121,7 +122,7 @@ static void multiply_block(const struct reference *reference, const struct sheet
     }
 }
 
-/* Axes with stride zero were left out, so each term counts as many times as they repeat it. */
+/* Fills own_sums[side]. Broadcast axes are not in the sheet, so each term is weighted by their total extent. */
 static void sum_own_axes(const struct reference *reference, int side)
 {
     const struct sheet *sheet = &reference->unsummed[side];
@@ -233,7 +234,7 @@ int64_t reference_index(const struct reference *reference, int64_t row, int64_t 
            direction_offset(&result->directions[1], column);
 }
 
-/* How far through these axes an element of the result is. */
+/* The flat position along these axes of the result's element at `index`. */
 static int64_t position_in(const struct axes *axes, int64_t index)
 {
     int64_t position = 0;
@@ -286,10 +287,11 @@ bool reference_judge_lines(const struct reference *reference, const struct refer
 
 bool reference_judge_matrix(const struct reference *reference, struct error *err)
 {
-    /* The other factor is read once for each set of lines, and the result across them. */
+    /* Choose the side whose lines are taken in sets. Each set reads the whole other factor, and the result across
+       it. */
     int64_t rows = reference_line_count(reference, 0), columns = reference_line_count(reference, 1);
-    struct reference_lines lines = {.side = min_i64(rows, columns) <= BAND_STRIPS ? columns < rows
-                                                                                  : !sheet_grain(&reference->result)};
+    struct reference_lines lines = {
+        .side = min_i64(rows, columns) <= BAND_STRIPS ? columns < rows : !sheet_fast_direction(&reference->result)};
     int64_t count = lines.side ? columns : rows;
     for (int64_t first = 0; first < count && !reference_is_stopped(reference); first += BAND_STRIPS) {
         lines.count = (int)min_i64(BAND_STRIPS, count - first);

@@ -1,11 +1,12 @@
-/* The host's own computation of any part of a problem, which sees it as a batch of matrix products. */
+/* The host's reference: it recomputes any part of a problem, viewed as a batch of matrix products. Side 0 is a, 1 is
+   b. */
 #pragma once
 
 #include "check/bound.h"
 #include "check/sheet.h"
 #include "check/verification.h"
 
-/* The directions of a factor: a's rows or b's columns, and the terms of the sum. */
+/* A factor's two directions: its lines (a's rows or b's columns), and the terms of the sum (k). */
 enum { LINES, TERMS };
 
 struct reference {
@@ -13,13 +14,13 @@ struct reference {
     const atomic_bool *is_stopped;
     enum arithmetic arithmetic;
     struct bound bound;
-    bool is_elementwise; /* nothing is summed, so all is one row, along which the factors' TERMS run too */
+    bool is_elementwise; /* nothing is summed. The result is then one row, and the factors' TERMS run along it */
     struct sheet factors[2];
-    struct sheet addend, result; /* by a's lines and b's. The addend is c */
+    struct sheet addend, result; /* a's lines by b's lines. The addend is c */
     struct axes batch, lines[2];
     int64_t matrix;            /* the current one of the batch */
-    struct sheet unsummed[2];  /* of a factor with axes of its own: by its elements, and those axes */
-    struct strip *own_sums[2]; /* and what the factor then reads */
+    struct sheet unsummed[2];  /* a factor with axes that only it has, as in "ijx,jk->ik": elements by those axes */
+    struct strip *own_sums[2]; /* that factor summed over those axes, which factors[] then reads */
 };
 
 /* Some lines of one factor. */
@@ -45,13 +46,13 @@ static inline int64_t reference_depth(const struct reference *reference)
 
 void reference_init(struct reference *reference, const struct verification *verification);
 
-/* What it takes from the start of the workspace. */
+/* How many strips it uses at the start of the workspace. */
 int64_t reference_workspace_strips(const struct reference *reference);
 
-/* Before any of the following. */
+/* Selects a matrix of the batch. It must be called before any function below. */
 void reference_select_matrix(struct reference *reference, int64_t matrix);
 
-/* For each of the lines, its sums of products with a strip of the other factor's lines, before alpha. */
+/* Multiplies each of `lines` by one strip of the other factor's lines, from `first` on. alpha is not applied. */
 void reference_multiply(const struct reference *reference, const struct reference_lines *lines, int64_t first,
                         struct strip products[BAND_STRIPS]);
 

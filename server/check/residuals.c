@@ -1,9 +1,7 @@
-/*
- * Random vectors only point to suspects. Multiplying by one from each side gives every row and column a residual; the
- * lines whose residuals are largest for their scale are recomputed, and each of their elements is held to the
- * documented bound. A right result therefore never fails, and a wrong element need only stand out from the rounding
- * errors that were really made, which are far below the sum of a whole line's bounds.
- */
+/* A variant of Freivalds' check. Multiplying by a random vector from each side gives every row and column a residual,
+   but residuals only point to suspects: the lines with the largest for their scale are recomputed, and each element is
+   held to the documented bound. So a right result never fails, and a wrong element need only stand out from the actual
+   rounding errors, which are far below the sum of a whole line's bounds. */
 #include "check/residuals.h"
 
 #include <math.h>
@@ -16,14 +14,14 @@ enum {
     RECOMPUTED_PER_LINE = 8 /* the allowance for non-finite elements, which keeps the time quadratic */
 };
 
-/* Each is a vector, as strips end to end: over a's lines and b's, or over the terms. */
+/* The pointers are vectors, stored as consecutive strips. Index 0 is for a's rows, and 1 for b's columns. */
 struct residuals {
     const struct reference *reference;
     enum arithmetic arithmetic;
-    struct strip *norms[2];        /* of a line's values in the operand; one with flags gets no weight */
-    struct strip *result_norms[2]; /* of its finite values in the result */
+    struct strip *norms[2];        /* each line's 1-norm in the operand. A line with flags gets weight zero */
+    struct strip *result_norms[2]; /* each line's 1-norm in the result, over its finite values */
     struct strip *weights[2];
-    struct strip *residuals[2]; /* whose size is the error to allow for. One with flags lacks an element */
+    struct strip *residuals[2]; /* `size` is the error to allow for. Flags mean that an element was left out */
     struct strip *folded[2];    /* a factor's lines, weighted and summed */
     int64_t counts[2], depth;
     int64_t recomputations_left;
@@ -58,7 +56,7 @@ static void fill(const struct residuals *search, struct strip *vector, int64_t l
 static bool next_band(const struct residuals *search, const struct sheet *sheet, struct band *band)
 {
     if (band->along < 0) {
-        band_read(band, sheet, sheet_grain(sheet), 0, 0);
+        band_read(band, sheet, sheet_fast_direction(sheet), 0, 0);
         return !is_stopped(search);
     }
     int along = band->along;
@@ -96,7 +94,7 @@ static void scan(const struct residuals *search, const struct sheet *sheet, stru
     }
 }
 
-/* With vectors of ones. */
+/* Computes the norms, as products of the magnitudes with vectors of ones. */
 static void measure(struct residuals *search)
 {
     search->is_measuring = true;
@@ -110,7 +108,7 @@ static void measure(struct residuals *search)
     search->is_measuring = false;
 }
 
-/* Each is divided by its line's scale, so that large lines do not hide errors in small ones. */
+/* Each random weight is divided by its line's scale, so that large lines do not hide errors in small ones. */
 static void choose_float_weights(const struct residuals *search, int side)
 {
     const struct bound *bound = &search->reference->bound;
@@ -130,21 +128,23 @@ static void choose_float_weights(const struct residuals *search, int side)
     }
 }
 
-/* An odd weight cannot hide a lone error, but two top bits cancel under odd weights: one side has each. */
+/* Modulo 2^64, an odd weight never hides a lone error, but two errors in the top bit cancel under odd weights. So one
+   side's weights are all odd, and the other's are unconstrained. */
 static void choose_integer_weights(const struct residuals *search, int side)
 {
     for (int64_t i = 0; i < search->counts[side] && !is_stopped(search); i++)
         set(search, search->weights[side], i, (struct bounded){.bits = random_next(search->seed) | (uint64_t)side});
 }
 
-/* What to multiply a part of the exact result by, to take it off the device's. Sizes count in output roundings. */
+/* -alpha or -beta, for subtracting the expected result. Its size makes errors count in units of output roundoff. */
 static struct bounded negated(const struct bound *bound, struct bounded factor)
 {
     return (struct bounded){-factor.re, -factor.im, factor.size * bound->relative_error / bound->output_roundoff,
                             -factor.bits, 0};
 }
 
-/* Starts each residual from what the operands give. */
+/* Starts each residual at -alpha * a @ (b @ weights), or the same from the other side, plus an allowance for
+   underflow. */
 static void project_operands(const struct residuals *search)
 {
     const struct sheet *factors = search->reference->factors;
@@ -180,7 +180,8 @@ static bool judge(const struct residuals *search, const int64_t at[2], struct bo
                        &expected, found, err);
 }
 
-/* An element that has flags cannot go into a residual, so it is judged alone, and its recomputed product stands in. */
+/* A non-finite or huge element would ruin its residuals, so it is checked alone and replaced by its recomputed
+   product. */
 static bool replace_extreme(struct residuals *search, const int64_t at[2], struct bounded *addend,
                             struct bounded *found, struct error *err)
 {
@@ -196,23 +197,23 @@ static bool replace_extreme(struct residuals *search, const int64_t at[2], struc
     double most = fmax(bound->alpha.size, 1) * row.size * column.size + bound->beta.size * addend->size;
     bool is_plausible = addend_flags || !(most < bound->largest_output / 4);
     bool is_surely_wrong = found->flags & VALUE_NON_FINITE ? !is_plausible : (addend_flags & VALUE_NON_FINITE) != 0;
-    struct bounded stand_in = zero;
+    struct bounded substitute = zero;
     if (is_surely_wrong || search->recomputations_left-- > 0) {
         struct bounded product = reference_product(search->reference, at[0], at[1]);
         if (!judge(search, at, product, *addend, *found, err))
             return false;
-        bounded_add_product(search->arithmetic, &stand_in, bound->alpha, product);
+        bounded_add_product(search->arithmetic, &substitute, bound->alpha, product);
     } else {
         for (int side = 0; side < 2; side++)
             strip_add_flags(&search->residuals[side][at[side] / STRIP_LENGTH], (int)(at[side] % STRIP_LENGTH),
                             VALUE_NON_FINITE);
     }
-    *found = (struct bounded){.re = stand_in.re, .im = stand_in.im};
+    *found = (struct bounded){.re = substitute.re, .im = substitute.im};
     *addend = zero;
     return true;
 }
 
-/* Leaves in the band's strip the result, less beta times the addend. */
+/* Subtracts beta * c from strip i of the band, which holds the device's result. */
 static bool take_addend(struct residuals *search, struct band *band, int i, const struct strip *minus_beta,
                         struct error *err)
 {
@@ -261,7 +262,7 @@ static double suspicion(const struct residuals *search, int side, int64_t line)
     if (search->arithmetic == ARITHMETIC_INTEGER)
         return (search->reference->bound.out_dtype == DTYPE_I32 ? (uint32_t)residual.bits : residual.bits) != 0;
     double ratio = modulus(residual.re, residual.im) / residual.size;
-    /* Lines of which nothing is known take any places that are left, at random. */
+    /* A line without a usable residual gets a random negative score, so it is recomputed only if places are left. */
     bool is_unknown = get(search, search->norms[side], line).flags || residual.flags || isnan(ratio);
     return is_unknown ? random_signed_unit(search->seed) - 1 : ratio;
 }

@@ -42,7 +42,7 @@ int64_t direction_offset(const struct direction *direction, int64_t index)
     return offset + index * direction->strides[0];
 }
 
-/* For an element, in rough cycles: its own reading, and its share of starting a run. */
+/* Rough cycles for each element: its load, and its share of the overhead of starting a contiguous run. */
 static double reading_cost(const struct direction *direction)
 {
     int64_t stride = llabs(direction->strides[direction->rank - 1]);
@@ -50,7 +50,7 @@ static double reading_cost(const struct direction *direction)
     return (stride == 1 ? 1 : stride < STRIP_GROUP ? 3 : 10) + 200 / run;
 }
 
-int sheet_grain(const struct sheet *sheet)
+int sheet_fast_direction(const struct sheet *sheet)
 {
     return reading_cost(&sheet->directions[1]) <= reading_cost(&sheet->directions[0]);
 }
@@ -99,7 +99,7 @@ void sheet_read(const struct sheet *sheet, int along, int64_t line, int64_t firs
     strip_read(strip, &sheet->reading, elements, length);
 }
 
-/* Strips are too short for the processor to see the next one coming. */
+/* Strips are too short for the hardware prefetcher to anticipate the next one. */
 static void prefetch(const struct sheet *sheet, int along, int64_t line, int64_t first, int length)
 {
     const struct direction *direction = &sheet->directions[along];

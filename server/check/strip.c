@@ -5,7 +5,7 @@
 #include <math.h>
 #include <string.h>
 
-/* The loader picks a clone before the thread sanitizer has started, which that does not survive. */
+/* Not under ThreadSanitizer: the ifunc resolver would run before its runtime has started, and crash. */
 #if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
 #define FOR_EACH_PROCESSOR __attribute__((target_clones("avx2", "default")))
 #else
@@ -79,7 +79,7 @@ read_reals_as(enum dtype dtype, struct strip *strip, const struct reading *readi
     return are_ordinary[0] & are_ordinary[1] & are_ordinary[2] & are_ordinary[3];
 }
 
-/* Whether all are of an ordinary size. Each type has a loop of its own. */
+/* False if any element is huge or not finite, and so needs measure(). Each type gets its own compiled loop. */
 FOR_EACH_PROCESSOR static bool read_reals(struct strip *strip, const struct reading *reading, const void *elements,
                                           int length)
 {
@@ -113,7 +113,7 @@ static inline struct bounded measure(const struct reading *reading, double re, d
 
 static void read_complex(struct strip *strip, const struct reading *reading, const void *elements, int length)
 {
-    const struct reading own = *reading; /* which no store can change */
+    const struct reading own = *reading; /* a copy, so the compiler need not reload it after each store */
     const float *singles = elements;
     const double *parts = elements;
     bool is_single = reading->dtype == DTYPE_C64;
@@ -153,10 +153,10 @@ void strip_read(struct strip *strip, const struct reading *reading, const void *
     }
 }
 
-/* The same part of consecutive strips is this many elements apart. */
+/* The distance, in doubles, from one strip's array to the same array of the next strip. */
 #define PITCH ((ptrdiff_t)(sizeof(struct strip) / sizeof(double)))
 
-/* The vectors are the inner loop, so that the part of the strips in hand stays in L1. */
+/* The loop over vectors is inside, so that the piece of the strips that they share stays in L1. */
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types */
 #define DEFINE_LOOPS(name, type, vector)                                                                               \
     FOR_EACH_PROCESSOR static void add_dots_of_##name(const struct strip_product *product, type *sums, type sign,      \

@@ -1,14 +1,14 @@
-/* Up to 256 elements in the host's own arithmetic: doubles or wrapping integers, with what the error bound needs. */
+/* A strip is up to 256 elements, widened to doubles or wrapping 64-bit integers, with the magnitudes for the bound. */
 #pragma once
 
 #include "array/dtype.h"
 
-/* Loops run over whole groups, so a strip is zero from its last element to the end of that group. */
+/* The vectorized loops run over whole groups, so a strip is padded with zeros to a multiple of STRIP_GROUP. */
 enum { STRIP_LENGTH = 256, STRIP_GROUP = 16 };
 enum { VALUE_NON_FINITE = 1, VALUE_MAY_OVERFLOW = 2 };
 enum arithmetic { ARITHMETIC_REAL, ARITHMETIC_COMPLEX, ARITHMETIC_INTEGER };
 
-/* An element, or a sum of products of them. One that is not finite counts as zero, and has its flag. */
+/* An element, or a sum of products. Inf and NaN are stored as zero with VALUE_NON_FINITE, so sums stay usable. */
 struct bounded {
     double re, im;
     double size;    /* the same expression over absolute values, which scales its rounding errors */
@@ -29,12 +29,12 @@ struct strip {
     unsigned all_flags;
 } __attribute__((aligned(64)));
 
-/* How to take a tensor's elements. */
+/* How a tensor's elements become `struct bounded`. */
 struct reading {
     enum dtype dtype;
     bool conjugates;
-    double least_normal, subnormal_growth; /* a subnormal may be read as zero, so its size grows to cover that */
-    double largest;                        /* above which it may overflow on the way */
+    double least_normal, subnormal_growth; /* a device may flush a subnormal, so its size is inflated to allow that */
+    double largest;                        /* from this magnitude on, an element gets VALUE_MAY_OVERFLOW */
 };
 
 static inline double modulus(double re, double im)
@@ -100,14 +100,14 @@ void strip_fill(enum arithmetic arithmetic, struct strip *strip, int length, str
 /* From dense elements, which are zero to the end of the last group. */
 void strip_read(struct strip *strip, const struct reading *reading, const void *elements, int length);
 
-/* Products of each of some vectors with some strips. They leave flags alone. */
+/* The operands of strip_add_dots() and strip_add_multiples(). Neither propagates flags. */
 struct strip_product {
     enum arithmetic arithmetic;
     bool is_of_sizes_alone;
     const struct strip *vectors, *strips;
     int vector_count, strip_count;
     int length; /* of the strips */
-    int at;     /* where the first strip's number is, in whichever of the vectors and the sums has one for each strip */
+    int at;     /* the index of strips[0] within the sums (for dots) or within the vectors (for multiples) */
 };
 
 /* sums[v][at + i] += the dot product of vectors[v] and strips[i]. */

@@ -12,5 +12,5 @@ struct verification {
     const int64_t *indices;
     void *workspace; /* of verify_workspace_bytes() */
     uint64_t seed;
-    const atomic_bool *is_stopped; /* once it is set, the check ends soon, and proves nothing. May be NULL */
+    const atomic_bool *is_stopped; /* once set, the check returns early and proves nothing. May be NULL */
 };

@@ -1,7 +1,7 @@
 #include "check/verify.h"
 
 #include "base/arith.h"
-#include "check/finish.h"
+#include "check/epilogue.h"
 #include "check/residuals.h"
 
 /* Up to this m, n or k, recomputing everything costs no more than looking for suspects. */
@@ -25,7 +25,7 @@ int64_t verify_workspace_bytes(const struct problem *problem)
     struct reference reference;
     reference_init(&reference, &(struct verification){.problem = problem});
     return saturating_add(saturating_mul(workspace_strips(&reference), sizeof(struct strip)),
-                          problem_is_linear(problem) ? 0 : finish_workspace_bytes(problem));
+                          problem_is_linear(problem) ? 0 : epilogue_workspace_bytes(problem));
 }
 
 static bool check_matrices(struct reference *reference, const struct verification *verification, bool recomputes_all,
@@ -58,9 +58,9 @@ bool verify_result(const struct verification *verification, struct error *err)
     reference_init(&reference, &linear);
     bool passed = check_matrices(&reference, &linear, is_thin(&reference), err) &&
                   (!verification->linear ||
-                   finish_check(&reference, verification,
-                                (struct strip *)verification->workspace + workspace_strips(&reference), err));
-    /* Sums that were cut short are wrong through no fault of the device's. */
+                   epilogue_check(&reference, verification,
+                                  (struct strip *)verification->workspace + workspace_strips(&reference), err));
+    /* A check that was stopped has incomplete sums, so its failure says nothing about the device. */
     return passed || reference_is_stopped(&reference);
 }
 

@@ -3,7 +3,7 @@
 
 #include "check/verification.h"
 
-/* Saturates. */
+/* Saturates at INT64_MAX instead of overflowing. */
 int64_t verify_workspace_bytes(const struct problem *problem);
 
 /* For a product, in time proportional to the operands and the result. With an activation or top_k it needs the linear

@@ -20,7 +20,7 @@ struct method {
     const char *batch_recipe;
 };
 
-/* It names no family, recipe, work-group or device launch, so the planner may use a routine in place of a recipe. */
+/* It names no family, recipe, work-group or device launch, so the planner may use a kernel that is not a recipe. */
 bool method_is_free(const struct method *method);
 
 const char *family_name(enum family family); /* "vector" */

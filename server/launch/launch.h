@@ -43,9 +43,8 @@ void launch_int(struct launch *launch, int32_t value);
 void launch_long(struct launch *launch, int64_t value);
 void launch_scalar(struct launch *launch, enum dtype dtype, struct scalar value);
 
-/* For a kernel that can pause, with a bookmark for each of its tasks: see opencl/pace.h. It may arrive as null. */
+/* For a kernel that can pause, with a bookmark for each work-group: see opencl/pace.h. It may arrive as null. */
 void launch_pause(struct launch *launch, int64_t bookmark_count);
 
-/* The five arguments of MATRIX_PARAMS in kernels/common/types.clh: buffer, offset, and batch, row and column strides.
- */
+/* MATRIX_PARAMS of kernels/common/types.clh: the buffer, the offset, and the batch, row and column strides. */
 void launch_matrix(struct launch *launch, const struct matrix *matrix);

@@ -14,7 +14,7 @@ static const double TURN_S = 0.012, VECTOR_WEIGHT = 3;
 static const double OVERDUE_MS = 200;
 static const double LEAST_PAUSED_S = 250e-6; /* a shorter launch ends in time whatever its data */
 
-/* As kernels/cpu/vector_task.clh reads it. OpenCL does not promise that a running kernel sees what the host writes, so
+/* As kernels/cpu/vector_share.clh reads it. OpenCL does not promise that a running kernel sees what the host writes, so
    only a CPU device that was seen to use host memory in place is asked. */
 struct pause {
     atomic_int is_asked;

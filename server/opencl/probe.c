@@ -10,7 +10,6 @@
 #include "opencl/programs.h"
 
 enum {
-    STEP_MULTIPLY_ADDS = 64, /* of an item, as in the kernel */
     STREAM_ITEM_BYTES = 16,
     UNIT_ITEMS = 2048, /* as many as any compute unit keeps going at once */
     MAX_GROUP_ITEMS = 256,
@@ -110,7 +109,7 @@ static bool probe_arithmetic(struct probe_run *run, enum dtype dtype, float *rat
     if (!load_kernel(run, dtype, "multiply_add", err))
         return false;
     for (double time_s; time_best(run, ARITHMETIC_S, &time_s, err); run->steps *= 4) {
-        *rate = per_unit_clock(&run->context->caps, (double)run->items * run->steps * STEP_MULTIPLY_ADDS, time_s);
+        *rate = per_unit_clock(&run->context->caps, (double)run->items * run->steps * PROBE_STEP_MULTIPLY_ADDS, time_s);
         if (time_s >= ARITHMETIC_S || run->steps >= MAX_STEPS)
             return true;
     }

@@ -113,7 +113,7 @@ void build_elementwise(struct builder *builder, const struct elementwise *elemen
 struct place build_copy(struct builder *builder, struct place from, const struct loops *loops, enum tensor tensor,
                         enum dtype dtype);
 
-/* The routine behind such a copy where the elementwise one cannot make it. */
+/* The kernel behind such a copy where the elementwise one cannot make it. */
 void build_conversion(struct builder *builder, struct place from, const struct loops *loops, enum tensor tensor,
                       struct place to);
 

@@ -23,7 +23,7 @@ enum {
 };
 
 /* With a transposed input, a GPU's box is narrow, so that a warp uses whole sectors of both that input and out. */
-enum { GPU_LANES = 128, GPU_STEPS = 8, GPU_BLOCK_RUN = 16 };
+enum { GPU_BOX_ITEMS = 128, GPU_STEPS = 8, GPU_BLOCK_RUN = 16 };
 
 /* A long sum is cut into parts until there are this many sums for each compute unit, each of this many terms. */
 enum { CPU_SUMS = 2048, GPU_SUMS = 8192, LEAST_TERMS = 16, MOST_TERMS = 4096 };
@@ -130,7 +130,8 @@ static void cut_for_gpu(struct tiles *tiles)
     int transposed = transposed_axis(tiles);
     int64_t lanes = 1;
     for (int axis = 0; axis < tiles->rank; axis++) {
-        int64_t most = axis < transposed ? max_i64(GPU_BLOCK_RUN, GPU_LANES / tiles->extents[transposed]) : GPU_LANES;
+        int64_t most =
+            axis < transposed ? max_i64(GPU_BLOCK_RUN, GPU_BOX_ITEMS / tiles->extents[transposed]) : GPU_BOX_ITEMS;
         tiles->sides[axis] = side_within(tiles->extents[axis], most / lanes);
         lanes *= tiles->sides[axis];
     }
@@ -289,10 +290,10 @@ static void launch_tiles(struct builder *builder, const struct elementwise *elem
                                (int)(CPU_BLOCK_BYTES / element_bytes));
     } else {
         cut_for_gpu(&tiles);
-        item_count = saturating_mul(count_tiles(&tiles, GPU_STEPS), GPU_LANES);
+        item_count = saturating_mul(count_tiles(&tiles, GPU_STEPS), GPU_BOX_ITEMS);
         add_arguments = add_gpu_arguments;
-        program = plan_program(plan, "kernels/portable/elementwise.cl", "-DDTYPE=%d -DLANES=%d -DSTEPS=%d", accumulator,
-                               GPU_LANES, GPU_STEPS);
+        program = plan_program(plan, "kernels/portable/elementwise.cl", "-DDTYPE=%d -DBOX_ITEMS=%d -DSTEPS=%d",
+                               accumulator, GPU_BOX_ITEMS, GPU_STEPS);
         if (adds_dense_halves(&tiles)) {
             kernel = "add_dense_halves";
             item_count = divide_up(tiles.extents[0], GPU_STEPS);

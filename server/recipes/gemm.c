@@ -18,14 +18,14 @@ struct matrix matrix_transposed(struct matrix matrix)
 
 struct gemm gemm_transposed(const struct gemm *gemm)
 {
-    struct gemm turned = *gemm;
-    turned.m = gemm->n;
-    turned.n = gemm->m;
-    turned.a = matrix_transposed(gemm->b);
-    turned.b = matrix_transposed(gemm->a);
-    turned.c = matrix_transposed(gemm->c);
-    turned.out = matrix_transposed(gemm->out);
-    return turned;
+    struct gemm transposed = *gemm;
+    transposed.m = gemm->n;
+    transposed.n = gemm->m;
+    transposed.a = matrix_transposed(gemm->b);
+    transposed.b = matrix_transposed(gemm->a);
+    transposed.c = matrix_transposed(gemm->c);
+    transposed.out = matrix_transposed(gemm->out);
+    return transposed;
 }
 
 double gemm_flops(const struct gemm *gemm)

@@ -23,13 +23,13 @@ struct gemm {
     struct method method;
 };
 
-/* The same number for gemms that agree in all that may choose a kernel, but their sizes: types, transposes, whether c
-   is read or an operand is stored, and the activation. */
+/* A key that is equal for gemms that differ only in size. It covers all else that may choose a program: the types, the
+   transposes, the activation, and whether c is read or an operand is stored. */
 uint32_t gemm_variant(const struct gemm *gemm);
 
 struct matrix matrix_transposed(struct matrix matrix);
 
-/* The same elements, as b' @ a'. */
+/* The transposed product, b' @ a', which writes the same elements of out. */
 struct gemm gemm_transposed(const struct gemm *gemm);
 
 /* Real operations: a complex multiply-add counts as eight. */

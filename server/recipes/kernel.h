@@ -12,10 +12,10 @@ struct target;
 struct kernel_use {
     const struct kernel *kernel;
     enum dtype dtype;
-    uint32_t variant; /* tells apart all else that chooses its program */
+    uint32_t variant; /* encodes whatever else decides which program is built */
     struct gemm gemm; /* a recipe's first block */
-    int first_program,
-        end_program; /* of a plan: those that a recipe added, so that one which does not build is its fault */
+    /* The range of the plan's programs that a recipe added. If one fails to build, that recipe is withdrawn. */
+    int first_program, end_program;
 };
 
 /* Runs a plan on a device and waits. `blobs` are by value; `status` gets an enum plan_status. */

@@ -13,7 +13,7 @@ struct target {
     /* Measured speed over estimated speed, by recipe number and type; estimates are divided by it.
        1 when untuned, and 0 where the tuning table rules the recipe out. */
     _Atomic float speed[RECIPE_MAX_COUNT][DTYPE_COMPUTABLE_END];
-    /* The kernels that have had trouble, up to the first NULL. Any thread reads these, and one adds to them. */
+    /* The kernels that have failed in some way, up to the first NULL. Any thread may read these; only one adds. */
     struct kernel_record {
         const struct kernel *_Atomic kernel;
         atomic_uint withdrawn; /* DTYPE_BITs */
@@ -31,5 +31,5 @@ struct kernel_record *target_record(struct target *target, const struct kernel *
 bool target_has_kernel(const struct target *target, const struct kernel *kernel, enum dtype dtype);
 bool target_has_recipe(const struct target *target, int number, enum dtype dtype);
 
-/* Whether the family, or with FAMILY_AUTO any, has such a recipe. */
+/* Whether the family has a usable recipe for this type. FAMILY_AUTO stands for any family. */
 bool target_serves(const struct target *target, enum family family, enum dtype dtype);

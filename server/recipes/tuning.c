@@ -32,7 +32,7 @@ const char *tuning_scope_key(enum tuning_scope scope)
     return keys[scope];
 }
 
-/* Copies a driver's text so that it reads back from an INI line unchanged: as words between single spaces. */
+/* Normalizes a driver's string to words with single spaces and no ';', so that it survives a trip through INI. */
 static void copy_words(char to[TUNING_NAME_BYTES], const char *from)
 {
     size_t length = 0;

@@ -12,7 +12,7 @@ enum tuning_scope { SCOPE_NONE, SCOPE_DEFAULT, SCOPE_VENDOR, SCOPE_ARCHITECTURE,
 
 enum { TUNING_NAME_BYTES = 128 };
 
-/* What tables say of one device. A zeroed one says nothing. */
+/* The factors that the tables give for one device. A zeroed struct has none. */
 struct tuning {
     struct tuning_factor {
         float speed;

@@ -82,7 +82,7 @@ static int cuts_of_k(const struct recipe *recipe, const struct gemm *gemm, const
     struct plan plan;
     recipe_plan_dense(recipe, gemm, caps, (struct blob *[DENSE_BUFFER_COUNT]){0}, &plan);
     const struct launch *last = &plan.launches[plan.launch_count - 1];
-    int cuts = launches_of("add_parts", recipe, gemm, caps);
+    int cuts = launches_of("reduce_split_k", recipe, gemm, caps);
     for (int i = 0; i < last->arg_count; i++)
         cuts += last->args[i].buffer == LAUNCH_ARRIVALS;
     plan_release(&plan);
@@ -146,8 +146,9 @@ static void check_self_tests(const struct recipe *recipe, enum dtype dtype, cons
         gemm.method.precision = PRECISION_TF32;
         assert_true(isfinite(recipe->estimate_s(recipe, &gemm, caps)));
         cuts += cuts_of_k(recipe, &gemm, caps);
-        /* Parts for add_parts are written in f32, so only an uncut self-test reaches the kernel that writes halves. */
-        if (i == 0 && dtype == DTYPE_BF16 && launches_of("add_parts", recipe, &gemm, caps))
+        /* Parts for reduce_split_k are written in f32, so only an uncut self-test reaches the kernel that writes
+         * halves. */
+        if (i == 0 && dtype == DTYPE_BF16 && launches_of("reduce_split_k", recipe, &gemm, caps))
             fail_msg("the first self-test of %s cuts k", recipe->kernel.name);
     }
     struct gemm deep = product(dtype, 1, 2, 8, 1000000);

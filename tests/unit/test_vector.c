@@ -174,7 +174,7 @@ static void test_every_core_gets_work(void **state)
                 caps_of(&processor, (struct device_caps){.clock_mhz = 3000, .local_mem_bytes = INT64_MAX});
             struct gemm gemm = gemm_dense(DTYPE_F32, DTYPE_F32, cases[i].shape, false, false);
             struct vector_build build = vector_build(cases[i].kernel, BY_LANES, DTYPE_F32, &caps);
-            int64_t tasks = vector_schedule(&build, true, &gemm, &caps).tasks;
+            int64_t tasks = vector_schedule(&build, true, &gemm, &caps).groups;
             assert_true(10 * tasks >= 9 * round_up(tasks, caps.compute_units));
         }
 }

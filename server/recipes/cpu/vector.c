@@ -16,7 +16,7 @@ struct variant {
     bool splits;
 };
 
-/* Below this, no stretch of k is worth the launch that merges it. */
+/* Below this k, split-K never repays its second launch. */
 enum { SPLIT_FROM_DEPTH = 512 };
 
 /* BY_LANES where the processor lacks the instructions. */
@@ -83,7 +83,7 @@ static struct gemm_shape shape_of(const struct gemm *gemm)
     return (struct gemm_shape){gemm->batch, gemm->m, gemm->n, gemm->k};
 }
 
-/* Sums over a part of k wait in out, unless several tasks make them or out is too narrow to hold them. */
+/* Partial sums along k are kept in out, unless there are several splits or out's type would round them. */
 static struct matrix place_sums(const struct vector_schedule *schedule, struct plan *plan)
 {
     const struct gemm *gemm = &schedule->gemm;
@@ -108,10 +108,10 @@ static void launch_product(struct launch *launch, const struct vector_schedule *
     launch_int(launch, (int32_t)gemm->activation);
     launch_shape(launch, schedule->share);
     launch_shape(launch, schedule->block);
-    launch_pause(launch, schedule->tasks);
+    launch_pause(launch, schedule->groups);
 }
 
-/* Returns what the kernel takes for b. */
+/* Appends the launch that packs b, and returns the panels as the matrix that the gemm kernel takes for b. */
 static struct matrix emit_panels(const struct vector_build *build, const struct gemm *gemm, int program,
                                  struct plan *plan)
 {
@@ -162,10 +162,10 @@ static void emit(const struct recipe *recipe, const struct gemm *gemm, const str
     struct launch *launch = plan_launch(plan, program, variant->kernel_name);
     launch_product(launch, &schedule, &sums);
     if (recipe->device_launch) {
-        launch_int(launch, (int32_t)schedule.tasks);
+        launch_int(launch, (int32_t)schedule.groups);
         launch_buffer(launch, plan_status_buffer(plan));
     } else {
-        launch_groups(launch, schedule.tasks, 1);
+        launch_groups(launch, schedule.groups, 1);
     }
     if (schedule.splits > 1)
         emit_merge(&schedule, &sums, caps, plan);
@@ -193,7 +193,7 @@ enum {
         .batchable = true, .self_tests = {{2, 51, 85, 23}, {1, 2, 64, 2100}, {1, 1, 300, 23}},                         \
         .tuning_shape = {1, 1024, 1024, 1024}
 
-/* The recipes that memory bounds are tuned on more than a cache holds, as their estimates assume. */
+/* Memory-bound recipes are tuned on operands larger than any cache, which is what their estimates assume. */
 static const struct recipe recipes[] = {
     {PACKED_RECIPE("vector-packed", DTYPES_ALL, PLAIN), .reads_halves = true},
     {PACKED_RECIPE("vector-packed-dot", DOT_DTYPES, DOT)},

@@ -2,7 +2,7 @@
 
 #include "base/arith.h"
 
-/* Multiply-adds between two chances to pause: about 0.1 s if every one meets a subnormal number. */
+/* The most multiply-adds between two checks for a pause: about 0.1 s even if every one has a subnormal operand. */
 enum { MAX_STEP_TERMS = 8 << 20 };
 
 static void choose_tile(struct vector_build *build)
@@ -14,18 +14,18 @@ static void choose_tile(struct vector_build *build)
         build->tile_rows = 32;
         build->tile_vectors = 2;
     } else if (build->kernel == VECTOR_PANELS) {
-        /* Cores share out whole panels, which is even if these are a power of two wide. */
+        /* Cores divide the work by whole panels, which balances best if their width is a power of two. */
         build->tile_rows = build->vector_bytes == 32 ? 6 : 12;
         build->tile_vectors = 2;
     } else if (build->vector_bytes == 32) {
-        /* AVX2 has 16, and products of pairs need one more than 4 x 3 leaves. */
+        /* AVX2 has 16 registers. 4 x 3 uses them all, and vpmaddwd needs one more for its products. */
         build->tile_rows = build->multiplier == BY_PAIRS ? 6 : 4;
         build->tile_vectors = build->multiplier == BY_PAIRS ? 2 : 3;
     }
 }
 
-/* Deep blocks store their sums less often, which matters most on the matrix unit. But the packed kernel's strip should
-   stay in the L1 cache, and with a small workspace deep blocks are narrow, so that it packs a more often. */
+/* This sets the block's depth (kc in BLIS). Deeper blocks store their sums less often, which matters most with AMX. But
+   vector_packed's strip should fit L1, and in a small workspace deep blocks are narrow, so a is packed more often. */
 static int64_t strip_row_bytes(const struct vector_build *build)
 {
     int64_t wanted_bytes = build->multiplier == BY_AMX ? 4096 : 2048;

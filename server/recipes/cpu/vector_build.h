@@ -1,4 +1,4 @@
-/* What a CPU kernel is compiled with, and the blocks that follow from that. */
+/* A CPU kernel's compile-time parameters, and the cache blocking that follows from them. */
 #pragma once
 
 #include "cpu/constants.clh"
@@ -33,6 +33,6 @@ int64_t vector_panel_rows(const struct vector_build *build, int64_t depth);
 /* The size of one matrix of b as panels. */
 int64_t vector_panels_bytes(const struct vector_build *build, const struct gemm *gemm);
 
-/* How much of its share a task works on at one time. The depth, which decides the bits, does not depend on the batch.
- */
+/* The cache block in which a share is computed. Its depth decides the result's bits, so it never depends on the
+   batch. */
 struct gemm_shape vector_block(const struct vector_build *build, struct gemm_shape share);

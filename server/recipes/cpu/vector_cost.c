@@ -31,7 +31,7 @@ struct vector_model vector_model(const struct vector_build *build, const struct 
     };
 }
 
-/* To move `lines` lines of `length` elements between memory and vectors. */
+/* The cycles to load or store `lines` lines of `length` elements, `stride` apart. */
 static double move_cycles(const struct vector_model *model, int64_t lines, int64_t length, int64_t stride)
 {
     int64_t ragged = model->build->vector_bytes == 64 ? 0 : length % model->build->width;
@@ -47,7 +47,7 @@ static double pack_cycles(const struct vector_model *model, const struct matrix 
     return move_cycles(model, rows, cols, matrix->col_stride);
 }
 
-/* One product's part of a task. */
+/* The part of one product that is in a share. */
 struct part {
     struct gemm_shape size;
     double passes_k, passes_n; /* how many blocks it has along each */
@@ -56,7 +56,7 @@ struct part {
     double write_cycles;       /* to store its results once */
 };
 
-/* Each pass over the columns fetches a from beyond the L2 cache, and starts every strip cold. */
+/* The cycles to pack a. Each block of columns fetches a again from beyond the L2 cache, and every strip starts cold. */
 static double strips_cycles(const struct vector_model *model, const struct part *part)
 {
     struct gemm_shape size = part->size;
@@ -126,7 +126,8 @@ static double small_cycles(const struct vector_model *model, const struct part *
            move_cycles(model, size.k, size.n, model->gemm->b.col_stride);
 }
 
-/* To fetch a part of an operand. Memory needs a few lines to get up to speed on each run of consecutive elements. */
+/* The time to read part of an operand. Each contiguous run wastes a few cache lines before the prefetcher catches
+   up. */
 static double fetch_s(const struct vector_model *model, const struct matrix *matrix, int64_t rows, int64_t cols)
 {
     bool by_rows = llabs(matrix->col_stride) <= llabs(matrix->row_stride);
@@ -158,12 +159,11 @@ double vector_product_s(const struct vector_model *model, struct gemm_shape size
     double b_s = build->kernel == VECTOR_PANELS
                      ? (double)size.k * (double)size.n * (double)dtype_size(gemm->b.dtype) * model->byte_s
                      : fetch_s(model, &gemm->b, size.k, size.n);
-    /* The rows kernel turns from row to row so often that it draws less from memory. */
+    /* vector_rows switches rows so often that it gets less bandwidth. */
     b_s *= build->kernel == VECTOR_ROWS ? 1.15 : 1;
     double rest_s = fetch_s(model, &gemm->a, size.m, size.k) +
                     (double)size.m * (double)size.n * (double)dtype_size(gemm->out.dtype) * model->byte_s;
-    /* Nothing else happens while a block of b is packed. Otherwise the shorter of memory and arithmetic is partly
-     * hidden. */
+    /* Packing b overlaps with nothing. Otherwise the shorter of memory and arithmetic is partly hidden. */
     double waiting_s = build->kernel == VECTOR_PACKED ? b_s : 0, memory_s = b_s + rest_s - waiting_s;
     return waiting_s + fmax(compute_s, memory_s) + fmin(compute_s, memory_s) / 3;
 }
@@ -171,7 +171,7 @@ double vector_product_s(const struct vector_model *model, struct gemm_shape size
 double vector_fill_s(const struct vector_model *model)
 {
     const struct gemm *gemm = model->gemm;
-    /* Writing memory reads it first. */
+    /* Stores cost twice their size, since a cache line is read before it is written. */
     return fetch_s(model, &gemm->b, gemm->k, gemm->n) +
            2 * (double)vector_panels_bytes(model->build, gemm) * model->byte_s +
            2 * panels_cycles_to_pack(model, gemm->k, gemm->n) * model->cycle_s;

@@ -15,8 +15,8 @@ struct vector_model {
 struct vector_model vector_model(const struct vector_build *build, const struct gemm *gemm,
                                  const struct device_caps *caps);
 
-/* For a core to do this much of one product. */
+/* The time for one core to compute this much of one product. */
 double vector_product_s(const struct vector_model *model, struct gemm_shape size);
 
-/* For a core to make the panels of one matrix of b. */
+/* The time for one core to pack one matrix of b into panels. */
 double vector_fill_s(const struct vector_model *model);

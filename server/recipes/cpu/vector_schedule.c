@@ -1,4 +1,4 @@
-/* The search for the quickest division of a gemm into tasks. */
+/* Searches for the fastest division of a gemm into shares, one for each work-group. */
 #include "recipes/cpu/vector_schedule.h"
 
 #include <math.h>
@@ -10,7 +10,7 @@ static const double LAUNCH_S = 10e-6;
 static const double WAKE_S = 15e-6; /* until other threads join the first */
 static const double SECOND_LAUNCH_S = 40e-6;
 
-enum { MAX_TASKS_PER_UNIT = 8, MIN_SPLIT_DEPTH = 256 };
+enum { MAX_SHARES_PER_UNIT = 8, MIN_SPLIT_DEPTH = 256 };
 
 /* The small kernel reads b again for every few rows, so b must stay in the L1 cache. */
 enum { SMALL_MAX_EXTENT = 64 };
@@ -23,7 +23,7 @@ static bool is_thin(enum vector_kernel kernel)
     return kernel == VECTOR_ROWS || kernel == VECTOR_DOTS;
 }
 
-static int64_t count_tasks(const struct gemm *gemm, struct gemm_shape share)
+static int64_t count_shares(const struct gemm *gemm, struct gemm_shape share)
 {
     return divide_up(gemm->batch, share.batch) * divide_up(gemm->m, share.m) * divide_up(gemm->n, share.n) *
            divide_up(gemm->k, share.k);
@@ -32,11 +32,11 @@ static int64_t count_tasks(const struct gemm *gemm, struct gemm_shape share)
 static double launch_s(const struct vector_model *model, struct gemm_shape share)
 {
     const struct gemm *gemm = model->gemm;
-    int64_t tasks = count_tasks(gemm, share), splits = divide_up(gemm->k, share.k);
-    /* Cores never run quite alike, so some idle at the end for a part of a task. That favours small tasks. */
-    double rounds = (double)divide_up(tasks, model->units) + (tasks > 1 ? 0.1 : 0);
+    int64_t groups = count_shares(gemm, share), splits = divide_up(gemm->k, share.k);
+    /* Cores never finish together, so a tenth of a share is charged for imbalance. That favours small shares. */
+    double rounds = (double)divide_up(groups, model->units) + (groups > 1 ? 0.1 : 0);
     double total_s =
-        LAUNCH_S + (tasks > 1 ? WAKE_S : 0) + rounds * (double)share.batch * vector_product_s(model, share);
+        LAUNCH_S + (groups > 1 ? WAKE_S : 0) + rounds * (double)share.batch * vector_product_s(model, share);
     if (splits == 1)
         return total_s;
     double lines = (double)gemm->batch * (double)gemm->m;
@@ -59,10 +59,10 @@ static bool cut_best_axis(const struct vector_model *model, int64_t factor, bool
     if (may_split)
         cuts[3].k = min_i64(before.k, round_up(divide_up(before.k, factor), MIN_SPLIT_DEPTH));
 
-    int64_t tasks = count_tasks(model->gemm, before);
+    int64_t groups = count_shares(model->gemm, before);
     *time_s = INFINITY;
     for (size_t i = 0; i < COUNT_OF(cuts); i++) {
-        double cut_s = count_tasks(model->gemm, cuts[i]) > tasks ? launch_s(model, cuts[i]) : INFINITY;
+        double cut_s = count_shares(model->gemm, cuts[i]) > groups ? launch_s(model, cuts[i]) : INFINITY;
         if (cut_s < *time_s) {
             *time_s = cut_s;
             *share = cuts[i];
@@ -77,8 +77,8 @@ static struct gemm_shape choose_share(const struct vector_model *model, bool may
     const struct gemm *gemm = model->gemm;
     struct gemm_shape share = {gemm->batch, gemm->m, gemm->n, gemm->k}, best = share;
     *best_s = launch_s(model, share);
-    for (int rest = model->units * MAX_TASKS_PER_UNIT; rest > 1 && *best_s > LAUNCH_S + WAKE_S;) {
-        int factor = 2, cores = rest > MAX_TASKS_PER_UNIT ? rest / MAX_TASKS_PER_UNIT : 2;
+    for (int rest = model->units * MAX_SHARES_PER_UNIT; rest > 1 && *best_s > LAUNCH_S + WAKE_S;) {
+        int factor = 2, cores = rest > MAX_SHARES_PER_UNIT ? rest / MAX_SHARES_PER_UNIT : 2;
         while (cores % factor != 0)
             factor++;
         rest /= factor;
@@ -93,8 +93,8 @@ static struct gemm_shape choose_share(const struct vector_model *model, bool may
     return best;
 }
 
-/* To make the panels of `count` matrices of b. Those of a stored b are made once, but the first job still waits for
-   them, so they must save more than a launch. */
+/* The time to pack `count` matrices of b. A stored b is packed only once, but the first job still waits for that, so it
+   is charged one launch, which the panels must save. */
 static double fill_s(const struct vector_model *model, int64_t count)
 {
     const struct gemm *gemm = model->gemm;
@@ -121,8 +121,8 @@ static struct gemm orient(const struct vector_build *build, const struct gemm *g
 {
     if (!is_thin(build->kernel) && !(build->kernel == VECTOR_PANELS && gemm->a.is_stored))
         return *gemm;
-    struct gemm turned = gemm_transposed(gemm);
-    return lone_product_s(build, &turned, caps) < lone_product_s(build, gemm, caps) ? turned : *gemm;
+    struct gemm transposed = gemm_transposed(gemm);
+    return lone_product_s(build, &transposed, caps) < lone_product_s(build, gemm, caps) ? transposed : *gemm;
 }
 
 bool vector_kernel_fits(enum vector_kernel kernel, const struct gemm *gemm)
@@ -139,7 +139,7 @@ struct vector_schedule vector_schedule(const struct vector_build *build, bool ma
     struct vector_model model = vector_model(build, &schedule.gemm, caps);
     schedule.share = choose_share(&model, may_split, &schedule.estimate_s);
     schedule.estimate_s += fill_s(&model, schedule.gemm.b.batch_stride ? gemm->batch : 1);
-    schedule.tasks = count_tasks(&schedule.gemm, schedule.share);
+    schedule.groups = count_shares(&schedule.gemm, schedule.share);
     schedule.splits = divide_up(gemm->k, schedule.share.k);
     schedule.block = vector_block(build, schedule.share);
     return schedule;

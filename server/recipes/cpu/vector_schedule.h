@@ -1,12 +1,12 @@
-/* How a CPU kernel cuts a gemm into tasks and blocks, and how long that should take. */
+/* How a gemm is divided among a CPU's cores and into cache blocks, and the estimated time. */
 #pragma once
 
 #include "recipes/cpu/vector_build.h"
 
 struct vector_schedule {
     struct gemm gemm;               /* as the kernel sees it: perhaps the transposed product */
-    struct gemm_shape share, block; /* of one task, and what it works on at one time */
-    int64_t tasks, splits;          /* splits: the tasks along k */
+    struct gemm_shape share, block; /* one work-group's part of the gemm, and one cache block of that */
+    int64_t groups, splits;         /* the number of shares in all, and along k */
     double estimate_s;
 };
 

@@ -14,7 +14,7 @@ enum { CHUNK_BYTES = 16 }; /* what one asynchronous copy moves */
 
 enum { TWO_PRODUCTS_MIN_K = 2048 }; /* see count_products() */
 
-/* Larger shares leave no registers for the terms. */
+/* A warp with more sums than this has no registers left for the high and low terms. */
 enum { MAX_SPLIT_WARP_SUMS = 64 * 32 };
 
 /* Fitted to an H100's times. Costs are in instructions at the matrix units' peak: one of several products with its f32
@@ -29,8 +29,8 @@ struct mma_geometry {
     bool needs_hopper;
 };
 
-/* The instructions in one real product. Full precision in f32 takes three of TF32; or, in sums so long that plain f32
-   would be further off, one of TF32 and one of bf16. */
+/* The mma instructions for one real product. Full f32 precision takes three in TF32 (3xTF32). For a long k, where a
+   plain f32 sum would be less accurate anyway, one in TF32 and one in bf16 are enough. */
 static int count_products(const struct gemm *gemm)
 {
     if (gemm->dtype == DTYPE_F32 ? gemm->method.precision == PRECISION_TF32 : gemm->dtype != DTYPE_C64)
@@ -103,7 +103,7 @@ static struct tiling tiling_of(const struct mma_geometry *geometry, const struct
         /* The ring hides memory's latency, down to the time of a barrier and the instructions around it. */
         .step_s = fmax(STEP_S, LATENCY_S / (geometry->stages - 0.5)),
         .tile_s = TILE_S,
-        .gathers = true,
+        .reduces = true,
     };
 }
 
@@ -111,7 +111,7 @@ static bool supports(const struct kernel *kernel, const struct device_caps *caps
 {
     (void)dtype;
     const struct mma_geometry *geometry = recipe_of(kernel)->params;
-    return split_k_can_gather(caps) &&
+    return split_k_can_reduce(caps) &&
            (geometry->needs_hopper ? caps->nvidia_capability == 90 : caps->nvidia_capability >= 80);
 }
 
@@ -148,8 +148,8 @@ static void emit(const struct recipe *recipe, const struct gemm *original, const
         launch_buffer(launch, plan_status_buffer(plan));
 }
 
-/* The self-tests: whole tiles and edges over more than a lap of the ring; operands that must be realigned; a cut along
-   k. The tuning shape has a tile for each unit of a large GPU, twice over. */
+/* The self-tests: whole tiles and edges over more than a lap of the ring; operands that must be realigned; split-K. The
+   tuning shape has about two tiles for each compute unit of a large GPU. */
 #define MMA(suffix, types, rows, cols, k_bytes, ...)                                                                   \
     {                                                                                                                  \
         RECIPE("mma-" #rows "x" #cols suffix, FAMILY_TENSOR, types, supports),                                         \

@@ -16,7 +16,7 @@ static struct matrix split_operand(const struct gemm *gemm, const struct lines *
                                     distinct_matrices(gemm, lines));
     int buffer =
         plan_derive_matrix(plan, &lines->matrix, (int64_t[]){distinct_matrices(gemm, lines), lines->count, gemm->k},
-                           saturating_mul(blocks, BLOCK_BYTES + NOTE_BYTES), "two f16 terms in blocks, bundles of %d",
+                           saturating_mul(blocks, BLOCK_BYTES + STATS_BYTES), "two f16 terms in blocks, bundles of %d",
                            gemm->dtype == DTYPE_C64 ? bundle : 1);
     int program = plan_program(plan, "kernels/nvidia/split_pack.cl", "-DDTYPE=%d", gemm->dtype);
     struct launch *launch = plan_launch_filling(plan, buffer, program, "split_blocks");

@@ -8,8 +8,8 @@
 
 enum { ALIGNMENT_BYTES = 16, SECTOR_BYTES = 32 };
 
-/* An operand as the copy engine sees it. Its direction follows from the transposes alone, and realigning keeps it, so
-   that the self-test of those transposes has covered the program. */
+/* An operand as TMA sees it. Its direction depends only on the transposes, and realigning preserves it, so that the
+   self-test for those transposes covers the very program that runs. */
 struct wgmma_source {
     struct lines lines;
     int64_t line_length;
@@ -38,7 +38,7 @@ static bool lines_begin_on(const struct gemm *gemm, const struct wgmma_source *s
     return (matrix->offset | matrix->batch_stride | matrix->row_stride) % multiple == 0;
 }
 
-/* The copy engine needs lines of neighbouring elements, each beginning on 16 bytes, at rising addresses. */
+/* TMA needs contiguous lines, each aligned to 16 bytes, at rising addresses. */
 static bool is_readable(const struct gemm *gemm, const struct wgmma_source *source)
 {
     const struct matrix *matrix = &source->lines.matrix;
@@ -78,12 +78,12 @@ static struct wgmma_layout choose_layout(const struct wgmma_tile *tile, const st
         layout.b.is_realigned = choice & 2;
         if (!is_readable(gemm, &layout.a) || !is_readable(gemm, &layout.b))
             continue;
-        struct wgmma_pace pace = {.part_multiple = step_k,
+        struct wgmma_step step = {.split_multiple = step_k,
                                   .step_k = step_k,
                                   .products = 1,
                                   .a_splits_sectors = splits_sectors(gemm, &layout.a),
                                   .b_splits_sectors = splits_sectors(gemm, &layout.b)};
-        layout.grid = wgmma_choose_grid(gemm, tile, &pace, caps);
+        layout.grid = wgmma_choose_grid(gemm, tile, &step, caps);
         layout.estimate_s =
             layout.grid.estimate_s + preparing_s(gemm, &layout.a, caps) + preparing_s(gemm, &layout.b, caps);
         if (layout.estimate_s < best.estimate_s || isinf(best.estimate_s))
@@ -126,7 +126,7 @@ static void emit(const struct recipe *recipe, const struct gemm *gemm, const str
 }
 
 #define TYPES (DTYPE_BIT(DTYPE_F16) | DTYPE_BIT(DTYPE_BF16) | DTYPE_BIT(DTYPE_F32) | DTYPE_BIT(DTYPE_I8))
-#define WGMMA(rows, cols) WGMMA_RECIPE("wgmma-", TYPES, rows, cols, 328, 75)
+#define WGMMA(rows, cols) WGMMA_RECIPE("wgmma-" #rows "x" #cols, TYPES, rows, cols, 328, 75)
 
 static const struct recipe recipes[] = {
     {WGMMA(128, 256), .tuning_shape = {1, 4096, 4096, 4096}}, {WGMMA(128, 192), .tuning_shape = {1, 2048, 1536, 4096}},

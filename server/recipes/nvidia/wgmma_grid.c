@@ -13,7 +13,7 @@ enum { FIRST_DRIVER = 555 };
 /* Measured on an H100. Its clock falls under load, so these are times rather than cycles. */
 static const double LAUNCH_S = 7.4e-6, TILE_S = 0.83e-6, STEP_S = 0.033e-6, UNIT_FLOPS_PER_S = 7e12;
 static const double UNIT_READ_BYTES_PER_S = 120e9, UNIT_WRITE_BYTES_PER_S = 34e9;
-/* A step copies a line of 128 bytes for each row and column of the tile. One unit's copy engine takes this long... */
+/* A step copies a line of 128 bytes for each row and column of the tile. One unit's TMA takes this long for each... */
 static const double LINE_S = 0.95e-9, SPLIT_SECTOR_LINE_S = 2.7e-9;
 /* ...and L2 serves this many to all units, fewer when the operands do not stay in it. */
 static const double CACHED_LINES_PER_S = 120e9, STREAMED_LINES_PER_S = 78e9, CACHED_BYTES_MAX = 36e6;
@@ -21,7 +21,7 @@ static const double CACHED_LINES_PER_S = 120e9, STREAMED_LINES_PER_S = 78e9, CAC
 bool wgmma_supports(const struct kernel *kernel, const struct device_caps *caps, enum dtype dtype)
 {
     (void)kernel, (void)dtype;
-    return caps->nvidia_capability == 90 && strtol(caps->driver, NULL, 10) >= FIRST_DRIVER && split_k_can_gather(caps);
+    return caps->nvidia_capability == 90 && strtol(caps->driver, NULL, 10) >= FIRST_DRIVER && split_k_can_reduce(caps);
 }
 
 static int64_t count_tiles(const struct gemm *gemm, const struct wgmma_tile *tile)
@@ -29,35 +29,36 @@ static int64_t count_tiles(const struct gemm *gemm, const struct wgmma_tile *til
     return saturating_mul(divide_up(gemm->m, tile->rows) * divide_up(gemm->n, tile->cols), gemm->batch);
 }
 
-static double step_s(const struct gemm *gemm, const struct wgmma_tile *tile, const struct wgmma_pace *pace,
+static double step_s(const struct gemm *gemm, const struct wgmma_tile *tile, const struct wgmma_step *step,
                      int64_t groups)
 {
     double rows = (double)min_i64(gemm->m, tile->rows);
     double cols = (double)min_i64(gemm->n, tile->cols);
-    double product_s = STEP_S + pace->products * 2 * 64 * tile->rows * tile->cols / UNIT_FLOPS_PER_S;
-    double copy_s = rows * (pace->a_splits_sectors ? SPLIT_SECTOR_LINE_S : LINE_S) +
-                    cols * (pace->b_splits_sectors ? SPLIT_SECTOR_LINE_S : LINE_S);
+    double product_s = STEP_S + step->products * 2 * 64 * tile->rows * tile->cols / UNIT_FLOPS_PER_S;
+    double copy_s = rows * (step->a_splits_sectors ? SPLIT_SECTOR_LINE_S : LINE_S) +
+                    cols * (step->b_splits_sectors ? SPLIT_SECTOR_LINE_S : LINE_S);
     double lines_per_s = gemm_operands_bytes(gemm) <= CACHED_BYTES_MAX ? CACHED_LINES_PER_S : STREAMED_LINES_PER_S;
     return fmax(fmax(product_s, copy_s), (double)groups * (rows + cols) / lines_per_s);
 }
 
-/* Limits that are close overlap only in part. */
+/* A soft maximum: bottlenecks of similar size overlap only in part. */
 static double slower_of(double a, double b)
 {
     return pow(pow(a, 8) + pow(b, 8), 1.0 / 8);
 }
 
-static struct wgmma_grid cut_grid(const struct gemm *gemm, const struct wgmma_tile *tile, const struct wgmma_pace *pace,
-                                  const struct device_caps *caps, int64_t parts)
+static struct wgmma_grid cut_grid(const struct gemm *gemm, const struct wgmma_tile *tile, const struct wgmma_step *step,
+                                  const struct device_caps *caps, int64_t splits)
 {
-    struct wgmma_grid grid = {.part_k = min_i64(round_up(divide_up(gemm->k, parts), pace->part_multiple), gemm->k)};
-    grid.parts = divide_up(gemm->k, grid.part_k);
-    int64_t tiles = saturating_mul(count_tiles(gemm, tile), grid.parts);
+    struct wgmma_grid grid = {.k_per_split =
+                                  min_i64(round_up(divide_up(gemm->k, splits), step->split_multiple), gemm->k)};
+    grid.splits = divide_up(gemm->k, grid.k_per_split);
+    int64_t tiles = saturating_mul(count_tiles(gemm, tile), grid.splits);
     /* Units that would not shorten the last round stay idle, which leaves the others more power and bandwidth. */
     int64_t rounds = divide_up(tiles, caps->compute_units);
     grid.groups = divide_up(tiles, rounds);
     grid.tiles = tiles;
-    /* Each of a row's two lanes may add four floats of its own to its sums. */
+    /* wgmma_split.cl appends four floats to each lane's sums, which is eight for each row. */
     int64_t row_bytes = (int64_t)sizeof(float) * (tile->cols + 8);
     grid.tile_bytes = tile->rows * row_bytes;
 
@@ -65,12 +66,12 @@ static struct wgmma_grid cut_grid(const struct gemm *gemm, const struct wgmma_ti
     double out_bytes = (double)dtype_size(gemm->out.dtype);
     double store_s =
         (double)(min_i64(gemm->m, tile->rows) * min_i64(gemm->n, tile->cols)) * out_bytes / UNIT_WRITE_BYTES_PER_S;
-    double sum_s = TILE_S + (double)divide_up(grid.part_k, pace->step_k) * step_s(gemm, tile, pace, grid.groups);
+    double sum_s = TILE_S + (double)divide_up(grid.k_per_split, step->step_k) * step_s(gemm, tile, step, grid.groups);
     double busy_s = sum_s + store_s + (double)(rounds - 1) * fmax(sum_s, store_s);
     double memory_s =
         fmax(gemm_memory_s(gemm, caps), gemm_operands_bytes(gemm) / ((double)grid.groups * UNIT_READ_BYTES_PER_S));
-    double gather_s = split_k_gather_s(grid.parts, min_i64(tile->rows, round_up(gemm->m, 16)) * row_bytes);
-    grid.estimate_s = LAUNCH_S + slower_of(busy_s, memory_s) + (double)rounds * gather_s;
+    double reduce_s = split_k_reduce_s(grid.splits, min_i64(tile->rows, round_up(gemm->m, 16)) * row_bytes);
+    grid.estimate_s = LAUNCH_S + slower_of(busy_s, memory_s) + (double)rounds * reduce_s;
     /* The kernels count tiles in 32 bits. */
     if (tiles > INT32_MAX)
         grid.estimate_s = INFINITY;
@@ -78,14 +79,14 @@ static struct wgmma_grid cut_grid(const struct gemm *gemm, const struct wgmma_ti
 }
 
 struct wgmma_grid wgmma_choose_grid(const struct gemm *gemm, const struct wgmma_tile *tile,
-                                    const struct wgmma_pace *pace, const struct device_caps *caps)
+                                    const struct wgmma_step *step, const struct device_caps *caps)
 {
-    struct wgmma_grid best = cut_grid(gemm, tile, pace, caps, 1);
+    struct wgmma_grid best = cut_grid(gemm, tile, step, caps, 1);
     for (int64_t half_waves = 1; half_waves <= 4 && tile->cols <= WIDEST_SPLIT_K_TILE; half_waves++) {
-        int64_t parts = half_waves * caps->compute_units / 2 / count_tiles(gemm, tile);
-        if (parts < 2)
+        int64_t splits = half_waves * caps->compute_units / 2 / count_tiles(gemm, tile);
+        if (splits < 2)
             continue;
-        struct wgmma_grid grid = cut_grid(gemm, tile, pace, caps, parts);
+        struct wgmma_grid grid = cut_grid(gemm, tile, step, caps, splits);
         if (grid.estimate_s < best.estimate_s)
             best = grid;
     }
@@ -107,7 +108,7 @@ struct launch *wgmma_launch(const char *path, const char *kernel, const char *op
 
 void wgmma_launch_split_k(struct launch *launch, const struct wgmma_grid *grid, struct plan *plan)
 {
-    launch_int(launch, (int32_t)grid->parts);
-    launch_int(launch, (int32_t)grid->part_k);
-    split_k_launch_gathering(launch, grid->tiles, grid->parts, grid->tile_bytes, plan);
+    launch_int(launch, (int32_t)grid->splits);
+    launch_int(launch, (int32_t)grid->k_per_split);
+    split_k_launch_scratch(launch, grid->tiles, grid->splits, grid->tile_bytes, plan);
 }

@@ -31,7 +31,7 @@ int wgmma_sift_variant(const struct gemm *gemm)
     return (consumers_for(gemm->m) == 2 ? WGMMA_SIFT_TALL : 0) | (gemm->b.row_stride != 1 ? WGMMA_SIFT_B_ACROSS : 0);
 }
 
-/* The copy engine needs lines of neighbouring elements, each beginning on 16 bytes, at rising addresses. */
+/* TMA needs contiguous lines, each aligned to 16 bytes, at rising addresses. */
 static bool is_readable(const struct matrix *matrix, int64_t element_stride, int64_t line_stride)
 {
     return element_stride == 1 && line_stride > 0 && (matrix->offset | line_stride) % ALIGNMENT == 0;

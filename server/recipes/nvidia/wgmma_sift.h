@@ -8,7 +8,7 @@ enum { WGMMA_SIFT_TALL = 1, WGMMA_SIFT_B_ACROSS = 2 };
 
 /* How a search turns products into scores. Zeroed, they are the scores: buffer 0 is a plan's empty one. */
 struct sift_terms {
-    int metric; /* as in the kernels */
+    int metric; /* an enum metric */
     int row_terms, query_terms;
 };
 

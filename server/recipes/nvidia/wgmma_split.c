@@ -24,12 +24,12 @@ static struct gemm real_product(const struct gemm *gemm)
 static struct wgmma_grid choose_grid(const struct recipe *recipe, const struct gemm *gemm,
                                      const struct device_caps *caps)
 {
-    struct wgmma_pace pace = {.part_multiple = BLOCK_K, .step_k = SLAB_K, .products = PRODUCTS};
+    struct wgmma_step step = {.split_multiple = BLOCK_K, .step_k = SLAB_K, .products = PRODUCTS};
     /* Blocks are copied whole, however few of their lines exist. */
     struct gemm real = real_product(gemm);
     real.m = round_up(real.m, BLOCK_LINES);
     real.n = round_up(real.n, BLOCK_LINES);
-    return wgmma_choose_grid(&real, recipe->params, &pace, caps);
+    return wgmma_choose_grid(&real, recipe->params, &step, caps);
 }
 
 static double estimate_s(const struct recipe *recipe, const struct gemm *gemm, const struct device_caps *caps)
@@ -52,7 +52,7 @@ static void emit(const struct recipe *recipe, const struct gemm *gemm, const str
 }
 
 #define SPLIT(rows, cols)                                                                                              \
-    WGMMA_RECIPE("wgmma-split-", DTYPE_BIT(DTYPE_F32) | DTYPE_BIT(DTYPE_C64), rows, cols, 424, 139)
+    WGMMA_RECIPE("wgmma-split-" #rows "x" #cols, DTYPE_BIT(DTYPE_F32) | DTYPE_BIT(DTYPE_C64), rows, cols, 424, 139)
 
 static const struct recipe recipes[] = {
     {SPLIT(128, 128), .tuning_shape = {1, 4096, 4096, 4096}},

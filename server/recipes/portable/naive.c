@@ -27,8 +27,8 @@ static double estimate_s(const struct recipe *recipe, const struct gemm *gemm, c
         (double)gemm->batch * (double)divide_up(gemm->m, group.rows) * (double)divide_up(gemm->n, group.cols);
     double items = (double)(min_i64(group.rows, gemm->m) * min_i64(group.cols, gemm->n));
 
-    /* Each step of a sum waits for two loads. A CPU runs a group's items in turn; a GPU hides the wait behind eight
-       groups a unit. Long sums leave the cache, and f16 is converted one value at a time. */
+    /* Each multiply-add waits for two loads. A CPU runs a group's work-items one after another, while a GPU overlaps
+       eight groups on each compute unit. Long sums miss the cache, and a CPU converts f16 one value at a time. */
     double step_s = is_cpu ? items * (gemm->k > 256 ? 6e-9 : 2e-9) : 100e-9 * ceil(items / 128);
     if (dtype_is_complex(gemm->dtype) || (is_cpu && gemm->dtype == DTYPE_F16))
         step_s *= 2;
@@ -36,7 +36,7 @@ static double estimate_s(const struct recipe *recipe, const struct gemm *gemm, c
     double waiting_s = rounds * (double)(gemm->k + 8) * step_s;
     if (is_cpu)
         return 60e-6 + waiting_s;
-    /* In a type that the GPU is slow at, or with little use of each element, waiting is not the limit. */
+    /* Arithmetic or bandwidth is the limit instead of latency if the type is slow, or elements are seldom reused. */
     double multiply_adds = (double)gemm->batch * (double)gemm->m * (double)gemm->n * (double)gemm->k;
     double arithmetic_s = 2 * multiply_adds / tiling_peak_flops_per_s(gemm->dtype, caps);
     return 10e-6 + fmax(waiting_s, 2 * (arithmetic_s + gemm_memory_s(gemm, caps)));

@@ -16,7 +16,7 @@ struct thin_geometry {
 struct arrangement {
     struct gemm gemm;
     bool b_along_k, a_aligned, b_aligned;
-    int64_t lanes;
+    int64_t k_items;
     struct tiling tiling;
     struct schedule schedule;
 };
@@ -32,7 +32,7 @@ static int64_t span_length(const struct gemm *gemm)
     return dtype_size(gemm->b.dtype) < 4 ? 8 : tiling_run_length(gemm->dtype);
 }
 
-/* The cache lines that a warp's load touches, each of which takes a clock, when its items lie this far apart. */
+/* The cache lines, one clock each, that a warp's load touches when its work-items are this far apart. */
 static double lines_touched(int64_t items, int64_t stride_elems, enum dtype dtype)
 {
     double stride_bytes = fabs((double)stride_elems) * (double)dtype_size(dtype);
@@ -40,19 +40,19 @@ static double lines_touched(int64_t items, int64_t stride_elems, enum dtype dtyp
 }
 
 /* The clocks for which one step of one warp occupies the first-level cache. */
-static double load_clocks(const struct arrangement *arrangement, int64_t rows, int64_t item_cols, int64_t warp_lanes)
+static double load_clocks(const struct arrangement *arrangement, int64_t rows, int64_t item_cols, int64_t warp_k_items)
 {
     const struct gemm *gemm = &arrangement->gemm;
     int64_t span = span_length(gemm);
     double a_clocks = (double)(arrangement->a_aligned ? rows : rows * span) *
-                      lines_touched(warp_lanes, gemm->a.col_stride * span, gemm->a.dtype);
+                      lines_touched(warp_k_items, gemm->a.col_stride * span, gemm->a.dtype);
     double b_clocks = (double)(arrangement->b_aligned ? item_cols : item_cols * span) *
-                      lines_touched(warp_lanes, gemm->b.row_stride * span, gemm->b.dtype) *
-                      lines_touched(WARP_ITEMS / warp_lanes, gemm->b.col_stride * item_cols, gemm->b.dtype);
+                      lines_touched(warp_k_items, gemm->b.row_stride * span, gemm->b.dtype) *
+                      lines_touched(WARP_ITEMS / warp_k_items, gemm->b.col_stride * item_cols, gemm->b.dtype);
     return a_clocks + b_clocks;
 }
 
-/* As few as do not spill, so that many items have loads in flight. Unaligned spans take a register an element. */
+/* The fewest registers that avoid spills, for high occupancy. An unaligned span takes one for each element. */
 static int64_t item_registers(const struct arrangement *arrangement, int64_t rows, int64_t item_cols)
 {
     const struct gemm *gemm = &arrangement->gemm;
@@ -62,26 +62,26 @@ static int64_t item_registers(const struct arrangement *arrangement, int64_t row
 }
 
 static struct tiling tiling_of(const struct thin_geometry *geometry, const struct arrangement *arrangement,
-                               int64_t lanes, const struct device_caps *caps)
+                               int64_t k_items, const struct device_caps *caps)
 {
     enum dtype dtype = arrangement->gemm.dtype;
-    int64_t span = span_length(&arrangement->gemm), items = group_items(caps), sets = items / lanes;
+    int64_t span = span_length(&arrangement->gemm), items = group_items(caps), sets = items / k_items;
     int64_t item_cols = arrangement->b_along_k ? tiling_run_length(dtype) : span;
-    int64_t warp_lanes = arrangement->b_along_k ? min_i64(WARP_ITEMS, lanes) : max_i64(1, WARP_ITEMS / sets);
+    int64_t warp_k_items = arrangement->b_along_k ? min_i64(WARP_ITEMS, k_items) : max_i64(1, WARP_ITEMS / sets);
     double warp_step_flops = 2 * (double)(WARP_ITEMS * geometry->rows * item_cols * span);
-    double cache_flops_per_s = warp_step_flops / load_clocks(arrangement, geometry->rows, item_cols, warp_lanes) *
+    double cache_flops_per_s = warp_step_flops / load_clocks(arrangement, geometry->rows, item_cols, warp_k_items) *
                                caps->compute_units * caps->clock_mhz * 1e6;
     return (struct tiling){
         .path = "kernels/portable/thin.cl",
         .kernel = "thin",
         .tile_m = geometry->rows,
         .tile_n = sets * item_cols,
-        .tile_k = lanes * span,
+        .tile_k = k_items * span,
         .items = items,
         .registers = item_registers(arrangement, geometry->rows, item_cols),
         .flops_per_s = fmin(tiling_peak_flops_per_s(dtype, caps) * geometry->efficiency, 0.7 * cache_flops_per_s),
         .step_s = 0.8e-6,
-        .tile_s = 1.5e-6 + 1e-9 * (double)(lanes * (4 + geometry->rows)),
+        .tile_s = 1.5e-6 + 1e-9 * (double)(k_items * (4 + geometry->rows)),
     };
 }
 
@@ -92,18 +92,18 @@ static struct arrangement arrange(const struct recipe *recipe, const struct gemm
     const struct gemm *gemm = &best.gemm;
     struct lines a = lines_of_a(gemm), b = lines_of_b(gemm);
     int64_t span = span_length(gemm);
-    /* Unaligned reading is right at any strides, and a CPU would gain only compilations from the other kinds. */
+    /* The unaligned variant handles any strides, and on a CPU the others would only add compile time. */
     if (caps->type != DEVICE_TYPE_CPU) {
         best.b_along_k = b.along_k;
         best.a_aligned = lines_are_aligned(gemm, &a, true, span);
         best.b_aligned = lines_are_aligned(gemm, &b, b.along_k, span) && (b.along_k || b.count % span == 0);
     }
 
-    for (int64_t lanes = 1; lanes <= group_items(caps) && (lanes - 1) * span < gemm->k; lanes *= 2) {
-        struct tiling tiling = tiling_of(recipe->params, &best, lanes, caps);
+    for (int64_t k_items = 1; k_items <= group_items(caps) && (k_items - 1) * span < gemm->k; k_items *= 2) {
+        struct tiling tiling = tiling_of(recipe->params, &best, k_items, caps);
         struct schedule schedule = tiling_schedule(&tiling, gemm, caps);
-        if (lanes == 1 || schedule.estimate_s < best.schedule.estimate_s) {
-            best.lanes = lanes;
+        if (k_items == 1 || schedule.estimate_s < best.schedule.estimate_s) {
+            best.k_items = k_items;
             best.tiling = tiling;
             best.schedule = schedule;
         }
@@ -133,7 +133,7 @@ static void emit(const struct recipe *recipe, const struct gemm *gemm, const str
     char options[96];
     snprintf(options, sizeof options, "-DROWS=%d -DITEMS=%d -DB_ALONG_K=%d -DA_ALIGNED=%d -DB_ALIGNED=%d",
              (int)chosen.tiling.tile_m, (int)chosen.tiling.items, chosen.b_along_k, chosen.a_aligned, chosen.b_aligned);
-    launch_int(tiling_launch(&chosen.tiling, &chosen.gemm, caps, options, plan), (int32_t)chosen.lanes);
+    launch_int(tiling_launch(&chosen.tiling, &chosen.gemm, caps, options, plan), (int32_t)chosen.k_items);
 }
 
 /* The self-tests: aligned; unaligned, with few columns and one more than a tile has; and long enough for split-K. */

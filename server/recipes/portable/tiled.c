@@ -45,7 +45,7 @@ static struct tiling tiling_of(const struct recipe *recipe, const struct gemm *g
         .step_s = 0.4e-6,
         .tile_s = 1.5e-6,
         .keeps_k_whole = recipe->batchable,
-        .gathers = split_k_can_gather(caps),
+        .reduces = split_k_can_reduce(caps),
     };
 }
 
@@ -64,7 +64,7 @@ static bool supports(const struct kernel *kernel, const struct device_caps *caps
 static double estimate_s(const struct recipe *recipe, const struct gemm *gemm, const struct device_caps *caps)
 {
     struct tiling tiling = tiling_of(recipe, gemm, caps);
-    /* Among products that take little more than the launch, the recipe that lets jobs share one should win. */
+    /* A bonus for the batchable recipe: where the launch is most of the time, jobs gain by sharing one. */
     return tiling_schedule(&tiling, gemm, caps).estimate_s - (recipe->batchable ? 1.8e-6 : 0);
 }
 
@@ -73,7 +73,7 @@ static void emit(const struct recipe *recipe, const struct gemm *gemm, const str
 {
     const struct tiled_geometry *geometry = recipe->params;
     struct tiling tiling = tiling_of(recipe, gemm, caps);
-    /* Unaligned reading is right at any strides, and a CPU would gain only compilations from the other kinds. */
+    /* The unaligned variant handles any strides, and on a CPU the others would only add compile time. */
     bool is_cpu = caps->type == DEVICE_TYPE_CPU;
     char options[160];
     snprintf(options, sizeof options,

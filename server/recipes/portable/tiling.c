@@ -20,7 +20,7 @@ enum {
 static const double LAUNCH_S = 5.7e-6;
 static const double READ_BYTES_PER_CLOCK = 55, WRITE_BYTES_PER_CLOCK = 24; /* between the shared cache and one unit */
 static const double CACHE_SPEEDUP = 5;      /* the shared cache's bandwidth over memory's */
-static const double LONE_WARP_SHARE = 0.73; /* of a unit's speed, with next to no warps to switch between */
+static const double LONE_WARP_SHARE = 0.73; /* of a compute unit's peak that remains at the lowest occupancy */
 /* A CPU runs these kernels only when asked to: it takes a group's items one by one, between barriers. */
 static const double CPU_LAUNCH_S = 200e-6, CPU_CORE_FLOPS_PER_S = 0.25e9;
 
@@ -70,7 +70,7 @@ struct gemm gemm_with_fewer_rows(const struct gemm *gemm)
     return gemm->m > gemm->n ? gemm_transposed(gemm) : *gemm;
 }
 
-/* Limits that are close overlap only in part, so this is a little more than the largest. */
+/* A soft maximum: bottlenecks of similar size overlap only in part, so this is a little above the largest. */
 static double slowest_of(double a, double b, double c, double d)
 {
     return sqrt(sqrt(a * a * a * a + b * b * b * b + c * c * c * c + d * d * d * d));
@@ -91,9 +91,10 @@ static int64_t sums_bytes(const struct gemm *gemm, int64_t rows, int64_t cols)
 
 /* The time of the compute unit that gets the most groups. */
 static double kernel_s(const struct tiling *tiling, const struct gemm *gemm, const struct device_caps *caps,
-                       int64_t groups, int64_t part_k)
+                       int64_t groups, int64_t k_per_split)
 {
-    double rounds = (double)divide_up(groups, caps->compute_units), steps = (double)divide_up(part_k, tiling->tile_k);
+    double rounds = (double)divide_up(groups, caps->compute_units),
+           steps = (double)divide_up(k_per_split, tiling->tile_k);
     double resident = (double)min_i64(UNIT_LOCAL_BYTES / max_i64(tiling->local_bytes, UNIT_LOCAL_BYTES / UNIT_GROUPS),
                                       UNIT_REGISTERS / (tiling->items * tiling->registers));
     double crowd = fmin(1, fmin(rounds, resident) * (double)tiling->items / SATURATING_ITEMS);
@@ -101,8 +102,8 @@ static double kernel_s(const struct tiling *tiling, const struct gemm *gemm, con
     double compute_s = rounds * steps * step_flops * caps->compute_units /
                        (tiling->flops_per_s * (LONE_WARP_SHARE + (1 - LONE_WARP_SHARE) * crowd));
 
-    double group_bytes = (double)part_k * (double)(min_i64(tiling->tile_m, gemm->m) * dtype_size(gemm->a.dtype) +
-                                                   min_i64(tiling->tile_n, gemm->n) * dtype_size(gemm->b.dtype));
+    double group_bytes = (double)k_per_split * (double)(min_i64(tiling->tile_m, gemm->m) * dtype_size(gemm->a.dtype) +
+                                                        min_i64(tiling->tile_n, gemm->n) * dtype_size(gemm->b.dtype));
     double cache_s = group_bytes * fmax(rounds / (READ_BYTES_PER_CLOCK * 1e6 * caps->clock_mhz),
                                         (double)groups / (CACHE_SPEEDUP * caps_memory_bytes_per_s(caps)));
     double store_s = (double)(min_i64(tiling->tile_m, gemm->m) * min_i64(tiling->tile_n, gemm->n)) *
@@ -113,13 +114,14 @@ static double kernel_s(const struct tiling *tiling, const struct gemm *gemm, con
 }
 
 static struct schedule schedule_with(const struct tiling *tiling, const struct gemm *gemm,
-                                     const struct device_caps *caps, int64_t tiles, int64_t most_parts)
+                                     const struct device_caps *caps, int64_t tiles, int64_t most_splits)
 {
-    int64_t part_k = min_i64(gemm->k, round_up(divide_up(gemm->k, most_parts), tiling->tile_k));
-    int64_t parts = divide_up(gemm->k, part_k), groups = saturating_mul(tiles, parts);
-    double adding_s = tiling->gathers ? split_k_gather_s(parts, sums_bytes(gemm, tiling->tile_m, tiling->tile_n))
-                                      : split_k_estimate_s(gemm, parts, caps);
-    return (struct schedule){groups, parts, part_k, LAUNCH_S + kernel_s(tiling, gemm, caps, groups, part_k) + adding_s};
+    int64_t k_per_split = min_i64(gemm->k, round_up(divide_up(gemm->k, most_splits), tiling->tile_k));
+    int64_t splits = divide_up(gemm->k, k_per_split), groups = saturating_mul(tiles, splits);
+    double adding_s = tiling->reduces ? split_k_reduce_s(splits, sums_bytes(gemm, tiling->tile_m, tiling->tile_n))
+                                      : split_k_estimate_s(gemm, splits, caps);
+    return (struct schedule){groups, splits, k_per_split,
+                             LAUNCH_S + kernel_s(tiling, gemm, caps, groups, k_per_split) + adding_s};
 }
 
 struct schedule tiling_schedule(const struct tiling *tiling, const struct gemm *gemm, const struct device_caps *caps)
@@ -129,16 +131,16 @@ struct schedule tiling_schedule(const struct tiling *tiling, const struct gemm *
     struct schedule best = schedule_with(tiling, gemm, caps, tiles, 1);
     bool may_split = !tiling->keeps_k_whole && gemm->k > 2 * tiling->tile_k;
     for (int rounds = 0; may_split && rounds <= MAX_SPLIT_ROUNDS; rounds++) {
-        /* First, enough for half the units. */
-        int64_t parts = (rounds ? (int64_t)rounds * caps->compute_units : caps->compute_units / 2) / tiles;
-        if (parts < 2)
+        /* Try enough splits to fill half the compute units, and then each whole number of rounds. */
+        int64_t splits = (rounds ? (int64_t)rounds * caps->compute_units : caps->compute_units / 2) / tiles;
+        if (splits < 2)
             continue;
-        struct schedule split = schedule_with(tiling, gemm, caps, tiles, parts);
+        struct schedule split = schedule_with(tiling, gemm, caps, tiles, splits);
         if (split.estimate_s < best.estimate_s)
             best = split;
     }
     if (caps->type == DEVICE_TYPE_CPU) {
-        double group_flops = 2 * (double)(tiling->tile_m * tiling->tile_n * round_up(best.part_k, tiling->tile_k));
+        double group_flops = 2 * (double)(tiling->tile_m * tiling->tile_n * round_up(best.k_per_split, tiling->tile_k));
         double rounds = (double)divide_up(best.groups, caps->compute_units);
         best.estimate_s = CPU_LAUNCH_S + rounds * group_flops / CPU_CORE_FLOPS_PER_S;
     }
@@ -170,19 +172,19 @@ struct launch *tiling_launch(const struct tiling *tiling, const struct gemm *gem
                              const char *options, struct plan *plan)
 {
     struct schedule schedule = tiling_schedule(tiling, gemm, caps);
-    bool adds_later = schedule.parts > 1 && !tiling->gathers;
-    struct gemm partial = adds_later ? split_k_begin(gemm, schedule.parts, plan) : *gemm;
+    bool adds_later = schedule.splits > 1 && !tiling->reduces;
+    struct gemm partial = adds_later ? split_k_begin(gemm, schedule.splits, plan) : *gemm;
     int index = plan->launch_count;
     struct launch *launch = plan_launch(plan, add_program(tiling, &partial, caps, options, plan), tiling->kernel);
     launch_groups(launch, schedule.groups, tiling->items);
     launch_gemm(launch, &partial);
-    launch_int(launch, (int32_t)schedule.parts);
-    launch_int(launch, (int32_t)schedule.part_k);
-    if (tiling->gathers)
-        split_k_launch_gathering(launch, schedule.groups, schedule.parts,
-                                 sums_bytes(gemm, tiling->tile_m, tiling->tile_n), plan);
+    launch_int(launch, (int32_t)schedule.splits);
+    launch_int(launch, (int32_t)schedule.k_per_split);
+    if (tiling->reduces)
+        split_k_launch_scratch(launch, schedule.groups, schedule.splits,
+                               sums_bytes(gemm, tiling->tile_m, tiling->tile_n), plan);
     if (adds_later)
-        split_k_finish(gemm, &partial, schedule.parts, caps, plan);
+        split_k_end(gemm, &partial, schedule.splits, caps, plan);
     /* A second launch may have moved the first. */
     return plan->incomplete ? &plan->spare : &plan->launches[index];
 }

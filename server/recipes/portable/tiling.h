@@ -1,5 +1,4 @@
-/* What the recipes built on kernels/portable/tile.clh share: how operands are read, a model of their time, and their
- * launch. */
+/* What the recipes built on kernels/portable/tile.clh share: operand layouts, a cost model, and the launch. */
 #pragma once
 
 #include "recipes/recipe.h"
@@ -11,7 +10,7 @@
 struct lines {
     struct matrix matrix; /* count x k */
     int64_t count;
-    bool along_k; /* the direction in which its elements lie closer */
+    bool along_k; /* its stride along k is the smaller of the two */
 };
 
 struct lines lines_of_a(const struct gemm *gemm);
@@ -26,7 +25,7 @@ int64_t distinct_matrices(const struct gemm *gemm, const struct lines *lines);
 /* What a product must read of a and b. */
 double gemm_operands_bytes(const struct gemm *gemm);
 
-/* The least time in which a, b and out can be read and written, by a job that repeats the last one's operands. */
+/* The memory-bound time for a, b and out. Operands that fit the cache are taken to be there from the last job. */
 double gemm_memory_s(const struct gemm *gemm, const struct device_caps *caps);
 
 /* The same product, transposed if it has more rows than columns. out may then have any column stride. */
@@ -39,25 +38,24 @@ struct tiling {
     int64_t items, registers; /* of a work-group, and of each item */
     int64_t local_bytes;      /* of a work-group; zero where registers run out first */
     double flops_per_s;       /* of the whole device, on full tiles */
-    double step_s;            /* the least that one tile_k takes, however idle the device */
-    double tile_s;            /* likewise, to begin and finish a tile */
+    double step_s;            /* the latency of one step of tile_k, even on an idle device */
+    double tile_s;            /* the latency of a tile's prologue and epilogue */
     bool keeps_k_whole;
-    bool gathers; /* the kernel takes GATHER_PARAMS, and adds up its own parts */
+    bool reduces; /* the kernel takes REDUCE_PARAMS, and does its own split-K reduction */
 };
 
 struct schedule {
-    int64_t groups, parts, part_k;
+    int64_t groups, splits, k_per_split;
     double estimate_s;
 };
 
-/* Cuts k into the number of parts that finishes first. The estimate is infinite when one launch cannot hold the tiles.
- */
+/* Chooses the fastest number of splits of k. The estimate is infinite if there are too many tiles for one launch. */
 struct schedule tiling_schedule(const struct tiling *tiling, const struct gemm *gemm, const struct device_caps *caps);
 
 bool tiling_fits_device(int64_t items, int64_t local_bytes, const struct device_caps *caps);
 
-/* Appends the kernel's launch, and for split-K the one that adds the parts, unless the kernel `gathers` them itself.
-   Returns the first, which has TILING_PARAMS and any GATHER_PARAMS. `options` are the kernel's own build options. */
+/* Appends the kernel's launch, and for split-K the reduction's, unless the kernel `reduces` by itself. Returns the
+   first, with TILING_PARAMS and any REDUCE_PARAMS passed. `options` are the kernel's own build options. */
 struct launch *tiling_launch(const struct tiling *tiling, const struct gemm *gemm, const struct device_caps *caps,
                              const char *options, struct plan *plan);
 
