@@ -66,7 +66,7 @@ static struct daemon *start_without_hopper(const struct bench *bench, const char
     ampere.nvidia_capability = 80;
     const char *table = "";
     for (int i = 0; i < recipe_count(); i++)
-        if (!recipe_at(i)->kernel.supports(&recipe_at(i)->kernel, &ampere, DTYPE_F32))
+        if (recipe_at(i)->kernel.supports && !recipe_at(i)->kernel.supports(&recipe_at(i)->kernel, &ampere, DTYPE_F32))
             table = text("%s%s.%s = 0\n", table, recipe_at(i)->kernel.name, type);
     struct bench tuned = {.device_id = bench->device_id,
                           .handle = bench->handle,

@@ -56,7 +56,7 @@ static void self_test_parents(bool with_queue, const char *option, const char *c
         struct altered_recipe altered = {*recipe_at(i), recipe_at(i), option};
         altered.recipe.emit = emit_altered;
         if (!altered.recipe.device_launch ||
-            !altered.recipe.kernel.supports(&altered.original->kernel, device_caps(device), like.dtype))
+            !kernel_runs_on(&altered.original->kernel, device_caps(device), like.dtype))
             continue;
         struct error err = {0};
         bool passed = direct_self_test(device, &altered.recipe, &like, &err);
