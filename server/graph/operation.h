@@ -77,6 +77,9 @@ static inline enum operand operation_operand_count(const struct operation *opera
     return count;
 }
 
+/* Such as "a", "mask" or "operands[2]". */
+const char *operand_name(const struct operation *operation, enum operand operand);
+
 /* No operand from this one on is present. */
 static inline enum operand step_operand_end(const struct step *step)
 {

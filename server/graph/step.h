@@ -42,9 +42,6 @@ struct step {
     int result, indices; /* values, once it is lowered; indices may be NO_VALUE */
 };
 
-/* Such as "a", "mask" or "operands[2]". */
-const char *operand_name(const struct operation *operation, enum operand operand);
-
 /* Factors are the operands that are multiplied, which leaves out c. */
 static inline enum operand factor_operand(int factor)
 {

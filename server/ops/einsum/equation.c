@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/arith.h"
+#include "graph/operation.h"
 
 static const char letters[] = LABEL_LETTERS;
 

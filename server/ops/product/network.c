@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "base/arith.h"
+#include "graph/operation.h"
 
 /* Such as "a (2, 3)". */
 static struct description describe(const char *name, const struct view *view)
