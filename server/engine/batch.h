@@ -2,7 +2,7 @@
    If anything goes wrong with it, each member runs alone, and so gets its own result or its own error. */
 #pragma once
 
-#include "engine/inside.h"
+#include "engine/job.h"
 
 /* Once a job has a plan: gives it a stacking, if it would gain from running with others. */
 void batch_consider(struct job *job);

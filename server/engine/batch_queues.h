@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "engine/inside.h"
+#include "engine/job.h"
 
 /* For a job that has a stacking. Returns the jobs that should go to the device now, linked by next_in_batch: this one,
    or others if their batch is full, or none. Whoever runs them must call batch_queue_leave() once for them all.

@@ -1,5 +1,5 @@
 /* Builds the engine from its parts, hands it jobs, reports on it, and takes it down. */
-#include "engine/inside.h"
+#include "engine/engine.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -12,7 +12,6 @@
 #include "device/lanes.h"
 #include "engine/housekeeper.h"
 #include "engine/job_table.h"
-#include "engine/roster.h"
 #include "engine/stages.h"
 #include "opencl/pinned.h"
 #include "opencl/selection.h"

@@ -1,7 +1,7 @@
 /* The thread that acts on time: timeouts, expiry, trimming, parked jobs, and the watchdog over the devices. */
 #pragma once
 
-#include "engine/inside.h"
+#include "engine/job.h"
 
 struct housekeeper;
 

@@ -1,5 +1,5 @@
 /* A job's making, its references, and what it owns. */
-#include "engine/inside.h"
+#include "engine/job.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -1,17 +1,85 @@
-/* An accepted request, as its caller sees it. Reference-counted; any thread. */
+/* An accepted request. Reference-counted. Outside engine/, use the functions, which any thread may call. */
 #pragma once
 
-#include "request/request.h"
+#include "engine/account.h"
+#include "graph/stacking.h"
+
+enum { BATCH_MAX_MEMBERS = 256 };
 
 enum job_state { JOB_QUEUED, JOB_RUNNING, JOB_DONE, JOB_FAILED, JOB_CANCELLED };
 
-struct job;
+/* The bytes of text that a reply can need, to be set aside at admission. `result` has no blob. */
+typedef int64_t reply_measure(const struct request *request, const struct view *result);
+
+struct submission {
+    const struct identity *identity;
+    struct request *request;          /* lowered */
+    double began_ms;                  /* when the request began to arrive */
+    double receive_ms;                /* how long receiving and parsing took */
+    reply_measure *reply_space_bytes; /* may be NULL */
+    struct job **held;                /* a list for engine_start_held(), or NULL to start the job at once */
+};
 
 /* Lives in the watcher's own memory. */
 struct job_watcher {
     void (*finished)(void *context); /* once, on an engine thread, with no lock held; must be quick */
     void *context;
     struct job_watcher *next;
+};
+
+/* What the job's holder does with it next. Only a batch has STAGE_GATHER, and it begins there. */
+enum stage { STAGE_ADMIT, STAGE_QUEUE, STAGE_GATHER, STAGE_PREPARE, STAGE_RUN, STAGE_CHECK, STAGE_STORE, STAGE_REPLY };
+
+/* One thread at a time holds a job in the pipeline, and only that one touches the fields below `deadline_ms`. */
+struct job {
+    struct engine *engine;
+    struct account account; /* with a reference to its caller */
+    atomic_int references;
+    _Atomic enum job_state state;
+    atomic_bool is_stopped; /* it was cancelled or timed out, and its holder is to end it */
+    struct device *_Atomic device;
+    bool is_async, is_accepted;
+    bool writes_out; /* its device does, so once it runs it finishes only when that has let go of it */
+    bool may_stream; /* as in struct planning */
+    enum job_state stopped_as;
+    bool is_committed; /* it is storing its result, so it can no longer be stopped */
+    struct job_watcher *watchers;
+    struct job *next_unfinished, **unfinished_link, *next_parked;
+    struct job_table_entry {
+        struct job *next_in_bucket;
+        int64_t charged_bytes;
+        double expires_ms; /* zero until it finishes */
+    } kept;
+    struct name_claim {
+        char name[MATRIX_NAME_MAX + 1];
+        int64_t size_bytes;
+    } * claims; /* an async job's, on the store */
+    int claim_count;
+    struct error error;
+    struct blob *_Atomic reply_space;
+    double began_ms, accepted_ms, timeout_ms, deadline_ms;
+
+    enum stage stage;
+    struct error failure;   /* ERROR_NONE until a stage fails */
+    struct outcome outcome; /* everyone's to read once the state is done; its id from the start */
+    struct request request;
+    reply_measure *reply_space_bytes;
+    int64_t held_bytes; /* of the memory budget, whatever the device: operands, results, reply text and verify's */
+    struct blob *verify_workspace;
+    unsigned avoided_devices; /* 1 << id */
+    struct solution *solution;
+    struct task task;
+    struct payer payer;
+    int64_t reserved_bytes; /* for the solution itself */
+    bool has_started, has_faulted;
+    struct errand errand;
+
+    struct stacking *stacking;           /* NULL unless it may join a batch */
+    struct batch_queue *batch_queue;     /* that it waits in; or, while it runs, that waits for it */
+    struct job **held;                   /* as in struct submission, until it is started */
+    struct job *members, *next_in_batch; /* a batch's jobs, in a list */
+    double batch_turn;                   /* its place in that queue, in rows by weight */
+    struct payer member_payers[];        /* a batch's */
 };
 
 const char *job_id(const struct job *job);
@@ -31,14 +99,28 @@ const struct error *job_error(const struct job *job);
 /* The room that was set aside for the reply's text, or NULL; the caller takes over the reference. After done. */
 struct blob *job_take_reply_space(struct job *job);
 
-/* False, with no call to come, if the job has already finished. */
-bool job_watch(struct job *job, struct job_watcher *watcher);
-
-/* False if it is too late: the watcher has been, or is about to be, called. */
-bool job_unwatch(struct job *job, struct job_watcher *watcher);
-
-/* Finishes the job as cancelled, unless it has finished or is storing its result. May call watchers. One whose
-   device may be writing to `out` finishes when that has stopped. */
-void job_cancel(struct job *job);
-
 void job_release(struct job *job);
+
+/* Takes over the request's graph. The one reference is the caller's. */
+struct job *job_create(struct engine *engine, const struct submission *submission, struct error *err);
+struct job *job_retain(struct job *job);
+
+static inline struct caller *job_caller(const struct job *job)
+{
+    return job->account.identity.caller;
+}
+
+static inline bool job_is_visible_to(const struct job *job, const struct caller *caller)
+{
+    return caller->is_operator || caller == job_caller(job);
+}
+
+static inline bool job_is_finished(const struct job *job)
+{
+    return job->state >= JOB_DONE;
+}
+
+/* Frees the solution and what was allocated for it; then also the graph's values; then also the reply. */
+void job_release_plan(struct job *job);
+void job_release_work(struct job *job);
+void job_release_result(struct job *job);

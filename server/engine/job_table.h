@@ -1,7 +1,7 @@
 /* Async jobs by id, under a cap on what they keep. The engine's lock guards every call. */
 #pragma once
 
-#include "engine/inside.h"
+#include "engine/job.h"
 
 struct job_table;
 

@@ -1,7 +1,7 @@
 /* Puts a job on a device, and makes its task. */
 #pragma once
 
-#include "engine/inside.h"
+#include "engine/job.h"
 
 /* Plans the job for the device that is expected to finish it first, of those that the request allows, that it does not
    avoid, and that could ever hold it. Reads no data and takes nothing from the budget. */

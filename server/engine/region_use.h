@@ -1,7 +1,7 @@
 /* What a job does for the regions that it uses: pinning them, and filling `out`. For the job's holder. */
 #pragma once
 
-#include "engine/inside.h"
+#include "engine/job.h"
 
 /* At admission. Settles whether the device is to write the last result straight into out. Otherwise the host copies it
    there, once it is certain: so a run that is repeated finds c as it was, and verify and the store get bytes that no

@@ -1,7 +1,7 @@
 /* The jobs that have been accepted: their states, their watchers, and their claims on names. Any thread. */
 #pragma once
 
-#include "engine/inside.h"
+#include "engine/job.h"
 
 /* Makes the job known, as queued, and gives the pipeline its own reference. */
 bool roster_accept(struct job *job, struct error *err);
@@ -25,3 +25,16 @@ double roster_stop_due(struct engine *engine, double until_ms, const struct erro
 /* The housekeeper becomes the holder of a parked job, and takes them all, linked by next_parked, in its next round. */
 void roster_park(struct job *job);
 struct job *roster_take_parked(struct engine *engine);
+
+/* Fails with `overloaded` or `unavailable` if a job would be refused now: a check before a body is read. */
+bool engine_has_room(struct engine *engine, const struct caller *caller, struct error *err);
+
+/* False, with no call to come, if the job has already finished. */
+bool job_watch(struct job *job, struct job_watcher *watcher);
+
+/* False if it is too late: the watcher has been, or is about to be, called. */
+bool job_unwatch(struct job *job, struct job_watcher *watcher);
+
+/* Finishes the job as cancelled, unless it has finished or is storing its result. May call watchers. One whose
+   device may be writing to `out` finishes when that has stopped. */
+void job_cancel(struct job *job);

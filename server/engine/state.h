@@ -1,0 +1,53 @@
+/* The engine's settings, and the state that the files of engine/ share. Other folders use engine.h. */
+#pragma once
+
+#include <pthread.h>
+
+#include "base/histogram.h"
+#include "device/device.h"
+#include "memory/regions.h"
+#include "store/store.h"
+
+/* The strings must outlive the engine. */
+struct engine_settings {
+    const char *devices;     /* a comma-separated list of ids, "gpu" and "cpu"; NULL for all */
+    const char *cache_dir;   /* NULL for no program cache on disk */
+    const char *data_dir;    /* NULL to store matrices in memory only */
+    const char *tuning_file; /* a table that overrides the built-in ones; NULL, or absent, for none */
+    int64_t max_result_bytes, memory_bytes, store_memory_bytes;
+    int64_t job_memory_bytes;    /* the cap on results kept for async jobs */
+    int64_t device_memory_bytes; /* the most to use of a device's own memory; zero for nearly all */
+    int64_t queue_depth;
+    bool has_shared_memory;
+    double max_flops; /* zero for what the device is expected to do within the timeout */
+    double timeout_ms, job_ttl_s;
+    bool warm_up;
+    double spin_ms;    /* see base/spin.h */
+    double watchdog_s; /* a slice that runs this long ends the process */
+};
+
+struct engine {
+    struct engine_settings settings;
+    struct callers *callers;
+    struct pool *workers;
+    struct memory *memory;
+    struct store *store;
+    struct regions *regions; /* NULL without shared memory */
+    struct housekeeper *housekeeper;
+    struct device *devices[DEVICE_MAX_COUNT];
+    int device_count;
+    int64_t swept_generations[DEVICE_MAX_COUNT]; /* the housekeeper's: of each context, when it last dropped old pins */
+    struct histogram phases[PHASE_COUNT];
+    atomic_int_fast64_t queued, running, jobs_done, jobs_failed, jobs_batched;
+    atomic_bool draining;
+
+    pthread_mutex_t batch_lock;
+    struct batch_queue *batch_queues;
+
+    pthread_mutex_t lock; /* guards what follows, and each job's state and watchers */
+    pthread_cond_t went_idle;
+    struct job *unfinished;
+    struct job *parked;       /* async jobs that wait for memory for a new plan */
+    int64_t jobs_in_pipeline; /* a cancelled job stays there until its device or worker lets go of it */
+    struct job_table *async_jobs;
+};
