@@ -8,6 +8,7 @@ struct pool {
     pthread_mutex_t lock;
     pthread_cond_t has_work;
     struct errand *first, *last;
+    struct errand loop; /* of pool_start_loop() */
     bool stopping;
     int thread_count;
     pthread_t threads[];
@@ -64,6 +65,14 @@ void pool_submit(struct pool *pool, struct errand *errand, void (*run)(void *con
     pool->last = errand;
     pthread_cond_signal(&pool->has_work);
     pthread_mutex_unlock(&pool->lock);
+}
+
+struct pool *pool_start_loop(const char *thread_name, void (*loop)(void *context), void *context, struct error *err)
+{
+    struct pool *pool = pool_create(thread_name, 1, err);
+    if (pool)
+        pool_submit(pool, &pool->loop, loop, context);
+    return pool;
 }
 
 void pool_destroy(struct pool *pool)

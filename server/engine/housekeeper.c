@@ -17,7 +17,7 @@ enum { ROUND_MS = 200, LAST_REPLIES_MS = 1000 };
 
 struct housekeeper {
     struct engine *engine;
-    pthread_t thread;
+    struct pool *thread;
     pthread_mutex_t lock;
     pthread_cond_t changed;
     _Atomic double next_round_ms;
@@ -78,7 +78,7 @@ static void retry_parked_jobs(struct engine *engine)
     }
 }
 
-static void *keep_house(void *context)
+static void keep_house(void *context)
 {
     struct housekeeper *housekeeper = context;
     pthread_mutex_lock(&housekeeper->lock);
@@ -98,7 +98,6 @@ static void *keep_house(void *context)
         pthread_mutex_lock(&housekeeper->lock);
     }
     pthread_mutex_unlock(&housekeeper->lock);
-    return NULL;
 }
 
 void housekeeper_wake_by(struct housekeeper *housekeeper, double deadline_ms)
@@ -120,14 +119,10 @@ struct housekeeper *housekeeper_start(struct engine *engine, struct error *err)
     }
     *housekeeper =
         (struct housekeeper){.engine = engine, .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
-    int status = pthread_create(&housekeeper->thread, NULL, keep_house, housekeeper);
-    if (status != 0) {
-        error_format(err, ERROR_INTERNAL, "cannot start the housekeeping thread: %s", strerror(status));
-        free(housekeeper);
-        return NULL;
-    }
-    pthread_setname_np(housekeeper->thread, "housekeeper");
-    return housekeeper;
+    if ((housekeeper->thread = pool_start_loop("housekeeper", keep_house, housekeeper, err)))
+        return housekeeper;
+    free(housekeeper);
+    return NULL;
 }
 
 void housekeeper_stop(struct housekeeper *housekeeper)
@@ -138,6 +133,6 @@ void housekeeper_stop(struct housekeeper *housekeeper)
     housekeeper->stopping = true;
     pthread_cond_signal(&housekeeper->changed);
     pthread_mutex_unlock(&housekeeper->lock);
-    pthread_join(housekeeper->thread, NULL);
+    pool_destroy(housekeeper->thread);
     free(housekeeper);
 }

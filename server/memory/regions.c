@@ -29,8 +29,7 @@ struct tenancy {
 struct regions {
     struct region_bin bin;
     struct handover handover;
-    pthread_t thread;
-    bool has_thread;
+    struct pool *thread;
     pthread_mutex_t lock; /* taken before the memory's */
     bool is_stopping;
     int tenancy_count;
@@ -211,7 +210,7 @@ static void end_abandoned_tenancies(struct regions *regions, const struct pollfd
     }
 }
 
-static void *watch(void *context)
+static void watch(void *context)
 {
     struct regions *regions = context;
     struct pollfd events[1 + MAX_REGIONS + REGION_MARGIN + 1 + HANDOVER_MAX_VISITORS] = {
@@ -231,16 +230,6 @@ static void *watch(void *context)
         handover_serve(&regions->handover, handover_events, redeem, regions);
     }
     pthread_mutex_unlock(&regions->lock);
-    return NULL;
-}
-
-static bool start_watching(struct regions *regions, struct error *err)
-{
-    int failure = regions->bin.wakeup < 0 ? errno : pthread_create(&regions->thread, NULL, watch, regions);
-    if (failure)
-        return error_set(err, ERROR_INTERNAL, "cannot start the thread for regions: %s", strerror(failure));
-    pthread_setname_np(regions->thread, "regions");
-    return regions->has_thread = true;
 }
 
 struct regions *regions_create(struct memory *memory, struct error *err)
@@ -253,7 +242,11 @@ struct regions *regions_create(struct memory *memory, struct error *err)
     regions->bin.memory = memory;
     pthread_mutex_init(&regions->lock, NULL);
     regions->bin.wakeup = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
-    if (handover_open(&regions->handover, err) && start_watching(regions, err))
+    int failure = errno;
+    if (handover_open(&regions->handover, err) &&
+        (regions->bin.wakeup >= 0 ||
+         error_set(err, ERROR_INTERNAL, "cannot start the thread for regions: %s", strerror(failure))) &&
+        (regions->thread = pool_start_loop("regions", watch, regions, err)))
         return regions;
     regions_destroy(regions);
     return NULL;
@@ -266,10 +259,8 @@ void regions_destroy(struct regions *regions)
     pthread_mutex_lock(&regions->lock);
     regions->is_stopping = true;
     pthread_mutex_unlock(&regions->lock);
-    if (regions->has_thread) {
-        eventfd_write(regions->bin.wakeup, 1);
-        pthread_join(regions->thread, NULL);
-    }
+    eventfd_write(regions->bin.wakeup, 1);
+    pool_destroy(regions->thread);
     for (int i = 0; i < regions->tenancy_count; i++)
         end_tenancy(&regions->tenancies[i]);
     region_bin_empty(&regions->bin);
