@@ -68,11 +68,9 @@ static struct caller *add(struct callers *callers, struct caller **bucket, const
         return NULL;
     if (callers->count >= callers->sweep_count)
         drop_unused(callers, false);
-    struct caller *caller = calloc(1, sizeof *caller + callers->lanes_bytes);
-    if (!caller) {
-        (void)error_out_of_memory(err);
+    struct caller *caller = allocate_zeroed(sizeof *caller + callers->lanes_bytes, err);
+    if (!caller)
         return NULL;
-    }
     *caller = (struct caller){.is_operator = strcmp(name, OPERATOR_NAME) == 0,
                               .next_in_bucket = *bucket,
                               .store_quota_bytes = INT64_MAX,
@@ -99,11 +97,9 @@ struct caller *callers_get(struct callers *callers, const char *name, struct err
 
 struct callers *callers_create(size_t lanes_bytes, struct error *err)
 {
-    struct callers *callers = calloc(1, sizeof *callers);
-    if (!callers) {
-        (void)error_out_of_memory(err);
+    struct callers *callers = allocate_zeroed(sizeof *callers, err);
+    if (!callers)
         return NULL;
-    }
     pthread_mutex_init(&callers->lock, NULL);
     callers->lanes_bytes = lanes_bytes;
     if (hash_choose_seed(&callers->seed, err) && (callers->the_operator = callers_get(callers, OPERATOR_NAME, err)))

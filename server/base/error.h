@@ -3,6 +3,7 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <stdlib.h>
 
 enum error_code {
     ERROR_NONE,
@@ -41,6 +42,15 @@ void error_format(struct error *err, enum error_code code, const char *format, .
 /* Fills in the error and evaluates to false. It is a macro so that static analysis can see the false. */
 #define error_set(...) (error_format(__VA_ARGS__), false)
 #define error_out_of_memory(err) error_set(err, ERROR_OVERLOADED, "the host is out of memory")
+
+/* calloc() that fills in the error. */
+static inline void *allocate_zeroed(size_t size_bytes, struct error *err)
+{
+    void *memory = calloc(1, size_bytes);
+    if (!memory)
+        (void)error_out_of_memory(err);
+    return memory;
+}
 
 /* How each code appears in replies and in /openapi.json. */
 extern const struct error_kind {

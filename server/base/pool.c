@@ -35,11 +35,9 @@ static void *work(void *context)
 
 struct pool *pool_create(const char *thread_name, int thread_count, struct error *err)
 {
-    struct pool *pool = calloc(1, sizeof *pool + (size_t)thread_count * sizeof(pthread_t));
-    if (!pool) {
-        (void)error_out_of_memory(err);
+    struct pool *pool = allocate_zeroed(sizeof *pool + (size_t)thread_count * sizeof(pthread_t), err);
+    if (!pool)
         return NULL;
-    }
     pthread_mutex_init(&pool->lock, NULL);
     pthread_cond_init(&pool->has_work, NULL);
     for (; pool->thread_count < thread_count; pool->thread_count++) {

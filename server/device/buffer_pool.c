@@ -46,11 +46,9 @@ struct device_buffer *buffer_pool_reuse(struct buffer_pool *pool, int64_t size_b
 
 struct device_buffer *buffer_pool_create(struct buffer_pool *pool, int64_t size_bytes, void *host, struct error *err)
 {
-    struct device_buffer *buffer = malloc(sizeof *buffer);
+    struct device_buffer *buffer = allocate_zeroed(sizeof *buffer, err);
     void *memory = buffer ? context_allocate(pool->context, size_bytes, host, err) : NULL;
     if (!memory) {
-        if (!buffer)
-            (void)error_out_of_memory(err);
         free(buffer);
         return NULL;
     }

@@ -50,11 +50,9 @@ static bool start_threads(struct device *device, struct error *err)
 static struct device *create(int id, const struct device_handle *handle, const struct device_settings *settings,
                              struct owner_call *opening, struct error *err)
 {
-    struct device *device = malloc(sizeof *device);
-    if (!device) {
-        (void)error_out_of_memory(err);
+    struct device *device = allocate_zeroed(sizeof *device, err);
+    if (!device)
         return NULL;
-    }
     *device = (struct device){
         .keeper = {fetch},
         .id = id,

@@ -66,11 +66,9 @@ struct engine *engine_create(const struct engine_settings *settings, struct erro
     struct device_selection selection;
     if (!device_select(settings->devices, settings->cache_dir, &selection, err))
         return NULL;
-    struct engine *engine = malloc(sizeof *engine);
-    if (!engine) {
-        (void)error_out_of_memory(err);
+    struct engine *engine = allocate_zeroed(sizeof *engine, err);
+    if (!engine)
         return NULL;
-    }
     *engine = (struct engine){.settings = *settings,
                               .batch_lock = BUSY_MUTEX_INITIALIZER,
                               .lock = BUSY_MUTEX_INITIALIZER,

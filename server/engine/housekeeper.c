@@ -112,11 +112,9 @@ void housekeeper_wake_by(struct housekeeper *housekeeper, double deadline_ms)
 
 struct housekeeper *housekeeper_start(struct engine *engine, struct error *err)
 {
-    struct housekeeper *housekeeper = malloc(sizeof *housekeeper);
-    if (!housekeeper) {
-        (void)error_out_of_memory(err);
+    struct housekeeper *housekeeper = allocate_zeroed(sizeof *housekeeper, err);
+    if (!housekeeper)
         return NULL;
-    }
     *housekeeper =
         (struct housekeeper){.engine = engine, .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
     if ((housekeeper->thread = pool_start_loop("housekeeper", keep_house, housekeeper, err)))

@@ -24,10 +24,8 @@ static bool make_id(char id[JOB_ID_LENGTH + 1], struct error *err)
 
 struct job *job_create(struct engine *engine, const struct submission *submission, struct error *err)
 {
-    struct job *job = calloc(1, sizeof *job);
+    struct job *job = allocate_zeroed(sizeof *job, err);
     if (!job || !make_id(job->outcome.id, err)) {
-        if (!job)
-            (void)error_out_of_memory(err);
         request_release(submission->request);
         free(job);
         return NULL;

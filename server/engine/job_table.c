@@ -17,11 +17,9 @@ struct job_table {
 
 struct job_table *job_table_create(int64_t limit_bytes, double ttl_s, struct error *err)
 {
-    struct job_table *table = calloc(1, sizeof *table);
-    if (!table) {
-        (void)error_out_of_memory(err);
+    struct job_table *table = allocate_zeroed(sizeof *table, err);
+    if (!table)
         return NULL;
-    }
     table->limit_bytes = limit_bytes;
     table->ttl_s = ttl_s;
     table->next_expiry_ms = INFINITY;

@@ -35,11 +35,9 @@ static void close_window(struct blob *blob)
 
 struct blob *region_use_open_window(const struct view *out, struct error *err)
 {
-    struct window *window = malloc(sizeof *window);
-    if (!window) {
-        (void)error_out_of_memory(err);
+    struct window *window = allocate_zeroed(sizeof *window, err);
+    if (!window)
         return NULL;
-    }
     *window = (struct window){{.data = (char *)out->blob->data + offset_bytes(out),
                                .size_bytes = (size_t)view_size_bytes(out),
                                .references = 1,

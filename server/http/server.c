@@ -56,11 +56,9 @@ static void make_room_for_connections(struct service *service)
 struct service *http_server_create(const struct http_settings *settings, const struct engine_settings *limits,
                                    struct error *err)
 {
-    struct service *service = calloc(1, sizeof *service);
-    if (!service) {
-        (void)error_out_of_memory(err);
+    struct service *service = allocate_zeroed(sizeof *service, err);
+    if (!service)
         return NULL;
-    }
     service->settings = *settings;
     service->limits = limits;
     service->routes = route_table;

@@ -320,11 +320,9 @@ static struct blob *allocate_exempt(struct allocator *allocator, size_t size_byt
 
 struct memory *memory_create(int64_t limit_bytes, const struct pinner *pinner, struct pool *workers, struct error *err)
 {
-    struct memory *memory = calloc(1, sizeof *memory);
-    if (!memory) {
-        (void)error_out_of_memory(err);
+    struct memory *memory = allocate_zeroed(sizeof *memory, err);
+    if (!memory)
         return NULL;
-    }
     memory->exempt.allocate = allocate_exempt;
     memory->limit_bytes = limit_bytes;
     if (pinner)

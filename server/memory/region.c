@@ -84,9 +84,7 @@ struct blob *region_create(struct region_bin *bin, struct caller *caller, int64_
 {
     if (!memory_reserve(bin->memory, caller, size_bytes, err))
         return NULL;
-    struct region *region = calloc(1, sizeof *region);
-    if (!region)
-        (void)error_out_of_memory(err);
+    struct region *region = allocate_zeroed(sizeof *region, err);
     void *data = region ? map_sealed_file(size_bytes, descriptor, err) : NULL;
     if (!data) {
         free(region);

@@ -234,11 +234,9 @@ static void watch(void *context)
 
 struct regions *regions_create(struct memory *memory, struct error *err)
 {
-    struct regions *regions = calloc(1, sizeof *regions);
-    if (!regions) {
-        (void)error_out_of_memory(err);
+    struct regions *regions = allocate_zeroed(sizeof *regions, err);
+    if (!regions)
         return NULL;
-    }
     regions->bin.memory = memory;
     pthread_mutex_init(&regions->lock, NULL);
     regions->bin.wakeup = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);

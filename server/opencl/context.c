@@ -42,11 +42,9 @@ static bool create_arrivals(const struct context *context, cl_mem *arrivals, str
 struct context *context_open(const struct device_handle *handle, const char *cache_dir,
                              struct device_counters *counters, struct error *err)
 {
-    struct context *context = malloc(sizeof *context);
-    if (!context) {
-        (void)error_out_of_memory(err);
+    struct context *context = allocate_zeroed(sizeof *context, err);
+    if (!context)
         return NULL;
-    }
     *context = (struct context){.id = handle->id, .caps = handle->caps, .cache_dir = cache_dir, .counters = counters};
     pthread_mutex_init(&context->lock, NULL);
 

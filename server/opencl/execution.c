@@ -257,11 +257,9 @@ static bool check_launches(struct context *context, const struct plan *plan, str
 struct execution *execution_start(const struct execution_setup *setup, struct error *err)
 {
     size_t event_count = MAX_EVENTS_PER_BUFFER * (size_t)setup->plan->buffer_count;
-    struct execution *execution = malloc(sizeof *execution + 2 * event_count * sizeof(cl_event));
-    if (!execution) {
-        (void)error_out_of_memory(err);
+    struct execution *execution = allocate_zeroed(sizeof *execution + 2 * event_count * sizeof(cl_event), err);
+    if (!execution)
         return NULL;
-    }
     *execution =
         (struct execution){.setup = *setup,
                            .streams = may_stream(setup),

@@ -100,11 +100,9 @@ static struct compiled_kernel *kernel_of(const struct context *context, struct p
             return kernel;
 
     size_t name_bytes = strlen(name) + 1;
-    struct compiled_kernel *kernel = calloc(1, sizeof *kernel + name_bytes);
-    if (!kernel) {
-        (void)error_out_of_memory(err);
+    struct compiled_kernel *kernel = allocate_zeroed(sizeof *kernel + name_bytes, err);
+    if (!kernel)
         return NULL;
-    }
     memcpy(kernel->name, name, name_bytes);
     cl_int status;
     kernel->handle = clCreateKernel(program->handle, name, &status);

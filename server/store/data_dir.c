@@ -97,11 +97,9 @@ static bool open_and_lock(struct data_dir *dir, const char *path, struct error *
 
 struct data_dir *data_dir_open(const char *path, struct error *err)
 {
-    struct data_dir *dir = malloc(sizeof *dir);
-    if (!dir) {
-        (void)error_out_of_memory(err);
+    struct data_dir *dir = allocate_zeroed(sizeof *dir, err);
+    if (!dir)
         return NULL;
-    }
     *dir = (struct data_dir){.fd = -1, .top = dir, .naming_lock = PTHREAD_MUTEX_INITIALIZER};
     if (!open_and_lock(dir, path, err)) {
         data_dir_close(dir);

@@ -116,11 +116,9 @@ static bool keep_loaded(void *context, struct caller *owner, const char *name, c
 struct store *store_open(const char *data_dir, int64_t limit_bytes, struct memory *memory, struct callers *callers,
                          struct error *err)
 {
-    struct store *store = calloc(1, sizeof *store);
-    if (!store) {
-        (void)error_out_of_memory(err);
+    struct store *store = allocate_zeroed(sizeof *store, err);
+    if (!store)
         return NULL;
-    }
     store->memory = memory;
     store->callers = callers;
     store->table.limit_bytes = limit_bytes;

@@ -101,11 +101,9 @@ struct entry *table_find_or_add(struct table *table, struct caller *owner, const
     struct entry *entry = table_find(table, owner, name);
     if (entry || !matrix_name_check(name, err) || !make_room_for_name(table, owner, err))
         return entry;
-    entry = calloc(1, sizeof *entry);
-    if (!entry) {
-        (void)error_out_of_memory(err);
+    entry = allocate_zeroed(sizeof *entry, err);
+    if (!entry)
         return NULL;
-    }
     entry->owner = caller_retain(owner);
     owner->name_count++;
     snprintf(entry->name, sizeof entry->name, "%s", name);

@@ -27,7 +27,7 @@ struct loop {
     char library_message[256]; /* the first that libmicrohttpd logged */
     int epoll_fd, wake_fd;
     struct pool *thread;
-    struct errand run_errand, stop_errand;
+    struct errand stop_errand;
     _Atomic(struct errand *) posted; /* the newest first */
     atomic_bool asleep;
     atomic_int load; /* connections, counting those posted to it */

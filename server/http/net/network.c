@@ -152,10 +152,8 @@ bool network_start(struct service *service, int index, struct error *err)
     if (!loop)
         return error_out_of_memory(err);
     *loop = (struct loop){.service = service, .is_acceptor = index == 0, .epoll_fd = -1, .wake_fd = -1};
-    if (!start_daemon(loop, err) || !open_descriptors(loop, err) || !(loop->thread = pool_create("network", 1, err)))
-        return false;
-    pool_submit(loop->thread, &loop->run_errand, run, loop);
-    return true;
+    return start_daemon(loop, err) && open_descriptors(loop, err) &&
+           (loop->thread = pool_start_loop("network", run, loop, err));
 }
 
 static void begin_to_stop(void *context)

@@ -68,11 +68,9 @@ static bool choose_body(struct decoder *decoder, const struct decoder_setup *set
 struct decoder *decoder_create(const struct decoder_setup *setup, struct error *err)
 {
     struct decoder *decoder =
-        calloc(1, sizeof *decoder + (size_t)draft_source_count(setup->operation) * sizeof *decoder->sources);
-    if (!decoder) {
-        (void)error_out_of_memory(err);
+        allocate_zeroed(sizeof *decoder + (size_t)draft_source_count(setup->operation) * sizeof *decoder->sources, err);
+    if (!decoder)
         return NULL;
-    }
     draft_init(&decoder->draft, setup, decoder->sources);
     decoder->accepted_formats = setup->accept ? header_accepted_formats(text_of(setup->accept)) : 0;
     if (!choose_body(decoder, setup, err)) {

@@ -2,20 +2,14 @@
 
 #include <stdlib.h>
 
+#include "base/list.h"
+
 static bool make_room(struct named_arrays *arrays, const char *subject, struct error *err)
 {
     if (arrays->count == NAMED_ARRAYS_MAX)
         return error_set(err, ERROR_TOO_LARGE, "%s holds more than %d arrays, which is the limit", subject,
                          NAMED_ARRAYS_MAX);
-    if (arrays->count < arrays->capacity)
-        return true;
-    int capacity = arrays->capacity * 2 + 1;
-    struct named_array *items = realloc(arrays->items, (size_t)capacity * sizeof *items);
-    if (!items)
-        return error_out_of_memory(err);
-    arrays->items = items;
-    arrays->capacity = capacity;
-    return true;
+    return LIST_MAKE_ROOM(&arrays->items, arrays->count) || error_out_of_memory(err);
 }
 
 struct named_array *named_arrays_add(struct named_arrays *arrays, struct text key, const char *subject,

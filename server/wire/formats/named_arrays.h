@@ -14,7 +14,7 @@ struct named_array {
 /* Zeroed, it is empty. */
 struct named_arrays {
     struct named_array *items;
-    int count, capacity;
+    int count;
     int64_t size_bytes; /* of their elements */
 };
 
