@@ -38,11 +38,6 @@ static void add_term(struct stride_sum *sum, int64_t stride, int64_t least_times
     sum->terms[sum->term_count++] = term;
 }
 
-static int64_t common_divisor(int64_t a, int64_t b)
-{
-    return b == 0 ? a : common_divisor(b, a % b);
-}
-
 static bool can_reach(struct stride_sum *sum, int first, int64_t target)
 {
     if (target <= 0 || first == sum->term_count)
@@ -51,7 +46,7 @@ static bool can_reach(struct stride_sum *sum, int first, int64_t target)
     int64_t rest_reach = 0, divisor = term.stride;
     for (int i = first + 1; i < sum->term_count; i++) {
         rest_reach += sum->terms[i].stride * sum->terms[i].most_times;
-        divisor = common_divisor(divisor, sum->terms[i].stride);
+        divisor = greatest_common_divisor(divisor, sum->terms[i].stride);
     }
     if (target % divisor != 0)
         return false;

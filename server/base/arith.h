@@ -26,6 +26,11 @@ static inline int64_t round_up(int64_t value, int64_t multiple)
     return divide_up(value, multiple) * multiple;
 }
 
+static inline int64_t greatest_common_divisor(int64_t a, int64_t b)
+{
+    return b == 0 ? a : greatest_common_divisor(b, a % b);
+}
+
 /* These take non-negative sizes. An overflow gives INT64_MAX, which is over every limit. */
 static inline int64_t saturating_mul(int64_t a, int64_t b)
 {

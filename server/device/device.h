@@ -69,8 +69,8 @@ bool device_shed(struct device *device);
 void device_count_done(struct device *device, double flops);
 void device_report(const struct device *device, struct device_report *report);
 
-/* As struct pinner's pin. NULL while the device is not open. */
-void *device_pin(struct device *device, void *data, size_t size_bytes);
+/* The `pin` of a struct pinner whose context is a device. Returns NULL while the device is not open. */
+void *device_pin(void *context, void *data, size_t size_bytes);
 
 /* For the context that it has now. */
 struct region_pinner device_region_pinner(struct device *device);

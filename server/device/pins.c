@@ -1,19 +1,14 @@
 /* Locks the pages of slabs and regions for a device. */
 #include "device/device.h"
 #include "device/inside.h"
-#include "opencl/pinned.h"
 
-void *device_pin(struct device *device, void *data, size_t size_bytes)
+void *device_pin(void *context, void *data, size_t size_bytes)
 {
+    struct device *device = context;
     pthread_mutex_lock(&device->context_lock);
-    void *handle = device->context ? pinned_lock(device->context, data, size_bytes) : NULL;
+    void *handle = device->context ? context_pin(device->context, data, size_bytes) : NULL;
     pthread_mutex_unlock(&device->context_lock);
     return handle;
-}
-
-static void *pin(void *device, void *data, size_t size_bytes)
-{
-    return device_pin(device, data, size_bytes);
 }
 
 _Static_assert((int)DEVICE_MAX_COUNT <= (int)REGION_PIN_SLOTS, "each device can pin a region");
@@ -21,5 +16,5 @@ _Static_assert((int)DEVICE_MAX_COUNT <= (int)REGION_PIN_SLOTS, "each device can 
 /* Each fault brings a new context. */
 struct region_pinner device_region_pinner(struct device *device)
 {
-    return (struct region_pinner){device->id, device->faults + 1, pin, pinned_unlock, device};
+    return (struct region_pinner){device->id, device->faults + 1, {device_pin, context_free, device}};
 }

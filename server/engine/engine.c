@@ -13,7 +13,6 @@
 #include "engine/housekeeper.h"
 #include "engine/job_table.h"
 #include "engine/stages.h"
-#include "opencl/pinned.h"
 #include "opencl/selection.h"
 
 static void *pin(void *context, void *data, size_t size_bytes)
@@ -34,7 +33,7 @@ static bool assemble(struct engine *engine, const struct device_selection *selec
         needs_pinning |= selection->handles[selection->ids[i]].caps.pins_host_memory;
         lane_count = (size_t)max_i64((int64_t)lane_count, selection->ids[i] + 1);
     }
-    const struct pinner pinner = {pin, pinned_unlock, engine};
+    const struct pinner pinner = {pin, context_free, engine};
     /* Some workers wait on the disk or the driver, so there are more than cores. */
     int worker_count = (int)min_i64(usable_core_count() + 2, 16);
 

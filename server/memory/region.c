@@ -112,8 +112,8 @@ static void renew_pin(struct blob *blob, const struct region_pinner *pinner, boo
     if (!region_is_pinned(blob, pinner)) {
         unpin(pin);
         if (pins_again) {
-            pin->handle = pinner->pin(pinner->context, blob->data, blob->size_bytes);
-            pin->unpin = pinner->unpin;
+            pin->handle = pinner->calls.pin(pinner->calls.context, blob->data, blob->size_bytes);
+            pin->unpin = pinner->calls.unpin;
             pin->generation = pinner->generation;
         }
     }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "memory/memory.h"
+#include "memory/pinner.h"
 
 /* Takes regions whose last reference has gone. Unmapping may free every page, which is too slow for most threads. */
 struct region_bin {
@@ -21,11 +22,9 @@ void region_bin_empty(struct region_bin *bin);
 
 /* How one device locks pages in place. A pin serves only the context that made it. */
 struct region_pinner {
-    int slot;                                                   /* the device's, below REGION_PIN_SLOTS */
-    int64_t generation;                                         /* of its context, from 1 up */
-    void *(*pin)(void *context, void *data, size_t size_bytes); /* NULL on failure */
-    void (*unpin)(void *handle);
-    void *context;
+    int slot;           /* the device's, below REGION_PIN_SLOTS */
+    int64_t generation; /* of its context, from 1 up */
+    struct pinner calls;
 };
 
 enum { REGION_PIN_SLOTS = 32 };

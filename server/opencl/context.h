@@ -22,6 +22,9 @@ const struct device_caps *context_caps(const struct context *context);
 
 /* A cl_mem with undefined contents or, given `host`, those bytes themselves. Fails with overloaded for want of room. */
 void *context_allocate(struct context *context, int64_t size_bytes, void *host, struct error *err);
+/* Page-locks host memory, which a discrete device then moves at the bus's full rate. Slow; any thread may call it.
+   Returns NULL, or a handle for context_free() that may outlive the context. The caller still owns the memory. */
+void *context_pin(struct context *context, void *memory, size_t size_bytes);
 void context_free(void *memory);
 
 /* Waits for the bytes. No command may be writing them. */

@@ -79,7 +79,7 @@ static struct device_caps read_caps(cl_platform_id platform, cl_device_id id)
     text_of(id, CL_DEVICE_VENDOR, caps.vendor, sizeof caps.vendor);
     text_of(id, CL_DRIVER_VERSION, caps.driver, sizeof caps.driver);
     clGetPlatformInfo(platform, CL_PLATFORM_NAME, sizeof caps.platform, caps.platform, NULL);
-    /* Others, such as Intel's, answer the call in opencl/pinned.c with a copy in the device's memory. */
+    /* Others, such as Intel's, answer the call in context_pin() with a copy in the device's memory. */
     int64_t vendor = number_of(id, CL_DEVICE_VENDOR_ID);
     caps.pins_host_memory = !caps.shares_host_memory && (vendor == VENDOR_NVIDIA || vendor == VENDOR_AMD);
     /* PoCL leaves the processor's arithmetic as it is, but says so only on x86. */

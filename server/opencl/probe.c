@@ -5,8 +5,8 @@
 
 #include "base/arith.h"
 #include "base/clock.h"
+#include "opencl/events.h"
 #include "opencl/inside.h"
-#include "opencl/pinned.h"
 #include "opencl/programs.h"
 
 enum {
@@ -47,20 +47,15 @@ static bool enqueue(const struct probe_run *run, cl_event *event, struct error *
 static bool time_launch(const struct probe_run *run, double *time_s, struct error *err)
 {
     cl_event event;
-    cl_ulong start_ns = 0;
-    cl_ulong end_ns = 0;
     if (!enqueue(run, &event, err))
         return false;
     bool ran = opencl_check(clFinish(run->context->queues[QUEUE_ASIDE]), "clFinish", err);
     /* A driver may publish an event's status just after clFinish returns. */
     for (cl_int progress = CL_RUNNING; ran && progress > CL_COMPLETE;)
-        ran = opencl_check(clGetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof progress, &progress, NULL),
-                           "clGetEventInfo", err);
-    clGetEventProfilingInfo(event, CL_PROFILING_COMMAND_START, sizeof start_ns, &start_ns, NULL);
-    clGetEventProfilingInfo(event, CL_PROFILING_COMMAND_END, sizeof end_ns, &end_ns, NULL);
+        ran = (progress = events_progress(&event, 1, "a kernel", err)) >= CL_COMPLETE;
+    *time_s = events_span_ms(event, event, CL_PROFILING_COMMAND_END) * 1e-3;
     clReleaseEvent(event);
-    *time_s = (double)(end_ns - start_ns) * 1e-9;
-    return ran && (end_ns > start_ns || error_set(err, ERROR_UNSUPPORTED, "the driver does not time kernels"));
+    return ran && (*time_s > 0 || error_set(err, ERROR_UNSUPPORTED, "the driver does not time kernels"));
 }
 
 /* Stops early once a run is too short to count. */
@@ -136,7 +131,7 @@ static bool probe_bus(const struct probe_run *run, int64_t size_bytes, float *ra
 {
     const struct device_caps *caps = &run->context->caps;
     void *host = aligned_alloc(PAGE_BYTES, (size_t)round_up(size_bytes, PAGE_BYTES));
-    void *pin = host && caps->pins_host_memory ? pinned_lock(run->context, host, (size_t)size_bytes) : NULL;
+    void *pin = host && caps->pins_host_memory ? context_pin(run->context, host, (size_t)size_bytes) : NULL;
     bool ran = host || error_out_of_memory(err);
     for (int try = 0; ran && try < TRIES; try++) {
         double began_ms = clock_now_ms();
@@ -144,7 +139,7 @@ static bool probe_bus(const struct probe_run *run, int64_t size_bytes, float *ra
         *rate = fmaxf(*rate, per_unit_clock(caps, (double)size_bytes, (clock_now_ms() - began_ms) * 1e-3));
     }
     if (pin)
-        pinned_unlock(pin);
+        context_free(pin);
     free(host);
     return ran;
 }

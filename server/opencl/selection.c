@@ -3,24 +3,20 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "opencl/inside.h"
 #include "opencl/pocl.h"
 
 #define SEPARATORS ", \t"
 
-static bool is_word(const char *text, size_t length, const char *word)
-{
-    return strlen(word) == length && strncasecmp(text, word, length) == 0;
-}
-
-static unsigned named_by(const char *word, size_t length, const struct device_handle *handles, int count)
+static unsigned named_by(struct text word, const struct device_handle *handles, int count)
 {
     unsigned devices = 0;
     for (int id = 0; id < count; id++) {
         char number[16];
         snprintf(number, sizeof number, "%d", id);
-        if (is_word(word, length, number) || is_word(word, length, "all") ||
-            is_word(word, length, device_type_name(handles[id].caps.type)))
+        if (text_is_word(word, number) || text_is_word(word, "all") ||
+            text_is_word(word, device_type_name(handles[id].caps.type)))
             devices |= 1U << id;
     }
     return devices;
@@ -40,7 +36,7 @@ bool device_select(const char *list, const char *cache_dir, struct device_select
     const char *word = list && list[strspn(list, SEPARATORS)] ? list : "all";
     unsigned chosen = 0;
     for (size_t length; word += strspn(word, SEPARATORS), (length = strcspn(word, SEPARATORS)) > 0; word += length) {
-        unsigned named = named_by(word, length, selection->handles, count);
+        unsigned named = named_by((struct text){word, word + length}, selection->handles, count);
         if (!named)
             return error_set(err, ERROR_BAD_REQUEST,
                              "devices: '%.*s' matches no device; use gpu, cpu or an id from 0 to %d", (int)length, word,

@@ -12,11 +12,6 @@ enum {
     MAX_PITCH_BYTES = INT32_MAX /* some drivers' limit for a two-dimensional copy */
 };
 
-static int64_t greatest_common_divisor(int64_t a, int64_t b)
-{
-    return b == 0 ? a : greatest_common_divisor(b, a % b);
-}
-
 /* How far the axes reach from their lowest element to their highest. */
 static int64_t reach_of(const struct operand_axis *axes, int count)
 {

@@ -1,6 +1,5 @@
 /* add: alpha * a + beta * b, with NumPy's broadcasting. */
 #include "base/arith.h"
-#include "check/verify.h"
 #include "ops/product/pairs.h"
 #include "ops/product/product.h"
 
@@ -54,8 +53,5 @@ const struct operation add_operation = {
     .settle = settle,
     .lower = lower,
     .count_operations = problem_count_operations,
-    .plan = product_plan,
-    .can_stack = product_can_stack,
-    .verify_workspace_bytes = verify_workspace_bytes,
-    .verify = verify_result,
+    PRODUCT_METHODS,
 };

@@ -1,6 +1,5 @@
 #include "ops/cast/cast.h"
 
-#include "check/verify.h"
 #include "ops/product/product.h"
 
 static double count_nothing(const struct problem *problem, double parts)
@@ -10,12 +9,7 @@ static double count_nothing(const struct problem *problem, double parts)
 }
 
 /* It is planned and verified as a product with no b. */
-static const struct operation cast_operation = {.name = "cast",
-                                                .count_operations = count_nothing,
-                                                .plan = product_plan,
-                                                .can_stack = product_can_stack,
-                                                .verify_workspace_bytes = verify_workspace_bytes,
-                                                .verify = verify_result};
+static const struct operation cast_operation = {.name = "cast", .count_operations = count_nothing, PRODUCT_METHODS};
 
 struct problem cast_problem(const struct step *step, enum operand operand, enum dtype dtype, struct view *copy)
 {

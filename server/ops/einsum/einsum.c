@@ -1,6 +1,4 @@
 /* einsum, as numpy.einsum. */
-#include "base/arith.h"
-#include "check/verify.h"
 #include "ops/einsum/equation.h"
 #include "ops/product/pairs.h"
 #include "ops/product/product.h"
@@ -41,10 +39,8 @@ static int lower(const struct step *step, struct problem *problems, struct error
     for (int i = 0; i < MAX_FACTORS; i++)
         ranks[i] = step->operands[factor_operand(i)].rank;
     struct labelling labelling = {0};
-    if (!einsum_count_operands(step->own_text, &labelling.factor_count, err) ||
-        !einsum_parse(step->own_text, ranks, &labelling, err))
+    if (!einsum_parse(step->own_text, ranks, &labelling, err))
         return 0;
-    labelling.factor_count = (int)max_i64(labelling.factor_count, 2);
     return pairs_lower(step, &labelling, problems, err);
 }
 
@@ -62,8 +58,5 @@ const struct operation einsum_operation = {
     .settle = settle,
     .lower = lower,
     .count_operations = problem_count_operations,
-    .plan = product_plan,
-    .can_stack = product_can_stack,
-    .verify_workspace_bytes = verify_workspace_bytes,
-    .verify = verify_result,
+    PRODUCT_METHODS,
 };

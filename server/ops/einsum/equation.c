@@ -148,6 +148,7 @@ bool einsum_parse(const char *equation, const int *ranks, struct labelling *labe
     struct equation parsed = {.text = equation};
     if (!read_equation(&parsed, err))
         return false;
+    labelling->factor_count = (int)max_i64(parsed.input_count, 2);
     int uses[LABEL_LETTER_COUNT] = {0};
     int broadcast_rank = 0;
     for (int factor = 0; factor < parsed.input_count; factor++) {

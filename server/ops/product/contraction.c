@@ -23,22 +23,9 @@ struct loops summed_loops(const struct loops *inner)
     return loops_merged(&sorted, 1 << TENSOR_A | 1 << TENSOR_B);
 }
 
-static struct elementwise finish_of(const struct contraction *contraction)
-{
-    return (struct elementwise){.loops = contraction->outer,
-                                .y = contraction->places[TENSOR_C],
-                                .out = contraction->places[TENSOR_OUT],
-                                .x_strides = TENSOR_A,
-                                .y_strides = TENSOR_C,
-                                .alpha = contraction->alpha,
-                                .beta = contraction->beta,
-                                .activation = contraction->activation};
-}
-
 static void build_as_elementwise(struct builder *builder, const struct contraction *contraction)
 {
-    struct elementwise product = finish_of(contraction);
-    product.x = contraction->places[TENSOR_A];
+    struct elementwise product = epilogue_of(contraction);
     product.z = contraction->places[TENSOR_B];
     product.z_strides = TENSOR_B;
     product.multiplies = true;
@@ -82,12 +69,12 @@ static bool build_axis_by_axis(struct builder *builder, const struct contraction
     struct contraction sums = first_stage(builder, contraction, &outer, &(struct loops){1, {all->at[first]}});
     if (!build_contraction(builder, &sums, err))
         return false;
-    struct elementwise finish = finish_of(contraction);
-    finish.x = sums.places[TENSOR_OUT];
-    finish.terms.extent = loops_size(all) / all->at[first].extent;
-    int64_t size = loops_make_dense(&finish.loops, TENSOR_A, innermost_first ? 1 : finish.terms.extent);
-    finish.terms.strides[TENSOR_A] = innermost_first ? size : 1;
-    build_elementwise(builder, &finish);
+    struct elementwise epilogue = epilogue_of(contraction);
+    epilogue.x = sums.places[TENSOR_OUT];
+    epilogue.terms.extent = loops_size(all) / all->at[first].extent;
+    int64_t size = loops_make_dense(&epilogue.loops, TENSOR_A, innermost_first ? 1 : epilogue.terms.extent);
+    epilogue.terms.strides[TENSOR_A] = innermost_first ? size : 1;
+    build_elementwise(builder, &epilogue);
     return true;
 }
 
@@ -108,12 +95,12 @@ static bool build_repeated(struct builder *builder, const struct contraction *co
     struct contraction sums = first_stage(builder, contraction, &varying, &contraction->inner);
     if (!build_contraction(builder, &sums, err))
         return false;
-    struct elementwise finish = finish_of(contraction);
-    finish.x = sums.places[TENSOR_OUT];
+    struct elementwise epilogue = epilogue_of(contraction);
+    epilogue.x = sums.places[TENSOR_OUT];
     const struct axis *next = sums.outer.at;
-    for (struct axis *axis = finish.loops.at; axis < finish.loops.at + finish.loops.count; axis++)
+    for (struct axis *axis = epilogue.loops.at; axis < epilogue.loops.at + epilogue.loops.count; axis++)
         axis->strides[TENSOR_A] = axis_is_broadcast(axis) ? 0 : next++->strides[TENSOR_OUT];
-    build_elementwise(builder, &finish);
+    build_elementwise(builder, &epilogue);
     return true;
 }
 

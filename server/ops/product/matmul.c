@@ -2,7 +2,6 @@
 #include <inttypes.h>
 
 #include "base/arith.h"
-#include "check/verify.h"
 #include "ops/product/pairs.h"
 #include "ops/product/product.h"
 
@@ -90,8 +89,5 @@ const struct operation matmul_operation = {
     .settle = settle,
     .lower = lower,
     .count_operations = problem_count_operations,
-    .plan = product_plan,
-    .can_stack = product_can_stack,
-    .verify_workspace_bytes = verify_workspace_bytes,
-    .verify = verify_result,
+    PRODUCT_METHODS,
 };

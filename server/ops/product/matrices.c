@@ -190,6 +190,19 @@ static bool rounds_once(const struct builder *builder, const struct contraction 
            (contraction->activation <= ACTIVATION_RELU && !gemm_cuts_sum(builder, gemm));
 }
 
+struct elementwise epilogue_of(const struct contraction *contraction)
+{
+    return (struct elementwise){.loops = contraction->outer,
+                                .x = contraction->places[TENSOR_A],
+                                .y = contraction->places[TENSOR_C],
+                                .out = contraction->places[TENSOR_OUT],
+                                .x_strides = TENSOR_A,
+                                .y_strides = TENSOR_C,
+                                .alpha = contraction->alpha,
+                                .beta = contraction->beta,
+                                .activation = contraction->activation};
+}
+
 static void activate_in_place(struct builder *builder, const struct contraction *contraction)
 {
     const struct place out = contraction->places[TENSOR_OUT];
@@ -230,18 +243,14 @@ static bool build_through_scratch(struct builder *builder, const struct contract
     if (!build_gemm(builder, &gemm, err))
         return false;
 
-    struct elementwise finish = {.x = sums.places[TENSOR_OUT],
-                                 .y = contraction->places[TENSOR_C],
-                                 .out = contraction->places[TENSOR_OUT],
-                                 .x_strides = TENSOR_A,
-                                 .y_strides = TENSOR_C,
-                                 .alpha = scalar_from_integer(1),
-                                 .beta = contraction->beta,
-                                 .activation = contraction->activation};
-    add_axes_of_sums(&finish.loops, &before.batch, &groups.batch);
-    add_axes_of_sums(&finish.loops, &before.m, &groups.m);
-    add_axes_of_sums(&finish.loops, &before.n, &groups.n);
-    build_elementwise(builder, &finish);
+    struct elementwise epilogue = epilogue_of(contraction);
+    epilogue.x = sums.places[TENSOR_OUT];
+    epilogue.alpha = scalar_from_integer(1);
+    epilogue.loops.count = 0;
+    add_axes_of_sums(&epilogue.loops, &before.batch, &groups.batch);
+    add_axes_of_sums(&epilogue.loops, &before.m, &groups.m);
+    add_axes_of_sums(&epilogue.loops, &before.n, &groups.n);
+    build_elementwise(builder, &epilogue);
     return true;
 }
 

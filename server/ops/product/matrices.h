@@ -26,6 +26,9 @@ static inline bool axis_is_broadcast(const struct axis *axis)
     return axis->strides[TENSOR_A] == 0 && axis->strides[TENSOR_B] == 0;
 }
 
+/* The pass out = activation(alpha * a + beta * c). Callers point its x at the sums, once they have computed those. */
+struct elementwise epilogue_of(const struct contraction *contraction);
+
 struct matrix_fit matrix_fit_of(const struct contraction *contraction);
 
 /* Copies the tensors that do not fit, and with `copies_scattered` those operands too. */

@@ -88,15 +88,8 @@ static bool build_values(struct builder *builder, const struct problem *problem,
         .keeps_batch = problem->method.batch_recipe != NULL};
     if (problem->operands[OPERAND_B].is_read)
         return build_product(builder, problem, &contraction, err);
-    build_elementwise(builder, &(struct elementwise){.loops = contraction.outer,
-                                                     .x = places[TENSOR_A],
-                                                     .y = places[TENSOR_C],
-                                                     .out = places[TENSOR_OUT],
-                                                     .x_strides = TENSOR_A,
-                                                     .y_strides = TENSOR_C,
-                                                     .alpha = problem->alpha,
-                                                     .beta = problem->beta,
-                                                     .activation = problem->activation});
+    const struct elementwise sum = epilogue_of(&contraction);
+    build_elementwise(builder, &sum);
     return true;
 }
 

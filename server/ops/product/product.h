@@ -1,12 +1,18 @@
 /* What matmul shares with the operations that are products too: einsum, and add, whose b counts as 1. */
 #pragma once
 
+#include "check/verify.h"
 #include "graph/operation.h"
 
 #define PRODUCT_OPTIONS                                                                                                \
     (OPTION_BIT(OPTION_ALPHA) | OPTION_BIT(OPTION_BETA) | OPTION_BIT(OPTION_TRANS_A) | OPTION_BIT(OPTION_TRANS_B) |    \
      OPTION_BIT(OPTION_DTYPE) | OPTION_BIT(OPTION_OUT_DTYPE) | OPTION_BIT(OPTION_ACTIVATION) |                         \
      OPTION_BIT(OPTION_TOP_K) | OPTION_BIT(OPTION_STORE) | OPTION_BIT(OPTION_TTL_S) | METHOD_OPTIONS)
+
+/* For the initializer of a struct operation whose problems are planned, batched and verified as products. */
+#define PRODUCT_METHODS                                                                                                \
+    .plan = product_plan, .can_stack = product_can_stack, .verify_workspace_bytes = verify_workspace_bytes,            \
+    .verify = verify_result
 
 /* An operation's `settle`, by NumPy's rules of promotion. `has_addend` says whether beta has anything to scale. */
 bool product_settle(struct step *step, const struct operand_reader *operands, int factor_count, bool has_addend,

@@ -3,6 +3,8 @@
 #include "base/arith.h"
 #include "ops/selection/selection.h"
 
+#include <string.h>
+
 struct tiler {
     const struct problem *problem;
     const struct place *places;
@@ -27,8 +29,7 @@ static int64_t begin_block(struct builder *builder, void *context, int64_t first
     (void)builder;
     struct tiler *tiler = context;
     tiler->block = *tiler->problem;
-    for (enum tensor tensor = TENSOR_A; tensor < TENSOR_OUT; tensor++)
-        tiler->block_places[tensor] = tiler->places[tensor];
+    memcpy(tiler->block_places, tiler->places, sizeof tiler->block_places);
     int64_t lines = 1;
     for (int i = tiler->line_axes - 1; i >= 0; i--) {
         int64_t extent = tiler->problem->outer.at[i].extent, first = first_line % extent;
@@ -45,8 +46,7 @@ static int64_t begin_block(struct builder *builder, void *context, int64_t first
 static struct problem cut_tile(const struct tiler *tiler, const struct tile *tile, struct place places[TENSOR_COUNT])
 {
     struct problem cut = tiler->block;
-    for (enum tensor tensor = TENSOR_A; tensor < TENSOR_OUT; tensor++)
-        places[tensor] = tiler->block_places[tensor];
+    memcpy(places, tiler->block_places, sizeof tiler->block_places);
     places[TENSOR_OUT] = tile->scores;
     if (cut.outer.count > tiler->line_axes)
         narrow(&cut, places, tiler->line_axes, tile->first_col, tile->cols);
