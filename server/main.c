@@ -59,7 +59,7 @@ static void drain(struct service *server, struct engine *engine, const sigset_t 
     http_server_refuse_work(server);
     log_info("draining for at most %g s", drain_s);
     await_work(server, engine, signals, drain_s * 1e3);
-    engine_drain(engine, 0);
+    engine_drain(engine);
     await_work(server, engine, signals, LAST_REPLIES_MS);
 }
 
@@ -74,7 +74,7 @@ static bool serve(const struct config *config, struct error *err)
         serve_until_signalled(server, &signals);
         drain(server, engine, &signals, config->drain_s);
     } else if (engine) {
-        engine_drain(engine, 0);
+        engine_drain(engine);
     }
     http_server_stop(server);
     engine_destroy(engine);

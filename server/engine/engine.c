@@ -79,13 +79,10 @@ struct engine *engine_create(const struct engine_settings *settings, struct erro
     return engine;
 }
 
-void engine_drain(struct engine *engine, double timeout_s)
+void engine_drain(struct engine *engine)
 {
-    double deadline_ms = clock_now_ms() + 1e3 * timeout_s;
     pthread_mutex_lock(&engine->lock);
     engine->draining = true;
-    while (engine->unfinished && clock_now_ms() < deadline_ms)
-        clock_wait_until(&engine->went_idle, &engine->lock, deadline_ms);
     pthread_mutex_unlock(&engine->lock);
 
     roster_stop_due(
@@ -101,7 +98,7 @@ void engine_destroy(struct engine *engine)
 {
     if (!engine)
         return;
-    engine_drain(engine, 0);
+    engine_drain(engine);
     pthread_mutex_lock(&engine->lock);
     while (engine->jobs_in_pipeline > 0)
         pthread_cond_wait(&engine->went_idle, &engine->lock);

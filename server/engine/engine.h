@@ -17,9 +17,8 @@ struct engine_report {
    With no OpenCL device it fails, and says what to install. */
 struct engine *engine_create(const struct engine_settings *settings, struct error *err);
 
-/* Refuses new jobs with `unavailable` from now on, and returns once the accepted ones have finished. Those that are
-   still unfinished after timeout_s fail with `unavailable`. */
-void engine_drain(struct engine *engine, double timeout_s);
+/* Refuses new jobs from now on and fails the unfinished ones, both with `unavailable`. Returns once none is left. */
+void engine_drain(struct engine *engine);
 
 /* After callers have released every job and blob, and their tasks have run. */
 void engine_destroy(struct engine *engine);

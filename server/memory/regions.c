@@ -239,11 +239,11 @@ struct regions *regions_create(struct memory *memory, struct error *err)
         return NULL;
     regions->bin.memory = memory;
     pthread_mutex_init(&regions->lock, NULL);
+    bool is_open = handover_open(&regions->handover, err);
     regions->bin.wakeup = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
-    int failure = errno;
-    if (handover_open(&regions->handover, err) &&
+    if (is_open &&
         (regions->bin.wakeup >= 0 ||
-         error_set(err, ERROR_INTERNAL, "cannot start the thread for regions: %s", strerror(failure))) &&
+         error_set(err, ERROR_INTERNAL, "cannot start the thread for regions: %s", strerror(errno))) &&
         (regions->thread = pool_start_loop("regions", watch, regions, err)))
         return regions;
     regions_destroy(regions);
