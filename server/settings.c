@@ -46,7 +46,7 @@ const struct setting settings[] = {
     {"job_ttl_s", SETTING_NUMBER, FIELD(engine.job_ttl_s), "600", 0.001, MAX_SECONDS,
      "how long an async job's result is kept"},
     {"warm_up", SETTING_BOOLEAN, FIELD(engine.warm_up), "true", 0, 0,
-     "build and test the likeliest kernels while no job runs"},
+     "upload stored matrices and build the likeliest kernels while no job runs"},
     {"spin_ms", SETTING_NUMBER, FIELD(engine.spin_ms), NULL, 0, 1000,
      "the longest that a thread polls before it sleeps (default: 10 with four cores or more, else 0)"},
     {"watchdog_s", SETTING_NUMBER, FIELD(engine.watchdog_s), "120", 0.001, MAX_SECONDS,

@@ -11,6 +11,7 @@
 #include "base/lock.h"
 #include "base/resources.h"
 #include "base/spin.h"
+#include "device/ahead.h"
 #include "device/inside.h"
 #include "device/owner.h"
 #include "device/rates.h"
@@ -37,7 +38,10 @@ static bool fetch(struct keeper *keeper, struct blob *blob, struct error *err)
 
 static bool start_threads(struct device *device, struct error *err)
 {
-    if (!(device->compiler = pool_create("compiler", 1, err)))
+    if (!(device->ahead = ahead_create()))
+        return error_out_of_memory(err);
+    if (!(device->opener = pool_create("opener", 1, err)) ||
+        !builders_start(&device->builders, &device->handle.caps, err))
         return false;
     int status = pthread_create(&device->thread, NULL, owner_run, device);
     if (status != 0)
@@ -60,6 +64,8 @@ static struct device *create(int id, const struct device_handle *handle, const s
         .settings = *settings,
         .plans.lock = BUSY_MUTEX_INITIALIZER,
         .self_tests.lock = BUSY_MUTEX_INITIALIZER,
+        .builders = BUILDERS_INITIALIZER,
+        .direct_lock = PTHREAD_MUTEX_INITIALIZER,
         .inbox = INBOX_INITIALIZER,
         .context_lock = PTHREAD_MUTEX_INITIALIZER,
         .waker = {.wake = wake, .context = &device->inbox},
@@ -111,8 +117,9 @@ void device_stop(struct device *device)
         pthread_join(device->thread, NULL);
         device->has_thread = false;
     }
-    pool_destroy(device->compiler);
-    device->compiler = NULL;
+    pool_destroy(device->opener);
+    device->opener = NULL;
+    builders_stop(&device->builders);
 }
 
 void device_close(struct device *device)
@@ -121,6 +128,7 @@ void device_close(struct device *device)
         return;
     device_stop(device);
     context_close(device->context);
+    ahead_destroy(device->ahead);
     plan_cache_clear(&device->plans);
     self_tests_forget_all(&device->self_tests);
     for (int waited_ms = 0; device->waker.pending > 0 && waited_ms < 1000; waited_ms++)
@@ -180,7 +188,7 @@ double device_wait_s(const struct device *device, double estimate_s)
 double device_stuck_s(const struct device *device)
 {
     double now_ms = clock_now_ms(), busy_ms = device->scheduler.busy_since_ms,
-           preparing_ms = device->preparing_since_ms;
+           preparing_ms = device->builders.progress_ms;
     return fmax(busy_ms ? (now_ms - busy_ms) / 1e3 : 0,
                 preparing_ms ? (now_ms - preparing_ms) / 1e3 - COMPILE_GRACE_S : 0);
 }
@@ -198,6 +206,14 @@ bool device_keeps(const struct device *device, const struct blob *blob)
 bool device_allocate_for(struct device *device, struct task *task, struct allocator *allocator, struct error *err)
 {
     return bindings_allocate(task, &device->residency, &device->handle.caps, allocator, err);
+}
+
+bool device_has_or_wants(struct device *device, struct solution *solution)
+{
+    if (self_tests_cover(&device->self_tests, NULL, solution))
+        return true;
+    ahead_want(device, solution);
+    return false;
 }
 
 void device_submit(struct device *device, struct task *task)

@@ -1,4 +1,4 @@
-/* One device in service: its owner thread, which only enqueues and reaps, and a second that opens, compiles and tests.
+/* One device in service: its owner thread, which only enqueues and reaps, and others that open, compile and test.
    It knows tasks, and nothing of jobs. Any thread may call these. */
 #pragma once
 
@@ -48,7 +48,7 @@ int64_t device_memory_bytes(const struct device *device);
 /* How long the tasks already here would hold up one of this length. */
 double device_wait_s(const struct device *device, double estimate_s);
 
-/* How long the driver has kept one of the two threads waiting. */
+/* How long the driver has kept one of its threads waiting. */
 double device_stuck_s(const struct device *device);
 
 /* Whether it has some copy of a stored blob; and whether it alone has the blob's bytes. */
@@ -57,6 +57,9 @@ bool device_keeps(const struct device *device, const struct blob *blob);
 
 /* Adds the host memory that the task will work in, once its values' blobs are bound. */
 bool device_allocate_for(struct device *device, struct task *task, struct allocator *allocator, struct error *err);
+
+/* Whether the solution's kernels are tested. If not, the device builds and tests them in the background. */
+bool device_has_or_wants(struct device *device, struct solution *solution);
 
 void device_submit(struct device *device, struct task *task);
 

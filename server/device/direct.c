@@ -46,8 +46,10 @@ static bool run_and_wait(struct device *device, struct awaited_task *awaited, co
     task->context = awaited;
     bool ran = build(device, plan, err) && bind(device, task, plan, blobs, err);
     if (ran) {
+        pthread_mutex_lock(&device->direct_lock);
         hand_to_owner(device, task);
         inbox_await_answer(&device->inbox, &awaited->call);
+        pthread_mutex_unlock(&device->direct_lock);
         ran = task->end == TASK_DONE;
         *status = task_status(task) ? *task_status(task) : PLAN_STATUS_OK;
         if (task->end == TASK_OUTDATED)

@@ -12,9 +12,8 @@ enum news {
     NEWS_OPENED = 1 << 3, /* or failed to: the device's context tells */
     NEWS_PASSED = 1 << 4,
     NEWS_DID_NOT_PASS = 1 << 5,
-    NEWS_PREPARED_AHEAD = 1 << 6,
-    NEWS_STOP = 1 << 7,
-    NEWS_FINISHED = 1 << 8, /* after a stop: the compiler has nothing left to do */
+    NEWS_STOP = 1 << 6,
+    NEWS_FINISHED = 1 << 7, /* after a stop: the opener and the builders have nothing left to do */
 };
 
 /* Lives on the stack of a thread that waits for the owner. */

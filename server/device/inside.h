@@ -1,6 +1,7 @@
 /* A device as the files of device/ see it. */
 #pragma once
 
+#include "device/builders.h"
 #include "device/inbox.h"
 #include "device/scheduler.h"
 #include "device/settings.h"
@@ -21,7 +22,9 @@ struct device {
     _Atomic double flops_done;
     struct inbox inbox;
     struct waker waker;
-    struct solution *_Atomic wanted; /* for which a job took a stand-in; one reference */
+    struct builders builders;
+    struct ahead *ahead;
+    pthread_mutex_t direct_lock; /* held during a direct run, so that a fault is blamed on the kernel that caused it */
 
     /* The owner thread's. */
     pthread_t thread;
@@ -29,19 +32,16 @@ struct device {
     struct residency residency;
     struct scheduler scheduler;
     int failed_attempts;
-    double next_open_ms, next_trim_ms, last_busy_ms;
-    bool is_preparing_ahead;
+    double next_open_ms, next_trim_ms;
     struct owner_call *opening; /* of device_open() */
 
-    /* The compiler thread's. It replaces the context only while the owner has let go of it. */
-    struct pool *compiler;
-    struct errand open_errand, test_errand, close_errand, ahead_errand, last_errand;
+    /* The opener thread's. It replaces the context only while the owner and the builders have let go of it. */
+    struct pool *opener;
+    struct errand open_errand, test_errand, close_errand, last_errand;
     pthread_mutex_t context_lock; /* held to replace the context, or to use it from a third thread */
     struct context *context;
     bool restores_recipes;
-    int next_likely;
     struct error failure; /* of the last attempt to open and test it */
-    _Atomic double preparing_since_ms;
 };
 
 static inline void hand_to_owner(struct device *device, struct task *task)

@@ -5,12 +5,12 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/spin.h"
+#include "device/ahead.h"
+#include "device/opening.h"
 #include "device/preparation.h"
-#include "ops/likely.h"
 
 enum {
     TRIM_MS = 250,
-    WARM_UP_AFTER_MS = 1000, /* without a job */
     REOPEN_MS = 30000,
     OPEN_ATTEMPTS = 4, /* two faults withdraw a recipe, so this gets past one bad recipe and one bad moment */
     ALL_TIERS = (1 << TIER_COUNT) - 1
@@ -24,6 +24,7 @@ static bool has_context(const struct device *device)
 static void let_go_of_context(struct device *device)
 {
     scheduler_recall(&device->scheduler);
+    ahead_pause(device);
     residency_abandon(&device->residency);
     device->residency.pool.context = NULL;
     device->scheduler.is_trusted = false;
@@ -54,13 +55,13 @@ static void count_failed_attempt(struct device *device)
 {
     let_go_of_context(device);
     if (++device->failed_attempts % OPEN_ATTEMPTS != 0) {
-        preparation_open(device, false);
+        opening_open(device, false);
         return;
     }
     if (!device->settings.is_for_tools)
         log_error("device %d, %s, failed its self-test: %s", device->id, device->handle.caps.name,
                   device->failure.detail);
-    preparation_close(device);
+    opening_close(device);
     device->next_open_ms = clock_now_ms() + REOPEN_MS;
     settle(device, DEVICE_FAILED);
     device->is_beyond_repair = device->has_served || device->failed_attempts > OPEN_ATTEMPTS;
@@ -74,7 +75,7 @@ static void take_up_context(struct device *device)
     else if (device->settings.is_for_tools)
         enter_service(device);
     else
-        preparation_test(device);
+        opening_test(device);
 }
 
 /* During the context's own test, the test's failure leads to the next attempt. */
@@ -86,7 +87,7 @@ static void rebuild(struct device *device)
         return;
     device->state = DEVICE_STARTING;
     device->faults++;
-    preparation_open(device, false);
+    opening_open(device, false);
 }
 
 static void recover_from_fault(struct device *device)
@@ -120,22 +121,6 @@ static void take_inbox(struct device *device)
     }
 }
 
-/* One solution at a time, so that a job which needs the compiler waits for no more than that. */
-static void consider_preparing_ahead(struct device *device, unsigned news, double now_ms)
-{
-    const struct scheduler *scheduler = &device->scheduler;
-    if (!scheduler->is_trusted || scheduler->counts.queued + scheduler->counts.running > 0)
-        device->last_busy_ms = now_ms;
-    if (news & NEWS_PREPARED_AHEAD)
-        device->is_preparing_ahead = false;
-    if (device->is_preparing_ahead || !scheduler->is_trusted)
-        return;
-    device->is_preparing_ahead = device->wanted || (device->settings.warms_up && device->next_likely < likely_count() &&
-                                                    now_ms - device->last_busy_ms >= WARM_UP_AFTER_MS);
-    if (device->is_preparing_ahead)
-        preparation_prepare_ahead(device);
-}
-
 static void act_on(struct device *device, unsigned news, double now_ms)
 {
     if (news)
@@ -150,9 +135,8 @@ static void act_on(struct device *device, unsigned news, double now_ms)
         count_failed_attempt(device);
     if (now_ms >= device->next_open_ms) {
         device->next_open_ms = INFINITY;
-        preparation_open(device, true);
+        opening_open(device, true);
     }
-    consider_preparing_ahead(device, news, now_ms);
     if (now_ms >= device->next_trim_ms) {
         residency_trim(&device->residency);
         device->next_trim_ms = now_ms + TRIM_MS;
@@ -176,8 +160,12 @@ static bool drive_scheduler(struct device *device, unsigned news)
     if (scheduler->fault.code)
         recover_from_fault(device);
     dismiss_hopeless_tasks(device, news);
-    for (struct task *task; (task = task_queue_pop(&scheduler->unprepared));)
-        preparation_prepare(device, task);
+    for (struct task *task; (task = task_queue_pop(&scheduler->unprepared));) {
+        /* Other builders then share the work. */
+        if (task->solution->plan.program_count > 1)
+            ahead_want(device, task->solution);
+        preparation_submit_task(device, task);
+    }
     for (struct task *task; (task = task_queue_pop(&scheduler->ended));)
         task->ended(task->context);
     return moved;
@@ -197,11 +185,11 @@ static void wait_for_news(struct device *device, double now_ms, double quiet_ms)
     inbox_await_news(&device->inbox, now_ms + wait_ms);
 }
 
-/* The compiler may be in the middle of the context's test, and waiting for a direct run. */
+/* The opener may be in the middle of the context's test, and waiting for a direct run. */
 static void wind_down(struct device *device)
 {
     let_go_of_context(device);
-    preparation_finish(device);
+    opening_finish(device);
     for (bool is_finished = false; !is_finished;) {
         is_finished = atomic_exchange(&device->inbox.news, 0) & NEWS_FINISHED;
         take_inbox(device);
@@ -209,20 +197,20 @@ static void wind_down(struct device *device)
         if (!is_finished)
             inbox_await_news(&device->inbox, clock_now_ms() + TRIM_MS);
     }
-    solution_release(device->wanted);
 }
 
 void *owner_run(void *argument)
 {
     struct device *device = argument;
     double moved_ms = 0;
-    preparation_open(device, false);
+    opening_open(device, false);
     for (unsigned news; !((news = atomic_exchange(&device->inbox.news, 0)) & NEWS_STOP);) {
         double now_ms = clock_now_ms();
         act_on(device, news, now_ms);
+        bool has_more_ahead = ahead_step(device, now_ms);
         if (drive_scheduler(device, news))
             moved_ms = clock_now_ms();
-        else
+        else if (!has_more_ahead)
             wait_for_news(device, now_ms, now_ms - moved_ms);
     }
     wind_down(device);

@@ -3,65 +3,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "device/direct.h"
-#include "device/rates.h"
-#include "opencl/probe.h"
 #include "opencl/programs.h"
-#include "ops/likely.h"
-
-enum verdict {
-    VERDICT_READY,
-    VERDICT_WITHDRAWN, /* plan again */
-    VERDICT_FAULT,     /* the context needs rebuilding, or is being rebuilt; then try again */
-    VERDICT_REFUSED    /* the task fails with the error */
-};
-
-static void replace_context(struct device *device, struct context *context)
-{
-    pthread_mutex_lock(&device->context_lock);
-    context_close(device->context);
-    device->context = context;
-    pthread_mutex_unlock(&device->context_lock);
-}
-
-static void close_context(void *device)
-{
-    replace_context(device, NULL);
-}
-
-void preparation_close(struct device *device)
-{
-    pool_submit(device->compiler, &device->close_errand, close_context, device);
-}
-
-/* What was withdrawn while the whole device was failing says nothing about the kernels. */
-static void restore_recipes(struct device *device)
-{
-    for (struct kernel_record *record = device->target.records; record->kernel; record++)
-        record->withdrawn = 0;
-    plan_cache_clear(&device->plans);
-}
-
-static void open_context(void *argument)
-{
-    struct device *device = argument;
-    device->preparing_since_ms = clock_now_ms();
-    if (device->restores_recipes)
-        restore_recipes(device);
-    close_context(device);
-    self_tests_forget_all(&device->self_tests);
-    replace_context(device,
-                    context_open(&device->handle, device->settings.cache_dir, &device->counters, &device->failure));
-    if (device->context && !device->settings.is_for_tools)
-        rates_review(device->context, device->settings.cache_dir);
-    device->preparing_since_ms = 0;
-    inbox_tell(&device->inbox, NEWS_OPENED);
-}
-
-void preparation_open(struct device *device, bool restores_recipes)
-{
-    device->restores_recipes = restores_recipes;
-    pool_submit(device->compiler, &device->open_errand, open_context, device);
-}
 
 static bool build_and_test(struct device *device, const struct plan *plan, const struct kernel_use *use,
                            struct error *err)
@@ -72,18 +14,9 @@ static bool build_and_test(struct device *device, const struct plan *plan, const
             (use->kernel->self_test(direct_runner(device), use, err) && self_tests_add(&device->self_tests, use, err)));
 }
 
-static enum verdict prepare_use(struct device *device, const struct plan *plan, const struct kernel_use *use,
-                                struct error *err)
+static enum verdict judge_failure(struct device *device, const struct kernel_use *use, struct error *err)
 {
     const struct kernel *kernel = use->kernel;
-    struct kernel_record *record = target_record(&device->target, kernel);
-    unsigned dtype_bit = DTYPE_BIT(use->dtype);
-    if (record->withdrawn & dtype_bit)
-        return VERDICT_WITHDRAWN;
-    if (build_and_test(device, plan, use, err)) {
-        record->faulted &= ~dtype_bit;
-        return VERDICT_READY;
-    }
     if (err->code == ERROR_OVERLOADED || err->code == ERROR_STORE_FULL || err->code == ERROR_UNAVAILABLE)
         return err->code == ERROR_UNAVAILABLE ? VERDICT_FAULT : VERDICT_REFUSED;
     if (kernel->is_essential) {
@@ -92,25 +25,57 @@ static enum verdict prepare_use(struct device *device, const struct plan *plan, 
         return VERDICT_REFUSED;
     }
     /* A failed call may be the device's doing, so the kernel gets one more try on a fresh context. */
+    unsigned dtype_bit = DTYPE_BIT(use->dtype);
     bool is_fault = err->code == ERROR_DEVICE_ERROR;
-    if (!is_fault || record->faulted & dtype_bit) {
+    pthread_mutex_lock(&device->builders.lock);
+    struct kernel_record *record = target_record(&device->target, kernel);
+    bool withdraws = (!is_fault || record->faulted & dtype_bit) && !(record->withdrawn & dtype_bit);
+    record->withdrawn |= withdraws ? dtype_bit : 0;
+    record->faulted |= is_fault ? dtype_bit : 0;
+    pthread_mutex_unlock(&device->builders.lock);
+    if (withdraws) {
         log_warning("the %s kernel %s is withdrawn for %s on %s: %s", family_name(kernel->family), kernel->name,
                     dtype_name(use->dtype), device->handle.caps.name, err->detail);
-        record->withdrawn |= dtype_bit;
         self_tests_forget(&device->self_tests, kernel);
     }
-    record->faulted |= is_fault ? dtype_bit : 0;
     return is_fault ? VERDICT_FAULT : VERDICT_WITHDRAWN;
 }
 
-static enum verdict prepare_solution(struct device *device, const struct solution *solution, struct error *err)
+/* Another builder may withdraw the kernel meanwhile, for failing in another variant. */
+static enum verdict judge_pass(struct device *device, const struct kernel_use *use)
+{
+    pthread_mutex_lock(&device->builders.lock);
+    struct kernel_record *record = target_record(&device->target, use->kernel);
+    record->faulted &= ~DTYPE_BIT(use->dtype);
+    bool is_withdrawn = record->withdrawn & DTYPE_BIT(use->dtype);
+    pthread_mutex_unlock(&device->builders.lock);
+    if (is_withdrawn)
+        self_tests_forget(&device->self_tests, use->kernel);
+    return is_withdrawn ? VERDICT_WITHDRAWN : VERDICT_READY;
+}
+
+/* Ends the claim. */
+static enum verdict prepare_use(struct device *device, const struct plan *plan, const struct test_claim *claim,
+                                struct error *err)
+{
+    const struct kernel_use *use = claim->use;
+    enum verdict verdict = VERDICT_WITHDRAWN;
+    if (!target_has_withdrawn(&device->target, use->kernel, use->dtype))
+        verdict = build_and_test(device, plan, use, err) ? judge_pass(device, use) : judge_failure(device, use, err);
+    if (verdict != VERDICT_READY)
+        plan_cache_clear(&device->plans);
+    builders_unclaim(&device->builders, claim);
+    return verdict;
+}
+
+enum verdict preparation_of_all(struct device *device, const struct solution *solution, struct error *err)
 {
     for (int i = 0; i < solution->use_count; i++) {
-        enum verdict verdict = prepare_use(device, &solution->plan, &solution->uses[i], err);
-        if (verdict != VERDICT_READY) {
-            plan_cache_clear(&device->plans);
+        struct test_claim claim = {.use = &solution->uses[i]};
+        builders_claim(&device->builders, &claim, true);
+        enum verdict verdict = prepare_use(device, &solution->plan, &claim, err);
+        if (verdict != VERDICT_READY)
             return verdict;
-        }
     }
     if (programs_build(device->context, solution->plan.programs, solution->plan.program_count, err))
         return VERDICT_READY;
@@ -119,47 +84,31 @@ static enum verdict prepare_solution(struct device *device, const struct solutio
     return err->code == ERROR_UNAVAILABLE ? VERDICT_FAULT : VERDICT_REFUSED;
 }
 
-static void test_context(void *argument)
+/* Whether there is a sound context to work on. Either way, call leave() next. */
+static bool enter(struct device *device)
 {
-    struct device *device = argument;
-    enum verdict verdict = VERDICT_WITHDRAWN;
-    device->preparing_since_ms = clock_now_ms();
-    if (caps_lanes_are_items(&device->handle.caps) && !probe_long_loop(device->context, &device->failure))
-        verdict = VERDICT_REFUSED;
-    while (verdict == VERDICT_WITHDRAWN) {
-        struct solution *solution = likely_solve(0, &device->target, &device->failure);
-        verdict = solution ? prepare_solution(device, solution, &device->failure) : VERDICT_REFUSED;
-        solution_release(solution);
-    }
-    device->preparing_since_ms = 0;
-    inbox_tell(&device->inbox, verdict == VERDICT_READY ? NEWS_PASSED : NEWS_DID_NOT_PASS);
+    builders_enter(&device->builders);
+    return !(device->inbox.news & NEWS_FAULT) && device->state == DEVICE_READY;
 }
 
-void preparation_test(struct device *device)
+static void leave(struct device *device, enum verdict verdict)
 {
-    pool_submit(device->compiler, &device->test_errand, test_context, device);
-}
-
-/* With no sound context to test on it does nothing, and a task goes back to wait for one. */
-static enum verdict prepare_in_service(struct device *device, const struct solution *solution, struct error *err)
-{
-    if ((device->inbox.news & NEWS_FAULT) || device->state != DEVICE_READY)
-        return VERDICT_READY;
-    device->preparing_since_ms = clock_now_ms();
-    enum verdict verdict = prepare_solution(device, solution, err);
-    device->preparing_since_ms = 0;
     if (verdict == VERDICT_FAULT)
         inbox_tell(&device->inbox, NEWS_FAULT);
-    return verdict;
+    builders_leave(&device->builders);
 }
 
+/* With no sound context, the task goes back to wait for one. */
 static void prepare_task(void *argument)
 {
     struct task *task = argument;
     struct device *device = task->device;
-    enum verdict verdict =
-        task_is_stopped(task) ? VERDICT_READY : prepare_in_service(device, task->solution, &task->error);
+    enum verdict verdict = VERDICT_READY;
+    if (enter(device) && !task_is_stopped(task))
+        verdict = preparation_of_all(device, task->solution, &task->error);
+    leave(device, verdict);
     task->compile_ms += clock_now_ms() - task->compile_began_ms;
+    device->builders.waiting_tasks--;
     if (verdict == VERDICT_READY || verdict == VERDICT_FAULT) {
         hand_to_owner(device, task);
         return;
@@ -168,37 +117,62 @@ static void prepare_task(void *argument)
     task->ended(task->context);
 }
 
-void preparation_prepare(struct device *device, struct task *task)
+void preparation_submit_task(struct device *device, struct task *task)
 {
     task->compile_began_ms = clock_now_ms();
-    pool_submit(device->compiler, &task->errand, prepare_task, task);
+    device->builders.waiting_tasks++;
+    device->builders.has_built = true;
+    pool_submit(device->builders.pool, &task->errand, prepare_task, task);
+}
+
+static bool belongs_to_use(const struct solution *solution, int program)
+{
+    for (const struct kernel_use *use = solution->uses; use < solution->uses + solution->use_count; use++)
+        if (program >= use->first_program && program < use->end_program)
+            return true;
+    return false;
+}
+
+/* It leaves to another builder what that one has begun. */
+static enum verdict prepare_share(struct device *device, const struct solution *solution, int index, struct error *err)
+{
+    int first = index - solution->use_count, end = first + !belongs_to_use(solution, first);
+    if (index < solution->use_count) {
+        struct test_claim claim = {.use = &solution->uses[index]};
+        if (builders_claim(&device->builders, &claim, false))
+            return prepare_use(device, &solution->plan, &claim, err);
+        first = claim.use->first_program;
+        end = claim.use->end_program;
+    }
+    return programs_build_unclaimed(device->context, solution->plan.programs + first, end - first, err)
+               ? VERDICT_READY
+               : VERDICT_REFUSED;
 }
 
 /* What goes wrong here is met again, and reported, by the job that needs the kernel. */
-static void prepare_ahead(void *argument)
+static void prepare_piece(void *argument)
 {
-    struct device *device = argument;
+    struct piece *piece = argument;
+    struct device *device = piece->device;
+    enum verdict verdict = VERDICT_READY;
     struct error ignored;
-    struct solution *solution = atomic_exchange(&device->wanted, NULL);
-    if (!solution)
-        solution = likely_solve(device->next_likely++, &device->target, &ignored);
-    if (solution)
-        prepare_in_service(device, solution, &ignored);
-    solution_release(solution);
-    inbox_tell(&device->inbox, NEWS_PREPARED_AHEAD);
+    bool has_context = enter(device);
+    if (has_context && piece->solution)
+        verdict = prepare_share(device, piece->solution, piece->index, &ignored);
+    else if (has_context)
+        programs_end_spare_compilers(device->context);
+    leave(device, verdict);
+    solution_release(piece->solution);
+    piece->solution = NULL;
+    piece->was_refused = verdict == VERDICT_REFUSED;
+    piece->is_out = false;
+    inbox_tell(&device->inbox, NEWS_PROGRESS);
 }
 
-void preparation_prepare_ahead(struct device *device)
+void preparation_submit_piece(struct device *device, struct piece *piece)
 {
-    pool_submit(device->compiler, &device->ahead_errand, prepare_ahead, device);
-}
-
-static void tell_finished(void *device)
-{
-    inbox_tell(&((struct device *)device)->inbox, NEWS_FINISHED);
-}
-
-void preparation_finish(struct device *device)
-{
-    pool_submit(device->compiler, &device->last_errand, tell_finished, device);
+    piece->device = device;
+    piece->is_out = true;
+    device->builders.has_built = piece->solution != NULL;
+    pool_submit(device->builders.pool, &piece->errand, prepare_piece, piece);
 }

@@ -1,21 +1,28 @@
-/* The slow work for a device, which its owner leaves to the compiler thread: opening it, compiling and self-tests. */
+/* Builds a solution's programs, tests its kernels, and withdraws those that fail. */
 #pragma once
 
 #include "device/inside.h"
 
-/* Replaces the context, and answers with NEWS_OPENED. */
-void preparation_open(struct device *device, bool restores_recipes);
+enum verdict {
+    VERDICT_READY,
+    VERDICT_WITHDRAWN, /* plan again */
+    VERDICT_FAULT,     /* the context needs rebuilding, or is being rebuilt; then try again */
+    VERDICT_REFUSED    /* the task fails with the error */
+};
 
-/* Finds a recipe that gets an ordinary product right, and answers with NEWS_PASSED or NEWS_DID_NOT_PASS. */
-void preparation_test(struct device *device);
+/* One builder's share of a solution: one of its uses or, counting on from those, one of its programs. */
+struct piece {
+    struct solution *solution; /* one reference. With none, the builder ends the compiling processes that are spare */
+    int index;
+    struct device *device;
+    bool was_refused;
+    atomic_bool is_out; /* a builder has it, and the fields above */
+    struct errand errand;
+};
 
-void preparation_close(struct device *device);
+/* On the calling thread, which has entered among the builders. */
+enum verdict preparation_of_all(struct device *device, const struct solution *solution, struct error *err);
 
-/* Builds and tests what the task needs. It then comes back to the owner, or ends. */
-void preparation_prepare(struct device *device, struct task *task);
-
-/* The same for the solution that is wanted or, if none is, the next likely one. Answers with NEWS_PREPARED_AHEAD. */
-void preparation_prepare_ahead(struct device *device);
-
-/* Answers with NEWS_FINISHED after all that came before. */
-void preparation_finish(struct device *device);
+/* The owner hands these to the builders. A task then comes back to it, or ends. */
+void preparation_submit_task(struct device *device, struct task *task);
+void preparation_submit_piece(struct device *device, struct piece *piece);

@@ -306,6 +306,32 @@ struct device_buffer *residency_allocate(struct residency *residency, int64_t si
     return buffer ? buffer : buffer_pool_create(pool, grows && has_room ? roomy_bytes : size_bytes, NULL, err);
 }
 
+struct device_buffer *residency_allocate_spare(struct residency *residency, int64_t size_bytes)
+{
+    struct buffer_pool *pool = &residency->pool;
+    const struct device_caps *caps = context_caps(pool->context);
+    if (caps->shares_host_memory || size_bytes == 0 || residency->copy_count >= MAX_COPIES / 2)
+        return NULL;
+    struct device_buffer *buffer = buffer_pool_reuse(pool, size_bytes);
+    bool has_room = size_bytes <= min_i64(pool->limit_bytes / 2 - pool->total_bytes, caps->max_alloc_bytes);
+    return buffer || !has_room ? buffer : buffer_pool_create(pool, size_bytes, NULL, &(struct error){0});
+}
+
+void residency_keep_spare(struct residency *residency, struct blob *source, const struct plan_buffer *described,
+                          struct device_buffer *buffer)
+{
+    if (!residency_keep(residency, source, described, buffer, false))
+        return;
+    pthread_mutex_lock(&residency->lock);
+    struct copy *copy = residency->copies, **end = &residency->copies;
+    residency->copies = copy->next;
+    while (*end)
+        end = &(*end)->next;
+    *end = copy;
+    copy->next = NULL;
+    pthread_mutex_unlock(&residency->lock);
+}
+
 bool residency_write_back(struct residency *residency, struct blob *source, struct error *err)
 {
     if (source->keeper != residency->keeper)

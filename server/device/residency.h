@@ -54,6 +54,12 @@ bool residency_has(struct residency *residency, const struct blob *source);
 struct device_buffer *residency_allocate(struct residency *residency, int64_t size_bytes, bool grows,
                                          struct error *err);
 
+/* For a copy that no job has asked for yet: a buffer in use if nothing need be evicted, and jobs are left plenty of
+   room; otherwise NULL. Such a copy is kept as the first to go. */
+struct device_buffer *residency_allocate_spare(struct residency *residency, int64_t size_bytes);
+void residency_keep_spare(struct residency *residency, struct blob *source, const struct plan_buffer *described,
+                          struct device_buffer *buffer);
+
 /* Makes the blob's own bytes valid, if this device alone has them. */
 bool residency_write_back(struct residency *residency, struct blob *source, struct error *err);
 

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "base/arith.h"
-#include "device/stand_in.h"
 #include "engine/placement.h"
 
 enum {

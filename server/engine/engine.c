@@ -48,7 +48,7 @@ static bool assemble(struct engine *engine, const struct device_selection *selec
         return false;
     const struct device_settings for_devices = {.cache_dir = settings->cache_dir,
                                                 .tuning_file = settings->tuning_file,
-                                                .warms_up = settings->warm_up,
+                                                .store = settings->warm_up ? engine->store : NULL,
                                                 .spin_ms = settings->spin_ms,
                                                 .memory_bytes = settings->device_memory_bytes};
     for (int i = 0; i < selection->count; i++) {

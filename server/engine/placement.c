@@ -5,7 +5,7 @@
 
 #include "array/convert.h"
 #include "base/arith.h"
-#include "device/stand_in.h"
+#include "device/interim.h"
 #include "engine/account.h"
 
 /* Sending a stored matrix serves later jobs too, so this one is charged only a share. */
@@ -170,14 +170,14 @@ static bool check_host_memory(const struct job *job, const struct device *device
     return account_could_ever_hold(&job->account, saturating_add(job->held_bytes, more_bytes), err);
 }
 
-static void take_stand_in(struct job *job, struct device *device, const struct planning *planning)
+static void take_interim(struct job *job, struct device *device, const struct planning *planning)
 {
-    struct solution *best = job->solution, *stand_in = stand_in_for(device, planning, best);
+    struct solution *best = job->solution, *interim = interim_solution(device, planning, best);
     struct error ignored;
-    job->solution = stand_in;
-    bool fits = stand_in && check_device_memory(job, device, &ignored) && check_host_memory(job, device, &ignored);
-    solution_release(fits ? best : stand_in);
-    job->solution = fits ? stand_in : best;
+    job->solution = interim;
+    bool fits = interim && check_device_memory(job, device, &ignored) && check_host_memory(job, device, &ignored);
+    solution_release(fits ? best : interim);
+    job->solution = fits ? interim : best;
 }
 
 static bool plan_on(struct job *job, struct device *device, bool is_frugal, struct error *err)
@@ -189,7 +189,7 @@ static bool plan_on(struct job *job, struct device *device, bool is_frugal, stru
         return false;
     /* A caller who names the device is promised the same bits every time. */
     if (job->request.device_choice != DEVICE_CHOICE_ID)
-        take_stand_in(job, device, &planning);
+        take_interim(job, device, &planning);
     return true;
 }
 

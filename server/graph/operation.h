@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include "graph/likely_call.h"
 #include "graph/problem.h"
 
 struct builder;      /* plan/builder.h */
@@ -63,6 +64,9 @@ struct operation {
     /* Lets waiting requests run as one (graph/stacking.h); NULL to keep them apart. Says whether it can plan a problem
        that has been given an outermost axis over their rows. */
     bool (*can_stack)(const struct problem *stacked);
+
+    /* What any daemon is likely to be asked, and what one is that has stored a matrix. Either may be NULL. */
+    const struct likely_call *likely_calls, *likely_with_matrix;
 
     /* For verify=true: checks a problem's outputs on the host, in a workspace of that many bytes. */
     int64_t (*verify_workspace_bytes)(const struct problem *problem);

@@ -25,7 +25,7 @@ bool compile_apart_serves(const struct device_caps *caps)
     return is_enabled && !caps->nvidia_capability;
 }
 
-void compile_apart_stop(struct compile_child *child)
+static void stop(struct compile_child *child)
 {
     if (child->pid) {
         kill(child->pid, SIGKILL);
@@ -33,7 +33,8 @@ void compile_apart_stop(struct compile_child *child)
     }
     if (child->order)
         munmap(child->order, sizeof *child->order);
-    *child = (struct compile_child){0};
+    child->pid = 0;
+    child->order = NULL;
 }
 
 /* Zero on failure. The child is silent: if it fails, the daemon compiles for itself and logs why. */
@@ -87,8 +88,8 @@ static bool await_order(struct compile_child *child, int *status)
     return false;
 }
 
-bool compile_apart(struct compile_child *child, const struct device_caps *caps, const char *cache_dir,
-                   const struct program_spec *spec, struct error *err)
+static bool compile_in(struct compile_child *child, const struct device_caps *caps, const char *cache_dir,
+                       const struct program_spec *spec, struct error *err)
 {
     if (!child->pid)
         start(child, caps, cache_dir);
@@ -103,8 +104,32 @@ bool compile_apart(struct compile_child *child, const struct device_caps *caps, 
     }
     /* SIGKILL comes from outside, and says nothing of the program. */
     bool has_crashed = status != 0 && child->order->has_begun && !(WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL);
-    compile_apart_stop(child);
+    stop(child);
     return !has_crashed ||
            error_set(err, ERROR_UNSUPPORTED, "the driver of %s crashed while it built %s: %s", caps->name, spec->path,
                      WIFSIGNALED(status) ? sigdescr_np(WTERMSIG(status)) : "it ended the process");
+}
+
+bool compile_apart(struct compile_children *children, const struct device_caps *caps, const char *cache_dir,
+                   const struct program_spec *spec, struct error *err)
+{
+    for (struct compile_child *child = children->at; child < children->at + COMPILE_CHILDREN_MAX; child++) {
+        if (atomic_exchange(&child->is_taken, true))
+            continue;
+        bool has_survived = compile_in(child, caps, cache_dir, spec, err);
+        child->is_taken = false;
+        return has_survived;
+    }
+    return true;
+}
+
+void compile_apart_stop_idle(struct compile_children *children, int kept_count)
+{
+    for (struct compile_child *child = children->at + kept_count; child < children->at + COMPILE_CHILDREN_MAX;
+         child++) {
+        if (!atomic_exchange(&child->is_taken, true)) {
+            stop(child);
+            child->is_taken = false;
+        }
+    }
 }

@@ -1,9 +1,10 @@
 /* A child process compiles into cache_dir, and the daemon only loads the result. A driver's compiler may crash, or end
-   its process when the disk is full; and PoCL starts no kernel while any thread of its process generates code. The
-   child stays, since a process's first compilation is slow. */
+   its process when the disk is full; and PoCL starts no kernel while any thread of its process generates code. A
+   child stays, since a process's first compilation is slow. Each thread that compiles at once has one. */
 #pragma once
 
 #include <semaphore.h>
+#include <stdatomic.h>
 #include <sys/types.h>
 
 #include "base/error.h"
@@ -25,10 +26,15 @@ struct compile_order {
     struct program_spec spec; /* but for its path */
 };
 
-/* Zeroed, there is no child yet. One thread at a time; the child dies with the one that started it. */
-struct compile_child {
-    pid_t pid;
-    struct compile_order *order;
+enum { COMPILE_CHILDREN_MAX = 16 };
+
+/* Zeroed, there are none yet. A child dies with the thread that started it. */
+struct compile_children {
+    struct compile_child {
+        atomic_bool is_taken;
+        pid_t pid;
+        struct compile_order *order;
+    } at[COMPILE_CHILDREN_MAX];
 };
 
 /* Before any thread starts, in a process whose main() can be the child. */
@@ -36,9 +42,10 @@ void compile_apart_enable(void);
 
 bool compile_apart_serves(const struct device_caps *caps);
 
-/* Waits for the child. Fails, as unsupported, only if the driver ended it; whether it built the program shows in the
+/* Waits for a child. Fails, as unsupported, only if the driver ended it; whether it built the program shows in the
    cache. */
-bool compile_apart(struct compile_child *child, const struct device_caps *caps, const char *cache_dir,
+bool compile_apart(struct compile_children *children, const struct device_caps *caps, const char *cache_dir,
                    const struct program_spec *spec, struct error *err);
 
-void compile_apart_stop(struct compile_child *child);
+/* Ends those that no thread is using, but for the first few. */
+void compile_apart_stop_idle(struct compile_children *children, int kept_count);

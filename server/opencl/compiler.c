@@ -116,7 +116,7 @@ static bool load(const struct context *context, const struct program_spec *spec,
 static bool compile_in_child(struct context *context, const struct program_spec *spec, uint64_t key,
                              cl_program *program, struct error *err)
 {
-    bool has_survived = compile_apart(&context->child, &context->caps, context->cache_dir, spec, err);
+    bool has_survived = compile_apart(&context->children, &context->caps, context->cache_dir, spec, err);
     if (has_survived && !load(context, spec, key, program, err))
         return false;
     /* A disk that has filled meanwhile is the better reason. */

@@ -48,6 +48,7 @@ struct context *context_open(const struct device_handle *handle, const char *cac
         return NULL;
     *context = (struct context){.id = handle->id, .caps = handle->caps, .cache_dir = cache_dir, .counters = counters};
     pthread_mutex_init(&context->lock, NULL);
+    pthread_cond_init(&context->program_settled, NULL);
 
     cl_int status;
     context->handle = clCreateContext(NULL, 1, &context->id, NULL, NULL, &status);
@@ -64,7 +65,7 @@ void context_close(struct context *context)
 {
     if (!context)
         return;
-    compile_apart_stop(&context->child);
+    compile_apart_stop_idle(&context->children, 0);
     programs_release(context);
     for (int role = 0; role < QUEUE_COUNT; role++)
         if (context->queues[role])
@@ -77,6 +78,7 @@ void context_close(struct context *context)
         clReleaseMemObject(context->aside_arrivals);
     if (context->handle)
         clReleaseContext(context->handle);
+    pthread_cond_destroy(&context->program_settled);
     pthread_mutex_destroy(&context->lock);
     free(context);
 }
@@ -143,4 +145,15 @@ bool context_read(struct context *context, void *memory, void *host, int64_t siz
     return opencl_check(
         clEnqueueReadBuffer(context->queues[QUEUE_ASIDE], memory, CL_TRUE, 0, (size_t)size_bytes, host, 0, NULL, NULL),
         "clEnqueueReadBuffer", err);
+}
+
+/* A blocking write may return as soon as the driver has taken the bytes. */
+bool context_write(struct context *context, void *memory, int64_t offset_bytes, const void *host, int64_t size_bytes,
+                   struct error *err)
+{
+    cl_command_queue queue = context->queues[QUEUE_UPLOAD];
+    return opencl_check(clEnqueueWriteBuffer(queue, memory, CL_TRUE, (size_t)offset_bytes, (size_t)size_bytes, host, 0,
+                                             NULL, NULL),
+                        "clEnqueueWriteBuffer", err) &&
+           opencl_check(clFinish(queue), "clFinish", err);
 }

@@ -29,3 +29,7 @@ void context_free(void *memory);
 
 /* Waits for the bytes. No command may be writing them. */
 bool context_read(struct context *context, void *memory, void *host, int64_t size_bytes, struct error *err);
+
+/* Waits until commands on any queue would see the bytes. None may be using them. */
+bool context_write(struct context *context, void *memory, int64_t offset_bytes, const void *host, int64_t size_bytes,
+                   struct error *err);

@@ -22,7 +22,9 @@ struct context {
     cl_mem arrivals, aside_arrivals; /* LAUNCH_ARRIVALS for the two queues that run kernels */
     pthread_mutex_t lock; /* guards the list of programs, and each kernel from its first argument to its launch */
     struct program *programs;
-    struct compile_child child;
+    struct program *unfinished; /* those that some thread is building */
+    pthread_cond_t program_settled;
+    struct compile_children children;
 };
 
 /* OpenCL lets a driver work on a copy of the host memory that a buffer is made of, and has no query for that. */

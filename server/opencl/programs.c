@@ -13,9 +13,9 @@ struct program {
     struct program *next;
 };
 
-static struct program *find_locked(const struct context *context, const struct program_spec *spec)
+static struct program *find_locked(struct program *list, const struct program_spec *spec)
 {
-    for (struct program *program = context->programs; program; program = program->next)
+    for (struct program *program = list; program; program = program->next)
         if (strcmp(program->spec.options, spec->options) == 0 && strcmp(program->spec.path, spec->path) == 0)
             return program;
     return NULL;
@@ -24,35 +24,82 @@ static struct program *find_locked(const struct context *context, const struct p
 static bool is_built(struct context *context, const struct program_spec *spec)
 {
     pthread_mutex_lock(&context->lock);
-    bool found = find_locked(context, spec) != NULL;
+    bool found = find_locked(context->programs, spec) != NULL;
     pthread_mutex_unlock(&context->lock);
     return found;
 }
 
-/* Two threads may build the same program at once. The second copy is then unused, and goes with the device. */
-static bool add_program(struct context *context, const struct program_spec *spec, struct error *err)
+/* Whether it falls to this thread to build the program. */
+static bool claim(struct context *context, struct program *program, bool waits)
+{
+    pthread_mutex_lock(&context->lock);
+    while (waits && find_locked(context->unfinished, &program->spec))
+        pthread_cond_wait(&context->program_settled, &context->lock);
+    bool is_claimed =
+        !find_locked(context->unfinished, &program->spec) && !find_locked(context->programs, &program->spec);
+    if (is_claimed) {
+        program->next = context->unfinished;
+        context->unfinished = program;
+    }
+    pthread_mutex_unlock(&context->lock);
+    return is_claimed;
+}
+
+static void settle(struct context *context, struct program *program)
+{
+    pthread_mutex_lock(&context->lock);
+    struct program **link = &context->unfinished;
+    while (*link != program)
+        link = &(*link)->next;
+    *link = program->next;
+    if (program->handle) {
+        program->next = context->programs;
+        context->programs = program;
+    }
+    pthread_cond_broadcast(&context->program_settled);
+    pthread_mutex_unlock(&context->lock);
+}
+
+static bool add_program(struct context *context, const struct program_spec *spec, bool waits, struct error *err)
 {
     struct program *program = malloc(sizeof *program);
     if (!program)
         return error_out_of_memory(err);
-    *program = (struct program){.spec = *spec, .handle = compiler_obtain(context, spec, err)};
-    if (!program->handle) {
-        free(program);
-        return false;
+    *program = (struct program){.spec = *spec};
+    bool is_claimed = claim(context, program, waits);
+    if (is_claimed) {
+        program->handle = compiler_obtain(context, spec, err);
+        settle(context, program);
     }
-    pthread_mutex_lock(&context->lock);
-    program->next = context->programs;
-    context->programs = program;
-    pthread_mutex_unlock(&context->lock);
+    if (program->handle)
+        return true;
+    free(program);
+    return !is_claimed;
+}
+
+static bool build_each(struct context *context, const struct program_spec *specs, int count, bool waits,
+                       struct error *err)
+{
+    for (int i = 0; i < count; i++)
+        if (!is_built(context, &specs[i]) && !add_program(context, &specs[i], waits, err))
+            return false;
     return true;
 }
 
+bool programs_build_unclaimed(struct context *context, const struct program_spec *specs, int count, struct error *err)
+{
+    return build_each(context, specs, count, false, err);
+}
+
+/* It waits for other threads only when there is nothing else to do. */
 bool programs_build(struct context *context, const struct program_spec *specs, int count, struct error *err)
 {
-    for (int i = 0; i < count; i++)
-        if (!is_built(context, &specs[i]) && !add_program(context, &specs[i], err))
-            return false;
-    return true;
+    return build_each(context, specs, count, false, err) && build_each(context, specs, count, true, err);
+}
+
+void programs_end_spare_compilers(struct context *context)
+{
+    compile_apart_stop_idle(&context->children, 1);
 }
 
 bool programs_are_built(struct context *context, const struct plan *plan)
@@ -139,7 +186,7 @@ struct compiled_kernel *programs_kernel(struct context *context, const struct pl
                                         struct error *err)
 {
     pthread_mutex_lock(&context->lock);
-    struct program *program = find_locked(context, &plan->programs[launch->program]);
+    struct program *program = find_locked(context->programs, &plan->programs[launch->program]);
     struct compiled_kernel *kernel = program ? kernel_of(context, program, launch->kernel, err) : NULL;
     pthread_mutex_unlock(&context->lock);
     if (!program)

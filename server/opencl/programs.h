@@ -10,6 +10,12 @@ struct context;
    and its build log is logged. */
 bool programs_build(struct context *context, const struct program_spec *specs, int count, struct error *err);
 
+/* The same, but for those that another thread is building. */
+bool programs_build_unclaimed(struct context *context, const struct program_spec *specs, int count, struct error *err);
+
+/* Gives back the memory of the processes that compiled side by side, and keeps one. */
+void programs_end_spare_compilers(struct context *context);
+
 /* Whether every program of the plan is in memory. Quick. */
 bool programs_are_built(struct context *context, const struct plan *plan);
 

@@ -1,51 +1,122 @@
 #include "ops/likely.h"
 
+#include <stdio.h>
+
 #include "base/arith.h"
+#include "ops/lower.h"
 #include "ops/table.h"
 
+/* The calls are gone through once for each of these: with no matrix for each type, and with one for each number of
+   rows. Kernels are chosen by the range that the number is in, and by whether it is aligned. */
 static const enum dtype dtypes[] = {DTYPE_F32, DTYPE_F64, DTYPE_BF16, DTYPE_F16};
+static const int64_t row_counts[] = {1, 32, 3, 128, 8, 64, 16, 2, 4, 5, 12, 21, 48, 100};
 
-static const struct likely_job {
-    const struct operation *operation;
-    int64_t m, n, k;
-    bool b_is_stored;
-    enum transpose trans_b;
-    int beta;
-} jobs[] = {
-    {&matmul_operation, 1024, 1024, 1024, false, TRANSPOSE_NONE, 0},
-    {&matmul_operation, 4, 4, 4, false, TRANSPOSE_NONE, 0},
-    {&matmul_operation, 256, 256, 256, false, TRANSPOSE_NONE, 0},
-    {&matmul_operation, 4096, 4096, 4096, false, TRANSPOSE_NONE, 0},
-    {&matmul_operation, 4096, 4096, 4096, true, TRANSPOSE_NONE, 0},
-    {&matmul_operation, 1, 4096, 4096, true, TRANSPOSE_NONE, 0},
-    {&matmul_operation, 1, 4096, 4096, true, TRANSPOSE_SWAP, 0},
-    {&matmul_operation, 32, 4096, 4096, true, TRANSPOSE_NONE, 0},
-    {&matmul_operation, 32, 4096, 4096, true, TRANSPOSE_SWAP, 0},
-    {&add_operation, 1024, 1024, 1024, false, TRANSPOSE_NONE, 1},
-};
+/* Nobody would notice a compilation beside a longer job, and its plan is large. */
+#define LONGEST_S 10.0
 
-int likely_count(void)
+/* Planning reads no data, so these only tell the operands apart. Each keeps a reference to itself. */
+static struct blob stored_blobs[OPERAND_COUNT] = {
+    {.references = 1, .stored = true}, {.references = 1, .stored = true}, {.references = 1, .stored = true}};
+static struct blob sent_blobs[OPERAND_COUNT] = {{.references = 1}, {.references = 1}, {.references = 1}};
+
+static struct view view_of(const struct likely_cursor *cursor, const struct likely_call *call, enum operand operand)
 {
-    return COUNT_OF(dtypes) * COUNT_OF(jobs);
+    const struct likely_operand *likely = &call->operands[operand];
+    const struct view *matrix = &cursor->matrix;
+    int64_t shape[2];
+    int rank = 0;
+    for (; rank < 2 && likely->shape[rank]; rank++) {
+        int64_t extent = likely->shape[rank];
+        shape[rank] = extent > 0            ? extent
+                      : extent == SENT_ROWS ? row_counts[cursor->round]
+                                            : matrix->shape[extent == STORED_COLS];
+    }
+    enum dtype usual = view_is_present(matrix) ? matrix->dtype : dtypes[cursor->round];
+    struct view view = view_contiguous(likely->dtype ? likely->dtype : usual, rank, shape);
+    bool is_the_matrix = likely->is_stored && likely->shape[0] == STORED_ROWS;
+    view.blob = blob_retain(likely->is_stored ? &stored_blobs[is_the_matrix ? 0 : operand] : &sent_blobs[operand]);
+    return view;
 }
 
-struct solution *likely_solve(int index, const struct target *target, struct error *err)
+static bool read_dtype(void *step, enum operand operand, enum dtype plain_dtype, bool must_fit, enum dtype *dtype,
+                       struct error *err)
 {
-    const struct likely_job *job = &jobs[index % COUNT_OF(jobs)];
-    enum dtype dtype = dtypes[index / COUNT_OF(jobs)];
-    const struct step step = {
-        .operation = job->operation,
-        .operands = {view_contiguous(dtype, 2, (int64_t[]){job->m, job->k}),
-                     view_contiguous(dtype, 2,
-                                     job->trans_b ? (int64_t[]){job->n, job->k} : (int64_t[]){job->k, job->n})},
-        .dtype = dtype,
-        .out_dtype = dtype,
-        .alpha = scalar_from_integer(1),
-        .beta = scalar_from_integer(job->beta),
-        .trans_b = job->trans_b};
-    struct problem problem;
-    if (!step_lower_alone(&step, &problem, err))
-        return NULL;
-    problem.operands[OPERAND_B].is_stored = job->b_is_stored;
-    return planner_solve(&(struct planning){.problems = &problem, .problem_count = 1}, target, err);
+    (void)plain_dtype, (void)must_fit, (void)err;
+    *dtype = ((struct step *)step)->operands[operand].dtype;
+    return true;
+}
+
+static bool add_step(struct graph *graph, const struct likely_cursor *cursor, const struct likely_call *call,
+                     struct error *err)
+{
+    struct step step = {.operation = operation_at(cursor->operation),
+                        .alpha = scalar_from_integer(1),
+                        .beta = scalar_from_integer(0),
+                        .trans_a = call->trans_a,
+                        .trans_b = call->trans_b,
+                        .out_dtype = call->out_dtype,
+                        .activation = call->activation,
+                        .top_k = call->top_k};
+    for (int i = 0; i < OWN_OPTION_MAX; i++)
+        step.own[i] = scalar_from_integer(call->own[i]);
+    snprintf(step.own_text, sizeof step.own_text, "%s", call->own_text ? call->own_text : "");
+    struct operand_reader reader = {.read = read_dtype, .context = &step};
+    for (enum operand operand = OPERAND_A; operand < OPERAND_COUNT; operand++) {
+        if (call->operands[operand].shape[0]) {
+            step.operands[operand] = view_of(cursor, call, operand);
+            reader.given |= 1U << operand;
+        }
+    }
+    if (step.operation->settle(&step, &reader, err))
+        return graph_add_step(graph, &step, err);
+    step_release_operands(&step);
+    return false;
+}
+
+static struct solution *solve(const struct likely_cursor *cursor, const struct likely_call *call,
+                              const struct target *target, struct error *err)
+{
+    struct graph graph = {0};
+    struct solution *solution = NULL;
+    if (add_step(&graph, cursor, call, err) && graph_lower(&graph, err)) {
+        graph_choose_outputs(&graph, true);
+        const struct planning planning = {.problems = graph.problems, .problem_count = graph.problem_count};
+        double estimate_s = 0;
+        if (!view_is_present(&cursor->matrix) ||
+            (planner_estimate(&planning, target, &estimate_s, err) && estimate_s < LONGEST_S))
+            solution = planner_solve(&planning, target, err);
+    }
+    graph_release(&graph);
+    return solution;
+}
+
+/* NULL after the last round. */
+static const struct likely_call *next_call(struct likely_cursor *cursor)
+{
+    bool has_matrix = view_is_present(&cursor->matrix);
+    for (; cursor->round < (int)(has_matrix ? COUNT_OF(row_counts) : COUNT_OF(dtypes)); cursor->round++) {
+        for (const struct operation *operation; (operation = operation_at(cursor->operation)); cursor->operation++) {
+            const struct likely_call *calls = has_matrix ? operation->likely_with_matrix : operation->likely_calls;
+            for (const struct likely_call *call;
+                 calls && (call = &calls[cursor->call++])->operands[OPERAND_A].shape[0];)
+                if ((call->activation != ACTIVATION_NONE) == cursor->has_activations)
+                    return call;
+            cursor->call = 0;
+        }
+        cursor->operation = 0;
+    }
+    return NULL;
+}
+
+bool likely_solve_next(struct likely_cursor *cursor, const struct target *target, struct solution **solution,
+                       struct error *err)
+{
+    const struct likely_call *call = next_call(cursor);
+    if (!call && !cursor->has_activations) {
+        *cursor = (struct likely_cursor){.matrix = cursor->matrix, .has_activations = true};
+        call = next_call(cursor);
+    }
+    if (call)
+        *solution = solve(cursor, call, target, err);
+    return call != NULL;
 }

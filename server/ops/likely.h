@@ -1,10 +1,16 @@
-/* Ordinary jobs, planned with no request: to test a context on, and to build kernels for before they are asked for. */
+/* Plans the calls that the operations expect, with no request: to test a context on, and to build kernels for. */
 #pragma once
 
 #include "plan/planner.h"
 
-/* The likeliest come first, and the very first is a large f32 product. */
-int likely_count(void);
+/* A place in the list of likely calls. It begins zeroed but for the matrix. */
+struct likely_cursor {
+    struct view matrix;   /* the type and shape of a stored one; if absent, the calls are those that any daemon gets */
+    bool has_activations; /* those calls come last, since others' kernels can serve them in the interim */
+    int round, operation, call;
+};
 
-/* As planner_solve(). */
-struct solution *likely_solve(int index, const struct target *target, struct error *err);
+/* Plans the next call, as planner_solve() does: *solution is NULL if this device would refuse it, or take very long.
+   False after the last. With no matrix, the very first is a large f32 product. */
+bool likely_solve_next(struct likely_cursor *cursor, const struct target *target, struct solution **solution,
+                       struct error *err);

@@ -216,8 +216,8 @@ bool gemm_fuses_activation(const struct builder *builder, const struct gemm *gem
     linear.activation = ACTIVATION_NONE;
     struct cut fused, apart;
     struct error ignored;
-    if (!choose_cut(builder->target, gemm, &fused, &ignored) || fused.block.of[DIMENSION_K] < gemm->k ||
-        !choose_cut(builder->target, &linear, &apart, &ignored))
+    if (builder->target->keeps_activations_apart || !choose_cut(builder->target, gemm, &fused, &ignored) ||
+        fused.block.of[DIMENSION_K] < gemm->k || !choose_cut(builder->target, &linear, &apart, &ignored))
         return false;
     /* The sums are written in the accumulator's type, read back and written again. */
     double pass_bytes = 3 * (double)gemm->batch * (double)gemm->m * (double)gemm->n *

@@ -23,11 +23,15 @@ struct kernel_record *target_record(struct target *target, const struct kernel *
     return record;
 }
 
-bool target_has_kernel(const struct target *target, const struct kernel *kernel, enum dtype dtype)
+bool target_has_withdrawn(const struct target *target, const struct kernel *kernel, enum dtype dtype)
 {
     const struct kernel_record *record = &target->records[find_record(target, kernel)];
-    return !(record->kernel == kernel && record->withdrawn & DTYPE_BIT(dtype)) &&
-           kernel_runs_on(kernel, &target->caps, dtype);
+    return record->kernel == kernel && record->withdrawn & DTYPE_BIT(dtype);
+}
+
+bool target_has_kernel(const struct target *target, const struct kernel *kernel, enum dtype dtype)
+{
+    return !target_has_withdrawn(target, kernel, dtype) && kernel_runs_on(kernel, &target->caps, dtype);
 }
 
 bool target_has_recipe(const struct target *target, int number, enum dtype dtype)

@@ -13,7 +13,8 @@ struct target {
     /* Measured speed over estimated speed, by recipe number and type; estimates are divided by it.
        1 when untuned, and 0 where the tuning table rules the recipe out. */
     _Atomic float speed[RECIPE_MAX_COUNT][DTYPE_COMPUTABLE_END];
-    /* The kernels that have failed in some way, up to the first NULL. Any thread may read these; only one adds. */
+    bool keeps_activations_apart; /* from products, since each fused one may be a program of its own */
+    /* The kernels that have failed in some way, up to the first NULL. Any thread may read these; one at a time adds. */
     struct kernel_record {
         const struct kernel *_Atomic kernel;
         atomic_uint withdrawn; /* DTYPE_BITs */
@@ -26,6 +27,8 @@ void target_init(struct target *target, const struct device_caps *caps);
 
 /* Adds the record if there is none. */
 struct kernel_record *target_record(struct target *target, const struct kernel *kernel);
+
+bool target_has_withdrawn(const struct target *target, const struct kernel *kernel, enum dtype dtype);
 
 /* Whether it runs here in this type, and is not withdrawn. */
 bool target_has_kernel(const struct target *target, const struct kernel *kernel, enum dtype dtype);

@@ -271,6 +271,23 @@ void store_unclaim(struct store *store, const struct identity *who, const char *
     pthread_mutex_unlock(&store->lock);
 }
 
+bool store_get_newer(struct store *store, uint64_t *change, struct view *view)
+{
+    const struct entry *next = NULL;
+    pthread_mutex_lock(&store->lock);
+    for (size_t i = 0; *change != store->change_count && i < store->table.count; i++) {
+        const struct entry *entry = store->table.entries[i];
+        if (entry->view.blob && entry->ttl_ms == 0 && entry->change > *change &&
+            (!next || entry->change < next->change))
+            next = entry;
+    }
+    *change = next ? next->change : store->change_count;
+    if (next)
+        *view = view_retain(&next->view);
+    pthread_mutex_unlock(&store->lock);
+    return next != NULL;
+}
+
 void store_expire(struct store *store)
 {
     pthread_mutex_lock(&store->lock);

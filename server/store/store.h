@@ -64,6 +64,10 @@ bool store_each(struct store *store, const struct identity *who, const char *pre
 bool store_delete_each(struct store *store, const struct identity *who, const char *prefix, int64_t *count,
                        struct error *err);
 
+/* Gives, as store_get() does, whoever's lasting matrix was written next after the store's change of that number, and
+   moves the number on. Quick when nothing has changed since it last returned false. */
+bool store_get_newer(struct store *store, uint64_t *change, struct view *view);
+
 /* Drops temporaries whose time is up. Call it every so often. */
 void store_expire(struct store *store);
 

@@ -11,6 +11,7 @@ struct entry {
     char name[MATRIX_NAME_MAX + 1];
     struct view view;
     uint64_t version;
+    uint64_t change;         /* the number of its last change among the whole store's */
     struct file_stamp stamp; /* of its file; the turn guards this, and not the lock */
     double ttl_ms;           /* zero for a lasting matrix */
     double last_use_ms;

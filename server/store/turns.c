@@ -15,6 +15,7 @@ struct blob *turn_install(struct store *store, struct entry *entry, const struct
     int64_t old_bytes = entry_held_bytes(entry);
     store->temporary_count -= entry->ttl_ms > 0;
     entry->view = view ? view_retain(view) : (struct view){0};
+    entry->change = ++store->change_count;
     entry->version = ++entry->owner->last_version;
     entry->ttl_ms = ttl_s * 1000;
     entry->last_use_ms = clock_now_ms();

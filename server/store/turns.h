@@ -20,6 +20,7 @@ struct store {
     struct table table;
     int64_t used_bytes;
     int64_t temporary_count;
+    uint64_t change_count;
 };
 
 /* Drops what turn_install() returned, without the lock. All the others need the lock. */

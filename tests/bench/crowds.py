@@ -18,6 +18,7 @@ import numpy as np
 from standalone import Daemon, argument_parser, is_wanted, narrowed, npy_header, record, started, verdict, widened
 
 BODY_COUNT, BATCH_ROWS, CHECKED_REPLIES = 2048, 64, 8
+COMPILING_S = 3
 ON_BATCHES, BY_ROWS, LONE_CALLER = "the peer on batches", "the peer by rows", "a lone caller"
 
 
@@ -221,11 +222,15 @@ class Crowd:
             return Turn(took_s, times_ms, {int(path.name.split("-")[1]): path.read_bytes() for path in sample})
 
     def warm_turn(self, daemon: Daemon, callers: int, seconds: float) -> Turn:
-        """A turn in which no program had to be built."""
+        """A turn in which no program was built, nor seemed to be on its way: a crowd is served singly meanwhile."""
+        patience_ends = time.monotonic() + COMPILING_S
         while True:
-            before = daemon.programs()
+            before, shared = daemon.programs(), daemon.jobs_shared()
             turn = self.turn(daemon, callers, seconds)
-            if daemon.programs() == before:
+            if daemon.programs()[0] != before[0]:
+                patience_ends = time.monotonic() + COMPILING_S
+            is_batched = callers == 1 or daemon.jobs_shared() - shared > len(turn.times_ms) / 2
+            if daemon.programs() == before and (is_batched or time.monotonic() > patience_ends):
                 self.check(turn.replies)
                 return turn
 

@@ -75,6 +75,13 @@ def time_call(daemon: Daemon, call: Call) -> float:
     return took_ms
 
 
+def await_rest(daemon: Daemon) -> None:
+    """Until the daemon seems to have built all that it will."""
+    programs = None
+    while programs != (programs := daemon.programs()):
+        time.sleep(10 if daemon.on_cpu else 3)
+
+
 def run_life(options: argparse.Namespace, daemon: Daemon, dtype: str, cache: str, idle_s: float) -> None:
     """Stores a matrix, leaves the daemon idle, and makes each call twice."""
     matrix = narrowed(
@@ -119,7 +126,7 @@ def main() -> None:
     if not dtypes:
         return
     # NVIDIA's driver keeps compiled programs too.
-    os.environ["CUDA_CACHE_DISABLE"] = "1"
+    os.environ.setdefault("CUDA_CACHE_DISABLE", "1")
     print("\n## First calls\n")
     print("| matrix | `cache_dir`, idle time | programs built while idle | in all: compiled; loaded ", end="")
     print(f"| median, ms: first; second | slowest first calls, ms | over {TARGET_MS} ms | target |")
@@ -129,6 +136,8 @@ def main() -> None:
             for cache, idle_s in ("empty", options.idle), ("filled", options.restart_idle):
                 with started(options) as daemon:
                     run_life(options, daemon, dtype, cache, idle_s)
+                    if cache == "empty":
+                        await_rest(daemon)
 
 
 if __name__ == "__main__":

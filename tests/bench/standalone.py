@@ -8,6 +8,7 @@ import io
 import json
 import math
 import os
+import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -83,6 +84,9 @@ class Daemon:
 
     def get(self, target: str) -> Any:
         return json.loads(self.call("GET", target))
+
+    def jobs_shared(self) -> int:
+        return sum(map(int, re.findall(rb"(?m)^matmuld_jobs_shared_total (\d+)", self.call("GET", "/metrics"))))
 
     def programs(self) -> tuple[int, int]:
         """Those compiled, and those loaded from cache_dir."""

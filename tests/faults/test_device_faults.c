@@ -19,7 +19,7 @@ static struct reply post_sample(const struct rig *rig, const char *query)
     return http_post(rig->daemon, text("/v1/matmul?%s", query), product_body(sample()));
 }
 
-/* Naming the device rules out a stand-in, so no self-test is left running to meet the next fault. */
+/* Naming the device rules out an interim plan, so no self-test is left running to meet the next fault. */
 static const char *family_that_serves(const struct rig *rig)
 {
     const char *query = text("device=%d", daemon_device(rig->daemon).id);

@@ -343,9 +343,41 @@ TEST(poison_shows_what_no_kernel_wrote)
     }
 }
 
+/* Returns how often the job had to send the stored operand. */
+static double use_whole(const struct rig *rig, const char *name, struct tensor *vector)
+{
+    const char *misses = "matmuld_device_resident_misses_total{device=\"0\"}";
+    double before = daemon_metric(rig->daemon, misses);
+    struct bytes reply = http_post(rig->daemon, text("/v1/add?a=%s&format=npy", name), json("{'b': 0}")).body;
+    struct tensor *copy = npy_decode(&reply);
+    assert_memory_equal(copy->bytes.data, vector->bytes.data, vector->bytes.size);
+    return daemon_metric(rig->daemon, misses) - before;
+}
+
+/* These are vectors, since a matrix would have a CPU compile for minutes. */
+TEST(an_idle_device_uploads_what_is_stored_where_there_is_room_to_spare)
+{
+    enum { SMALL = 2 << 20, LARGE = 7 << 20 }; /* elements */
+    struct rig rig =
+        start_gpu(LIST("--warm-up", "true", "--device-memory", "64M", "--drain-s", "0", ENDLESS_FLAGS), NULL);
+    const char *job = start_endless_job(rig.daemon, "");
+    long before = rig.board->uploaded_bytes;
+    struct tensor *first = store_random(&rig, "first", SHAPE(SMALL), 1),
+                  *large = store_random(&rig, "large", SHAPE(LARGE), 2);
+    struct tensor *last = store_random(&rig, "last", SHAPE(SMALL), 3);
+    assert_true(rig.board->uploaded_bytes - before < 4L * SMALL);
+    http_delete(rig.daemon, job);
+    WAIT_UNTIL(rig.board->uploaded_bytes - before >= 2 * 4L * SMALL);
+    assert_true(use_whole(&rig, "first", first) == 0);
+    assert_true(use_whole(&rig, "last", last) == 0);
+    assert_true(use_whole(&rig, "large", large) == 1);
+    rig_stop(&rig);
+}
+
 int main(void)
 {
     return RUN_TESTS(
+        cmocka_unit_test(an_idle_device_uploads_what_is_stored_where_there_is_room_to_spare),
         cmocka_unit_test(a_view_moves_only_its_own_bytes_and_only_once),
         cmocka_unit_test(a_driver_that_copies_host_memory_gets_a_stored_matrix_once),
         cmocka_unit_test(a_derived_copy_is_right_again_where_the_driver_copies_host_memory),

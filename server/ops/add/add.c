@@ -42,6 +42,10 @@ static int lower(const struct step *step, struct problem *problem, struct error 
     return 1;
 }
 
+static const struct likely_call squares[] = {{.operands = {{.shape = {1024, 1024}}, {.shape = {1024, 1024}}}},
+                                             END_OF_CALLS};
+static const struct likely_call offsets[] = {{.operands = {THE_STORED_MATRIX, {.shape = {STORED_COLS}}}}, END_OF_CALLS};
+
 const struct operation add_operation = {
     .name = "add",
     .operands = {{"a"}, {"b"}},
@@ -53,5 +57,7 @@ const struct operation add_operation = {
     .settle = settle,
     .lower = lower,
     .count_operations = problem_count_operations,
+    .likely_calls = squares,
+    .likely_with_matrix = offsets,
     PRODUCT_METHODS,
 };

@@ -44,6 +44,9 @@ static int lower(const struct step *step, struct problem *problems, struct error
     return pairs_lower(step, &labelling, problems, err);
 }
 
+static const struct likely_call sums[] = {
+    {{THE_STORED_MATRIX}, .own_text = "ij->j"}, {{THE_STORED_MATRIX}, .own_text = "ij->i"}, END_OF_CALLS};
+
 const struct operation einsum_operation = {
     .name = "einsum",
     .summary = "alpha * einsum(equation, operands) + beta * c",
@@ -58,5 +61,6 @@ const struct operation einsum_operation = {
     .settle = settle,
     .lower = lower,
     .count_operations = problem_count_operations,
+    .likely_with_matrix = sums,
     PRODUCT_METHODS,
 };

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "base/arith.h"
+#include "ops/product/likely.h"
 #include "ops/product/pairs.h"
 #include "ops/product/product.h"
 
@@ -89,5 +90,7 @@ const struct operation matmul_operation = {
     .settle = settle,
     .lower = lower,
     .count_operations = problem_count_operations,
+    .likely_calls = likely_products,
+    .likely_with_matrix = likely_products_with_matrix,
     PRODUCT_METHODS,
 };

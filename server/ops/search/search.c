@@ -68,6 +68,23 @@ static bool can_stack(const struct problem *stacked)
            !queries->strides[SEARCH_MASK];
 }
 
+/* With queries of the rows' own type and of f32, by each metric. */
+#define SEARCH(metric, query_dtype, ...)                                                                               \
+    {                                                                                                                  \
+        {{{SENT_ROWS, STORED_COLS}, .dtype = (query_dtype)}, THE_STORED_MATRIX, __VA_ARGS__}, .own = {                 \
+            [SEARCH_METRIC] = (metric)                                                                                 \
+        }                                                                                                              \
+    }
+#define SEARCHES(...)                                                                                                  \
+    SEARCH(METRIC_DOT, __VA_ARGS__), SEARCH(METRIC_COSINE, __VA_ARGS__), SEARCH(METRIC_L2, __VA_ARGS__)
+#define A_MASK                                                                                                         \
+    {                                                                                                                  \
+        {STORED_ROWS}, .dtype = DTYPE_BOOL                                                                             \
+    }
+
+static const struct likely_call searches[] = {SEARCHES(DTYPE_NONE), SEARCHES(DTYPE_F32), SEARCHES(DTYPE_NONE, A_MASK),
+                                              SEARCHES(DTYPE_F32, A_MASK), END_OF_CALLS};
+
 const struct operation search_operation = {
     .name = "search",
     .summary = "The best rows of b for each row of a",
@@ -92,6 +109,7 @@ const struct operation search_operation = {
     .count_operations = problem_count_operations,
     .plan = plan,
     .can_stack = can_stack,
+    .likely_with_matrix = searches,
     .verify_workspace_bytes = verify_search_workspace_bytes,
     .verify = verify_search,
 };

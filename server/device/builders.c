@@ -1,0 +1,79 @@
+#include "device/builders.h"
+
+#include "base/arith.h"
+#include "base/clock.h"
+#include "base/resources.h"
+#include "opencl/compile_apart.h"
+
+/* A compiler takes some hundreds of MiB, and most of a container's memory is meant for matrices. */
+#define MEMORY_BYTES_PER_BUILDER ((int64_t)2 << 30)
+
+/* Within a process, NVIDIA's driver keeps about 1.3 cores busy however many threads call it. Further ones would only
+   queue there, ahead of a job's. */
+enum { MAX_IN_PROCESS = 2 };
+
+bool builders_start(struct builders *builders, const struct device_caps *caps, struct error *err)
+{
+    int64_t count = min_i64(usable_core_count(), usable_memory_bytes() / MEMORY_BYTES_PER_BUILDER);
+    builders->ahead_count = (int)max_i64(1, min_i64(count, compile_apart_serves(caps) ? BUILDERS_MAX : MAX_IN_PROCESS));
+    return (builders->pool = pool_create("builder", builders->ahead_count + 1, err)) != NULL;
+}
+
+void builders_stop(struct builders *builders)
+{
+    pool_destroy(builders->pool);
+    builders->pool = NULL;
+}
+
+void builders_enter(struct builders *builders)
+{
+    pthread_mutex_lock(&builders->lock);
+    if (builders->at_work++ == 0)
+        builders->progress_ms = clock_now_ms();
+    pthread_mutex_unlock(&builders->lock);
+}
+
+void builders_leave(struct builders *builders)
+{
+    pthread_mutex_lock(&builders->lock);
+    builders->progress_ms = --builders->at_work ? clock_now_ms() : 0;
+    pthread_cond_broadcast(&builders->changed);
+    pthread_mutex_unlock(&builders->lock);
+}
+
+void builders_await_rest(struct builders *builders)
+{
+    pthread_mutex_lock(&builders->lock);
+    while (builders->at_work > 0)
+        pthread_cond_wait(&builders->changed, &builders->lock);
+    pthread_mutex_unlock(&builders->lock);
+}
+
+static struct test_claim **find_claim(struct builders *builders, const struct kernel_use *use)
+{
+    struct test_claim **link = &builders->claims;
+    while (*link && !kernel_uses_match((*link)->use, use))
+        link = &(*link)->next;
+    return link;
+}
+
+bool builders_claim(struct builders *builders, struct test_claim *claim, bool waits)
+{
+    pthread_mutex_lock(&builders->lock);
+    while (waits && *find_claim(builders, claim->use))
+        pthread_cond_wait(&builders->changed, &builders->lock);
+    struct test_claim **link = find_claim(builders, claim->use);
+    bool is_free = !*link;
+    if (is_free)
+        *link = claim;
+    pthread_mutex_unlock(&builders->lock);
+    return is_free;
+}
+
+void builders_unclaim(struct builders *builders, const struct test_claim *claim)
+{
+    pthread_mutex_lock(&builders->lock);
+    *find_claim(builders, claim->use) = claim->next;
+    pthread_cond_broadcast(&builders->changed);
+    pthread_mutex_unlock(&builders->lock);
+}

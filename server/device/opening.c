@@ -1,0 +1,93 @@
+#include "device/opening.h"
+
+#include "device/preparation.h"
+#include "device/rates.h"
+#include "opencl/probe.h"
+#include "ops/likely.h"
+
+static void replace_context(struct device *device, struct context *context)
+{
+    pthread_mutex_lock(&device->context_lock);
+    context_close(device->context);
+    device->context = context;
+    pthread_mutex_unlock(&device->context_lock);
+}
+
+/* The device is no longer ready, so no further builder will use the context. */
+static void close_context(void *argument)
+{
+    struct device *device = argument;
+    builders_await_rest(&device->builders);
+    builders_enter(&device->builders);
+    replace_context(device, NULL);
+    builders_leave(&device->builders);
+}
+
+void opening_close(struct device *device)
+{
+    pool_submit(device->opener, &device->close_errand, close_context, device);
+}
+
+/* What was withdrawn while the whole device was failing says nothing about the kernels. */
+static void restore_recipes(struct device *device)
+{
+    for (struct kernel_record *record = device->target.records; record->kernel; record++)
+        record->withdrawn = 0;
+    plan_cache_clear(&device->plans);
+}
+
+static void open_context(void *argument)
+{
+    struct device *device = argument;
+    close_context(device);
+    if (device->restores_recipes)
+        restore_recipes(device);
+    self_tests_forget_all(&device->self_tests);
+    builders_enter(&device->builders);
+    replace_context(device,
+                    context_open(&device->handle, device->settings.cache_dir, &device->counters, &device->failure));
+    if (device->context && !device->settings.is_for_tools)
+        rates_review(device->context, device->settings.cache_dir);
+    builders_leave(&device->builders);
+    inbox_tell(&device->inbox, NEWS_OPENED);
+}
+
+void opening_open(struct device *device, bool restores_recipes)
+{
+    device->restores_recipes = restores_recipes;
+    pool_submit(device->opener, &device->open_errand, open_context, device);
+}
+
+static void test_context(void *argument)
+{
+    struct device *device = argument;
+    enum verdict verdict = VERDICT_WITHDRAWN;
+    builders_enter(&device->builders);
+    if (caps_lanes_are_items(&device->handle.caps) && !probe_long_loop(device->context, &device->failure))
+        verdict = VERDICT_REFUSED;
+    while (verdict == VERDICT_WITHDRAWN) {
+        struct solution *solution = NULL;
+        likely_solve_next(&(struct likely_cursor){0}, &device->target, &solution, &device->failure);
+        verdict = solution ? preparation_of_all(device, solution, &device->failure) : VERDICT_REFUSED;
+        solution_release(solution);
+    }
+    builders_leave(&device->builders);
+    inbox_tell(&device->inbox, verdict == VERDICT_READY ? NEWS_PASSED : NEWS_DID_NOT_PASS);
+}
+
+void opening_test(struct device *device)
+{
+    pool_submit(device->opener, &device->test_errand, test_context, device);
+}
+
+static void finish(void *argument)
+{
+    struct device *device = argument;
+    builders_stop(&device->builders);
+    inbox_tell(&device->inbox, NEWS_FINISHED);
+}
+
+void opening_finish(struct device *device)
+{
+    pool_submit(device->opener, &device->last_errand, finish, device);
+}

@@ -1,0 +1,55 @@
+#include "device/preload.h"
+
+#include "base/arith.h"
+
+enum { PART_BYTES = 4 << 20 };
+
+static void let_go(struct preload *preload, struct residency *residency)
+{
+    buffer_pool_give_back(&residency->pool, preload->buffer);
+    preload->buffer = NULL;
+    view_release(&preload->matrix);
+}
+
+bool preload_begin_next(struct preload *preload, struct store *store, struct residency *residency, struct view *shape)
+{
+    struct view *matrix = &preload->matrix;
+    if (!store_get_newer(store, &preload->change, matrix))
+        return false;
+    *shape = view_contiguous(matrix->dtype, matrix->rank, matrix->shape);
+    preload->sent_bytes = 0;
+    if (!matrix->blob->keeper && !residency_has(residency, matrix->blob))
+        preload->buffer = residency_allocate_spare(residency, view_size_bytes(matrix));
+    if (!preload->buffer)
+        view_release(matrix);
+    return true;
+}
+
+/* What goes wrong here is met again, and reported, by the job that needs the matrix. */
+bool preload_continue(struct preload *preload, struct residency *residency)
+{
+    if (!preload->buffer)
+        return false;
+    const struct view *matrix = &preload->matrix;
+    struct range range = range_of_bytes(matrix->offset * (int64_t)dtype_size(matrix->dtype), view_size_bytes(matrix));
+    int64_t part_bytes = min_i64(PART_BYTES, range.run_bytes - preload->sent_bytes);
+    struct error ignored;
+    bool is_sent =
+        context_write(residency->pool.context, preload->buffer->memory, preload->sent_bytes,
+                      (char *)matrix->blob->data + range.offset_bytes + preload->sent_bytes, part_bytes, &ignored);
+    preload->sent_bytes += part_bytes;
+    if (is_sent && preload->sent_bytes < range.run_bytes)
+        return true;
+    if (is_sent)
+        residency_keep_spare(residency, matrix->blob, &(struct plan_buffer){.range = range}, preload->buffer);
+    let_go(preload, residency);
+    return true;
+}
+
+void preload_abandon(struct preload *preload, struct residency *residency)
+{
+    if (preload->buffer) {
+        preload->change--;
+        let_go(preload, residency);
+    }
+}
