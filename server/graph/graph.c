@@ -4,7 +4,7 @@
 
 #include "base/list.h"
 
-/* Choosing an order for this many takes a few microseconds, and for each one more three times as long. */
+/* Ordering an einsum of this many factors takes a few microseconds, and each further factor triples that. */
 enum { QUICK_FACTORS = 6 };
 
 bool graph_add_step(struct graph *graph, struct step *step, struct error *err)

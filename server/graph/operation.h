@@ -9,18 +9,18 @@ struct builder;      /* plan/builder.h */
 struct place;        /* the same */
 struct verification; /* check/verification.h */
 
-/* A request's operands before their types are settled. Plain numbers, in JSON or a table, have no type of their own. */
+/* Reads a request's operands while their types are being chosen. Plain operands are untyped numbers in JSON or CSV. */
 struct operand_reader {
     uint64_t given, plain; /* 1 << operand */
-    /* Looks an operand up or parses it, and gives its type. Plain numbers take `plain_dtype`; if they do not fit it
-       they become f64 or, with `must_fit`, an error. An absent factor is an error; any other has DTYPE_NONE. */
+    /* Looks up or parses an operand, and gives its type. Plain numbers take `plain_dtype`; any that do not fit make it
+       f64 or, with `must_fit`, an error. A missing factor is an error; other missing operands give DTYPE_NONE. */
     bool (*read)(void *context, enum operand operand, enum dtype plain_dtype, bool must_fit, enum dtype *dtype,
                  struct error *err);
     void *context;
 };
 
-/* While a step is being lowered, an access's `value` is an operand's slot, or this plus the index of one of the step's
-   earlier problems, to read that problem's result. */
+/* During lowering, access.value is either an operand's slot, or EARLIER_PROBLEM plus the index of the step's earlier
+   problem whose result is read. */
 enum { EARLIER_PROBLEM = OPERAND_SLOTS, STEP_MAX_PROBLEMS = MAX_FACTORS - 1 };
 
 struct operand_rule {
@@ -38,8 +38,8 @@ struct operation {
     unsigned options;                           /* the OPTION_BITs of the common options that it takes */
     struct option_rule own_options[OWN_OPTION_MAX];
 
-    /* Only if callers may list any number of factors: how many its first own option, a text, calls for. That
-       is NULL if it was not given. */
+    /* Set only if the operation takes any number of factors. Gives the number that its first own option, a text, calls
+       for. own_text is NULL if that option was not given. */
     bool (*count_factors)(const char *own_text, int *count, struct error *err);
 
     /* Only if it takes a raw body, which is elements with no header. Gives a type and a shape in `views` to each
@@ -51,18 +51,18 @@ struct operation {
     /* Reads every operand, and fills in the step's types and the defaults that depend on them. */
     bool (*settle)(struct step *step, const struct operand_reader *operands, struct error *err);
 
-    /* Checks shapes, writes the step's problems in the order in which they must run, and returns how many; zero on
-       failure. A step of two factors has one. Must be safe for any extents. */
+    /* Checks shapes, writes the step's problems in the order in which they must run, and returns their number, or zero
+       on failure. A step of two factors has one problem. It must not overflow, whatever the extents. */
     int (*lower)(const struct step *step, struct problem *problems, struct error *err);
 
-    /* The arithmetic that the caller asked for, in real operations if each number has this many real parts. */
+    /* Counts the real operations that the caller asked for. `parts` is 2 to count complex numbers as two reals. */
     double (*count_operations)(const struct problem *problem, double parts);
 
     /* Appends the launches for a problem whose result is not empty. `places` are indexed by enum place_index. */
     bool (*plan)(struct builder *builder, const struct problem *problem, const struct place *places, struct error *err);
 
-    /* Lets waiting requests run as one (graph/stacking.h); NULL to keep them apart. Says whether it can plan a problem
-       that has been given an outermost axis over their rows. */
+    /* Whether it can plan a problem that has gained an outermost axis over the rows of several requests, which then run
+       as one batch (graph/stacking.h). If this is NULL, its requests are never batched. */
     bool (*can_stack)(const struct problem *stacked);
 
     /* What any daemon is likely to be asked, and what one is that has stored a matrix. Either may be NULL. */
@@ -84,7 +84,7 @@ static inline enum operand operation_operand_count(const struct operation *opera
 /* Such as "a", "mask" or "operands[2]". */
 const char *operand_name(const struct operation *operation, enum operand operand);
 
-/* No operand from this one on is present. */
+/* One past the last operand slot that the step can use. */
 static inline enum operand step_operand_end(const struct step *step)
 {
     return step->operation->count_factors ? OPERAND_SLOTS : operation_operand_count(step->operation);

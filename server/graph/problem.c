@@ -35,7 +35,7 @@ int64_t axes_size(const struct axes *axes)
     return size;
 }
 
-/* Unlike axes_size(), it does not saturate. */
+/* The product of the extents as a double, which does not saturate as axes_size() does. */
 static double step_count(const struct axes *axes)
 {
     double count = 1;
@@ -44,7 +44,7 @@ static double step_count(const struct axes *axes)
     return count;
 }
 
-/* The additions that sum an operand over the axes which it alone has. */
+/* Counts the additions that first reduce an operand over the axes that only it has. */
 static double presum_count(const struct problem *problem, enum tensor tensor, const struct axes *own)
 {
     if (own->count == 0)

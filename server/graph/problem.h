@@ -1,4 +1,4 @@
-/* One unit of work for the planner: an operation, what it reads and writes, and the loops that say which elements. */
+/* The planner's unit of work: an operation, its inputs and outputs, and the strided loops that index them. */
 #pragma once
 
 #include "graph/step.h"
@@ -24,13 +24,13 @@ struct spacing {
     int64_t extent, stride;
 };
 
-/* Where an operand is. Zeroed if it is never read: by the rules for a zero alpha or beta, because the result is empty,
-   or because an axis that is summed over is. alpha is zero in that last case. */
+/* Where a problem finds an operand. It is zeroed if the operand is never read: because alpha or beta is zero, because
+   the result is empty, or because a summed axis is empty. In that last case alpha is set to zero. */
 struct access {
     bool is_read, is_stored;
     bool conj; /* only for complex types */
     int value;
-    enum dtype dtype; /* as the value holds it; the problem uses it converted */
+    enum dtype dtype; /* the type in memory; the problem converts it if it needs another */
     int64_t offset;
     /* Only for an operand that the problem's loops do not index, as any after c: its own elements, and how they
        repeat along the result's first axis. `repeats` is zeroed where the same ones serve all of that. */
@@ -69,8 +69,8 @@ struct problem {
 
     /* Its place in a graph. */
     int step;
-    bool names_step; /* in errors */
-    bool is_output;  /* the host, or a later job, wants what it writes */
+    bool names_step; /* errors say which step it belongs to */
+    bool is_output;  /* the host, or a later job, needs what it writes */
 };
 
 static inline bool problem_writes(const struct problem *problem, enum output output)
@@ -101,11 +101,11 @@ int problem_axes_of(struct problem *problem, enum operand operand, struct operan
 /* The product of the extents; saturates at INT64_MAX. */
 int64_t axes_size(const struct axes *axes);
 
-/* An operation's count_operations, for a product: 2 for each multiply-add, and 1 for a multiplication or an addition
-   alone. */
+/* The count_operations of a product. A multiply-add counts as 2, and a multiplication or an addition by itself counts
+   as 1. */
 double problem_count_operations(const struct problem *problem, double parts);
 
-/* Gives the problem its outputs: `result` itself or, with top_k, the best along its last axis and their indices. */
+/* Sets the outputs: `result` itself or, with top_k, the best values along its last axis and their indices. */
 void problem_set_outputs(struct problem *problem);
 
 /* An access to all of an operand's view, for a step that is being lowered. */

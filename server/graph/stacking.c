@@ -6,11 +6,11 @@
 
 #include "base/arith.h"
 
-/* A stack selects as many as its greediest member, so a small top_k does not join a much larger one. */
+/* A batch computes the largest top_k of its members, so a small top_k must not join a much larger one. */
 enum { LEAST_TOP_K_CLASS = 32, TOP_K_CLASS_RATIO = 4 };
 
-/* Takes the outermost axis, of `row_count`, out of the problem. The result becomes a matrix: with top_k one whose rows
-   are those that are selected from, and otherwise a single row. */
+/* Removes the outermost axis, of extent `row_count`, so that the problem describes one row. Its result becomes a
+   matrix: with top_k, one with a row for each selection, and otherwise one with a single row. */
 static bool take_row_axis(struct problem *problem, int64_t row_count, struct axis *rows)
 {
     struct axes *outer = &problem->outer;
@@ -41,7 +41,7 @@ static int64_t take_row_stride(struct access *access, enum operand operand, cons
     return stride;
 }
 
-/* Widens the value's share to what this operand reads. False if that does not stay within one row's part of it. */
+/* Widens the value's row_share to cover what this operand reads. Fails if that reaches into another row's part. */
 static bool note_read(struct stacking *stacking, const struct graph *graph, struct problem *problem,
                       enum operand operand, int64_t row_stride)
 {
@@ -89,8 +89,8 @@ static bool describe_problems(struct stacking *stacking, const struct graph *gra
     return true;
 }
 
-/* Stored factors are what a stack has in common. An addend or a mask may differ between members, even if it is stored,
-   and is then copied for each row. So is one that was sent; but a sent factor is too large to repeat. */
+/* The members of a stack share their stored factors. An addend or a mask may differ between members, stored or not, and
+   is copied for each row. A factor that came with the request is too large to repeat in that way. */
 static bool describe_values(struct stacking *stacking, const struct graph *graph)
 {
     for (int i = 0; i < graph->value_count; i++) {
@@ -125,7 +125,7 @@ static bool reads_stored_factor(const struct problem *problem)
     return problem->operands[OPERAND_A].is_stored || problem->operands[OPERAND_B].is_stored;
 }
 
-/* Leaves out of the problems what may differ between members: where sent operands begin, and the exact top_k. */
+/* Erases what may differ between matching requests: the offsets of operands that they sent, and the exact top_k. */
 static void generalize(struct stacking *stacking, const struct graph *graph)
 {
     struct problem *problem = stacking->problems, *last = problem + stacking->problem_count - 1;
@@ -163,7 +163,7 @@ bool stackings_match(const struct stacking *a, const struct stacking *b)
     for (int i = 0; i < a->value_count; i++)
         if (a->shares[i].common != b->shares[i].common)
             return false;
-    /* Stray padding could only keep two apart. */
+    /* Uninitialised padding can only cause a false mismatch, which is harmless. */
     return memcmp((const void *)a->problems, (const void *)b->problems,
                   (size_t)a->problem_count * sizeof *a->problems) == 0;
 }
@@ -296,7 +296,7 @@ void stack_scatter(const struct graph *stack, const struct stack_member *member,
                 continue;
             const struct view *from = &stack->values[problem->outputs[output].value].view;
             const struct view *to = &member->graph->values[problem->outputs[output].value].view;
-            /* The best come first, so a smaller top_k takes the start of each line. */
+            /* Results are sorted best first, so a smaller top_k takes the start of each line. */
             int64_t from_bytes = from->shape[1] * (int64_t)dtype_size(from->dtype),
                     to_bytes = view_size_bytes(to) / line_count;
             for (int64_t line = 0; line < line_count; line++)

@@ -21,14 +21,14 @@ struct row_share {
 struct stacking {
     int64_t row_count;
     int64_t row_bytes;       /* the most that one row adds to a stack's inputs and outputs */
-    int64_t input_row_bytes; /* to its inputs alone */
-    int64_t common_bytes;    /* of the stored matrices that are in common */
+    int64_t input_row_bytes; /* the same for its inputs alone */
+    int64_t common_bytes;    /* the size of the stored matrices that the members share */
     int problem_count, value_count;
     struct row_share *shares;  /* by value */
-    struct problem problems[]; /* one row's */
+    struct problem problems[]; /* the work of one row */
 };
 
-/* NULL if the graph cannot be stacked, or memory is short. `as_one_row` keeps it whole. Free the result. */
+/* Returns NULL if the graph cannot be stacked, or memory is short. `as_one_row` keeps it whole. Free the result. */
 struct stacking *stacking_of(const struct graph *graph, bool as_one_row);
 
 /* Whether the two can be in one stack. The top_k of their last steps may differ. */
@@ -39,12 +39,12 @@ struct stack_member {
     const struct stacking *stacking;
 };
 
-/* Fills a zeroed graph, with no steps, that computes the members' rows in order and then repeats the last until there
-   are `row_count`. Copies their inputs into it. Fails as unsupported if an operation cannot take them so. */
+/* Fills a zeroed graph with the members' rows in order, padded to `row_count` by repeating the last, and copies their
+   inputs into it. The graph has no steps. Fails as unsupported if an operation cannot run in this form. */
 bool stack_gather(struct graph *stack, const struct stack_member *members, int member_count, int64_t row_count,
                   struct allocator *allocator, struct error *err);
 
-/* Whether some row multiplies by whole numbers of its own, not all zero, as one that selects or counts does. */
+/* Whether some row's own factor is all whole numbers and not all zero, as a selection or a count would be. */
 bool stack_has_whole_row(const struct graph *stack, const struct stacking *model);
 
 /* Copies a member's results, which begin at that row of the stack, into its own outputs. */

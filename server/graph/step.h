@@ -12,15 +12,15 @@ enum { MATRIX_NAME_MAX = 128, MAX_FACTORS = 32 };
 enum operand { OPERAND_A, OPERAND_B, OPERAND_C, OPERAND_COUNT, MAX_OPERANDS = 6, OPERAND_SLOTS = MAX_FACTORS + 1 };
 enum transpose { TRANSPOSE_NONE, TRANSPOSE_SWAP, TRANSPOSE_CONJUGATE };
 
-/* In place of the index of one of a graph's values. */
+/* A value index that stands for none. */
 enum { NO_VALUE = -1 };
 
 struct operation;
 
-/* Every default is filled in, names are resolved to views, and the types are final. */
+/* In a step, every default has been filled in, names have been resolved to views, and the types are final. */
 struct step {
     const struct operation *operation;
-    /* In the types they have; c may be absent. One with no blob views the value in `computed`, an earlier result. */
+    /* In their original types; c may be absent. A view with no blob refers to the earlier result in `computed`. */
     struct view operands[OPERAND_SLOTS];
     int computed[OPERAND_SLOTS];
     enum dtype declared[OPERAND_SLOTS]; /* a type to round such a result to first, if any */
@@ -29,17 +29,17 @@ struct step {
     struct scalar alpha, beta;        /* known to fit the accumulator's type */
     enum transpose trans_a, trans_b;
     enum activation activation;
-    int64_t top_k; /* zero for all */
+    int64_t top_k; /* zero keeps every element */
     struct method method;
     char store[MATRIX_NAME_MAX + 1];   /* empty for none */
     double ttl_s;                      /* zero for none */
     struct scalar own[OWN_OPTION_MAX]; /* the values of the operation's own options */
     char own_text[OWN_TEXT_MAX + 1];   /* or of the one among them that is text */
     unsigned given_options;            /* OPTION_BITs */
-    bool is_unsigned; /* made of unsigned values but computed as i64, so a negative result has overflowed */
-    bool is_checked;  /* the host will check its result, for that reason or for verify=true */
+    bool is_unsigned;                  /* unsigned operands computed as i64, so a negative result means overflow */
+    bool is_checked;                   /* the host will check its result, for that reason or for verify=true */
 
-    int result, indices; /* values, once it is lowered; indices may be NO_VALUE */
+    int result, indices; /* value indices, set by lowering; indices may be NO_VALUE */
 };
 
 /* Factors are the operands that are multiplied, which leaves out c. */
@@ -61,8 +61,8 @@ static inline enum dtype step_dtype_for(const struct step *step, enum operand op
     return operand == OPERAND_C ? step->out_dtype : step->dtype;
 }
 
-/* The type of a product of this dtype. `asked` is the option out_dtype, or DTYPE_NONE. */
+/* Chooses the type of a product's result. `asked` is the option out_dtype, or DTYPE_NONE. */
 bool step_choose_out_dtype(enum dtype dtype, enum dtype asked, enum dtype *out_dtype, struct error *err);
 
-/* Begins the error with the step's place in its request's list, and returns false. */
+/* Prefixes the error with "steps[index]", and returns false. */
 bool step_blame(int index, struct error *err);

@@ -4,13 +4,13 @@
 
 #include "base/arith.h"
 
-/* More than rounding and noise together explain. */
+/* A ratio between two measurements that rounding and noise together cannot explain. */
 static const float FAR_ABOVE = 1.5F;
 
-/* Below these a device is being simulated, and planning by its speed would cut every job into thousands of slices. */
+/* Only a simulator is slower than this, and planning by its real speed would cut every job into thousands of slices. */
 static const struct device_rates least = {{4, 1.0F / 16, 1, 1.0F / 16, 1.0F / 256}};
 
-/* For a GPU that could not be measured: a slow one, since that errs towards short slices. */
+/* The rates assumed for a GPU that could not be measured. They are low, since that errs towards short slices. */
 static const struct device_rates modest = {{32, 1, 8, 4, 1.0F / 8}};
 
 bool rates_raise(struct device_rates *rates, const struct device_rates *measured)
@@ -19,7 +19,7 @@ bool rates_raise(struct device_rates *rates, const struct device_rates *measured
     for (enum rate rate = 0; rate < RATE_COUNT; rate++) {
         if (!(measured->of[rate] > FAR_ABOVE * rates->of[rate]))
             continue;
-        /* Lanes come in powers of two. */
+        /* Arithmetic units come in powers of two. Bandwidths are rounded to half of that step. */
         float steps = rate >= RATE_MEMORY ? 2 : 1;
         rates->of[rate] = fmaxf(least.of[rate], exp2f(roundf(steps * log2f(measured->of[rate])) / steps));
         has_raised = true;
@@ -59,7 +59,7 @@ bool caps_lanes_are_items(const struct device_caps *caps)
     return caps->type == DEVICE_TYPE_CPU && caps->vector_floats == 1;
 }
 
-/* These fit every compiled kernel seen. */
+/* No compiled kernel has been seen to refuse work-groups of these sizes. */
 int64_t caps_plain_group_items(const struct device_caps *caps)
 {
     return min_i64(caps_lanes_are_items(caps) ? 32 : 128, caps->max_work_group_size);

@@ -14,11 +14,11 @@ enum cpu_feature {
     CPU_AMX = 8,
 };
 
-/* What one compute unit does in one clock: multiply-adds in a type, bytes to and from memory, or its share of the bytes
-   that cross the bus to the host. */
+/* A rate is per compute unit and per clock cycle: multiply-adds in one type, bytes to and from device memory, or bytes
+   across the bus to the host. */
 enum rate { RATE_F32, RATE_F64, RATE_I32, RATE_MEMORY, RATE_BUS, RATE_COUNT };
 
-/* Zero where not measured. */
+/* A rate that has not been measured is zero. */
 struct device_rates {
     float of[RATE_COUNT];
 };
@@ -29,7 +29,7 @@ struct device_caps {
     bool has_f64;
     bool has_device_queue;
     bool shares_host_memory;
-    bool pins_host_memory; /* it has its own, and locks the host's pages without taking any of that */
+    bool pins_host_memory; /* it has its own memory, and can page-lock the host's without using any of that */
     bool flushes_f32_subnormals;
     int compute_units;
     int clock_mhz;
@@ -42,19 +42,19 @@ struct device_caps {
     struct device_rates rates;
 };
 
-/* Rounds measured rates so coarsely that noise seldom shows, and takes each that is far above the one in `rates`.
-   Returns whether any was. */
+/* Replaces each of `rates` that is far below the measured one, rounding so coarsely that noise seldom shows. Returns
+   whether any was replaced. */
 bool rates_raise(struct device_rates *rates, const struct device_rates *measured);
 
-/* The whole device's ceilings, as a base for recipes' estimates. */
+/* The peak rates of the whole device, on which recipes base their estimates. */
 double caps_rate_per_s(const struct device_caps *caps, enum rate rate);
 double caps_f32_flops_per_s(const struct device_caps *caps);
 double caps_memory_bytes_per_s(const struct device_caps *caps);
 
-/* A CPU whose driver, as Mesa's does, takes vectors apart and gives each SIMD lane a work-item. */
+/* Whether it is a CPU whose driver, as Mesa's does, scalarizes vector code and runs a work-item in each SIMD lane. */
 bool caps_lanes_are_items(const struct device_caps *caps);
 
-/* The items of a work-group for a kernel that takes any number. */
+/* A safe work-group size for a kernel that accepts any. */
 int64_t caps_plain_group_items(const struct device_caps *caps);
 
 const char *device_type_name(enum device_type type); /* "gpu" */

@@ -1,4 +1,4 @@
-/* One call of a kernel: its size and its arguments. Plain data; opencl/ carries it out. */
+/* One kernel launch: its work size and its arguments. It is plain data, which opencl/ executes. */
 #pragma once
 
 #include "array/dtype.h"
@@ -12,10 +12,10 @@ struct launch {
     const char *kernel; /* a static string */
     int64_t groups[3];  /* work-groups along each axis */
     int64_t group_size[3];
-    double estimate_s;      /* of the piece of work that it belongs to */
+    double estimate_s;      /* for the whole piece of work that this launch is part of */
     int64_t bookmark_count; /* zero unless it can pause */
     bool begins_slice;
-    int fills; /* the derived buffer that is all it writes, but for the status; or -1 */
+    int fills; /* the derived buffer that it writes, if it writes only that and the status; else -1 */
     int arg_count, value_bytes;
     struct launch_arg {
         int16_t buffer;                   /* an index into the plan's buffers, or -1 for a value */
@@ -24,19 +24,19 @@ struct launch {
     unsigned char values[LAUNCH_ARG_BYTES];
 };
 
-/* One matrix of a batch, in elements of its own type. */
+/* A strided batch of matrices in a buffer. The offset and the strides are in elements. */
 struct matrix {
     int buffer;
     enum dtype dtype;
     int64_t offset, batch_stride, row_stride, col_stride;
     bool conj;
-    bool is_stored; /* what plan_derive_matrix() makes of it is kept, so costs later jobs nothing */
+    bool is_stored; /* the device keeps what plan_derive_matrix() makes of it, so later jobs get that free */
 };
 
-/* Along the first axis. */
+/* Sets the number and the size of the work-groups along the first axis. */
 void launch_groups(struct launch *launch, int64_t count, int64_t group_size);
 
-/* Arguments, in the kernel's order. A buffer of no bytes arrives as a null pointer. */
+/* These append arguments in the kernel's order. A buffer of zero bytes reaches the kernel as a null pointer. */
 void launch_buffer(struct launch *launch, int buffer);
 void launch_value(struct launch *launch, const void *value, size_t size_bytes);
 void launch_int(struct launch *launch, int32_t value);

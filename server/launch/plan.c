@@ -9,7 +9,7 @@
 #include "base/arith.h"
 #include "base/list.h"
 
-/* Each is searched for among the others, here and on the device. */
+/* A limit, because derived buffers are found by linear search, both here and on the device. */
 enum { MAX_DERIVED_BUFFERS = 1024 };
 
 void plan_init(struct plan *plan)
@@ -46,7 +46,7 @@ int plan_value_buffer(struct plan *plan, enum buffer_role role, int value, struc
                                 .role = role, .size_bytes = range_size_bytes(range), .value = value, .range = range});
 }
 
-/* The least that is large enough; failing that, the one that has to grow least. */
+/* Prefers the smallest buffer that is large enough and, failing that, the one that has to grow least. */
 static bool suits_better(int64_t candidate_bytes, int64_t best_bytes, int64_t size_bytes)
 {
     return best_bytes < size_bytes ? candidate_bytes > best_bytes

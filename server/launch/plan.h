@@ -9,9 +9,9 @@
 enum buffer_role {
     BUFFER_INPUT,
     BUFFER_OUTPUT,
-    BUFFER_UPDATED, /* both */
-    BUFFER_SCRATCH, /* holds whatever was left there */
-    BUFFER_DERIVED, /* a stored input in another type or order, which a device keeps for later jobs */
+    BUFFER_UPDATED, /* both input and output */
+    BUFFER_SCRATCH, /* uninitialised working memory */
+    BUFFER_DERIVED, /* a converted or packed copy of a stored input, which the device caches for later jobs */
     BUFFER_STATUS   /* one int, zero before the first launch: see enum plan_status */
 };
 
@@ -21,21 +21,21 @@ enum { LAYOUT_KEY_BYTES = 240 };
    to the queue: they are zero before a launch, which must leave them so. */
 enum { LAUNCH_NO_BUFFER = -2, LAUNCH_ARRIVALS = -3, LAUNCH_ARRIVAL_COUNT = 1 << 16 };
 
-/* On a device it begins on at least 128 bytes. */
+/* On a device, every buffer is aligned to at least 128 bytes. */
 struct plan_buffer {
     enum buffer_role role;
     int64_t size_bytes;
-    int value;                     /* whose bytes these are, or are derived from */
-    struct range range;            /* which of them */
-    char layout[LAYOUT_KEY_BYTES]; /* how they were derived; otherwise empty */
-    int taken_at;                  /* while planning: the scratch's place in the order of taking, or zero if free */
+    int value;                     /* the graph's value that it holds, or is derived from */
+    struct range range;            /* which bytes of that value */
+    char layout[LAYOUT_KEY_BYTES]; /* the cache key of a derived buffer; otherwise empty */
+    int taken_at;                  /* while planning: when this scratch was taken, counting from 1; zero if free */
     bool has_fillers;              /* while planning: earlier launches fill this derived buffer */
 };
 
 struct program_spec {
     const char *path;  /* "kernels/portable/naive.cl" */
     bool is_sm90a;     /* its PTX is retargeted after the build */
-    char options[256]; /* from a finite set: never a caller's size */
+    char options[256]; /* build options, from a finite set: they never hold a caller's size */
 };
 
 struct plan {
@@ -47,14 +47,14 @@ struct plan {
     double piece_s; /* the estimate of the piece of work whose launches are being added */
     unsigned ways;  /* 1 << way for each that was taken */
     bool slice_pending;
-    bool incomplete;     /* memory, or room in one of the tables, ran out */
-    struct launch spare; /* takes the arguments of a launch that is not added */
+    bool incomplete;     /* planning ran out of memory, or of room in a table */
+    struct launch spare; /* a dummy that takes the arguments of a launch which is not added */
 };
 
 void plan_init(struct plan *plan);
 void plan_release(struct plan *plan);
 
-/* The launches that follow form a slice: other jobs may run, and this one may be cancelled, before it. */
+/* Starts a new slice. Between slices, other jobs may run and this one may be cancelled. */
 void plan_begin_slice(struct plan *plan);
 
 /* Each of these returns a buffer's index. */
@@ -62,34 +62,33 @@ int plan_value_buffer(struct plan *plan, enum buffer_role role, int value, struc
 int plan_scratch(struct plan *plan, int64_t size_bytes);
 int plan_status_buffer(struct plan *plan);
 
-/* Scratch is reused once it is freed: one buffer, or all that were taken since plan->scratch_taken was `mark`. */
+/* These free scratch for reuse: one buffer, or all that were taken since plan->scratch_taken was `mark`. */
 void plan_free_scratch(struct plan *plan, int buffer);
 void plan_free_scratch_since(struct plan *plan, int mark);
 
-/* A buffer whose contents depend only on those of `source`, a stored input or a derived buffer, and on the layout. It
-   is plain scratch if the plan has too many. Fill it with plan_launch_filling(). */
+/* Adds a cacheable buffer whose contents depend only on `layout` and on `source`, which is a stored input or a derived
+   buffer. If the plan has too many of those, it is plain scratch. Fill it with plan_launch_filling(). */
 int plan_derive(struct plan *plan, int source, int64_t size_bytes, const char *layout);
 
-/* The same for a batch of rows x cols matrices, rearranged as the layout names: "bf16 in 64-wide panels". The name must
-   tell apart all that the contents depend on, other than the matrix itself. It is scratch unless the matrix is stored.
- */
+/* The same for a packed batch of matrices. The layout, such as "bf16 in 64-wide panels", is a cache key: it must name
+   all that the contents depend on, other than the matrix. The buffer is scratch unless the matrix is stored. */
 int plan_derive_matrix(struct plan *plan, const struct matrix *matrix, const int64_t extents[3], int64_t size_bytes,
                        const char *layout_format, ...) __attribute__((format(printf, 5, 6)));
 
-/* The index of this program in the plan, adding it if new. */
+/* Returns the program's index in the plan, adding the program if it is new. */
 int plan_program(struct plan *plan, const char *path, const char *options_format, ...)
     __attribute__((format(printf, 3, 4)));
 
 /* For a program that needs Hopper's own instructions: see opencl/sm90a.h. */
 void plan_target_sm90a(struct plan *plan, int program);
 
-/* Appends a launch of one group of one item. Never NULL; valid until the next call. Launches run in order. */
+/* Appends a launch of a single work-item. Launches run in order. The result is never NULL, and lasts until the next. */
 struct launch *plan_launch(struct plan *plan, int program, const char *kernel);
 
-/* The same, for a launch that writes only a buffer from plan_derive(), and the status. It is skipped where the device
-   has that buffer already. */
+/* The same, for a launch that writes only a buffer from plan_derive() and the status. A device that has cached that
+   buffer skips the launch. */
 struct launch *plan_launch_filling(struct plan *plan, int buffer, int program, const char *kernel);
 
-/* Over the buffers whose roles are in the mask, which has 1 << role for each. */
+/* Adds up the sizes of the buffers whose roles are in the mask (1 << role). */
 int64_t plan_bytes(const struct plan *plan, unsigned roles);
 enum { ALL_BUFFERS = 0xFF, WORKING_BUFFERS = 1 << BUFFER_SCRATCH | 1 << BUFFER_DERIVED };

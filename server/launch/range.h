@@ -1,4 +1,4 @@
-/* The bytes of a blob that a device needs: runs of equal length at equal distances. A buffer holds them end to end. */
+/* The bytes of a blob that a device needs: equally long runs at a fixed pitch. A buffer holds them without gaps. */
 #pragma once
 
 #include <stdbool.h>
@@ -30,7 +30,7 @@ static inline bool range_equals(struct range a, struct range b)
            a.pitch_bytes == b.pitch_bytes;
 }
 
-/* Whether `outer` is one run, and has all of `inner`. */
+/* Whether `outer` is a single run that contains all of `inner`. */
 static inline bool range_covers(struct range outer, struct range inner)
 {
     return outer.run_count == 1 && outer.offset_bytes <= inner.offset_bytes &&

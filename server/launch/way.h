@@ -2,7 +2,7 @@
 #pragma once
 
 enum way {
-    /* Of running a contraction. */
+    /* Ways to run a contraction. */
     WAY_GEMM,
     WAY_GEMM_OF_BATCHES,
     WAY_GEMM_OF_COPIES,
@@ -16,7 +16,7 @@ enum way {
     WAY_THROUGH_SCRATCH,
     WAY_BLOCKS,
     WAY_TILES,
-    /* Of scoring a search, in the order of enum scoring. */
+    /* Ways to score a search, in the order of enum scoring. */
     WAY_SCORING_DIRECT,
     WAY_SCORING_WIDE,
     WAY_SCORING_NARROW,

@@ -4,7 +4,7 @@
 #include "base/list.h"
 #include "ops/cast/cast.h"
 
-/* The strides of a converted copy or of a result must be safe to add up. */
+/* With this limit, adding up the strides of a converted copy or of a result cannot overflow. */
 #define MAX_VALUE_BYTES (INT64_MAX / VIEW_MAX_AXES)
 
 static bool add_value(struct graph *graph, struct value value, int *index, struct error *err)
@@ -19,8 +19,8 @@ static bool add_value(struct graph *graph, struct value value, int *index, struc
     return true;
 }
 
-/* The host converts what it has just received, since that can be of any type and is then sent only once. A device
-   converts the rest: it keeps its copy of a stored matrix, and the host never sees most results. */
+/* The host converts operands that came with the request, since they may be of any type and are sent only once. The
+   device converts the rest: it caches its copy of a stored matrix, and the host never sees most results. */
 static bool is_converted_on_host(const struct step *step, enum operand operand)
 {
     const struct view *view = &step->operands[operand];
@@ -41,7 +41,7 @@ struct lowering {
     struct step used;
     bool is_computed[OPERAND_SLOTS];
     bool reads_stored[OPERAND_SLOTS];
-    int first_problem; /* of the operation's own, which follow any casts */
+    int first_problem; /* the operation's first problem, which follows any casts */
 };
 
 static bool find_or_add_input(const struct lowering *lowering, enum operand operand, int *index, struct error *err)
@@ -61,7 +61,7 @@ static bool find_or_add_input(const struct lowering *lowering, enum operand oper
     return add_value(graph, wanted, index, err);
 }
 
-/* Replaces the operand's slot, or the earlier problem's index, by the value that it stands for. */
+/* Replaces access->value, an operand's slot or an earlier problem's index, by the index of the graph's value. */
 static bool name_access(struct lowering *lowering, struct access *access, struct error *err)
 {
     const struct graph *graph = lowering->graph;
@@ -81,7 +81,7 @@ static bool name_access(struct lowering *lowering, struct access *access, struct
     return true;
 }
 
-/* Gives the problem values for what it reads and writes. */
+/* Adds the problem to the graph, with values for what it reads and writes. */
 static bool add_problem(struct lowering *lowering, struct problem *problem, struct error *err)
 {
     struct graph *graph = lowering->graph;
@@ -109,7 +109,7 @@ static bool check_size(const char *name, const struct view *view, enum dtype dty
                      view_shape_text(view).text, dtype_name(dtype));
 }
 
-/* Replaces an operand by a copy in another type that the device makes, where a problem would not convert it just so. */
+/* Adds a cast on the device and uses its result as the operand, where the problem's own conversion would not do. */
 static bool cast_operand(struct lowering *lowering, enum operand operand, enum dtype dtype, struct error *err)
 {
     struct view *view = &lowering->used.operands[operand];
@@ -125,8 +125,8 @@ static bool cast_operand(struct lowering *lowering, enum operand operand, enum d
     return true;
 }
 
-/* A step of several products goes on in the type of the first one's sums, which may be wider than its own. A factor
-   that joins later would then never be rounded to the step's type. */
+/* After its first product, a multi-factor step continues in the accumulator's type, which may be wider than the step's.
+   Without a cast, a factor that joins later would never be rounded to the step's type. */
 static bool may_miss_rounding(const struct step *step, enum operand operand)
 {
     return step->operation->count_factors && operand != OPERAND_C && step->operands[operand].dtype != step->dtype &&

@@ -1,8 +1,8 @@
-/* Gives a graph's steps their problems, and those their values. */
+/* Lowering turns a graph's steps into problems, and links those through values. */
 #pragma once
 
 #include "graph/graph.h"
 
-/* Checks and lowers the steps added since the last call. A step then keeps only those operands that are stored and may
-   have values which its type cannot hold. */
+/* Checks and lowers the steps added since the last call. A step then keeps only the stored operands that may hold
+   values outside the range of its type, which admission checks. */
 bool graph_lower(struct graph *graph, struct error *err);

@@ -7,7 +7,7 @@
 
 enum dimension { DIMENSION_BATCH, DIMENSION_M, DIMENSION_N, DIMENSION_K, DIMENSION_COUNT };
 
-/* Kernels may count a dimension in an int. */
+/* Kernels may hold an extent in an int. */
 enum { MAX_BLOCK_EXTENT = 1 << 30 };
 
 enum { NAIVE_MAX_FLOPS = 1 << 24 };
@@ -68,14 +68,14 @@ static bool may_serve(const struct target *target, int number, const struct gemm
            recipe->device_launch == gemm->method.device_launch && target_has_recipe(target, number, gemm->dtype);
 }
 
-/* Cuts on multiples of 256 or 16 where it can, which keeps tiles whole and rows aligned. */
+/* Halves an extent, rounding up to a multiple of 256 or 16 where it can, which keeps tiles whole and rows aligned. */
 static int64_t half_of(int64_t extent)
 {
     return round_up(divide_up(extent, 2), extent > 2048 ? 256 : extent > 64 ? 16 : 1);
 }
 
-/* A recipe may pack both operands, in the accumulator's type or as three 16-bit terms. Zero strides make operands far
-   larger than their blobs, so this is not implied by the size of the request. */
+/* The most that a recipe may use to pack both operands, in the accumulator's type or as three 16-bit terms. The size of
+   the request does not bound this, since zero strides can make operands far larger than their blobs. */
 static double packed_bytes(const struct gemm *gemm, struct extents block)
 {
     double elements = (double)block.of[DIMENSION_BATCH] * (double)block.of[DIMENSION_K] *
@@ -100,8 +100,7 @@ static struct extents largest_block(const struct device_caps *caps, const struct
 
 static struct cut fit_to_slices(const struct target *target, const struct gemm *gemm, struct cut cut)
 {
-    /* A recipe that beat its estimate on the tuner's one shape may not on this one, so tuning never lengthens slices.
-     */
+    /* A recipe that beat its estimate on the tuner's shape may not on this one, so tuning never lengthens slices. */
     double caution = fmax(1, target->speed[cut.recipe][gemm->dtype]);
     while (cut.block_s * caution > PLAN_MAX_SLICE_S) {
         struct cut best = cut;
@@ -124,11 +123,11 @@ static struct cut fit_to_slices(const struct target *target, const struct gemm *
     return cut;
 }
 
-/* Naive is a hundred times slower than a tiled kernel on a large product, whatever estimates and tuning say of a GPU
-   that nobody has tried. So there it serves only when nothing else can. */
+/* On a large product the naive kernel is a hundred times slower than a tiled one, whatever estimates and tuning say
+   about an untried GPU. So a GPU uses it there only when nothing else can serve. */
 static bool is_last_resort(const struct target *target, int number, const struct gemm *gemm)
 {
-    /* The others waste such a CPU's lanes, or wait at barriers, and each takes its driver minutes to build. */
+    /* Other families waste such a CPU's SIMD lanes or wait at barriers, and each takes its driver minutes to build. */
     if (caps_lanes_are_items(&target->caps))
         return recipe_at(number)->kernel.family != FAMILY_NAIVE;
     return recipe_at(number)->kernel.family == FAMILY_NAIVE && target->caps.type != DEVICE_TYPE_CPU &&
@@ -196,7 +195,7 @@ static void emit_blocks(struct builder *builder, const struct gemm *gemm, const 
     plan->ways |= (unsigned)(count > 1) << WAY_BLOCKS;
     for (int64_t index = 0; index < count; index++) {
         struct gemm block = block_at(gemm, cut->block, index);
-        /* By their tuned times several might fit one slice, but they were cut with more caution than that. */
+        /* Each block gets a slice, even if tuned times say that several fit: see `caution` in fit_to_slices(). */
         if (index > 0)
             plan_begin_slice(plan);
         builder_spend(builder, cut->block_s);
@@ -219,7 +218,7 @@ bool gemm_fuses_activation(const struct builder *builder, const struct gemm *gem
     if (builder->target->keeps_activations_apart || !choose_cut(builder->target, gemm, &fused, &ignored) ||
         fused.block.of[DIMENSION_K] < gemm->k || !choose_cut(builder->target, &linear, &apart, &ignored))
         return false;
-    /* The sums are written in the accumulator's type, read back and written again. */
+    /* A separate pass costs three transfers: the sums are written, read back and written again. */
     double pass_bytes = 3 * (double)gemm->batch * (double)gemm->m * (double)gemm->n *
                         (double)dtype_size(dtype_accumulator(gemm->dtype));
     return fused.total_s <=

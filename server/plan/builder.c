@@ -1,4 +1,4 @@
-/* Loops, scratch and slices: what every piece of a plan shares. */
+/* The parts of a plan that every operation uses: loops, scratch buffers and slices. */
 #include "plan/builder.h"
 
 #include <math.h>
@@ -57,7 +57,7 @@ int64_t loops_make_dense(struct loops *loops, enum tensor tensor, int64_t stride
 {
     for (int i = loops->count - 1; i >= 0; i--) {
         loops->at[i].strides[tensor] = stride;
-        /* Far beyond any memory, so such a plan is refused; the cap only keeps the arithmetic defined until then. */
+        /* A plan this large is refused later. The cap only prevents signed overflow until then. */
         stride = min_i64(saturating_mul(stride, loops->at[i].extent), INT64_MAX / 2);
     }
     return stride;
@@ -106,7 +106,7 @@ struct sweep builder_sweep(const struct builder *builder, int program, const cha
 {
     const struct device_caps *caps = &builder->target->caps;
     bool is_cpu = caps->type == DEVICE_TYPE_CPU;
-    /* On such plain code, a GPU's compute unit does the work of a few cores. */
+    /* On simple code like this, a GPU's compute unit does the work of a few CPU cores. */
     double item_s = item_ns * 1e-9 / (caps->compute_units * (is_cpu ? 1 : 4));
     int64_t group =
         is_cpu && !caps_lanes_are_items(caps) ? 1 : min_i64(caps_plain_group_items(caps), caps->max_work_item_sizes[0]);

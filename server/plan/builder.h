@@ -1,4 +1,4 @@
-/* A plan in the making, and the pieces from which the planner builds it. */
+/* The builder holds a plan while it is being made. Operations append gemms, copies and elementwise passes to it. */
 #pragma once
 
 #include "graph/operation.h"
@@ -8,31 +8,31 @@
 /* A kernel cannot be interrupted, so this is how long other jobs, and a cancellation, may have to wait. */
 #define PLAN_MAX_SLICE_S 0.15
 
-/* Bounds the plan's own memory; at full slices this is hours of work. */
+/* This bounds the memory of the plan itself. With full slices it allows hours of work. */
 enum { PLAN_MAX_SLICES = 100000 };
 
-/* A plan's first buffer, which has no bytes: the place of what is never read. */
+/* Every plan's first buffer is empty, and stands for operands that are never read. */
 enum { NO_BUFFER };
 
 struct builder {
     const struct target *target;
     struct method method;
     struct solution *solution;
-    bool is_dry; /* only the estimate is wanted */
+    bool is_dry; /* a dry run, which estimates the time and adds no launches */
     double slice_s;
-    double filling_s; /* of the sweeps that the estimate leaves out */
+    double filling_s; /* the time to make derived copies, which the estimate leaves out */
     int piece_count;
-    int step;                    /* of the problem in hand */
-    const struct place *filling; /* the derived copy that sweeps are now making, which later jobs find ready */
+    int step;                    /* the step of the current problem */
+    const struct place *filling; /* the derived copy that the current sweeps write, if any */
 };
 
-/* Nested loops, outermost first: a problem's outer and inner axes together fit. */
+/* Nested loops, outermost first. There is room for a problem's outer and inner axes together. */
 struct loops {
     int count;
     struct axis at[2 * PROBLEM_MAX_AXES];
 };
 
-/* Where a tensor is; loops give its strides. */
+/* The location and type of a tensor on the device. Its strides are kept in a struct loops. */
 struct place {
     int buffer;
     int64_t offset;
@@ -55,7 +55,7 @@ void loops_add_all(struct loops *loops, const struct loops *more);
 struct loops loops_from_axes(const struct axes *axes);
 int64_t loops_size(const struct loops *loops);
 
-/* Joins neighbours that step as one in every tensor of the mask (1 << tensor). */
+/* Merges neighbouring loops whose strides allow that in every tensor of the mask (1 << tensor). */
 struct loops loops_merged(const struct loops *loops, unsigned tensors);
 
 /* Gives the tensor row-major strides over the loops, the innermost being `stride`; returns the next stride outwards. */
@@ -63,21 +63,21 @@ int64_t loops_make_dense(struct loops *loops, enum tensor tensor, int64_t stride
 
 struct place builder_scratch(struct builder *builder, enum dtype dtype, int64_t element_count);
 
-/* A dry builder with a solution of its own, for comparing ways to do one thing. Out of memory, it has no solution, and
-   the builder's own plan is incomplete. */
+/* Returns a dry-run builder with its own solution, for comparing alternatives. If memory is short it has no solution,
+   and the plan of `builder` is marked incomplete. */
 struct builder builder_begin_trial(const struct builder *builder);
 
-/* Its estimate, or INFINITY unless it was built. */
+/* Frees the trial, and returns its estimate, or INFINITY if it was not built. */
 double builder_end_trial(struct builder *trial, bool was_built);
 
 /* Notes a kernel that the plan launches, so that the device tests it first. See struct kernel_use. */
 void builder_use(struct builder *builder, const struct kernel *kernel, enum dtype dtype, uint32_t variant);
 
-/* Counts work that is about to be appended, first starting a new slice if it would overfill this one. */
+/* Adds to the estimate the work that is about to be appended. Starts a new slice if that would overfill this one. */
 void builder_spend(struct builder *builder, double seconds);
 
-/* A kernel over independent items, in as many launches as keep each within a slice. Its first two arguments are the
-   range of items to do. */
+/* A sweep runs a kernel over independent items, in as many launches as it takes to keep each within a slice. The
+   kernel's first two arguments are the range of items to process. */
 struct sweep {
     int program;
     const char *kernel;
@@ -86,7 +86,7 @@ struct sweep {
     double item_s, launch_s;
 };
 
-/* A sweep with a work-item for each item, which takes a CPU core item_ns. */
+/* Begins a sweep with one work-item for each item. One item takes a CPU core item_ns. */
 struct sweep builder_sweep(const struct builder *builder, int program, const char *kernel, int64_t item_count,
                            double item_ns);
 
@@ -100,7 +100,7 @@ struct elementwise {
     struct place x, y, z, out;
     enum tensor x_strides, y_strides, z_strides;
     bool multiplies;
-    struct axis terms; /* zeroed for a single one. With more, x, y and z need strides of their own, and not out's */
+    struct axis terms; /* the summed axis, or zeroed. If it is set, x, y and z cannot use out's strides */
     struct scalar alpha, beta, constant;
     enum activation activation;
 };
@@ -109,7 +109,7 @@ extern const struct kernel elementwise_kernel, conversion_kernel;
 
 void build_elementwise(struct builder *builder, const struct elementwise *elementwise);
 
-/* The tensor's elements in the loops' order, as a dense array of any computable type. */
+/* Copies the tensor, in the order of the loops, to a dense array of any computable type. */
 struct place build_copy(struct builder *builder, struct place from, const struct loops *loops, enum tensor tensor,
                         enum dtype dtype);
 
@@ -120,13 +120,13 @@ void build_conversion(struct builder *builder, struct place from, const struct l
 /* Chooses a recipe and cuts the work into blocks. */
 bool build_gemm(struct builder *builder, const struct gemm *gemm, struct error *err);
 
-/* Whether those blocks would add to one another through out, which a 16-bit out would round each time. */
+/* Whether the blocks would split k and accumulate through out, which for a 16-bit out means rounding each time. */
 bool gemm_cuts_sum(const struct builder *builder, const struct gemm *gemm);
 
-/* Whether a recipe that applies the gemm's activation itself beats the best that does not, with a pass after it. */
+/* Whether a recipe with the activation in its epilogue beats the best other recipe plus a separate pass. */
 bool gemm_fuses_activation(const struct builder *builder, const struct gemm *gemm);
 
-/* Makes a copy of an operand that is not in the type in which the problem uses it, and points the place and the
-   problem's strides at that. The copy has the axes in the same order in memory, and a broadcast stays one. */
+/* If the problem needs the operand in another type, converts it, and points the place and the problem's strides at the
+   copy. The copy keeps the order of the axes in memory, and broadcast axes stay broadcast. */
 void build_operand_conversion(struct builder *builder, struct problem *problem, enum operand operand,
                               struct place *place);

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The cache is outside the memory budget, so it keeps only what is small. */
+/* The cache is outside the memory budget, so it keeps only small plans. */
 enum { MAX_SLOT_BYTES = 512 << 10 };
 
 static size_t problems_bytes(const struct planning *planning)
@@ -11,7 +11,7 @@ static size_t problems_bytes(const struct planning *planning)
     return (size_t)planning->problem_count * sizeof *planning->problems;
 }
 
-/* Stray padding could only cause a miss. */
+/* Uninitialised padding can only cause a cache miss. */
 static bool is_same(const struct planning *a, const struct planning *b)
 {
     return a->problem_count == b->problem_count && a->is_frugal == b->is_frugal && a->may_stream == b->may_stream &&

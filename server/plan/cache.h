@@ -1,5 +1,5 @@
-/* The planner for one device, remembering its last few answers: a service tends to send one shape again and again, and
-   for a small product planning costs more than the kernel. Any thread. */
+/* A cache of one device's recent plans. A service tends to send one shape again and again, and for a small product
+   planning costs more than the kernel. It is thread-safe. */
 #pragma once
 
 #include <pthread.h>
@@ -17,11 +17,11 @@ struct plan_cache {
     } slots[PLAN_CACHE_SLOTS];
 };
 
-/* As planner_estimate() and planner_solve(). */
+/* These are planner_estimate() and planner_solve(), through the cache. */
 bool plan_cache_estimate(struct plan_cache *cache, const struct planning *planning, const struct target *target,
                          double *estimate_s, struct error *err);
 struct solution *plan_cache_solve(struct plan_cache *cache, const struct planning *planning,
                                   const struct target *target, struct error *err);
 
-/* Whenever the target's speeds have changed, and before the cache goes away. */
+/* Call this whenever the target's speeds have changed, and before freeing the cache. */
 void plan_cache_clear(struct plan_cache *cache);

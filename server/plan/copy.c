@@ -1,11 +1,11 @@
-/* Dense copies of a tensor, in its own type or another. One of a stored matrix is a derived buffer. */
+/* Dense copies of a tensor, in its own type or another. The copy of a stored matrix is a derived buffer. */
 #include <inttypes.h>
 #include <stdio.h>
 
 #include "base/arith.h"
 #include "plan/builder.h"
 
-/* An item converts a stretch of the copy: a long one on a CPU, and on a GPU one element beside its neighbour's. */
+/* A work-item converts this many elements on a CPU. On a GPU it converts one, so that accesses coalesce. */
 enum { CPU_STRETCH = 2048, ELEMENT_NS = 5 };
 
 void build_conversion(struct builder *builder, struct place from, const struct loops *loops, enum tensor tensor,
@@ -57,7 +57,7 @@ struct place build_copy(struct builder *builder, struct place from, const struct
 {
     int64_t size_bytes = saturating_mul(loops_size(loops), (int64_t)dtype_size(dtype));
     struct place to = {.dtype = dtype, .is_stored = from.is_stored};
-    /* A dry run may be a trial on a plan of its own, which lacks the source. */
+    /* A dry run may be a trial with a plan of its own, which does not have the source buffer. */
     to.buffer = from.is_stored && !builder->is_dry ? derive(builder, from, loops, tensor, dtype, size_bytes)
                                                    : plan_scratch(&builder->solution->plan, size_bytes);
     builder->filling = from.is_stored ? &to : NULL;

@@ -6,13 +6,13 @@
 #include "base/list.h"
 
 enum {
-    /* The bus moves about this much in the time that it takes to begin a run. A stored matrix moves once, so there even
-       short gaps are worth leaving out. */
+    /* The bus moves about this many bytes in the time that it takes to start a run, so shorter gaps are sent too. A
+       stored matrix is sent only once, so for that even short gaps are worth leaving out. */
     LEAST_GAP_BYTES = 256,
     MAX_PITCH_BYTES = INT32_MAX /* some drivers' limit for a two-dimensional copy */
 };
 
-/* How far the axes reach from their lowest element to their highest. */
+/* The distance in elements from the lowest address that the axes reach to the highest. */
 static int64_t reach_of(const struct operand_axis *axes, int count)
 {
     int64_t reach = 0;
@@ -21,7 +21,7 @@ static int64_t reach_of(const struct operand_axis *axes, int count)
     return reach;
 }
 
-/* How far the lowest element is below the offset. */
+/* How far negative strides reach below the operand's offset, in elements. */
 static int64_t depth_of(const struct operand_axis *axes, int count)
 {
     int64_t depth = 0;
@@ -30,7 +30,7 @@ static int64_t depth_of(const struct operand_axis *axes, int count)
     return depth;
 }
 
-/* The inner axes make a run and the outer ones repeat it, split where that leaves out the most. */
+/* The inner axes form a run, and the outer ones repeat it. The split between them is chosen to skip the most bytes. */
 static struct range used_range(const struct inputs *inputs, struct problem *problem, enum operand operand)
 {
     const struct access *access = &problem->operands[operand];

@@ -1,12 +1,12 @@
-/* Gives the views of inputs buffers that hold only the bytes in use, and one buffer to views that overlap. */
+/* Assigns buffers to a plan's inputs. A buffer holds only the bytes in use, and overlapping views share one. */
 #pragma once
 
 #include "graph/problem.h"
 #include "launch/plan.h"
 
-/* Zeroed but for the first field. */
+/* Set is_in_place, and zero the rest. */
 struct inputs {
-    bool is_in_place; /* the device computes in the host's memory, so gaps cost nothing and a start must be aligned */
+    bool is_in_place; /* the device works in host memory, so gaps cost nothing and buffers must be aligned */
     struct stretch {
         int value;
         struct range range;
@@ -14,10 +14,10 @@ struct inputs {
     int stretch_count;
 };
 
-/* For each read of an input, before any is placed. False when out of memory. */
+/* Call this for every read of an input, before the first inputs_place(). Returns false when out of memory. */
 bool inputs_note(struct inputs *inputs, const struct problem *problem, enum operand operand);
 
-/* Returns the operand's buffer, and rewrites its offset and strides to count within that. */
+/* Returns the operand's buffer, and rewrites the operand's offset and strides to be relative to it. */
 int inputs_place(struct inputs *inputs, struct problem *problem, enum operand operand, struct plan *plan);
 
 void inputs_release(struct inputs *inputs);

@@ -1,4 +1,4 @@
-/* What the self-tests of kernels other than recipes share: a builder, and arrays on the host to run its plan on. */
+/* The fixture for self-tests of kernels other than recipes: a builder, and host arrays to run its plan on. */
 #pragma once
 
 #include "plan/builder.h"
@@ -17,8 +17,8 @@ typedef bool kernel_test_body(struct kernel_test *test, const struct kernel_use 
 bool kernel_test_perform(struct plan_runner runner, const struct kernel_use *use, kernel_test_body *body,
                          struct error *err);
 
-/* An array of seeded whole numbers from -largest to largest. If that is zero it is for a result, and holds bits that
-   no right answer has, so that an element which is never written shows. Add every array before any launch. */
+/* Adds an array of seeded whole numbers from -largest to largest. If `largest` is zero, the array is for a result, and
+   is poisoned so that an unwritten element shows. Add every array before the first launch. */
 bool kernel_test_add_array(struct kernel_test *test, enum dtype dtype, int64_t count, int largest, struct place *place,
                            struct error *err);
 
@@ -30,6 +30,6 @@ static inline void *kernel_test_data(const struct kernel_test *test, struct plac
 /* Runs the launches that were added since the last run. */
 bool kernel_test_run(struct kernel_test *test, struct error *err);
 
-/* A verification_failed unless that element of the array is `right`. */
+/* Fails with verification_failed unless that element of the array equals `right`. */
 bool kernel_test_expect(const struct kernel_test *test, struct place place, int64_t index, double right,
                         struct error *err);

@@ -1,4 +1,4 @@
-/* Gives each value its buffer, for as long as a problem needs it, and has the problems built in order. */
+/* Plans the problems in order, and gives each value a buffer for as long as some problem needs it. */
 #include "plan/planner.h"
 
 #include <math.h>
@@ -12,14 +12,14 @@
 
 struct value_life {
     bool is_computed;
-    int buffer;            /* of one that is computed */
+    int buffer;            /* set only for a computed value */
     int last_use;          /* a problem's index */
     int64_t written_bytes; /* by earlier stripes */
 };
 
 static int count_values(const struct planning *planning)
 {
-    /* A problem's results are the newest values when it is made. */
+    /* Values are numbered as they are made, so the last problem's results have the highest numbers. */
     const struct problem *last = &planning->problems[planning->problem_count - 1];
     int64_t newest = 0;
     for (enum output output = OUTPUT_RESULT; output < OUTPUT_COUNT; output++)
@@ -75,7 +75,7 @@ static bool build_in_turn(struct builder *builder, const struct planning *planni
         if (access->is_read)
             buffer = lives[access->value].is_computed ? lives[access->value].buffer
                                                       : inputs_place(inputs, &problem, operand, plan);
-        /* What all the stripes read is packed once, as a stored matrix is, though the device does not keep it. */
+        /* An operand that all stripes read is packed once, like a stored matrix, but is not cached. */
         bool is_reused = access->is_stored || (is_stripe && access->is_read && stripes_share(&problem, operand));
         places[operand] =
             (struct place){.buffer = buffer,
@@ -151,7 +151,7 @@ bool planner_estimate(const struct planning *planning, const struct target *targ
     return true;
 }
 
-/* How many stripes would finish soonest; 1 for the problem as it is. */
+/* Returns the number of stripes that would finish soonest. 1 leaves the problem whole. */
 static int choose_stripe_count(const struct problem *whole, const struct target *target)
 {
     struct problem stripes[MAX_STRIPES];

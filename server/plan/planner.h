@@ -8,11 +8,11 @@
 struct planning {
     const struct problem *problems; /* a value that none of them computes is an input */
     int problem_count;
-    bool is_frugal;  /* derives nothing to keep, which takes less memory where a product is cut into blocks */
-    bool may_stream; /* there is one problem, and its result only goes to a caller's memory, so it may leave in parts */
+    bool is_frugal;  /* makes no cached copies, which saves memory when a product is cut into blocks */
+    bool may_stream; /* the only problem's result just goes to a caller's memory, so it may be cut into stripes */
 };
 
-/* The time that planner_solve() would estimate, without making the launches; fails as it does when no recipe serves. */
+/* Gives planner_solve()'s estimate without making the launches. Fails in the same way if no recipe can serve. */
 bool planner_estimate(const struct planning *planning, const struct target *target, double *estimate_s,
                       struct error *err);
 

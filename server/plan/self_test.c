@@ -54,7 +54,7 @@ static bool test_elementwise(struct plan_runner runner, const struct kernel_use 
     return kernel_test_perform(runner, use, test_layouts, err);
 }
 
-/* From each type in turn, read down its columns. */
+/* Converts a transposed array from each type in turn. */
 static bool convert_from_each_type(struct kernel_test *test, const struct kernel_use *use, struct error *err)
 {
     const struct loops loops = {2, {{ROWS, {[TENSOR_A] = 1}}, {LENGTH, {[TENSOR_A] = ROWS}}}};

@@ -9,8 +9,8 @@ enum {
     WHOLE_TILE_ROWS = 256 /* no kernel's tile is taller */
 };
 
-#define DUPLEX_GAIN 1.35 /* of moving both ways at once, as measured on an H100 */
-#define STRIPE_S 80e-6   /* the host sees one stripe end before it begins the next */
+#define DUPLEX_GAIN 1.35 /* the speed-up from transferring both ways at once, measured on an H100 */
+#define STRIPE_S 80e-6   /* per stripe, since the host waits for one to end before it starts the next */
 
 int stripes_cut(const struct problem *whole, int count, struct problem stripes[MAX_STRIPES])
 {
@@ -40,7 +40,7 @@ bool stripes_share(const struct problem *stripe, enum operand operand)
     return stripe->outer.at[0].strides[operand] == 0;
 }
 
-/* Of the operands that differ between stripes, and are not on the device already. */
+/* The size of the operands that differ between stripes and are not on the device already. */
 static double streamed_bytes(const struct problem *whole)
 {
     struct problem copy = *whole;

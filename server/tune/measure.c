@@ -9,14 +9,14 @@
 
 enum { MIN_REPEATS = 3, MAX_REPEATS = 25 };
 
-/* A recipe may serve only one precision or one pair of transposes. The plainest form that it accepts is measured. */
+/* A recipe may serve only one precision or one pair of transposes, so this finds the plainest form that it accepts. */
 static bool find_gemm(struct measurement *measurement, const struct device_caps *caps, enum dtype dtype)
 {
     static const enum precision precisions[] = {PRECISION_FULL, PRECISION_IEEE, PRECISION_TF32};
     const struct recipe *recipe = measurement->recipe;
     if (!recipe_runs_on(recipe, caps, dtype) || recipe->tuning_shape.k == 0)
         return false;
-    /* A CPU runs the GPUs' family only on request, and would take minutes over its shapes. */
+    /* A CPU runs the tiled family only on request, and would take minutes on tuning shapes that are meant for GPUs. */
     if (caps->type == DEVICE_TYPE_CPU && recipe->kernel.family == FAMILY_TILED)
         return false;
     for (size_t i = 0; i < COUNT_OF(precisions); i++) {
@@ -58,7 +58,7 @@ void measurement_take(struct device *device, struct measurement *measurement, st
     if (!measurement_prepare(device, measurement, err) || !sample_prepare(sample, &measurement->gemm, err))
         return;
     sample_poison(sample);
-    /* A CPU's times scatter with whatever else it runs, so it gets longer. */
+    /* A CPU's times vary with whatever else it runs, so it gets more repeats. */
     double budget_ms = device_caps(device)->type == DEVICE_TYPE_CPU ? 100 : 20;
     struct direct_run direct = {.recipe = measurement->recipe,
                                 .gemm = &measurement->gemm,

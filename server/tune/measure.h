@@ -13,7 +13,7 @@ struct measurement {
     struct error failure; /* ERROR_NONE once it has been timed */
 };
 
-/* What there is to measure on a device, grouped by type; returns how many. */
+/* Lists the pairs of a recipe and a type to measure on a device, grouped by type, and returns their number. */
 int measurements_list(const struct device_caps *caps, struct measurement measurements[MEASUREMENT_MAX_COUNT]);
 
 /* Self-tests and compiles, and no more: it fills the program cache. */

@@ -27,7 +27,7 @@ void progress_show(const struct progress *progress, int done, int total, const c
     char line[160];
     (void)snprintf(line, sizeof line, "%s [%s] %d/%d, %.0f s  %s", progress->stage, bar, done, total,
                    (clock_now_ms() - progress->began_ms) / 1e3, item);
-    /* A line that wrapped could not be drawn over. */
+    /* The line is cut to the terminal's width, since a wrapped line could not be redrawn. */
     struct winsize window = {0};
     int columns = ioctl(STDERR_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col ? window.ws_col : DEFAULT_COLUMNS;
     (void)fprintf(stderr, ERASE_LINE "%.*s", columns - 1, line);

@@ -1,4 +1,4 @@
-/* Operands reach gigabytes, so they are cut from one small pool of values. The host's reference computes the probes. */
+/* Operands reach gigabytes, so they are copied from a small pool of random values. check/ computes the probes. */
 #include "tune/sample.h"
 
 #include <math.h>
@@ -88,10 +88,10 @@ void sample_release(struct sample *sample)
 
 enum { MAX_MATRICES = 4, MAX_STRIPS = 8, REFERENCE_TERMS = 64 << 20 /* multiply-adds to spend on the probes */ };
 
-/* Repeated, this byte is a NaN or is near the largest value of every result type. */
+/* An element filled with this byte is a NaN or near the largest value, in every result type. */
 enum { POISON_BYTE = 0x7F };
 
-/* The first index, the last, and one from each even share of the rest. */
+/* Spreads `count` indices over an extent: the first, the last, and a random one from each equal part between. */
 static int64_t spread_index(int position, int count, int64_t extent, uint64_t *state)
 {
     if (position == 0)
@@ -174,7 +174,7 @@ static struct bounded element_of(const struct sample *sample, const void *out, i
                             .flags = isfinite(value.re) && isfinite(value.im) ? 0 : VALUE_NON_FINITE};
 }
 
-/* The bound is a worst case: at a long k it would pass a result that had lost whole blocks of terms. */
+/* The relative error that rounding should cause. The worst-case bound would miss whole lost blocks of a long k. */
 static double likely_error(const struct sample *sample)
 {
     const struct bound *bound = &sample->bound;

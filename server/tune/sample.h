@@ -1,4 +1,4 @@
-/* Random operands for a dense product, and the host's values of some of its result's elements to check it against. */
+/* Random operands for a dense product, and probes: elements of its result that the host has computed as a check. */
 #pragma once
 
 #include "base/blob.h"
@@ -12,11 +12,11 @@ struct probe {
     struct expectation expected;
 };
 
-/* Memory that only grows, on huge pages as the daemon's is. A zeroed one is empty; release its blob. */
+/* A buffer that only grows, on huge pages as the daemon's are. A zeroed one is empty. Release its blob when done. */
 struct reserve {
     struct blob *blob;
     size_t capacity_bytes;
-    size_t filled_bytes; /* with random values of dtype */
+    size_t filled_bytes; /* how much of it holds random values of dtype */
     enum dtype dtype;
 };
 
@@ -43,6 +43,6 @@ void sample_probe(struct sample *sample);
 /* Fills out with a value that no product gives. */
 void sample_poison(struct sample *sample);
 
-/* Checks that `out` holds no poison and that the probed elements, the edges among them, are within the documented bound
-   and no further off than rounding explains. Gives the norm of their errors over that of their values. */
+/* Checks that no poison is left in `out`, and that the probed elements, which include the edges, are within the
+   documented bound and no further off than rounding explains. Also gives their relative error, as a ratio of norms. */
 bool sample_check(const struct sample *sample, const void *out, double *relative_error, struct error *err);

@@ -18,7 +18,7 @@ static void write_factor(FILE *out, const struct measurement *measurement)
     char key[80];
     (void)snprintf(key, sizeof key, "%s.%s", measurement->recipe->kernel.name, dtype_name(gemm->dtype));
     if (failure->code != ERROR_NONE) {
-        /* Only a wrong result withdraws a recipe for good: a lack of memory, say, may pass. */
+        /* Only a wrong result withdraws a recipe for good. Other failures, such as a lack of memory, may pass. */
         (void)fprintf(
             out, failure->code == ERROR_VERIFICATION_FAILED ? "%-36s = 0      ; " : "; %s was not measured: ", key);
         (void)fprintf(out, "%.*s\n", (int)strcspn(failure->detail, "\r\n"), failure->detail);
@@ -51,7 +51,7 @@ void table_write(FILE *out, const struct device_caps *caps, const struct measure
     (void)fputc('\n', out);
 }
 
-/* Where the section after the one that begins at `text` does, or the end. */
+/* Returns the start of the section after the one at `text`, or the end of the text. */
 static char *next_section(char *text)
 {
     do {

@@ -5,14 +5,14 @@
 
 #include "tune/measure.h"
 
-/* One device's section. */
+/* Writes one device's section. */
 void table_write(FILE *out, const struct device_caps *caps, const struct measurement *measurements, int count);
 
-/* Copies a table, less its sections for this very device. */
+/* Copies a table, leaving out the sections that name this very device. */
 void table_copy_without(FILE *out, char *text, const struct device_caps *caps);
 
 /* Makes the file's folder if need be, and checks that it can be written to. */
 bool table_prepare_folder(const char *path, struct error *err);
 
-/* Replaces the file whole or not at all. */
+/* Replaces the file atomically. */
 bool table_save(const char *path, const char *text, struct error *err);

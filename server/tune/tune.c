@@ -22,7 +22,7 @@ struct tuner {
     int count;
 };
 
-/* A file that does not read as a table may be some other file, so it is left alone. */
+/* A file that does not parse as a table may be some other file, so it is never overwritten. */
 static bool read_old_table(struct tuner *tuner, struct error *err)
 {
     struct error reason;
@@ -97,7 +97,7 @@ static bool tune_selected(struct tuner *tuner, const char *devices, struct error
     compile_apart_enable();
     if (!device_select(devices, tuner->cache_dir, &tuner->selection, err))
         return false;
-    /* One device that fails does not cost the others their tables. */
+    /* If one device fails, the others are still tuned. */
     bool succeeded = true;
     for (int i = 0; i < tuner->selection.count; i++) {
         struct error failure;

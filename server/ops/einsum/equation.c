@@ -23,7 +23,7 @@ struct equation {
     bool has_output;
 };
 
-/* Stops at the first character that cannot belong to a term. */
+/* Reads one term, and stops at the first character that cannot belong to it. */
 static bool read_subscripts(const char *text, const char **cursor, struct subscripts *term, struct error *err)
 {
     for (; **cursor; (*cursor)++) {
@@ -102,7 +102,7 @@ static bool check_output_rank(const struct equation *equation, int rank, struct 
     return true;
 }
 
-/* The broadcast axes, then the letters that appear once, in ASCII order. */
+/* As in NumPy, the output has the broadcast axes, and then the letters that appear once, in ASCII order. */
 static bool implicit_output(const struct equation *equation, const int *uses, int broadcast_rank, struct term *output,
                             struct error *err)
 {

@@ -5,8 +5,8 @@
 
 #include "base/arith.h"
 
-/* Below this many multiply-adds, launching is most of the time. One recipe's plain plan is then the best, since such
-   jobs can run as a batch. */
+/* Below this many multiply-adds, launch overhead is most of the time. A single gemm is then best, since such jobs can
+   be batched. */
 enum { LEAST_WORK_TO_COMPARE = 1 << 16 };
 
 static int compare_by_strides(const void *left, const void *right)
@@ -34,7 +34,7 @@ static void build_as_elementwise(struct builder *builder, const struct contracti
     build_elementwise(builder, &product);
 }
 
-/* Bare sums of the contraction's operands over these loops, which go to dense scratch. */
+/* Returns a contraction of the same operands over these loops, with no epilogue, which writes to dense scratch. */
 static struct contraction first_stage(struct builder *builder, const struct contraction *contraction,
                                       const struct loops *outer, const struct loops *inner)
 {
@@ -53,8 +53,8 @@ static struct contraction first_stage(struct builder *builder, const struct cont
     return sums;
 }
 
-/* Summed axes that do not merge need no copy of the operands: one is summed first, while the others count as axes of
-   the result. They stay on the side of the result's own axes where they are likeliest to be in memory. */
+/* Avoids copying operands whose summed axes do not merge. One axis is summed first while the others count as result
+   axes, placed before or after the real ones to match their likely order in memory. A second pass sums those. */
 static bool build_axis_by_axis(struct builder *builder, const struct contraction *contraction, bool innermost_first,
                                struct error *err)
 {
@@ -88,7 +88,7 @@ static struct loops varying_loops(const struct contraction *contraction)
     return varying;
 }
 
-/* Computes once what the result repeats, where the repeats would otherwise be copied into an operand. */
+/* Where the result repeats along an axis, computes it once and broadcasts it, rather than expand an operand. */
 static bool build_repeated(struct builder *builder, const struct contraction *contraction, struct error *err)
 {
     struct loops varying = varying_loops(contraction);
@@ -116,7 +116,7 @@ static bool build_way(struct builder *builder, const struct contraction *contrac
     return true;
 }
 
-/* A bit for each. */
+/* Returns a mask with 1 << way for each way that is worth comparing. */
 static unsigned possible_ways(const struct builder *builder, const struct contraction *contraction)
 {
     struct matrix_fit fit = matrix_fit_of(contraction);

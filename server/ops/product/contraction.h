@@ -3,8 +3,8 @@
 
 #include "ops/product/matrices.h"
 
-/* The axes of a sum, whose order is free, in the one that lets most of them merge. */
+/* Sorts the summed axes, whose order does not matter, so that as many as possible merge, and merges them. */
 struct loops summed_loops(const struct loops *inner);
 
-/* In the way with the least estimate. */
+/* Plans the contraction in whichever way has the lowest estimate. */
 bool build_contraction(struct builder *builder, const struct contraction *contraction, struct error *err);

@@ -12,8 +12,8 @@ struct groups {
     struct loops batch, m, n, k;
 };
 
-/* A batch axis along which b does not change is more rows of a, and likewise for columns: a broadcast copies nothing.
-   Where neither changes, axes after a's last are columns; if a has none, only the last axis is. */
+/* Sorts the result's axes into batch, m and n. An axis on which only a varies is more rows, and likewise for b and
+   columns, so a broadcast needs no copy. One on which neither varies is columns if it follows a's last, or is last. */
 static struct groups classify(const struct contraction *contraction)
 {
     const struct loops *outer = &contraction->outer;
@@ -54,7 +54,7 @@ static struct groups as_batch(struct groups groups)
     return groups;
 }
 
-/* The least other than zero, or INT64_MAX. */
+/* The smallest stride other than zero, by magnitude; or INT64_MAX if there is none. */
 static int64_t finest_stride(const struct loops *loops, enum tensor tensor)
 {
     int64_t finest = INT64_MAX;
@@ -74,7 +74,7 @@ static const struct loops *lines_of(const struct groups *groups, enum tensor ten
     return tensor == TENSOR_A ? &groups->m : &groups->n;
 }
 
-/* A large broadcast is never worth the memory of its copy. */
+/* Whether neither of the operand's matrix axes is contiguous. A large broadcast is exempt: a copy would be too big. */
 static bool is_scattered(const struct groups *groups, enum tensor tensor)
 {
     const struct loops *lines = lines_of(groups, tensor);
@@ -85,8 +85,7 @@ static bool is_scattered(const struct groups *groups, enum tensor tensor)
            !(is_broadcast && size > LARGEST_BROADCAST_COPY);
 }
 
-/* Recipes take one matrix at a time, so they would fetch each cache line once for every matrix that has a part of it.
- */
+/* Recipes take one matrix at a time, so they would fetch a cache line again for each matrix that has a part of it. */
 static bool is_interleaved(const struct groups *groups, const struct place *place, enum tensor tensor)
 {
     const struct loops *lines = lines_of(groups, tensor);
@@ -110,8 +109,7 @@ struct matrix_fit matrix_fit_of(const struct contraction *contraction)
     return fit;
 }
 
-/* The copy runs along whichever of its lines and k the operand does, unless that is too short for a recipe's vectors.
- */
+/* The copy is contiguous in the same direction as the operand, unless that is too short for a recipe's vectors. */
 static void copy_to_dense(struct builder *builder, struct place *place, enum tensor tensor, struct groups *groups)
 {
     struct loops *lines = tensor == TENSOR_A ? &groups->m : &groups->n, *depth = &groups->k;
@@ -126,7 +124,7 @@ static void copy_to_dense(struct builder *builder, struct place *place, enum ten
     loops_make_dense(&groups->batch, tensor, loops_make_dense(rows, tensor, loops_make_dense(cols, tensor, 1)));
 }
 
-/* The one axis that a group has become. */
+/* The single axis that a group merges into. */
 static struct axis axis_of(const struct loops *group)
 {
     struct axis axis = group->count ? group->at[group->count - 1] : (struct axis){0};
@@ -134,7 +132,7 @@ static struct axis axis_of(const struct loops *group)
     return axis;
 }
 
-/* An extent of 1 has no stride of its own; it gets the one that a dense matrix would have. */
+/* An axis of extent 1 has no stride of its own, so it gets the one that a dense matrix would have. */
 static struct matrix matrix_of(const struct place *place, enum tensor tensor, struct axis batch, struct axis rows,
                                struct axis cols)
 {
@@ -153,7 +151,7 @@ static struct matrix matrix_of(const struct place *place, enum tensor tensor, st
     return matrix;
 }
 
-/* Recipes write along rows, so a result that runs down columns is computed as its transpose. */
+/* Recipes write row-major output, so a column-major result is computed as its transpose. */
 static struct gemm gemm_of(const struct builder *builder, const struct contraction *contraction,
                            const struct groups *groups)
 {
@@ -183,7 +181,7 @@ static bool recipes_can_write(const struct gemm *gemm)
            (gemm->out.dtype == dtype_accumulator(gemm->dtype) || gemm->out.dtype == gemm->dtype);
 }
 
-/* Whether a 16-bit out, written by the recipe and then activated, is as if rounded at the end. */
+/* Whether writing out and then activating it in place gives the same as rounding only once, at the end. */
 static bool rounds_once(const struct builder *builder, const struct contraction *contraction, const struct gemm *gemm)
 {
     return gemm->out.dtype == dtype_accumulator(gemm->dtype) ||
@@ -215,7 +213,7 @@ static void activate_in_place(struct builder *builder, const struct contraction 
                                                          .activation = contraction->activation});
 }
 
-/* Adds a group's axes, with the sums' strides as a's, and keeps the loops in the result's order. */
+/* Adds a group's axes to the epilogue's loops, in the result's order. The sums' strides go in a's slot. */
 static void add_axes_of_sums(struct loops *loops, const struct loops *in_result, const struct loops *in_sums)
 {
     for (int i = 0; i < in_result->count; i++) {
@@ -227,7 +225,7 @@ static void add_axes_of_sums(struct loops *loops, const struct loops *in_result,
     }
 }
 
-/* Sums into dense scratch of the accumulator's type; an elementwise step then reorders, adds c and rounds once. */
+/* Multiplies into dense scratch of the accumulator's type. An epilogue pass then reorders, adds c and rounds once. */
 static bool build_through_scratch(struct builder *builder, const struct contraction *contraction, struct groups groups,
                                   struct error *err)
 {

@@ -1,4 +1,4 @@
-/* Reads a contraction's loops as the batch, m, n and k of a gemm. */
+/* Maps a contraction's loops onto the batch, m, n and k of a gemm. */
 #pragma once
 
 #include "plan/builder.h"
@@ -13,14 +13,14 @@ struct contraction {
 };
 
 struct matrix_fit {
-    bool fits;            /* every tensor's strides read as a batch of matrices */
+    bool fits;            /* every tensor's strides describe a batch of matrices */
     bool fits_as_batches; /* they do not, but would if outer rows and columns counted as a batch */
-    bool is_scattered;    /* an operand lies along neither its rows nor its columns */
-    bool is_interleaved;  /* so badly that it must be copied: its matrices share cache lines, too many to keep */
+    bool is_scattered;    /* an operand is contiguous along neither its rows nor its columns */
+    bool is_interleaved;  /* it must be copied: its matrices share more cache lines than L1 can keep */
     bool is_narrow;       /* m, n or k is too short to fill a recipe's tiles */
 };
 
-/* Whether neither operand changes along it. */
+/* Whether neither operand varies along the axis. */
 static inline bool axis_is_broadcast(const struct axis *axis)
 {
     return axis->strides[TENSOR_A] == 0 && axis->strides[TENSOR_B] == 0;
@@ -31,6 +31,6 @@ struct elementwise epilogue_of(const struct contraction *contraction);
 
 struct matrix_fit matrix_fit_of(const struct contraction *contraction);
 
-/* Copies the tensors that do not fit, and with `copies_scattered` those operands too. */
+/* Plans it as a gemm. Tensors that do not fit one are copied first, as are scattered ones with `copies_scattered`. */
 bool build_as_matrices(struct builder *builder, const struct contraction *contraction, bool as_batches,
                        bool copies_scattered, struct error *err);

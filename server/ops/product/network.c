@@ -1,4 +1,4 @@
-/* From the labels of a step's axes to their extents and the result's shape. */
+/* Works out the extent of each label and the shape of the result, and checks that the operands agree. */
 #include "ops/product/network.h"
 
 #include <inttypes.h>
@@ -55,7 +55,7 @@ static bool refuse_extents(const struct network *network, int label, int factor,
                      earlier.text, later.text, network->extents[label], extent);
 }
 
-/* Extent 1 broadcasts between the factors, but not along a diagonal within one. */
+/* An extent of 1 broadcasts between factors, but not along a diagonal within one factor. */
 static bool measure_factor(struct network *network, int index, const struct term *term, struct error *err)
 {
     const struct view view = factor_view(network->step, index);
@@ -132,7 +132,7 @@ static bool has_empty_sum(const struct network *network)
     return false;
 }
 
-/* Only a factor that is read gets strides: an empty view's own may be anything, and could overflow. */
+/* Only a factor that is read gets strides, since those of an empty view may be anything and could overflow. */
 static void read_factor(struct network *network, int index, const struct term *term)
 {
     const struct view view = factor_view(network->step, index);

@@ -1,4 +1,4 @@
-/* A step as an einsum sees it: factors whose axes have labels, and an extent for each label. */
+/* A step as a tensor network: factors whose axes have labels, and an extent for each label. */
 #pragma once
 
 #include "graph/problem.h"
@@ -6,8 +6,8 @@
 
 struct factor {
     struct access access;
-    bool is_partial; /* the result of a pair, and not an operand */
-    /* The labels that it has with an extent other than 1, each once. Its strides are zero if it is never read. */
+    bool is_partial; /* an intermediate result, and not an operand */
+    /* Its distinct labels whose extent is not 1. The strides are zero if the factor is never read. */
     int rank;
     uint8_t labels[PROBLEM_MAX_AXES];
     int64_t strides[PROBLEM_MAX_AXES];
@@ -25,7 +25,7 @@ struct network {
     struct view result; /* before top_k; no blob */
 };
 
-/* A factor after any transposition; borrowed. As in NumPy, a vector is its own transpose. */
+/* Returns a factor after any transposition, without taking a reference. As in NumPy, a vector is its own transpose. */
 struct view factor_view(const struct step *step, int factor);
 
 /* For messages, such as "transposed a (2, 3)". */
@@ -41,7 +41,7 @@ bool network_build(const struct step *step, const struct labelling *labelling, s
 
 uint64_t network_output_labels(const struct network *network);
 
-/* Zero for a label that it lacks. */
+/* Returns zero if the factor does not have the label. */
 int64_t factor_stride(const struct factor *factor, int label);
 
 static inline uint64_t label_bit(int label)

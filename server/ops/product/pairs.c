@@ -14,7 +14,7 @@ static uint64_t broadcast_labels(const struct factor *factor)
     return labels;
 }
 
-/* Fills in at least one pair, and returns how many. Zero, with an error, if no order is within the limits. */
+/* Chooses the contraction order and returns the number of pairs, or zero with an error if no order fits the limits. */
 static int choose_pairs(const struct network *network, struct path_pair pairs[MAX_FACTORS], struct error *err)
 {
     struct path_puzzle puzzle = {.factor_count = network->factor_count,
@@ -40,7 +40,7 @@ static struct axis axis_of(const struct network *network, const struct factor *a
     return (struct axis){network->extents[label], {factor_stride(a, label), factor_stride(b, label)}};
 }
 
-/* In the order of a's axes, then b's, which is usually that of memory. */
+/* Adds them in the order of a's axes and then b's, which is usually their order in memory. */
 static void add_summed_axes(const struct network *network, const struct factor *a, const struct factor *b,
                             uint64_t kept, struct problem *problem)
 {
@@ -54,7 +54,7 @@ static void add_summed_axes(const struct network *network, const struct factor *
             problem->b_only.at[problem->b_only.count++] = axis_of(network, a, b, b->labels[i]);
 }
 
-/* All but the result and its axes. */
+/* Fills in everything except the result and its axes. */
 static struct problem begin_problem(const struct network *network, const struct factor *a, const struct factor *b,
                                     uint64_t kept)
 {
@@ -62,7 +62,7 @@ static struct problem begin_problem(const struct network *network, const struct 
     struct problem problem = {
         .operation = step->operation, .dtype = step->dtype, .operands = {a->access, b->access}, .method = step->method};
     if ((a->is_partial || b->is_partial) && dtype_accumulator(step->dtype) != step->dtype) {
-        /* What the caller chose for a narrow type says nothing about its sums. */
+        /* The family and precision that the caller chose for a narrow type do not apply to its wider sums. */
         problem.dtype = dtype_accumulator(step->dtype);
         if (problem.method.family == FAMILY_TENSOR)
             problem.method.family = FAMILY_AUTO;
@@ -82,7 +82,7 @@ static double size_of(const struct network *network, const struct factor *factor
     return size;
 }
 
-/* Without the axes that are summed before the product, and with the longest stride first. */
+/* Returns the factor with only these labels, sorted with the longest stride first. */
 static struct factor in_memory_order(const struct factor *factor, uint64_t labels)
 {
     struct factor sorted = {.label_set = factor->label_set & labels};
@@ -111,7 +111,7 @@ static void append_labels(struct factor *to, const struct factor *from, uint64_t
     }
 }
 
-/* The labels that follow the summed ones in a factor, if those stand together; otherwise none. */
+/* Returns the labels that follow the summed ones in a factor, or none unless the summed ones are adjacent. */
 static uint64_t labels_after(const struct factor *factor, uint64_t summed)
 {
     uint64_t after = 0;
@@ -123,8 +123,8 @@ static uint64_t labels_after(const struct factor *factor, uint64_t summed)
     return summed ? 0 : after;
 }
 
-/* Lays the result out so that a batch of matrix products can write it and read the larger factor where it lies: the
-   batch first, and with no batch, the smaller factor's own axes where the summed ones stood. */
+/* Orders an intermediate result's axes so that a batched gemm can write it and read the larger factor in place. Batch
+   axes come first. If there are none, the smaller factor's axes take the place of the summed ones. */
 static struct factor lay_out(const struct network *network, const struct factor *a, const struct factor *b,
                              uint64_t kept)
 {
@@ -140,7 +140,7 @@ static struct factor lay_out(const struct network *network, const struct factor 
     return result;
 }
 
-/* For any pair but the last. Its result, in the accumulator's type, takes the place of its left factor. */
+/* Lowers any pair but the last. Its result, in the accumulator's type, replaces its left factor in the network. */
 static struct problem contract_pair(struct network *network, const struct path_pair *pair, int index)
 {
     struct factor *a = &network->factors[pair->left], *b = &network->factors[pair->right];
@@ -163,7 +163,7 @@ static struct problem contract_pair(struct network *network, const struct path_p
     return problem;
 }
 
-/* Contracts the first factor with the one other that is left, and finishes the step. */
+/* Lowers the last pair, which is the first factor and the one other that is left, with the step's epilogue. */
 static struct problem contract_last_pair(const struct network *network, int right)
 {
     const struct step *step = network->step;
@@ -177,8 +177,8 @@ static struct problem contract_last_pair(const struct network *network, int righ
     problem.activation = step->activation;
     problem.top_k = step->top_k;
     problem_set_outputs(&problem);
-    /* Random vectors can check only what is linear. Computing that part a second time, rather than finishing from it,
-       leaves the reply with the bits that it has unverified. */
+    /* Random vectors can check only the linear part. It is computed a second time for the check, so that the reply has
+       the same bits with and without verify. */
     if (step->is_checked && !problem_is_linear(&problem))
         problem.outputs[OUTPUT_LINEAR].view = problem.result;
     const struct view *c = &step->operands[OPERAND_C], *result = &network->result;

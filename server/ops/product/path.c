@@ -1,5 +1,5 @@
-/* An order is a binary tree over the factors. Greedy rules grow some, and the best is improved by solving its parts
-   exactly; a small tree is one such part. */
+/* A contraction order is a binary tree over the factors. Several greedy rules each build one, and the best is improved
+   by reordering small subtrees optimally. A small tree is solved optimally as a whole. */
 #include "ops/product/path.h"
 
 #include <math.h>
@@ -8,13 +8,13 @@
 
 enum { EXACT_MAX_LEAVES = 8, MAX_NODES = 2 * MAX_FACTORS - 1, MAX_REFINEMENTS = 4 };
 
-/* Both are finite, so that costs still compare where a tree is hopeless. */
+/* Both are finite, so that the costs of hopelessly large trees can still be compared. */
 #define MAX_SIZE 1e60
 #define TOO_MANY_AXES 1e100
 
 struct cost {
     double operations;
-    double elements; /* written; it settles ties */
+    double elements; /* the elements written, which break ties */
 };
 
 struct node {
@@ -56,7 +56,7 @@ static bool is_cheaper(struct cost a, struct cost b)
     return a.operations < b.operations || (a.operations == b.operations && a.elements < b.elements);
 }
 
-/* An axis along which neither factor moves may be planned as either one's. */
+/* An axis on which neither factor varies may be planned as part of either, so it counts for both. */
 static bool fits_loops(const struct path_puzzle *puzzle, uint64_t a, uint64_t b, uint64_t kept)
 {
     return __builtin_popcountll(kept) <= puzzle->max_axes &&
@@ -87,7 +87,7 @@ static struct cost tree_cost(const struct tree *tree)
     return cost;
 }
 
-/* The labels that at least two, and at least three, of some tensors have. */
+/* The labels that occur in at least one, two and three of a set of tensors. */
 struct label_uses {
     uint64_t once, twice, thrice;
 };
@@ -99,7 +99,7 @@ static void count_uses(struct label_uses *uses, uint64_t labels)
     uses->once |= labels;
 }
 
-/* A label that one factor alone has is summed away first, at the same cost in any order. */
+/* A label that only one factor has is summed away first, at the same cost in any order, so the leaves omit it. */
 static void plant_leaves(struct tree *tree)
 {
     const struct path_puzzle *puzzle = tree->puzzle;
@@ -110,7 +110,7 @@ static void plant_leaves(struct tree *tree)
         tree->nodes[i] = (struct node){.labels = puzzle->factors[i] & uses.twice};
 }
 
-/* A greedy rule takes the pair with the least weighted sum of these. */
+/* The weights of a greedy rule, which contracts the pair with the lowest weighted sum of these sizes. */
 struct greedy_rule {
     double result, factors, operations;
 };
@@ -118,7 +118,7 @@ struct greedy_rule {
 struct candidate {
     int first, second; /* among the tensors that are left */
     uint64_t kept;
-    int reluctance; /* an outer product waits for all else, and a pair that does not fit for those */
+    int reluctance; /* 0 normally; 1 for an outer product; 2 for a pair with too many axes. Lowest goes first */
     double score;
 };
 
@@ -163,7 +163,7 @@ static void grow_greedily(struct tree *tree, const struct greedy_rule *rule)
     }
 }
 
-/* The top of a subtree: the nodes to be arranged anew, and those that hang below them. */
+/* The top of a subtree: the inner nodes that are to be rearranged, and the nodes that hang below them. */
 struct path_part {
     int inner[EXACT_MAX_LEAVES], leaves[EXACT_MAX_LEAVES];
     int inner_count, leaf_count;
@@ -171,11 +171,11 @@ struct path_part {
     struct subset {
         uint64_t labels;
         struct cost cost;
-        int left; /* the subset that goes to one side */
+        int left; /* the subset that forms the left child */
     } subsets[1 << EXACT_MAX_LEAVES];
 };
 
-/* Reaches down through the costliest nodes. */
+/* Grows a part downwards from `top`, each time through the costliest node. */
 static void choose_part(const struct tree *tree, int top, struct path_part *part)
 {
     part->leaves[0] = top;
@@ -215,7 +215,7 @@ static void split_best(const struct path_puzzle *puzzle, struct subset *subsets,
     }
 }
 
-/* Uses the part's inner nodes in their order, so its top stays where it is. */
+/* Rebuilds the part's best tree. It reuses the inner nodes in order, so the top keeps its index. */
 static int rebuild(struct tree *tree, const struct path_part *part, int set, int *used_count)
 {
     if ((set & (set - 1)) == 0)
@@ -228,7 +228,7 @@ static int rebuild(struct tree *tree, const struct path_part *part, int set, int
     return node;
 }
 
-/* By dynamic programming over the subsets of the part's leaves. Returns whether the tree got better. */
+/* Reorders a part optimally, by dynamic programming over subsets of its leaves. Returns whether the tree improved. */
 static bool solve_part(struct tree *tree, int top)
 {
     struct path_part part;
@@ -257,7 +257,7 @@ static void refine(struct tree *tree)
     }
 }
 
-/* Returns the factor whose place the subtree's result takes. */
+/* Lists the subtree's pairs, children first, and returns the factor that its result replaces. */
 static int list_pairs(const struct tree *tree, int node, struct path_pair **next)
 {
     if (is_leaf(tree, node))

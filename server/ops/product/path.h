@@ -3,7 +3,7 @@
 
 #include "ops/product/labels.h"
 
-/* Each set of labels has a bit for each. */
+/* Sets of labels are bit masks. */
 struct path_puzzle {
     int factor_count;
     uint64_t factors[MAX_FACTORS], output;
@@ -18,6 +18,6 @@ struct path_pair {
     uint64_t kept; /* the labels of its result */
 };
 
-/* Fills in one pair less than there are factors. The order takes the fewest operations for up to 8 factors, and is a
-   good one for more. False if it found none within max_axes. */
+/* Writes factor_count - 1 pairs. For up to 8 factors the order has the fewest operations; for more it is heuristic.
+   Returns false if it found no order within max_axes. */
 bool path_choose(const struct path_puzzle *puzzle, struct path_pair *pairs);

@@ -1,9 +1,9 @@
-/* The launches for one problem: conversions, sums over one operand's own axes, the product, and top_k. */
+/* Plans one product: type conversions, sums over axes that only one operand has, the contraction, and top_k. */
 #include "ops/product/contraction.h"
 #include "ops/product/product.h"
 #include "ops/product/top_k.h"
 
-/* Moves the operand's own axes into `own`, with its strides as a's, and gives it dense strides over them. */
+/* Moves the axes on which the operand varies to `own`, as a's, and gives the operand dense strides in `loops`. */
 static int64_t take_own_axes(struct loops *loops, enum tensor tensor, struct loops *own, int64_t stride)
 {
     for (int i = loops->count - 1; i >= 0; i--) {
@@ -19,7 +19,7 @@ static int64_t take_own_axes(struct loops *loops, enum tensor tensor, struct loo
     return stride;
 }
 
-/* Integers wrap. */
+/* Multiplies by a count. Integers wrap around, as they would on the device. */
 static struct scalar times(struct scalar value, int64_t count, enum dtype accumulator)
 {
     uint64_t bits = (uint64_t)value.integer * (uint64_t)count;
@@ -28,8 +28,8 @@ static struct scalar times(struct scalar value, int64_t count, enum dtype accumu
     return (struct scalar){.re = value.re * (double)count};
 }
 
-/* Replaces an operand by its sum over the axes that it alone has, as a product with ones, in the accumulator's type.
-   Summing a broadcast is a multiplication. */
+/* Replaces an operand by its sum over the axes that only it has, computed as a product with ones in the accumulator's
+   type. Summing over a broadcast axis is just a multiplication. */
 static bool sum_first(struct builder *builder, struct contraction *main, enum tensor tensor, const struct axes *summed,
                       struct error *err)
 {
@@ -60,7 +60,7 @@ static bool build_product(struct builder *builder, const struct problem *problem
 {
     bool widens =
         (problem->a_only.count || problem->b_only.count) && dtype_accumulator(problem->dtype) != problem->dtype;
-    /* The caller's choices are about the product; these sums take whatever is quickest and exact to the bound. */
+    /* The caller's options apply to the product. These sums use the fastest kernel that meets the error bound. */
     builder->method = (struct method){.precision = PRECISION_IEEE};
     if ((problem->a_only.count || widens) && !sum_first(builder, contraction, TENSOR_A, &problem->a_only, err))
         return false;
@@ -69,7 +69,7 @@ static bool build_product(struct builder *builder, const struct problem *problem
     builder->method = problem->method;
     if (widens && !target_serves(builder->target, builder->method.family, dtype_accumulator(problem->dtype)))
         builder->method.family = FAMILY_AUTO;
-    /* The caller allowed rounding f32 operands, not the sums of halves. */
+    /* precision=tf32 allows rounding f32 operands, but not the f32 sums of 16-bit ones. */
     if (widens && builder->method.precision == PRECISION_TF32)
         builder->method.precision = PRECISION_FULL;
     return build_contraction(builder, contraction, err);
@@ -93,7 +93,7 @@ static bool build_values(struct builder *builder, const struct problem *problem,
     return true;
 }
 
-/* Converts each operand that needs it, but for `spared`, which is OPERAND_COUNT for none. */
+/* Converts each operand that needs it, except for `spared`. Pass OPERAND_COUNT to spare none. */
 static bool build_converted(struct builder *builder, struct problem problem, const struct place given[TENSOR_COUNT],
                             enum operand spared, struct error *err)
 {
@@ -112,7 +112,7 @@ static double try_sparing(const struct builder *builder, const struct problem *p
     return builder_end_trial(&trial, trial.solution && build_converted(&trial, *problem, places, spared, &ignored));
 }
 
-/* Some recipes read one operand of an f32 product from halves, which moves half the bytes and needs no copy. */
+/* Some recipes read one operand of an f32 product as f16 or bf16, which halves its traffic and needs no copy. */
 static enum operand choose_spared(const struct builder *builder, const struct problem *problem,
                                   const struct place places[TENSOR_COUNT])
 {
@@ -125,8 +125,8 @@ static enum operand choose_spared(const struct builder *builder, const struct pr
     return gains ? half : OPERAND_COUNT;
 }
 
-/* Summed axes that do not merge may be copied, which would spell a broadcast out. One along which an operand does not
-   change is in effect the other's own. */
+/* Summed axes that do not merge may force a copy, which would expand a broadcast. So an axis on which one operand is
+   constant is treated as belonging to the other alone. */
 static void set_broadcasts_apart(struct problem *problem)
 {
     struct axes all = problem->inner;

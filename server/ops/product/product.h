@@ -18,11 +18,10 @@
 bool product_settle(struct step *step, const struct operand_reader *operands, int factor_count, bool has_addend,
                     struct error *err);
 
-/* An operation's `plan`. */
 bool product_plan(struct builder *builder, const struct problem *problem, const struct place *places,
                   struct error *err);
 
-/* An operation's `can_stack`. One more outer axis is nothing new to a product. */
+/* An operation's `can_stack`. A product can always take one more outer axis. */
 static inline bool product_can_stack(const struct problem *stacked)
 {
     (void)stacked;

@@ -1,7 +1,7 @@
 /* The types and defaults of a product. */
 #include "ops/product/product.h"
 
-/* Integers come last, so that two narrow ones do not widen each other beyond a floating type that holds both. */
+/* Integers are promoted last, so that two narrow ones do not widen each other past a float type that holds both. */
 static enum dtype promote_all(unsigned dtypes)
 {
     enum dtype promoted = DTYPE_NONE;
@@ -11,7 +11,7 @@ static enum dtype promote_all(unsigned dtypes)
     return promoted ? dtype_promote(promoted, promoted) : DTYPE_F64;
 }
 
-/* Plain numbers go second, since they take their type from the other factors. */
+/* Plain numbers are read second, since they take their type from the other factors. */
 static bool read_factors(struct step *step, const struct operand_reader *operands, int count, struct error *err)
 {
     unsigned dtypes = 0;

@@ -10,11 +10,11 @@ struct tiler {
     const struct place *places;
     values_builder *build_values;
     int line_axes;        /* the outer axes before the one that top_k runs along, which is absent if its extent is 1 */
-    struct problem block; /* the present block of lines */
+    struct problem block; /* the problem, narrowed to the current block of lines */
     struct place block_places[TENSOR_COUNT];
 };
 
-/* Narrows an outer axis to a stretch of it. */
+/* Narrows an outer axis to `count` positions from `first`. */
 static void narrow(struct problem *problem, struct place places[TENSOR_COUNT], int index, int64_t first, int64_t count)
 {
     struct axis *axis = &problem->outer.at[index];
@@ -23,7 +23,7 @@ static void narrow(struct problem *problem, struct place places[TENSOR_COUNT], i
     axis->extent = count;
 }
 
-/* A block has whole inner axes, a stretch of one axis, and one position along each outside that. */
+/* A block takes the innermost axes whole, a range of the next, and a single position on each axis outside that. */
 static int64_t begin_block(struct builder *builder, void *context, int64_t first_line, int64_t most)
 {
     (void)builder;
@@ -63,14 +63,14 @@ static bool score_tile(struct builder *builder, const struct selection *selectio
     const struct tiler *tiler = selection->context;
     struct place places[TENSOR_COUNT];
     struct problem cut = cut_tile(tiler, tile, places);
-    /* Copies of pieces would serve only jobs that are cut in the same places. */
+    /* Cached copies of tiles would help only jobs that are cut in the same places, so none is made. */
     if (tile->queries < selection->queries || tile->cols < selection->length)
         for (enum tensor tensor = TENSOR_A; tensor < TENSOR_OUT; tensor++)
             places[tensor].is_stored = false;
     return tiler->build_values(builder, &cut, places, err);
 }
 
-/* The problem as one product of two matrices, or with no batch if it is anything else. */
+/* Returns the problem as a single product of two matrices. Its batch is zero if the problem is anything else. */
 static struct gemm plain_gemm(const struct tiler *tiler)
 {
     const struct problem *problem = tiler->problem;

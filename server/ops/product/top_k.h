@@ -1,4 +1,4 @@
-/* top_k of a problem's values, which are made a tile at a time. */
+/* Plans a product with top_k, whose values are computed and selected from one tile at a time. */
 #pragma once
 
 #include "plan/builder.h"
