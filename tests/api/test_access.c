@@ -139,6 +139,8 @@ TEST(a_page_whose_domain_points_at_an_anonymous_daemon_is_refused)
         assert_int_equal(status_under(daemon, "GET", *host, page), 403);
         assert_int_equal(status_under(daemon, "GET", *host, LIST("Accept-Language;", "User-Agent: curl/8")), 403);
         assert_int_equal(status_under(daemon, "DELETE", *host, LIST(text("Origin: http://%s", *host))), 403);
+        /* The owner's page came over HTTPS, and its form posts over plain HTTP. */
+        assert_int_equal(status_under(daemon, "POST", *host, LIST(text("Origin: https://%s", *host), page[0])), 403);
     }
     for (const char *const *host =
              LIST("localhost:8080", "192.0.2.7:8080", "[2001:db8::7]", "gpubox", "listed.example:8080");

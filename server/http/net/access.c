@@ -73,14 +73,14 @@ static enum host_kind kind_of_host(const char *header)
     return strchr(host, '.') ? HOST_DOMAIN : HOST_LOCAL_OR_NUMERIC;
 }
 
-/* Whether a browser sent this for a page that it loaded over plain HTTP. A page's GET has no Origin, and its script may
+/* Whether a browser sent this over plain HTTP. A page's GET has no Origin, and its script may
    set User-Agent, but it cannot drop Accept-Language. Node's fetch() sends that header too, but together with
    Sec-Fetch-Mode, which a browser sends to a domain only over HTTPS and which no script may set. */
-static bool is_from_http_page(const struct exchange *exchange, const char *origin)
+static bool is_browser_on_http(const struct exchange *exchange, const char *origin)
 {
-    if (origin)
-        return text_starts_with(text_of(origin), "http://");
-    return exchange_header(exchange, MHD_HTTP_HEADER_ACCEPT_LANGUAGE) && !exchange_header(exchange, "Sec-Fetch-Mode");
+    /* An HTTPS origin proves nothing, since that page's form may post over plain HTTP. */
+    return (origin && text_starts_with(text_of(origin), "http://")) ||
+           (exchange_header(exchange, MHD_HTTP_HEADER_ACCEPT_LANGUAGE) && !exchange_header(exchange, "Sec-Fetch-Mode"));
 }
 
 /* Guards against DNS rebinding: a domain's owner can point it at the daemon's address, and the browser then takes the
@@ -93,7 +93,7 @@ static bool check_host(const struct exchange *exchange, const char *host, const 
         return kind_of_host(host) == HOST_LOOPBACK ||
                error_set(err, ERROR_FORBIDDEN,
                          "Host is '%.200s', but without a token_file this listener serves only localhost", host);
-    if (service->listener.unix_path || !is_from_http_page(exchange, origin) || kind_of_host(host) != HOST_DOMAIN)
+    if (service->listener.unix_path || !is_browser_on_http(exchange, origin) || kind_of_host(host) != HOST_DOMAIN)
         return true;
     char page[ORIGIN_MAX + 1];
     snprintf(page, sizeof page, "http://%s", host);
