@@ -18,7 +18,7 @@
 #define FAST_BYTES_PER_S 20e9
 #define ROUND_TRIP_S 0.5e-3
 #define LEAST_GAIN 1.25
-#define PAUSE_S 10 /* after a failure */
+#define PAUSE_S 10 /* at least, after a failure */
 
 /* By dtype. */
 static struct rates {
@@ -138,10 +138,10 @@ void choice_note_sent(const struct matmul_gemm *gemm, double duration_s, const s
     known->trusted_s = fmax(known->trusted_s, RETIMING_FACTOR * spent_s);
 }
 
-void choice_note_failure(bool has_reply)
+void choice_note_failure(bool has_reply, double wasted_s)
 {
     if (!has_reply || !settings.sends_always)
-        paused_until_s = now_s() + PAUSE_S;
+        paused_until_s = now_s() + fmax(PAUSE_S, RETIMING_FACTOR * wasted_s);
     for (enum matmul_dtype dtype = MATMUL_F32; dtype <= MATMUL_C128; dtype++)
         rates[dtype].most_sent_bytes = 0;
 }

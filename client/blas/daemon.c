@@ -84,7 +84,7 @@ bool daemon_compute(const struct matmul_gemm *gemm)
 {
     struct matmul_client *client = take_client();
     if (!client) {
-        choice_note_failure(false);
+        choice_note_failure(false, 0);
         return false;
     }
     double began_s = now_s();
@@ -97,10 +97,10 @@ bool daemon_compute(const struct matmul_gemm *gemm)
         choice_note_sent(gemm, now_s() - began_s, &reply);
     } else if (strcmp(error->code, OUT_OF_RANGE_CODE) == 0) {
         /* Only the program's BLAS can raise floating-point flags. Pause, since the next calls likely need that too. */
-        choice_note_failure(true);
+        choice_note_failure(true, now_s() - began_s);
     } else {
         say_once(strcmp(error->code, "aborted") == 0 ? "the daemon did not answer in time" : error->text);
-        choice_note_failure(error->status != 0);
+        choice_note_failure(error->status != 0, now_s() - began_s);
     }
     library.reply_free(&reply);
     put_client_back(client);

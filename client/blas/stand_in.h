@@ -53,7 +53,7 @@ double choice_own_time_s(const struct matmul_gemm *gemm);
 bool choice_is_to_send(const struct matmul_gemm *gemm);
 void choice_note_kept(const struct matmul_gemm *gemm, double duration_s);
 void choice_note_sent(const struct matmul_gemm *gemm, double duration_s, const struct matmul_reply *timings);
-void choice_note_failure(bool has_reply);
+void choice_note_failure(bool has_reply, double wasted_s);
 
 /* daemon.c: after a failure the inputs are unchanged, so the program's BLAS can take the call. Any thread. */
 bool daemon_compute(const struct matmul_gemm *gemm);

@@ -1,11 +1,24 @@
 /* Which calls `matmul run` sends, for a program and a daemon whose speeds the test makes up. Each type has rates of its
  * own, so each test takes a fresh one. */
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include "blas/stand_in.h"
 #include "support/suite.h"
 
 enum { TIMED_CALL_COUNT = 8, CALL_COUNT = 200 };
 
 struct stand_in_settings settings;
+
+static time_t skipped_s;
+
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): libc's names are reserved */
+int clock_gettime(clockid_t clock, struct timespec *now)
+{
+    int status = (int)syscall(SYS_clock_gettime, clock, now);
+    now->tv_sec += skipped_s;
+    return status;
+}
 
 struct speeds {
     double own_ms, sent_ms, kernel_ms;
@@ -96,6 +109,25 @@ TEST(a_daemon_no_faster_than_the_program_is_never_tried)
     assert_int_equal(count_sent_calls(MATMUL_C64, (struct speeds){.own_ms = 4000, .sent_ms = 4100}), 0);
 }
 
+TEST(long_calls_whose_results_are_never_usable_waste_little)
+{
+    enum { OWN_S = 20, SENT_S = 15 };
+    settings.daemon_flops_per_s = 1e9 * GPU_GFLOPS;
+    const struct matmul_gemm gemm = {.dtype = MATMUL_I8, .m = 16384, .n = 16000, .k = 16100};
+    choice_note_kept(&gemm, OWN_S);
+    int wasted_s = 0;
+    for (int call = 0; call < CALL_COUNT; call++) {
+        if (choice_is_to_send(&gemm)) {
+            wasted_s += SENT_S;
+            skipped_s += SENT_S;
+            choice_note_failure(true, SENT_S);
+        }
+        skipped_s += OWN_S;
+        choice_note_kept(&gemm, OWN_S);
+    }
+    assert_in_range(wasted_s, 2 * SENT_S, CALL_COUNT * OWN_S / 25);
+}
+
 int main(void)
 {
     return RUN_TESTS(cmocka_unit_test(a_gpu_is_used_beside_a_fast_blas_until_it_is_busy),
@@ -103,5 +135,6 @@ int main(void)
                      cmocka_unit_test(a_gpu_that_was_busy_at_first_is_tried_again),
                      cmocka_unit_test(short_calls_do_not_erase_what_long_ones_taught),
                      cmocka_unit_test(a_gpu_is_not_judged_while_the_programs_threads_spin),
-                     cmocka_unit_test(a_daemon_no_faster_than_the_program_is_never_tried));
+                     cmocka_unit_test(a_daemon_no_faster_than_the_program_is_never_tried),
+                     cmocka_unit_test(long_calls_whose_results_are_never_usable_waste_little));
 }
