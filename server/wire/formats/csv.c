@@ -187,6 +187,9 @@ static void read_cell(void *context, const struct cell *cell)
         reader->has_failed = !read_number(reader, cell);
     else if ((cell->column < layout->margin || cell->column >= layout->end) && !text_is_empty(cell->text))
         reader->has_failed = !refuse_cell(reader, cell, "is outside the columns of the rows above", "");
+    else if (text_starts_with(cell->text, "# ") && *after_spaces(reader->row_start.rest.at) == '#')
+        reader->has_failed =
+            !refuse_cell(reader, cell, "may begin a comment", "; remove the line, or put quotes around a row's name");
 }
 
 static bool read_row(struct row_reader *reader)
@@ -210,7 +213,7 @@ static bool read_rows(struct row_reader *reader, struct view *view)
     for (view->shape[0] = 0;; view->shape[0]++) {
         struct records next = reader->rows;
         if (!records_seek(&reader->rows))
-            return table_check_last_row(reader->row_start, reader->err);
+            return view->shape[0] < 2 || table_check_last_row(reader->row_start, reader->err);
         /* A blank line is how a spreadsheet saves a missing value in a lone column. */
         bool is_missing = reader->layout.end == 1 && view->shape[0] > 0 && strchr("\r\n", *next.rest.at);
         reader->row_start = is_missing ? next : reader->rows;
