@@ -77,8 +77,10 @@ struct client *client_open(const struct daemon *server)
 bool client_send(struct client *client, const struct message *message, struct error *err)
 {
     char head[HEAD_BYTES];
-    int head_bytes = snprintf(head, sizeof head, "%s %s HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Length: %zu\r\n\r\n",
-                              message->method, message->target, message_body_bytes(message));
+    int head_bytes = snprintf(
+        head, sizeof head, "%s %s HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Length: %zu\r\n%s%s%s\r\n", message->method,
+        message->target, message_body_bytes(message), message->token ? "Authorization: Bearer " : "",
+        message->token ? message->token : "", message->token ? "\r\n" : "");
     struct iovec pieces[1 + MESSAGE_MAX_PIECES] = {{head, head_bytes}};
     memcpy(pieces + 1, message->pieces, sizeof message->pieces);
     struct msghdr rest = {.msg_iov = pieces, .msg_iovlen = 1 + message->piece_count};

@@ -15,6 +15,7 @@ enum { MESSAGE_MAX_PIECES = 4 };
 struct message {
     const char *method;
     char target[1024];
+    const char *token; /* or NULL */
     struct iovec pieces[MESSAGE_MAX_PIECES];
     int piece_count;
     char npy_headers[2][NPY_WRITTEN_HEADER_MAX_BYTES];

@@ -12,10 +12,11 @@
 #include "support/wait.h"
 
 static const char usage[] =
-    "usage: crowd PORT TARGET BODIES_FILE BODY_COUNT CALLERS THREADS SECONDS FOLDER\n"
+    "usage: crowd PORT TARGET BODIES_FILE BODY_COUNT CALLERS THREADS SECONDS FOLDER [TOKEN]...\n"
     "Posts the file's bodies, which are of one size, in turn. Prints the seconds taken. In FOLDER, times-T holds "
     "thread\n"
-    "T's latencies as f32 milliseconds, and reply-N is the last reply that a caller got, which answers body N.\n";
+    "T's latencies as f32 milliseconds, and reply-N is the last reply that a caller got, which answers body N.\n"
+    "Each body goes with one of the tokens, in turn.\n";
 
 enum { MAX_CALLERS = 1024 };
 
@@ -28,7 +29,8 @@ struct caller {
 struct crowd {
     const char *target, *folder;
     struct bytes bodies;
-    int body_count, caller_count, thread_count;
+    char **tokens;
+    int body_count, caller_count, thread_count, token_count;
     double end_ms;
     struct caller callers[MAX_CALLERS];
 };
@@ -51,6 +53,7 @@ static bool send_next(struct share *share, struct caller *caller)
     struct message message;
     message_begin(&message, "POST", "%s", crowd->target);
     message_add(&message, crowd->bodies.data + caller->body * body_bytes, body_bytes);
+    message.token = crowd->token_count > 0 ? crowd->tokens[caller->body % crowd->token_count] : NULL;
     caller->sent_ms = clock_now_ms();
     return client_send(caller->client, &message, &share->failure);
 }
@@ -112,7 +115,9 @@ static bool run_crowd(struct crowd *crowd, double seconds)
 int main(int argc, char **argv)
 {
     static struct crowd crowd;
-    if (argc == 9) {
+    if (argc >= 9) {
+        crowd.tokens = argv + 9;
+        crowd.token_count = argc - 9;
         crowd.body_count = (int)strtol(argv[4], NULL, 10);
         crowd.caller_count = (int)strtol(argv[5], NULL, 10);
         crowd.thread_count = (int)min_i64(crowd.caller_count, (int)strtol(argv[6], NULL, 10));

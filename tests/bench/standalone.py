@@ -67,7 +67,8 @@ def npy_header(array: Any) -> bytes:
 
 
 class Daemon:
-    def __init__(self, address: str) -> None:
+    def __init__(self, address: str, token: str = "") -> None:
+        self.headers = {"Authorization": f"Bearer {token}"} if token else {}
         self.address, self.port = address, int(address.rpartition(":")[2])
         self.on_cpu = self.get("/v1/devices")["devices"][0]["type"] == "cpu"
 
@@ -75,7 +76,7 @@ class Daemon:
         """The body is the arrays as .npy files."""
         pieces = [piece for array in arrays for piece in (npy_header(array), array.reshape(-1).view(np.uint8).data)]
         with contextlib.closing(http.client.HTTPConnection(self.address, timeout=300)) as connection:
-            connection.request(method, target, pieces, {"Content-Length": str(sum(map(len, pieces)))})
+            connection.request(method, target, pieces, {"Content-Length": str(sum(map(len, pieces))), **self.headers})
             reply = connection.getresponse()
             body = reply.read()
         if reply.status // 100 != 2:
@@ -95,10 +96,10 @@ class Daemon:
 
 
 @contextlib.contextmanager
-def started(options: argparse.Namespace, *flags: str, program: str | None = None) -> Iterator[Daemon]:
+def started(options: argparse.Namespace, *flags: str, program: str | None = None, token: str = "") -> Iterator[Daemon]:
     """With default settings, on the benchmark's device alone."""
     os.environ["TEST_DAEMON"] = program or options.daemon or str(options.build / "matmuld")
     # The benchmark sets this for CLBlast's sake; the daemon is to choose its own.
     os.environ.pop("POCL_WORK_GROUP_SPECIALIZATION", None)
     with daemon_process.running_daemon("--devices", options.device, "--warm-up", "true", *flags) as address:
-        yield Daemon(address)
+        yield Daemon(address, token)
