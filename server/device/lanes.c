@@ -4,7 +4,7 @@
 
 struct lane *lane_of(struct lanes *lanes, const struct task *task)
 {
-    return task->payer_count > 0 ? &task->payers->caller->lanes[lanes->device_id] : &lanes->own;
+    return task->payer_count == 1 ? &task->payers->caller->lanes[lanes->device_id] : &lanes->own;
 }
 
 static struct lane **link_to(struct lanes *lanes, const struct lane *lane, enum tier tier)

@@ -16,10 +16,10 @@ struct lanes {
     int device_id; /* which of each caller's lanes is this device's */
     double virtual_now_s;
     struct lane *first_waiting[TIER_COUNT]; /* those with a task in the tier, in the order that they came */
-    struct lane own;                        /* for tasks that have no caller */
+    struct lane own;                        /* for tasks that have no caller, or several */
 };
 
-/* A batch waits in the lane of its first member. */
+/* A batch of several callers waits in none of theirs, or the others would wait for that one's whole queue. */
 struct lane *lane_of(struct lanes *lanes, const struct task *task);
 
 /* A task that `returns` goes to the head of its lane. */

@@ -11,6 +11,9 @@ enum {
        matrices once more from the device's far quicker memory. */
     TINY_BYTES = 96 << 10,
     COMMON_BYTES_PER_OWN = 64,
+    /* A job that cannot be cut into rows counts as one. With more arithmetic than this it would gain nothing in a
+       batch, and only wait for all the other members. */
+    FLOPS_PER_COMMON_BYTE = 64,
     /* Copying this much, or planning this many problems, takes about a tenth of a millisecond. */
     QUICK_BYTES = 1 << 20,
     QUICK_PROBLEMS = 4
@@ -45,7 +48,9 @@ void batch_consider(struct job *job)
     if (!stacking)
         return;
     int64_t own_bytes = saturating_mul(stacking->row_count, stacking->row_bytes);
-    bool saves_reading = own_bytes <= stacking->common_bytes / COMMON_BYTES_PER_OWN;
+    bool saves_reading =
+        own_bytes <= stacking->common_bytes / COMMON_BYTES_PER_OWN &&
+        (stacking->row_count > 1 || graph_flops(graph) <= FLOPS_PER_COMMON_BYTE * (double)stacking->common_bytes);
     bool saves_launches = own_bytes <= TINY_BYTES && job->solution->estimate_s <= BRIEF_S;
     if (stacking->row_count > MAX_MEMBER_ROWS || !(saves_reading || saves_launches)) {
         free(stacking);
