@@ -72,6 +72,10 @@ class Teams:
         for _ in range(count - caller.get("/v1/status")["caller"]["queued"]):
             caller.call("POST", self.target + "&a=a&async=true")
 
+    def request_counts(self) -> dict[str, int]:
+        callers = self.operator.get("/v1/status")["callers"]
+        return {caller["name"]: caller["requests"] for caller in callers if caller["name"] in WEIGHTS}
+
     def clear(self) -> None:
         while jobs := self.operator.get("/v1/jobs")["jobs"]:
             for job in reversed(jobs):
@@ -98,26 +102,23 @@ def crowd_command(options: argparse.Namespace, daemon: Daemon, *words: object) -
     return [str(word) for word in (options.build / "tests/bench/crowd", daemon.port, *words)]
 
 
-def reply_count(folder: Path | str) -> int:
-    return Path(folder, "times-0").stat().st_size // 4
-
-
 def run_weights(options: argparse.Namespace, teams: Teams) -> None:
-    """The jobs are equal, so counting them measures the device's time without trusting the daemon's own account."""
+    """The jobs are equal, so counting them measures the device's time without trusting the scheduler's account."""
     target = teams.target + ("" if teams.body else "&a=a")
     with tempfile.TemporaryDirectory() as top:
         body = Path(top, "body")
         body.write_bytes(teams.body)
         for name in WEIGHTS:
             Path(top, name).mkdir()
-        for connections, seconds in (QUEUED_JOBS // 4, 0.1), (QUEUED_JOBS, 8):  # the first builds the kernels
-            words = teams.operator, target, body, 1, connections, 1, seconds
-            commands = [crowd_command(options, *words, Path(top, name), name) for name in WEIGHTS]
-            crowds = [subprocess.Popen(command, stdout=subprocess.DEVNULL) for command in commands]
-            if sum(crowd.wait() != 0 for crowd in crowds):
-                sys.exit(f"FAILED: {teams.label}")
-        # Each connection's last reply came after the time was up.
-        counts = {name: reply_count(Path(top, name)) - QUEUED_JOBS for name in WEIGHTS}
+        words = teams.operator, target, body, 1, QUEUED_JOBS, 1, 10
+        commands = [crowd_command(options, *words, Path(top, name), name) for name in WEIGHTS]
+        crowds = [subprocess.Popen(command, stdout=subprocess.DEVNULL) for command in commands]
+        time.sleep(3)  # until all have their queues, and the kernels are built
+        before = teams.request_counts()
+        time.sleep(6)
+        counts = {name: count - before[name] for name, count in teams.request_counts().items()}
+        if sum(crowd.wait() != 0 for crowd in crowds):
+            sys.exit(f"FAILED: {teams.label}")
     fair = sum(counts.values()) / sum(WEIGHTS.values())
     error = max(abs(counts[name] / (fair * weight) - 1) for name, weight in WEIGHTS.items())
     figures = ", ".join(f"{counts[name]} jobs at weight {weight}" for name, weight in WEIGHTS.items())
@@ -135,7 +136,7 @@ def small_rate(options: argparse.Namespace, daemon: Daemon, bodies: Path, tokens
         for path in Path(folder).glob("reply-*"):
             a, b = operands[int(path.name.split("-")[1])]
             np.testing.assert_allclose(np.fromfile(path, np.float32).reshape(16, 16), a @ b, 1e-5)
-        return reply_count(folder) / took_s
+        return Path(folder, "times-0").stat().st_size / 4 / took_s
 
 
 def run_names(options: argparse.Namespace) -> None:
