@@ -105,6 +105,10 @@ const struct matmul_error *matmul_error(const struct matmul_client *client);
    reached before to take connections again. 60 s at first; zero never retries. */
 void matmul_set_retry_s(struct matmul_client *client, double seconds);
 
+/* For the operator, before the client's first call: it acts as this caller. At first that is MATMUL_CALLER; NULL is
+ * none. */
+bool matmul_set_caller(struct matmul_client *client, const char *name);
+
 /* The certificates to trust for https, in place of the system's. */
 bool matmul_set_ca_file(struct matmul_client *client, const char *path);
 
@@ -175,7 +179,13 @@ const char *matmul_etag(const struct matmul_client *client);
 
 /* The daemon's JSON documents, in reply->body. */
 bool matmul_list_matrices(struct matmul_client *client, struct matmul_reply *reply);
+bool matmul_list_matrices_with_prefix(struct matmul_client *client, const char *prefix, struct matmul_reply *reply);
 bool matmul_list_devices(struct matmul_client *client, struct matmul_reply *reply);
+bool matmul_list_jobs(struct matmul_client *client, struct matmul_reply *reply);
+bool matmul_status(struct matmul_client *client, struct matmul_reply *reply);
+
+/* Deletes the caller's own matrices whose names begin so. The JSON in reply->body counts them. */
+bool matmul_delete_with_prefix(struct matmul_client *client, const char *prefix, struct matmul_reply *reply);
 
 /* Jobs. Waiting returns after wait_ms at the latest. Deleting cancels an unfinished job and frees a finished one. */
 bool matmul_job_submit(struct matmul_client *client, const struct matmul_call *call, char id[MATMUL_JOB_ID_BYTES]);

@@ -64,7 +64,7 @@ char *input_read_token(const char *path)
     char *rest = text && strncmp(text, UTF8_MARK, strlen(UTF8_MARK)) == 0 ? text + strlen(UTF8_MARK) : text;
     for (const char *line; !token && (line = strsep(&rest, "\r\n"));) {
         line += strspn(line, " \t");
-        token = *line && *line != '#' ? strdup(line) : NULL;
+        token = *line && *line != '#' ? strndup(line, strcspn(line, " \t")) : NULL;
     }
     if (text && (*text == '\xFF' || *text == '\xFE')) {
         free(token);

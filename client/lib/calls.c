@@ -208,6 +208,27 @@ bool matmul_list_matrices(struct matmul_client *client, struct matmul_reply *rep
     return ask(client, "GET", "/v1/matrices", NULL, NULL, reply);
 }
 
+bool matmul_list_matrices_with_prefix(struct matmul_client *client, const char *prefix, struct matmul_reply *reply)
+{
+    return *prefix ? ask(client, "GET", "/v1/matrices?prefix=%s", prefix, NULL, reply)
+                   : matmul_list_matrices(client, reply);
+}
+
+bool matmul_delete_with_prefix(struct matmul_client *client, const char *prefix, struct matmul_reply *reply)
+{
+    return ask(client, "DELETE", "/v1/matrices?prefix=%s", prefix, NULL, reply);
+}
+
+bool matmul_list_jobs(struct matmul_client *client, struct matmul_reply *reply)
+{
+    return ask(client, "GET", "/v1/jobs", NULL, NULL, reply);
+}
+
+bool matmul_status(struct matmul_client *client, struct matmul_reply *reply)
+{
+    return ask(client, "GET", "/v1/status", NULL, NULL, reply);
+}
+
 bool matmul_list_devices(struct matmul_client *client, struct matmul_reply *reply)
 {
     return ask(client, "GET", "/v1/devices", NULL, NULL, reply);

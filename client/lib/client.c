@@ -58,9 +58,10 @@ struct matmul_client *matmul_open(const char *url, const char *token)
     client->unix_socket = is_unix ? strdup(url + strlen(UNIX_PREFIX)) : NULL;
     client->url = trimmed_copy(is_unix ? "http://localhost" : url, "/");
     client->token = trimmed_copy(or_environment(token, "MATMUL_TOKEN", ""), "");
+    client->caller = trimmed_copy(or_environment(NULL, "MATMUL_CALLER", ""), "");
     client->curl = curl_easy_init();
     client->retry_s = 60;
-    if (!client->curl || !client->url || !client->token || (is_unix && !client->unix_socket)) {
+    if (!client->curl || !client->url || !client->token || !client->caller || (is_unix && !client->unix_socket)) {
         matmul_close(client);
         return NULL;
     }
@@ -79,6 +80,7 @@ void matmul_close(struct matmul_client *client)
     free(client->url);
     free(client->unix_socket);
     free(client->token);
+    free(client->caller);
     free(client->ca_file);
     free(client);
 }
@@ -91,6 +93,18 @@ const struct matmul_error *matmul_error(const struct matmul_client *client)
 void matmul_set_retry_s(struct matmul_client *client, double seconds)
 {
     client->retry_s = seconds;
+}
+
+bool matmul_set_caller(struct matmul_client *client, const char *name)
+{
+    if (client->has_connected)
+        return client_fail(client, "usage", "a client that has made a call keeps its caller; open another");
+    char *copy = trimmed_copy(name ? name : "", "");
+    if (!copy)
+        return client_out_of_memory(client);
+    free(client->caller);
+    client->caller = copy;
+    return true;
 }
 
 bool matmul_set_ca_file(struct matmul_client *client, const char *path)

@@ -24,7 +24,7 @@ struct reply_headers {
 
 struct matmul_client {
     CURL *curl;
-    char *url, *unix_socket, *token, *ca_file;
+    char *url, *unix_socket, *token, *caller, *ca_file;
     struct connection connection;
     bool is_loopback, has_connected;
     double retry_s;

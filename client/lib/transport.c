@@ -134,24 +134,27 @@ static const char *header_for(const char *option)
 }
 
 /* A shell strips an ETag's quotes, so they are put back. */
-static bool add_conditions(struct curl_slist **headers, const char *const *options)
+static bool add_header(struct curl_slist **headers, const char *name, const char *value, const char *quote)
+{
+    char *line;
+    if (asprintf(&line, "%s: %s%s%s", name, quote, value, quote) < 0)
+        return false;
+    for (char *at = line; (at = strpbrk(at, "\r\n"));)
+        *at = ' ';
+    struct curl_slist *longer = curl_slist_append(*headers, line);
+    free(line);
+    *headers = longer ? longer : *headers;
+    return longer;
+}
+
+static bool add_headers(struct curl_slist **headers, const char *caller, const char *const *options)
 {
     for (; options && *options; options++) {
-        if (!header_for(*options))
-            continue;
-        const char *tags = strchr(*options, '=') + 1, *quote = strpbrk(tags, "\"*") ? "" : "\"";
-        char *line;
-        if (asprintf(&line, "%s: %s%s%s", header_for(*options), quote, tags, quote) < 0)
+        const char *tags = header_for(*options) ? strchr(*options, '=') + 1 : NULL;
+        if (tags && !add_header(headers, header_for(*options), tags, strpbrk(tags, "\"*") ? "" : "\""))
             return false;
-        for (char *at = line; (at = strpbrk(at, "\r\n"));)
-            *at = ' ';
-        struct curl_slist *longer = curl_slist_append(*headers, line);
-        free(line);
-        if (!longer)
-            return false;
-        *headers = longer;
     }
-    return true;
+    return !*caller || add_header(headers, "Matmul-Caller", caller, "");
 }
 
 static char *make_url(const struct matmul_client *client, const struct exchange *exchange)
@@ -237,20 +240,20 @@ static CURLcode perform(struct matmul_client *client, const struct exchange *exc
     CURLcode code = CURLE_OUT_OF_MEMORY;
     bool is_repeatable = exchange->is_repeatable || strcmp(exchange->method, "GET") == 0;
     client->headers = (struct reply_headers){0};
-    struct curl_slist *conditions = NULL;
-    if (url && add_conditions(&conditions, exchange->options[0]) && (reply->body = calloc(1, 1)) &&
+    struct curl_slist *headers = NULL;
+    if (url && add_headers(&headers, client->caller, exchange->options[0]) && (reply->body = calloc(1, 1)) &&
         (!exchange->is_form || (form && add_parts(form, exchange)))) {
         configure(client, exchange, url);
         if (form)
             curl_easy_setopt(client->curl, CURLOPT_MIMEPOST, form);
-        curl_easy_setopt(client->curl, CURLOPT_HTTPHEADER, conditions);
+        curl_easy_setopt(client->curl, CURLOPT_HTTPHEADER, headers);
         curl_easy_setopt(client->curl, CURLOPT_WRITEDATA, &download);
         curl_easy_setopt(client->curl, CURLOPT_ERRORBUFFER, reason);
         code = matmul_connection_perform(&client->connection, client->curl, is_repeatable);
         client->has_connected |= client->connection.was_sent;
         curl_easy_setopt(client->curl, CURLOPT_ERRORBUFFER, NULL);
     }
-    curl_slist_free_all(conditions);
+    curl_slist_free_all(headers);
     curl_mime_free(form);
     free(url);
     const char *place = client->unix_socket ? client->unix_socket : client->url;

@@ -229,7 +229,7 @@ TEST(tokens_over_tls)
     struct shell shell = {.folder = temp_folder(), .url = "unix:unused"};
     shell_expect(shell, "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1 "
                         "-subj /CN=localhost -addext subjectAltName=IP:127.0.0.1 -out cert -keyout key");
-    shell_save(shell, "tokens", bytes_of("\xEF\xBB\xBF# for the team\r\n\r\n s3cret \r\nanother\r\n"));
+    shell_save(shell, "tokens", bytes_of("\xEF\xBB\xBF# for the team\r\n\r\n s3cret name=team # ours\r\nanother\r\n"));
     const char *cert = text("%s/cert", shell.folder);
     shell.url = DAEMON(.flags = LIST("--token-file", text("%s/tokens", shell.folder), "--tls-cert", cert, "--tls-key",
                                      text("%s/key", shell.folder)),

@@ -334,6 +334,22 @@ def test_a_unix_socket(tmp_path, any_listener):
         assert_product(Client(f"unix:{tmp_path}/socket").matmul(A, B), A, B)
 
 
+def test_the_operator_acts_as_a_caller():
+    a = np.random.default_rng(1).random((3, 5))
+    with running_daemon() as url, Client(url) as operator, Client(url, caller="team") as team:
+        theirs = operator.put("m.1", 2 * a)
+        for name in "m.1", "m.2", "n":
+            team.put(name, a)
+        with pytest.raises(ValueError, match="another caller"):
+            team.matmul(a.T, theirs)
+        job = team.submit(a, a.T)
+        assert [(entry["id"], entry["caller"]) for entry in operator.jobs()] == [(job.id, "team")]
+        assert pickle.loads(pickle.dumps(team)).status()["caller"]["name"] == "team"
+        assert [matrix.name for matrix in team.matrices("m.")] == ["m.1", "m.2"]
+        assert team.delete_matrices("m.") == 2
+        np.testing.assert_array_equal(theirs.get(), 2 * a)
+
+
 def test_tokens_over_tls(tmp_path, monkeypatch, any_listener):
     subprocess.run(
         "echo s3cret >tokens; openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1 "

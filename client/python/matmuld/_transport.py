@@ -77,18 +77,20 @@ class Transport:
         self,
         url: str,
         token: str,
+        caller: str,
         timeout_s: float | None,
         retry_s: float,
         ca_file: str | None,
         poll_s: float,
         awaits_restart: bool = True,
     ) -> None:
-        self.arguments = (url, token, timeout_s, retry_s, ca_file, poll_s, awaits_restart)
+        self.arguments = (url, token, caller, timeout_s, retry_s, ca_file, poll_s, awaits_restart)
         self._url = url
         self._parts = urlsplit(url)
         if self._parts.scheme != "unix" and (self._parts.scheme not in ("http", "https") or not self._parts.hostname):
             raise ValueError(f"{url!r} must be http://HOST:PORT, https://HOST:PORT or unix:PATH")
         _check_line("the token", token)
+        _check_line("the caller", caller)
         self._host = self._parts.hostname or ""
         self._port = self._parts.port or (443 if self._parts.scheme == "https" else 80)
         self._prefix = "" if self._parts.scheme == "unix" else quote(self._parts.path, safe="/%:@!$&'()*+,;=")
@@ -96,6 +98,8 @@ class Transport:
         authority = name.encode("idna").decode() + colon + rest or "localhost"
         _check_line("the URL's host", authority)
         self._fields = {"Host": authority, "Accept-Encoding": "identity"}
+        if caller:
+            self._fields["Matmul-Caller"] = caller
         if token:
             self._fields["Authorization"] = f"Bearer {token}"
         self._tls = ssl.create_default_context(cafile=ca_file) if self._parts.scheme == "https" else None

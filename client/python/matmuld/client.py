@@ -49,6 +49,8 @@ def _matrix_path(name: str) -> str:
 class Client:
     """A daemon, by default at MATMUL_URL or http://127.0.0.1:8080 with the token in MATMUL_TOKEN.
 
+    With `caller`, or MATMUL_CALLER, the operator acts as that caller.
+
     Keyword options are the HTTP API's. A product gives an array; with `top_k`, values and indices; with `store`, a
     Matrix. Operands are arrays, Matrix handles or stored names, and `out` is an array to receive the result. `retry_s`
     bounds the waiting for a daemon that is busy or restarting, and `timeout_s` each wait on the socket. A GPU's replies
@@ -61,6 +63,7 @@ class Client:
         url: str | None = None,
         token: str | None = None,
         *,
+        caller: str | None = None,
         timeout_s: float | None = None,
         retry_s: float = 60,
         ca_file: str | None = None,
@@ -69,7 +72,8 @@ class Client:
         url = (url or os.environ.get("MATMUL_URL") or "http://127.0.0.1:8080").strip().rstrip("/")
         self.url = url if "://" in url or url.startswith("unix:") else f"http://{url}"
         token = os.environ.get("MATMUL_TOKEN", "") if token is None else token
-        self._transport = Transport(self.url, token.strip(), timeout_s, retry_s, ca_file, poll_s)
+        self.caller = (os.environ.get("MATMUL_CALLER", "") if caller is None else caller).strip()
+        self._transport = Transport(self.url, token.strip(), self.caller, timeout_s, retry_s, ca_file, poll_s)
         self._sharing = Sharing(self._transport)
 
     def __enter__(self) -> Client:
@@ -195,8 +199,17 @@ class Client:
     def matrix(self, name: str) -> Matrix:
         return self._handle(self._transport.exchange("GET", _matrix_path(name), {"format": "none"}))
 
-    def matrices(self) -> list[Matrix]:
-        return [self._handle(entry) for entry in self._transport.exchange("GET", "/v1/matrices")["matrices"]]
+    def matrices(self, prefix: str = "") -> list[Matrix]:
+        listing = self._transport.exchange("GET", "/v1/matrices", {"prefix": prefix} if prefix else {})
+        return [self._handle(entry) for entry in listing["matrices"]]
+
+    def delete_matrices(self, prefix: str) -> int:
+        """Deletes the caller's own matrices whose names begin so, and counts them."""
+        return int(self._transport.exchange("DELETE", "/v1/matrices", {"prefix": prefix})["deleted"])
+
+    def jobs(self) -> list[dict[str, Any]]:
+        """The caller's jobs, or everyone's for the operator, oldest first. `Job(client, id)` reaches an async one."""
+        return list(self._transport.exchange("GET", "/v1/jobs")["jobs"])
 
     def devices(self) -> list[dict[str, Any]]:
         return list(self._transport.exchange("GET", "/v1/devices")["devices"])
@@ -405,6 +418,8 @@ class Matrix:
     def _check_home(self, client: Client, label: str) -> None:
         if client.url != self.client.url:
             raise ValueError(f"{label} is stored at {self.client.url}, not at {client.url}")
+        if client.caller != self.client.caller:
+            raise ValueError(f"{label} belongs to another caller, and its name may mean another matrix to this one")
 
     def _as_view(self, client: Client) -> str | dict[str, Any]:
         self._check_home(client, self.name)
