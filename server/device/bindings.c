@@ -8,7 +8,7 @@ bool bindings_allocate(struct task *task, struct residency *residency, const str
                        struct allocator *allocator, struct error *err)
 {
     const struct plan *plan = task->plan;
-    /* These come first, or making room for the rest could evict them. */
+    /* Existing derived copies are claimed first, or making room for the other buffers could evict them. */
     for (int i = 0; i < plan->buffer_count && caps->shares_host_memory; i++) {
         struct binding *binding = &task->bindings[i];
         if (plan->buffers[i].role == BUFFER_DERIVED && binding->is_kept)
@@ -84,7 +84,7 @@ static bool is_skipped(const struct holding *holding)
     return holding->is_filled || !holding->is_needed;
 }
 
-/* Backwards, so that what only goes into a resident copy is neither sent nor kept from eviction. */
+/* Walks the launches backwards, so that the source of a cached derived copy is neither uploaded nor held. */
 static void find_needs(struct lease *lease)
 {
     const struct plan *plan = lease->task->plan;
@@ -106,7 +106,7 @@ static bool is_missing(const struct holding *holding)
     return holding->is_needed && !holding->buffer;
 }
 
-/* A missing input comes from a larger or an older copy where there is room for both, and otherwise from the host. */
+/* A missing input is copied from a larger or older copy on the device if both fit, and is otherwise uploaded. */
 static bool find_sources(struct lease *lease, struct error *err)
 {
     const struct plan *plan = lease->task->plan;
@@ -126,7 +126,7 @@ static bool find_sources(struct lease *lease, struct error *err)
             lease->attachments[i].nearby = (struct nearby){holding->nearby->memory, held.offset_bytes, held.run_bytes};
         if (holding->nearby && range_covers(held, plan->buffers[i].range))
             continue;
-        /* A blob that another device kept was fetched before the task came, so only a lost one is left to fail. */
+        /* Blobs on other devices were fetched before the task was submitted, so only a lost one can fail here. */
         if (!residency_write_back(residency, blob, err) || !blob_fetch(blob, err))
             return false;
     }
@@ -155,7 +155,7 @@ static bool attach(struct lease *lease, int index, struct error *err)
     attachment->memory = holding->buffer->memory;
     attachment->is_uploaded =
         !is_working && buffer->role != BUFFER_OUTPUT && !holding->is_filled && !is_in_place(lease);
-    /* In place, a read onto the buffer's own bytes moves nothing, but it is what makes them valid on the host. */
+    /* In shared memory, reading a buffer onto its own bytes copies nothing, but makes them valid on the host. */
     bool outlives_task = buffer->role == BUFFER_DERIVED ? binding->is_kept && !holding->is_filled : !is_working;
     attachment->is_downloaded =
         buffer->role != BUFFER_INPUT && (is_in_place(lease) ? outlives_task : !is_working && !binding->stays);

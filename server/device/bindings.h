@@ -5,16 +5,16 @@
 #include "device/task.h"
 #include "opencl/attachment.h"
 
-/* Any thread. Adds the bindings' working memory, once their blobs are in place. */
+/* Allocates the bindings' working memory, once their blobs are set. Any thread may call it. */
 bool bindings_allocate(struct task *task, struct residency *residency, const struct device_caps *caps,
                        struct allocator *allocator, struct error *err);
 
-/* The rest is for the owner's thread. */
+/* Only the device's owner thread may call the rest. */
 
-/* What the task would add to the buffers in use, on a device with its own memory. */
+/* How much more memory the task would have in use, on a device with its own memory. */
 int64_t bindings_need_bytes(const struct task *task, struct residency *residency);
 
-/* The device's side of a task's buffers during one run. */
+/* A lease holds a task's device buffers for one run. */
 struct lease {
     struct task *task;
     struct residency *residency;
@@ -25,14 +25,14 @@ struct lease {
     } * holdings;
 };
 
-/* Release the lease after a failure too. */
+/* Release the lease even if this fails. */
 bool lease_acquire(struct lease *lease, struct task *task, struct residency *residency, struct error *err);
 
-/* Once the uploads have ended: offers the plain copies of stored matrices to other tasks. */
+/* Once the uploads have ended, makes the uploaded stored matrices resident, so that other tasks can use them. */
 void lease_keep_inputs(struct lease *lease);
 
-/* After the last command: keeps those, the derived copies and the results that are to be stored. */
+/* After the last command, does the same for the derived copies and for the results that are to be stored. */
 bool lease_keep_all(struct lease *lease, struct error *err);
 
-/* Once no command uses the buffers. */
+/* No command may still be using the buffers. */
 void lease_release(struct lease *lease);

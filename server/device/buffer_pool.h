@@ -1,5 +1,5 @@
-/* A device's buffers and their total. Idle ones are reused, since a driver takes long to make one. The owner's thread.
- */
+/* A device's buffers. Idle ones are reused, since a driver is slow to create one. Only the owner thread uses the
+   pool. */
 #pragma once
 
 #include "opencl/context.h"
@@ -9,7 +9,7 @@ struct device_buffer {
     int64_t size_bytes;
     int users;
     bool is_in_place; /* it is the host's own memory */
-    bool is_resident; /* residency has it while it has no users */
+    bool is_resident; /* it is a resident copy, and so does not become idle when it has no users */
     double idle_since_ms;
     struct device_buffer *next_idle;
 };
@@ -21,13 +21,13 @@ struct buffer_pool {
     struct device_buffer *idle; /* the most recently used first */
 };
 
-/* Each gives a buffer in use. The first is NULL if no idle one is about that size. */
+/* Each returns a buffer that counts as in use. The first returns NULL if no idle buffer is about that size. */
 struct device_buffer *buffer_pool_reuse(struct buffer_pool *pool, int64_t size_bytes);
 struct device_buffer *buffer_pool_create(struct buffer_pool *pool, int64_t size_bytes, void *host, struct error *err);
 
 struct device_buffer *buffer_pool_use(struct buffer_pool *pool, struct device_buffer *buffer);
 
-/* Once no command uses it. Accepts NULL. */
+/* No command may still be using the buffer. Accepts NULL. */
 void buffer_pool_give_back(struct buffer_pool *pool, struct device_buffer *buffer);
 
 /* Frees the buffer that has been idle longest; false if there is none. */

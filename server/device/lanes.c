@@ -40,7 +40,7 @@ struct task *lanes_take(struct lanes *lanes, struct lane *lane, enum tier tier)
     return task;
 }
 
-/* A batch's is the mean of its members'. Otherwise one light caller could carry a heavy one past all the others. */
+/* A batch starts at the mean of its members' times, or one light caller could carry a heavy one past all others. */
 static double virtual_start_s(const struct lanes *lanes, const struct task *task)
 {
     double ahead_s = 0;
@@ -61,7 +61,7 @@ double lanes_compare(struct lanes *lanes, const struct task *one, const struct t
                                          : virtual_start_s(lanes, one) - virtual_start_s(lanes, other);
 }
 
-void lanes_begin_turn(struct lanes *lanes, const struct task *task)
+void lanes_advance_clocks(struct lanes *lanes, const struct task *task)
 {
     double start_s = virtual_start_s(lanes, task);
     for (const struct payer *payer = task->payers; payer < task->payers + task->payer_count; payer++) {

@@ -8,7 +8,7 @@
 #include "opencl/binary_cache.h"
 #include "opencl/probe.h"
 
-/* Rates are for one unit and one clock, so they serve a part of a card, or a card at another clock, only by chance. */
+/* The key includes the units and the clock, since rates do not carry over to a part of a card or to another clock. */
 static uint64_t key_of(const struct device_caps *caps)
 {
     char size[48];
@@ -46,7 +46,7 @@ void rates_obtain(struct device_handle *handle, const char *cache_dir)
     if (caps->type == DEVICE_TYPE_CPU)
         return;
     if (!read_kept(caps, cache_dir, &caps->rates)) {
-        /* Without the cache, or the device's own context would report this program as loaded on a cold start. */
+        /* This context has no cache, or the device's own would report the probe as loaded on a cold start. */
         struct device_counters uncounted = {0};
         struct error err = {0};
         struct context *context = context_open(handle, NULL, &uncounted, &err);

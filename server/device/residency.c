@@ -5,19 +5,19 @@
 
 #include "base/arith.h"
 
-/* The list is searched for each operand of each job. */
+/* A limit, because the list is searched for each operand of each job. */
 enum { MAX_COPIES = 2048 };
 
-/* Within the slack that the pool allows when it reuses a buffer. */
+/* The spare room for appends. It is within the slack that the pool allows when it reuses a buffer. */
 enum { GROWTH_ROOM_DIVISOR = 10 };
 
 struct copy {
     struct copy *next;
     struct blob *source;
     struct range range;
-    struct device_buffer *buffer; /* or, in the host's memory: */
+    struct device_buffer *buffer; /* a copy has this or, in the host's memory, `bytes` */
     struct blob *bytes;
-    int64_t grown_bytes; /* the source's, when the copy was made */
+    int64_t grown_bytes; /* the source's grown_bytes when the copy was made */
     bool is_only;
     char layout[];
 };
@@ -122,8 +122,8 @@ static bool is_unused(const struct copy *copy, const void *context)
     return copy->buffer ? copy->buffer->users == 0 : copy->bytes->references == 1;
 }
 
-/* Another device's change between the two reads can only cost a copy that the host has too: what one device alone has,
-   no other has a copy of. */
+/* Whether only copies still refer to the source. A race with another device between the two reads can at worst drop a
+   copy that the host has too, since a blob that only one device holds has no copies on others. */
 static bool is_stale(const struct copy *copy, const void *context)
 {
     return copy->source->references == copy->source->copies && is_unused(copy, context);
@@ -134,7 +134,7 @@ static bool is_unused_in_host(const struct copy *copy, const void *context)
     return copy->bytes && is_unused(copy, context);
 }
 
-/* A matrix that has grown leaves a copy of its first rows behind. */
+/* Whether this is a shorter copy from before an append, which the newer copy replaces. */
 static bool is_outgrown(const struct copy *copy, const void *context)
 {
     const struct copy *newer = context;
@@ -142,7 +142,7 @@ static bool is_outgrown(const struct copy *copy, const void *context)
            copy->range.offset_bytes == newer->range.offset_bytes && copy->range.run_bytes < newer->range.run_bytes;
 }
 
-/* It leaves what was derived from them too, each time as large as the matrix. */
+/* The same for derived copies, each of which is as large as the matrix was. */
 static bool is_derived_before_growth(const struct copy *copy, const void *context)
 {
     const struct copy *newer = context;
@@ -156,7 +156,7 @@ static bool is_any(const struct copy *copy, const void *context)
     return true;
 }
 
-/* Takes the least recently used copy that passes the test out of the list. */
+/* Removes and returns the least recently used copy that passes the test. */
 static struct copy *take_oldest(struct residency *residency, copy_test *test, const void *context)
 {
     struct copy **oldest = NULL;
@@ -182,7 +182,7 @@ static void put_in(struct residency *residency, struct copy *copy)
     pthread_mutex_unlock(&residency->lock);
 }
 
-/* Its buffer becomes idle. */
+/* Frees the copy. Its buffer returns to the pool. */
 static void discard(struct residency *residency, struct copy *copy)
 {
     if (copy->is_only)
@@ -291,7 +291,7 @@ struct device_buffer *residency_allocate(struct residency *residency, int64_t si
     struct device_buffer *buffer = buffer_pool_reuse(pool, size_bytes);
     if (buffer)
         return buffer;
-    /* A temporary that is replaced again and again then takes turns in two buffers. */
+    /* Dropping stale copies first lets a temporary that is replaced again and again alternate between two buffers. */
     discard_all(residency, is_stale, NULL);
     while (!(buffer = buffer_pool_reuse(pool, size_bytes)) && pool->total_bytes > pool->limit_bytes - size_bytes) {
         enum eviction eviction = buffer_pool_free_oldest(pool) ? EVICTED : evict_copy(residency, err);

@@ -1,7 +1,5 @@
-/*
- * A device's one table of copies of stored matrices: plain or derived, by version, range and layout. A version is a
- * blob, which its copies keep alive until they are all that does. The owner's thread, except where noted.
- */
+/* A device's cache of stored matrices, plain or derived, keyed by blob, range and layout. Each copy holds a reference
+   to its blob, and is dropped once only copies do. Only the owner thread uses this, except where noted. */
 #pragma once
 
 #include <pthread.h>
@@ -20,37 +18,37 @@ struct residency {
 
 /* In these, `described` gives the range of the blob and the layout. */
 
-/* On a device with its own memory: the copy's buffer, now in use, or NULL. It must not be written. */
+/* For a device with its own memory. Returns the copy's buffer, now in use, or NULL. It must not be written. */
 struct device_buffer *residency_use(struct residency *residency, const struct blob *source,
                                     const struct plan_buffer *described);
 
-/* The same for the plain copy that has most of the range from its start, if that is no larger than most_bytes or is in
-   use anyway. Gives what it holds. */
+/* The same for the plain copy that covers most of `wanted` from its start, if that copy is no larger than most_bytes or
+   is in use anyway. *held gets the copy's range. */
 struct device_buffer *residency_use_nearby(struct residency *residency, const struct blob *source, struct range wanted,
                                            int64_t most_bytes, struct range *held);
 
 bool residency_is_in_use(struct residency *residency, const struct blob *source, const struct plan_buffer *described);
 
-/* Keeps a filled buffer as that copy, if there is none yet. It must still be given back. With is_only, the blob's own
-   bytes are not valid from now until they are fetched. False when out of memory. */
+/* Caches a filled buffer, unless that copy exists. The caller must still give the buffer back. With is_only, the blob's
+   host bytes are invalid until they are fetched. Returns false when out of memory. */
 bool residency_keep(struct residency *residency, struct blob *source, const struct plan_buffer *described,
                     struct device_buffer *buffer, bool is_only);
 
-/* On a device that shares the host's memory a copy is a blob, which needs no room beyond the budget's. Finding one
-   gives a reference, from any thread. */
+/* On a device that shares the host's memory, a copy is a blob within the memory budget. Any thread may look for one,
+   and gets a reference. */
 struct blob *residency_find_in_host(struct residency *residency, const struct blob *source,
                                     const struct plan_buffer *described);
 void residency_keep_in_host(struct residency *residency, struct blob *source, const struct plan_buffer *described,
                             struct blob *bytes);
 
-/* Any thread. Frees the least recently used such copy that no job has; false if there is none. */
+/* Frees the least recently used such copy that no job holds, or returns false. Any thread may call it. */
 bool residency_shed(struct residency *residency);
 
-/* Any thread. Whether there is any copy of the blob. */
+/* Whether the device has any copy of the blob. Any thread may call it. */
 bool residency_has(struct residency *residency, const struct blob *source);
 
-/* A buffer in use, with undefined contents, for which it evicts what it must. One for a matrix that grows is a little
-   larger where there is room, so that it can serve again after further appends. */
+/* Returns an uninitialised buffer in use, evicting copies as necessary. For a matrix that `grows` it is a little larger
+   if there is room, so that it can be reused after further appends. */
 struct device_buffer *residency_allocate(struct residency *residency, int64_t size_bytes, bool grows,
                                          struct error *err);
 
@@ -60,14 +58,14 @@ struct device_buffer *residency_allocate_spare(struct residency *residency, int6
 void residency_keep_spare(struct residency *residency, struct blob *source, const struct plan_buffer *described,
                           struct device_buffer *buffer);
 
-/* Makes the blob's own bytes valid, if this device alone has them. */
+/* Downloads the blob's bytes, if only this device has them. */
 bool residency_write_back(struct residency *residency, struct blob *source, struct error *err);
 
-/* Frees all that is not in use, after writing back. */
+/* Frees everything that is not in use, after writing back what only this device has. */
 bool residency_evict_all(struct residency *residency, struct error *err);
 
-/* Frees copies whose matrices are gone, and buffers long idle. */
+/* Frees the copies of matrices that are gone, and buffers that have long been idle. */
 void residency_trim(struct residency *residency);
 
-/* When nothing is in use and the context is going: frees everything. What only this device had is lost. */
+/* Frees everything before the context closes. Nothing may be in use. What only this device had is lost. */
 void residency_abandon(struct residency *residency);

@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "plan/builder.h"
 
-/* A second slice is queued behind a GPU's first only if that one is this short, when the gap between them matters. */
+/* A GPU gets a second slice queued only behind one this short, for which the gap between slices matters. */
 #define MAX_QUEUED_BEHIND_S 0.02
 
 /* A task that finds too little memory tries again after all else is evicted, and then once more with the device to
@@ -86,7 +86,7 @@ static bool is_in_flight(const struct run *run)
     return run->task && run->stage != EXECUTION_BETWEEN_SLICES;
 }
 
-/* Also before each call that enqueues, since a driver may run the command inside it. */
+/* This is also called before enqueueing, since a driver may run the command inside that call. */
 static void enter_stage(struct scheduler *scheduler, struct run *run, enum execution_stage stage)
 {
     run->stage = stage;
@@ -95,8 +95,8 @@ static void enter_stage(struct scheduler *scheduler, struct run *run, enum execu
         scheduler->busy_since_ms = run->stage_began_ms;
 }
 
-/* A slice is charged its estimate when it begins, and the difference once its time is known. The device's own timing
-   serves only for a GPU's task of one slice: others pause, and it would count what runs meanwhile. */
+/* A slice is charged its estimate when it begins, and the difference once its time is known. The device's own timing is
+   used only for a GPU task of one slice; for any other it would include the work that ran between its slices. */
 static bool is_charged_by_clock(const struct scheduler *scheduler, const struct run *run)
 {
     return shares_host_memory(scheduler) || run->task->plan->slice_count > 1;
@@ -108,7 +108,7 @@ static void charge(struct scheduler *scheduler, struct run *run, double time_s)
     run->charged_s += time_s;
 }
 
-/* False if the task wants another repeat. */
+/* Returns false if the task needs another timed repeat. */
 static bool collect_results(struct scheduler *scheduler, struct run *run)
 {
     struct execution_timings timings = execution_timings(run->execution);
@@ -145,7 +145,7 @@ static bool is_overdue(const struct run *run)
     return tier_of(task) < TIER_MANY_SLICES && run->charged_s > PLAN_MAX_SLICE_S + 4 * task->solution->estimate_s;
 }
 
-/* It would keep the short tasks of its tier waiting, so it begins again among the long ones. */
+/* An overdue task would keep the short ones in its tier waiting, so it starts again in the tier of long tasks. */
 static void demote(struct scheduler *scheduler, struct run *run)
 {
     tiers_count_waiting(&scheduler->counts, run->task, -1);
@@ -191,7 +191,7 @@ static bool can_compute(struct scheduler *scheduler)
     return count == 0 || (!shares_host_memory(scheduler) && count == 1 && slices_s < MAX_QUEUED_BEHIND_S);
 }
 
-/* Whether the lane should start a task of the tier now. One short task that is ready to compute is enough for it. */
+/* Whether the lane should start a task of this tier now. It never needs more than one short task ready to compute. */
 static bool may_start(struct scheduler *scheduler, const struct lane *lane, enum tier tier)
 {
     int count = 0, own_count = 0;
@@ -232,8 +232,8 @@ static int64_t need_bytes(const struct scheduler *scheduler, const struct task *
                                                           : bindings_need_bytes(task, scheduler->residency);
 }
 
-/* A task leaves device memory for older ones in the other tiers, or a busy tier could keep them out for ever. A short
-   one does not while a long task runs, since it would then wait for all of that. */
+/* A task leaves device memory for older ones in other tiers, or a busy tier could starve those. A short task does not
+   while a long one is running, since it would then have to wait for all of that. */
 static bool has_room_for(const struct scheduler *scheduler, const struct task *task)
 {
     if (shares_host_memory(scheduler) || !task->solution)
@@ -300,7 +300,7 @@ static bool start_next(struct scheduler *scheduler, enum tier tier)
     return true;
 }
 
-/* Of those with the same claim, whichever has waited longest. */
+/* Between tasks with the same claim, the one that has waited longest goes first. */
 static struct run *next_to_compute(struct scheduler *scheduler)
 {
     struct run *best = NULL;
@@ -321,7 +321,7 @@ static bool compute_next(struct scheduler *scheduler)
     struct run *run = next_to_compute(scheduler);
     if (!run)
         return false;
-    lanes_begin_turn(&scheduler->lanes, run->task);
+    lanes_advance_clocks(&scheduler->lanes, run->task);
     charge(scheduler, run, run->slice_s);
     struct error err;
     enter_stage(scheduler, run, EXECUTION_COMPUTING);
@@ -330,7 +330,7 @@ static bool compute_next(struct scheduler *scheduler)
     return true;
 }
 
-/* A direct run may be compiling inside the driver, so whoever waits for it answers to the watchdog instead. */
+/* A direct run may be compiling inside the driver, so the watchdog watches the thread that waits for it instead. */
 static void publish_oldest_command(struct scheduler *scheduler)
 {
     double oldest_ms = 0;
@@ -350,7 +350,7 @@ bool scheduler_step(struct scheduler *scheduler)
         if (run->task && !scheduler->fault.code)
             moved |= reap(scheduler, run);
     }
-    /* Callers hear of what has ended before the next task's set-up, which may evict. */
+    /* Finished tasks are reported before the next task is set up, since that may be slow if it has to evict. */
     for (enum tier tier = 0; tier < TIER_COUNT && !scheduler->ended.first; tier++)
         while (!scheduler->fault.code && start_next(scheduler, tier))
             moved = true;

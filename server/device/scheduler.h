@@ -1,4 +1,4 @@
-/* Decides which of one device's tasks uploads and computes next. Only the owner's thread calls it, but where noted. */
+/* Decides which of a device's tasks uploads and computes next. Only the owner thread calls it, except where noted. */
 #pragma once
 
 #include "device/bindings.h"
@@ -6,8 +6,8 @@
 #include "device/self_tests.h"
 #include "opencl/execution.h"
 
-/* Enough for one task each uploading, waiting, computing and downloading; or for four long ones to take turns. A caller
- * that has no long task running need not wait for another's to end, since there are extra runs for that. */
+/* Four runs let one task each upload, wait, compute and download, or four long tasks alternate. The extra runs are for
+   callers that have no long task running, so that they need not wait for another caller's to end. */
 enum { RUNS_PER_TIER = 4, EXTRA_LONG_RUNS = 16, RUN_COUNT = TIER_COUNT * RUNS_PER_TIER + EXTRA_LONG_RUNS };
 
 struct run {
@@ -30,24 +30,24 @@ struct scheduler {
     int run_end; /* those from here on are free */
     bool has_commands_in_flight;
 
-    /* For the owner to take. */
+    /* The owner takes these after each step. */
     struct task_queue unprepared; /* they need a program built or a kernel tested */
     struct task_queue ended;
     struct error fault; /* ERROR_NONE unless the context must be rebuilt */
 
-    /* For any thread to read. */
+    /* Any thread may read these. */
     struct tier_counts counts;
     _Atomic double busy_since_ms; /* of the oldest command in flight; zero if there is none */
 };
 
-/* Count the task with tiers_count_waiting() before it is on its way here. */
+/* The task must already be counted with tiers_count_waiting(). */
 void scheduler_add(struct scheduler *scheduler, struct task *task);
 
-/* Reaps what has ended and enqueues what can start. Returns whether anything moved. Stops at a fault. */
+/* Collects what has ended and enqueues what can start, stopping at a fault. Returns whether anything changed. */
 bool scheduler_step(struct scheduler *scheduler);
 
 /* Abandons every run, and puts its tasks back at the head of their lanes. */
 void scheduler_recall(struct scheduler *scheduler);
 
-/* Ends the waiting tasks that have been stopped and, as outdated, all those of the tiers in the mask (1 << tier). */
+/* Ends the waiting tasks that have been stopped. Those of the tiers in the mask (1 << tier) all end, as outdated. */
 void scheduler_dismiss(struct scheduler *scheduler, unsigned tiers);

@@ -1,4 +1,4 @@
-/* What a device is given to do: a plan, the host's memory for its buffers, and a callback. */
+/* A task is what a device is given to run: a plan, the host memory for its buffers, and callbacks. */
 #pragma once
 
 #include "base/blob.h"
@@ -8,12 +8,11 @@
 
 /* The host's side of one of a plan's buffers. */
 struct binding {
-    /* One reference. For an input or an output, the value's blob. For a derived buffer, its source's. */
+    /* A reference to the value's blob for an input or an output, or to the source's blob for a derived buffer. */
     struct blob *blob;
-    /* One reference. The memory of the status and, on a device that shares the host's, of scratch and derived buffers.
-     */
+    /* A reference to the memory of the status or, if the device shares the host's, of a scratch or derived buffer. */
     struct blob *working;
-    bool is_kept;   /* the blob is stored, or is about to be, so the device should keep what it has of it */
+    bool is_kept;   /* the blob is stored, or is about to be, so the device should cache its copy */
     bool stays;     /* an output that need not be downloaded */
     bool is_filled; /* `working` is a derived copy that was made before */
 };
@@ -32,16 +31,16 @@ struct payer {
     double share;
 };
 
-/* Its submitter leaves it alone until `ended` is called. */
+/* The submitter must not touch a task until `ended` is called. */
 struct task {
     const struct plan *plan;
     struct binding *bindings; /* by buffer */
-    /* NULL for a direct run, whose programs are built, and which is neither tested first nor made to wait its turn. */
+    /* NULL for a direct run, whose programs are already built, and which skips both self-tests and queueing. */
     struct solution *solution;
     const struct payer *payers; /* none for the daemon's own work */
     int payer_count;
     double since_ms; /* older tasks get memory first */
-    int repeats;     /* runs after the first, with nothing moved, whose times go to repeat_times_ms */
+    int repeats;     /* timed runs after the first, with no transfers; see repeat_times_ms */
     double *repeat_times_ms;
     /* Both are called on one of the device's threads, and must be quick. `started` may be NULL, or be called again. */
     void (*started)(void *context), (*ended)(void *context);
@@ -52,7 +51,7 @@ struct task {
     struct error error;                                   /* unless it is done, stopped or outdated */
     double compile_ms, upload_ms, kernel_ms, download_ms; /* each run adds to these */
 
-    /* The device's own. */
+    /* Only device/ uses the rest. */
     struct device *device;
     int memory_failures;
     bool is_overdue; /* it took far longer than its estimate, and counts as a long task */

@@ -34,7 +34,7 @@ void tiers_count_running(struct tier_counts *counts, const struct task *task, in
 
 double tiers_wait_s(const struct tier_counts *counts, double estimate_s)
 {
-    /* Its own tier is served first come, first served. Each other tier gets as much time, after a slice in progress. */
+    /* Its own tier is first come, first served. Each other tier gets as much time, after the slice in progress. */
     enum tier own = tier_for(estimate_s);
     double own_s = (double)counts->backlog_ns[own] * 1e-9, wait_s = own_s;
     for (enum tier tier = 0; tier < TIER_COUNT; tier++)

@@ -3,8 +3,8 @@
 
 #include "device/task.h"
 
-/* Tasks queue by length, and a caller's tiers take turns by device time, so a short task waits for at most one long
-   slice. Direct runs go beside them all. */
+/* A tier is a queue for tasks of similar length. A caller's tiers share device time equally, so a short task waits for
+   at most one long slice. Direct runs bypass them all. */
 enum tier { TIER_BRIEF, TIER_ONE_SLICE, TIER_MANY_SLICES, TIER_DIRECT, TIER_COUNT };
 
 /* Direct runs are not counted. */

@@ -1,12 +1,12 @@
-/* A caller's way to the engine's memory and names. Derived copies in the host's memory, and then evictable regions,
-   give way to its requests. Any thread. */
+/* When memory is short, derived copies on the host and then evictable regions are freed to make room for a request. Any
+   thread may use an account. */
 #include "engine/account.h"
 
 #include <inttypes.h>
 
 #include "base/arith.h"
 
-/* A caller that has met its own quota gains nothing from what others give up. */
+/* Frees one thing that can be spared. That cannot help a caller that has reached its own quota. */
 static bool shed(struct engine *engine, const struct caller *caller, int64_t size_bytes, const struct error *err)
 {
     if (err->code != ERROR_OVERLOADED)

@@ -16,7 +16,7 @@ enum { QUICK_ELEMENTS = 16384, QUICK_PROBLEMS = 4 };
 /* Below this, no product of a problem's extents overflows. */
 #define MAX_COUNTABLE_FLOPS 0x1p61
 
-/* Whether a step's stored operand has yet to be searched for values that the step's type cannot hold. */
+/* Whether a stored operand still has to be scanned for values that the step's type cannot hold. */
 static bool is_unchecked(const struct step *step, enum operand operand)
 {
     const struct blob *blob = step->operands[operand].blob;
@@ -90,8 +90,7 @@ static const struct blob *received_blob(const struct value *value)
     return value->origin == ORIGIN_RECEIVED ? value->view.blob : value->source.blob;
 }
 
-/* Whether the value is the last to need a blob that was received. Those that are used as they came need theirs longest.
- */
+/* Whether the value is the last to need a received blob. A value that uses it unconverted needs it the longest. */
 static bool is_last_user(const struct graph *graph, const struct value *value)
 {
     for (const struct value *other = graph->values; other < graph->values + graph->value_count; other++)
@@ -101,7 +100,7 @@ static bool is_last_user(const struct graph *graph, const struct value *value)
     return true;
 }
 
-/* Sets held_bytes to what the inputs take once converted, each conversion's source being freed after it. */
+/* Sets held_bytes to the size of the inputs after conversion, given that each source is freed once it is converted. */
 static bool count_inputs(struct job *job, struct error *err)
 {
     const struct graph *graph = &job->request.graph;
@@ -122,7 +121,7 @@ static bool count_inputs(struct job *job, struct error *err)
     return true;
 }
 
-/* An async job's reply is written when it is fetched, perhaps much later or never. */
+/* The room to reserve for a text reply. An async job has none, since its reply may be fetched much later or never. */
 static int64_t text_bytes(const struct job *job)
 {
     const struct graph *graph = &job->request.graph;
@@ -145,7 +144,7 @@ static bool is_written_in_out(const struct job *job, const struct value *value)
     return job->writes_out && value == &graph->values[graph_last_step(graph)->result];
 }
 
-/* Unless it was counted as an input. */
+/* The size of out's region, or zero if that has been counted as an input. */
 static int64_t out_region_bytes(const struct request *request)
 {
     const struct graph *graph = &request->graph;
@@ -165,7 +164,7 @@ static void count_outputs(struct job *job)
     job->held_bytes = saturating_add(job->held_bytes, saturating_add(text_bytes(job), workspace_bytes(graph)));
 }
 
-/* A device would find such a value too, but could not name it, nor refuse an async job in time. */
+/* A device would find such a value too, but could not say which it is, nor refuse an async job before accepting it. */
 static bool check_stored_operand(struct step *step, enum operand operand, struct error *err)
 {
     struct view *view = &step->operands[operand];
@@ -200,7 +199,7 @@ static bool allocate_unless_empty(struct job *job, int64_t size_bytes, struct bl
     return size_bytes == 0 || (*blob = blob_allocate(&job->account.allocator, (size_t)size_bytes, err)) != NULL;
 }
 
-/* An output that stays on its device has its place on the host too, untouched until it is evicted or fetched. */
+/* An output that stays on its device gets host memory too, which is untouched until it is evicted or fetched. */
 static bool allocate_outputs(struct job *job, struct error *err)
 {
     struct graph *graph = &job->request.graph;
@@ -229,7 +228,7 @@ bool admission_admit(struct job *job, struct error *err)
     if (!placement_plan(job, err) || !convert_inputs(job, err) || !allocate_outputs(job, err))
         return false;
     batch_consider(job);
-    /* One that may join a batch takes working memory only if it comes to run alone. An async job must be refused now
-       or never. */
+    /* A job that may join a batch takes working memory only if it ends up running alone. An async job cannot be refused
+       later, so it takes that memory now. */
     return ((job->stacking && !job->is_async) || placement_bind(job, err)) && roster_accept(job, err);
 }

@@ -1,4 +1,4 @@
-/* Lets a job in: limits first, then a device and a plan, and only then all the memory that it will ever need. */
+/* Admits a job. It checks the limits, chooses a device and a plan, and only then takes all the memory for the job. */
 #pragma once
 
 #include "engine/job.h"

@@ -7,8 +7,8 @@
 
 enum {
     MAX_MEMBER_ROWS = 128,
-    /* A job's own operands and results are copied twice. That must cost less than a launch, or than reading the stored
-       matrices once more from the device's far quicker memory. */
+    /* Batching copies a job's own operands and results twice. That must cost less than a launch, or than reading the
+       stored matrices once more from the device's much faster memory. */
     TINY_BYTES = 96 << 10,
     COMMON_BYTES_PER_OWN = 64,
     /* A job that cannot be cut into rows counts as one. With more arithmetic than this it would gain nothing in a
@@ -106,7 +106,7 @@ bool batch_is_quick(const struct job *batch)
     return stacking->problem_count <= QUICK_PROBLEMS && count_rows(batch) * stacking->input_row_bytes <= QUICK_BYTES;
 }
 
-/* Brief batches come in a few sizes, four to each doubling, so that their plans stay in the cache. */
+/* Short batches are padded to a few sizes, four to each doubling, so that their plans stay in the cache. */
 static int64_t padded_row_count(const struct job *batch)
 {
     bool is_brief = batch->members->solution->estimate_s <= BRIEF_S;
@@ -123,7 +123,7 @@ static bool gives_same_bits(const struct solution *alone, const struct solution 
            before->gemm.n == after->gemm.n && before->gemm.k == after->gemm.k;
 }
 
-/* Split f32 and a CPU's bf16 instructions keep the exact cases only where a whole operand is one. */
+/* Split f32 and a CPU's bf16 instructions are exact for a selection matrix only if the whole operand is one. */
 static bool judges_whole_operands(const struct kernel_use *use)
 {
     enum dtype dtype = use->gemm.dtype;
@@ -132,7 +132,7 @@ static bool judges_whole_operands(const struct kernel_use *use)
                                                  : use->kernel->family == FAMILY_VECTOR && dtype == DTYPE_BF16);
 }
 
-/* One caller's rows may be an exact case that the others' would hide. */
+/* One caller's rows may need an exact result that the others' rows would hide, so such a batch uses precision=ieee. */
 static bool plan_batch(struct job *batch, struct error *err)
 {
     if (!placement_plan(batch, err))
@@ -158,7 +158,7 @@ bool batch_gather(struct job *batch)
         apart_s += member->solution->estimate_s;
     }
     struct error ignored;
-    /* Estimates are rough, and leave out the host's work for each job, so only a clear loss counts. */
+    /* Estimates are rough and leave out the host's work for each job, so a batch is given up only for a clear loss. */
     return stack_gather(&batch->request.graph, members, count, row_count, &batch->account.allocator, &ignored) &&
            plan_batch(batch, &ignored) && batch->solution->estimate_s <= 2 * apart_s &&
            (!keeps_bits(batch) || gives_same_bits(batch->members->solution, batch->solution)) &&
@@ -170,7 +170,7 @@ void batch_scatter(const struct job *batch)
     int64_t row = 0;
     for (struct job *member = batch->members; member;
          row += member->stacking->row_count, member = member->next_in_batch) {
-        /* Its caller may have had a reply already, and its output may be in a region. */
+        /* A stopped job's caller may have had its reply already, and its output may be in that caller's region. */
         if (member->is_stopped)
             continue;
         stack_scatter(&batch->request.graph, &(struct stack_member){&member->request.graph, member->stacking}, row);

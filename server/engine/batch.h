@@ -4,17 +4,17 @@
 
 #include "engine/job.h"
 
-/* Once a job has a plan: gives it a stacking, if it would gain from running with others. */
+/* Call this once a job has a plan. It sets job->stacking if the job would gain from running with others. */
 void batch_consider(struct job *job);
 
-/* For two or more jobs from one queue, linked by next_in_batch. NULL when out of memory. */
+/* Makes a batch of two or more jobs from one queue, linked by next_in_batch. Returns NULL when out of memory. */
 struct job *batch_create(struct job *members);
 
 /* Whether batch_gather() is quick enough for any thread. */
 bool batch_is_quick(const struct job *batch);
 
-/* Gives the batch its graph and its plan. False if its members are better off alone. */
+/* Gives the batch its graph and its plan. Returns false if the members should run alone. */
 bool batch_gather(struct job *batch);
 
-/* After a run with no failure: gives each member its results, and the batch's plan and timings to report. */
+/* After a successful run, gives each member its results, and the batch's plan and timings to report. */
 void batch_scatter(const struct job *batch);

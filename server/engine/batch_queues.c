@@ -2,18 +2,18 @@
 
 #include <stdlib.h>
 
-/* A product is as fast as it gets well before this many rows. The bytes bound the time spent on copying. */
+/* A product reaches its full speed well before this many rows. The limit on bytes bounds the time spent copying. */
 enum { MAX_ROWS = 1024, MAX_BYTES = 64 << 20 };
 
-/* A full batch goes to the device while another computes. Any more would only take the turns of jobs yet to come. */
+/* A full batch goes to the device while another computes. Any more would only get ahead of jobs yet to come. */
 enum { MAX_ON_DEVICE = 2 };
 
 struct batch_queue {
     const struct device *device;
     struct stacking *stacking; /* of the job that opened it */
     int on_device;             /* batches and lone jobs */
-    struct job *first, *last;  /* in order of batch_turn */
-    double turn;               /* of the last to leave */
+    struct job *first, *last;  /* in order of batch_position */
+    double position;           /* the queue's virtual clock: the position of the last job to leave */
     int member_count;
     int64_t row_count;
     struct batch_queue *next;
@@ -25,7 +25,7 @@ static bool fits_batch(const struct batch_queue *queue, int member_count, int64_
                                  row_count * queue->stacking->row_bytes <= MAX_BYTES);
 }
 
-/* As many as fit a batch, if it is time for one. */
+/* Takes as many jobs as fit in a batch, if one should leave now. */
 static struct job *take_waiting(struct batch_queue *queue)
 {
     bool is_full = !fits_batch(queue, queue->member_count, queue->row_count);
@@ -38,7 +38,7 @@ static struct job *take_waiting(struct batch_queue *queue)
          link = &(*link)->next_in_batch) {
         member_count++;
         row_count += (*link)->stacking->row_count;
-        queue->turn = (*link)->batch_turn;
+        queue->position = (*link)->batch_position;
     }
     queue->first = *link;
     *link = NULL;
@@ -48,16 +48,16 @@ static struct job *take_waiting(struct batch_queue *queue)
     return first;
 }
 
-/* Fair queuing again: a job's turn follows its own caller's last, however many of other callers' are waiting. */
+/* Fair queuing: a job's position follows that of its own caller's last job, however many others are waiting. */
 static void add_waiting(struct batch_queue *queue, struct job *job)
 {
     struct job *previous = queue->first && job_caller(queue->last) == job_caller(job) ? queue->last : NULL;
     for (struct job *other = previous ? NULL : queue->first; other; other = other->next_in_batch)
         previous = job_caller(other) == job_caller(job) ? other : previous;
-    job->batch_turn =
-        (previous ? previous->batch_turn : queue->turn) + (double)job->stacking->row_count / job_caller(job)->weight;
+    job->batch_position = (previous ? previous->batch_position : queue->position) +
+                          (double)job->stacking->row_count / job_caller(job)->weight;
     struct job **link = previous ? &previous->next_in_batch : &queue->first;
-    while (*link && (*link)->batch_turn <= job->batch_turn)
+    while (*link && (*link)->batch_position <= job->batch_position)
         link = &(*link)->next_in_batch;
     job->next_in_batch = *link;
     *link = job;

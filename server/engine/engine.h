@@ -20,7 +20,7 @@ struct engine *engine_create(const struct engine_settings *settings, struct erro
 /* Refuses new jobs from now on and fails the unfinished ones, both with `unavailable`. Returns once none is left. */
 void engine_drain(struct engine *engine);
 
-/* After callers have released every job and blob, and their tasks have run. */
+/* Call this after callers have released every job and blob, and their errands have run. */
 void engine_destroy(struct engine *engine);
 
 struct callers *engine_callers(struct engine *engine);
@@ -31,7 +31,7 @@ struct pool *engine_workers(struct engine *engine);
 bool engine_add_region(struct engine *engine, const struct region_order *order, struct region_offer *offer,
                        struct error *err);
 
-/* Checks, plans and queues. Takes over the request's graph either way. Release the job. */
+/* Admits, plans and queues a request. It takes over the request's graph even if it fails. Release the job. */
 struct job *engine_submit(struct engine *engine, const struct submission *submission, struct error *err);
 
 /* Starts the jobs on the list, and empties it. A thread that has several requests in hand submits them all first, and
@@ -43,11 +43,11 @@ void engine_start_held(struct job **held);
  * found. */
 struct job *engine_find_job(struct engine *engine, const struct identity *who, const char *id, struct error *err);
 
-/* Cancels an unfinished job, which can still be looked up; forgets a finished one. */
+/* Cancels an unfinished job, which can still be looked up afterwards, or forgets a finished one. */
 bool engine_delete_job(struct engine *engine, const struct identity *who, const char *id, struct error *err);
 
-/* Those same jobs and the unfinished synchronous ones, oldest first. Release each, and free the list, even after a
- * failure. */
+/* Lists those async jobs and the unfinished synchronous ones, oldest first. Release each job and free the list, even
+   after a failure. */
 bool engine_list_jobs(struct engine *engine, const struct identity *who, struct job ***jobs, int *count,
                       struct error *err);
 

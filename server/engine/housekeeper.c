@@ -37,7 +37,7 @@ static void watch_devices(const struct engine *engine)
         }
 }
 
-/* Some faults outlive every context of the process that met them. */
+/* Some faults survive rebuilding the context, and only a new process clears them. */
 static void give_up_if_hopeless(struct housekeeper *housekeeper, double now_ms)
 {
     const struct engine *engine = housekeeper->engine;

@@ -1,4 +1,4 @@
-/* The thread that acts on time: timeouts, expiry, trimming, parked jobs, and the watchdog over the devices. */
+/* The thread for periodic work: timeouts, expiry, trimming pools, retrying parked jobs, and the watchdog. */
 #pragma once
 
 #include "engine/job.h"
@@ -8,5 +8,5 @@ struct housekeeper;
 struct housekeeper *housekeeper_start(struct engine *engine, struct error *err);
 void housekeeper_stop(struct housekeeper *housekeeper);
 
-/* Any thread. Makes sure that a round happens by then. */
+/* Makes sure that the next round happens by the deadline. Any thread may call it. */
 void housekeeper_wake_by(struct housekeeper *housekeeper, double deadline_ms);

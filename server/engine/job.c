@@ -1,4 +1,4 @@
-/* A job's making, its references, and what it owns. */
+/* Creates jobs, counts their references, and frees what they own. */
 #include "engine/job.h"
 
 #include <errno.h>
@@ -10,7 +10,7 @@
 
 static bool make_id(char id[JOB_ID_LENGTH + 1], struct error *err)
 {
-    /* 256 bytes is the most that getrandom() always gives whole; one call then serves sixteen jobs. */
+    /* getrandom() never returns less than was asked for up to 256 bytes, which is enough for sixteen jobs. */
     static _Thread_local unsigned char supply[256];
     static _Thread_local size_t left_bytes;
     if (left_bytes == 0 && getrandom(supply, sizeof supply, 0) != sizeof supply)
@@ -67,8 +67,8 @@ void job_release_plan(struct job *job)
 void job_release_work(struct job *job)
 {
     job_release_plan(job);
-    /* A device's thread is what limits small jobs, and freeing another thread's memory contends with that thread. So
-       the lists wait for the last reference, which a waiting caller is about to drop. */
+    /* The device's thread limits the rate of small jobs, and freeing another thread's memory contends with that thread.
+       So a synchronous job's lists are freed with its last reference, which the waiting caller drops. */
     if (job->is_async)
         request_release(&job->request);
     else

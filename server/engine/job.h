@@ -8,7 +8,7 @@ enum { BATCH_MAX_MEMBERS = 256 };
 
 enum job_state { JOB_QUEUED, JOB_RUNNING, JOB_DONE, JOB_FAILED, JOB_CANCELLED };
 
-/* The bytes of text that a reply can need, to be set aside at admission. `result` has no blob. */
+/* Gives the most bytes that a text reply can need, which admission reserves. `result` has no blob. */
 typedef int64_t reply_measure(const struct request *request, const struct view *result);
 
 struct submission {
@@ -20,17 +20,17 @@ struct submission {
     struct job **held;                /* a list for engine_start_held(), or NULL to start the job at once */
 };
 
-/* Lives in the watcher's own memory. */
+/* The watcher provides the memory for this. */
 struct job_watcher {
     void (*finished)(void *context); /* once, on an engine thread, with no lock held; must be quick */
     void *context;
     struct job_watcher *next;
 };
 
-/* What the job's holder does with it next. Only a batch has STAGE_GATHER, and it begins there. */
+/* What is done with the job next. Only a batch has STAGE_GATHER, and it begins there. */
 enum stage { STAGE_ADMIT, STAGE_QUEUE, STAGE_GATHER, STAGE_PREPARE, STAGE_RUN, STAGE_CHECK, STAGE_STORE, STAGE_REPLY };
 
-/* One thread at a time holds a job in the pipeline, and only that one touches the fields below `deadline_ms`. */
+/* One thread at a time, the job's holder, moves it through the stages. Only it touches the fields after deadline_ms. */
 struct job {
     struct engine *engine;
     struct account account; /* with a reference to its caller */
@@ -39,7 +39,7 @@ struct job {
     atomic_bool is_stopped; /* it was cancelled or timed out, and its holder is to end it */
     struct device *_Atomic device;
     bool is_async, is_accepted;
-    bool writes_out; /* its device does, so once it runs it finishes only when that has let go of it */
+    bool writes_out; /* the device writes the caller's `out`, so a running job cannot finish before the device stops */
     bool may_stream; /* as in struct planning */
     enum job_state stopped_as;
     bool is_committed; /* it is storing its result, so it can no longer be stopped */
@@ -53,7 +53,7 @@ struct job {
     struct name_claim {
         char name[MATRIX_NAME_MAX + 1];
         int64_t size_bytes;
-    } * claims; /* an async job's, on the store */
+    } * claims; /* the names that an async job has claimed in the store */
     int claim_count;
     struct error error;
     struct blob *_Atomic reply_space;
@@ -61,10 +61,10 @@ struct job {
 
     enum stage stage;
     struct error failure;   /* ERROR_NONE until a stage fails */
-    struct outcome outcome; /* everyone's to read once the state is done; its id from the start */
+    struct outcome outcome; /* anyone may read it once the state is done, and its id from the start */
     struct request request;
     reply_measure *reply_space_bytes;
-    int64_t held_bytes; /* of the memory budget, whatever the device: operands, results, reply text and verify's */
+    int64_t held_bytes; /* host memory on any device: operands, results, reply text and verify's workspace */
     struct blob *verify_workspace;
     unsigned avoided_devices; /* 1 << id */
     struct solution *solution;
@@ -75,10 +75,10 @@ struct job {
     struct errand errand;
 
     struct stacking *stacking;           /* NULL unless it may join a batch */
-    struct batch_queue *batch_queue;     /* that it waits in; or, while it runs, that waits for it */
+    struct batch_queue *batch_queue;     /* the queue that it waits in or, while it runs, that waits for it */
     struct job **held;                   /* as in struct submission, until it is started */
     struct job *members, *next_in_batch; /* a batch's jobs, in a list */
-    double batch_turn;                   /* its place in that queue, in rows by weight */
+    double batch_position;               /* its position in that queue: rows over its caller's weight */
     struct payer member_payers[];        /* a batch's */
 };
 
@@ -89,14 +89,14 @@ double job_age_s(const struct job *job); /* since it was accepted */
 enum job_state job_state(const struct job *job);
 const char *job_state_name(enum job_state state); /* "queued" */
 
-/* It has been placed on a device other than the host's own processor. */
+/* Whether the job has been placed on a device other than the host's own processor. */
 bool job_leaves_cores_free(const struct job *job);
 
-/* Unchanging once the job has finished: the outcome after done, the error after failed or cancelled. */
+/* These do not change once the job has finished. A done job has an outcome, and a failed or cancelled one an error. */
 const struct outcome *job_outcome(const struct job *job);
 const struct error *job_error(const struct job *job);
 
-/* The room that was set aside for the reply's text, or NULL; the caller takes over the reference. After done. */
+/* Takes the room that was reserved for a done job's text reply, or NULL. The caller gets the reference. */
 struct blob *job_take_reply_space(struct job *job);
 
 void job_release(struct job *job);
@@ -120,7 +120,7 @@ static inline bool job_is_finished(const struct job *job)
     return job->state >= JOB_DONE;
 }
 
-/* Frees the solution and what was allocated for it; then also the graph's values; then also the reply. */
+/* The first frees the solution and its memory. The second frees the graph's values too, and the third the reply. */
 void job_release_plan(struct job *job);
 void job_release_work(struct job *job);
 void job_release_result(struct job *job);

@@ -1,4 +1,4 @@
-/* Async jobs by id, under a cap on what they keep. The engine's lock guards every call. */
+/* Async jobs by id, with a cap on the memory that they keep. The engine's lock guards every call. */
 #pragma once
 
 #include "engine/job.h"
@@ -14,7 +14,7 @@ bool job_table_add(struct job_table *table, struct job *job, struct error *err);
 /* Starts the job's time to live. */
 void job_table_note_finished(struct job_table *table, struct job *job, bool has_result);
 
-/* Borrowed; NULL with not_found, also for one that the caller may not see. */
+/* Returns a borrowed job, or NULL with not_found, which is also the answer for a job that the caller may not see. */
 struct job *job_table_find(struct job_table *table, const struct caller *caller, const char *id, struct error *err);
 
 /* Calls `visit` for each that has finished and not expired. */

@@ -8,9 +8,9 @@
 #include "device/interim.h"
 #include "engine/account.h"
 
-/* Sending a stored matrix serves later jobs too, so this one is charged only a share. */
+/* Uploading a stored matrix serves later jobs too, so this job is charged only a part of the cost. */
 #define STORED_UPLOAD_SHARE 0.1
-/* A device that is starting may take a while, but not so long that large work should go to a much slower one. */
+/* A starting device is penalised, but not so much that large work goes to a much slower one. */
 #define STARTING_DELAY_S 0.01
 
 static bool is_allowed(const struct request *request, const struct device *device)
@@ -70,7 +70,7 @@ static double transfer_s(const struct graph *graph, struct device *device)
     return (has_bus ? 40e-6 : 0) + bytes / caps_rate_per_s(device_caps(device), RATE_BUS);
 }
 
-/* A subnormal f16 is a normal f32, and OpenCL allows no device to flush f64. */
+/* f16 and f64 are safe: a subnormal f16 is a normal f32, and OpenCL allows no device to flush f64. */
 static bool needs_f32_subnormals(const struct graph *graph)
 {
     const unsigned dtypes = DTYPE_BIT(DTYPE_BF16) | DTYPE_BIT(DTYPE_F32) | DTYPE_BIT(DTYPE_C64);
@@ -117,7 +117,7 @@ static struct device *choose(const struct job *job, unsigned avoided, struct err
         if ((avoided & placement_bit(device)) || !is_allowed(&job->request, device))
             continue;
         if (!expected_finish_s(job, device, &finish_s, &reason)) {
-            /* A device that could do this kind of job has the more telling reason. */
+            /* Prefer the reason of a device that supports this kind of job, which is more useful. */
             if (refusal.code == ERROR_NONE || refusal.code == ERROR_UNSUPPORTED)
                 refusal = reason;
         } else if (finish_s < best_s) {
@@ -155,7 +155,7 @@ static bool check_device_memory(const struct job *job, const struct device *devi
                      total_bytes, caps->name, device_memory_bytes(device));
 }
 
-/* A plan of one slice and one problem is too small to count. */
+/* The host memory of the plan itself. That of one slice and one problem is too small to count. */
 static int64_t own_bytes(const struct job *job)
 {
     const struct graph *graph = &job->request.graph;
@@ -243,7 +243,7 @@ bool placement_bind(struct job *job, struct error *err)
         (own_bytes(job) && !account_reserve(&job->account, own_bytes(job), err)))
         return false;
     job->reserved_bytes = own_bytes(job);
-    /* A derived copy of a stored matrix outlasts the job, and gives way to any request. */
+    /* A derived copy of a stored matrix outlives the job and can be evicted, so it is not charged to the caller. */
     for (const struct binding *binding = job->task.bindings; binding < job->task.bindings + plan->buffer_count;
          binding++)
         if (binding->working && binding->is_kept && !binding->is_filled)

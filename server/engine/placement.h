@@ -1,13 +1,13 @@
-/* Puts a job on a device, and makes its task. */
+/* Chooses a job's device, and makes its task. */
 #pragma once
 
 #include "engine/job.h"
 
-/* Plans the job for the device that is expected to finish it first, of those that the request allows, that it does not
-   avoid, and that could ever hold it. Reads no data and takes nothing from the budget. */
+/* Plans the job for the device that should finish it first, among those that the request allows, that the job does not
+   avoid, and that are large enough. It reads no data and takes nothing from the budget. */
 bool placement_plan(struct job *job, struct error *err);
 
-/* Once the job's values have their blobs: binds them, and takes the memory that the plan needs on the host. */
+/* Binds the values' blobs, which must exist by now, and takes the host memory that the plan needs. */
 bool placement_bind(struct job *job, struct error *err);
 
 /* Whether a stored value must first be fetched from another device, which has the only copy. */

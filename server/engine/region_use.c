@@ -4,7 +4,7 @@
 
 #include "array/convert.h"
 
-/* Below these, a copy is over before a worker could begin, and a transfer gains too little from pinning. */
+/* A smaller copy is over before a worker could start it, and a smaller transfer gains too little from pinning. */
 enum { QUICK_DELIVERY_BYTES = 64 << 10, PINNED_TRANSFER_BYTES = 256 << 10 };
 
 static int64_t offset_bytes(const struct view *view)
@@ -23,7 +23,7 @@ void region_use_settle_out(struct job *job)
 }
 
 struct window {
-    struct blob blob; /* first, so that a blob is its window */
+    struct blob blob; /* first, so that a blob pointer casts to its window */
     struct blob *region;
 };
 

@@ -1,22 +1,21 @@
-/* What a job does for the regions that it uses: pinning them, and filling `out`. For the job's holder. */
+/* Pins the regions that a job uses, and delivers its result to `out`. Only the job's holder calls these. */
 #pragma once
 
 #include "engine/job.h"
 
-/* At admission. Settles whether the device is to write the last result straight into out. Otherwise the host copies it
-   there, once it is certain: so a run that is repeated finds c as it was, and verify and the store get bytes that no
-   caller can change.
- */
+/* Decides at admission whether the device writes the last result straight into `out`. Otherwise the host copies it
+   there once it is final. A repeated run then finds c unchanged, and verify and the store get bytes that no caller can
+   alter. */
 void region_use_settle_out(struct job *job);
 
-/* For that case: a blob of just out's bytes. */
+/* If the device writes `out`, this gives a blob of just those bytes. */
 struct blob *region_use_open_window(const struct view *out, struct error *err);
 
-/* For the other case. */
+/* These are for when the host copies the result. */
 bool region_use_delivery_is_quick(const struct job *job);
 void region_use_deliver(struct job *job);
 
-/* Whether the job's device would move much through a region that is not pinned for it. Pinning is for workers. */
+/* Whether the device would transfer much through a region that is not pinned for it. Only workers may pin. */
 bool region_use_needs_pinning(const struct job *job);
 void region_use_pin(struct job *job);
 

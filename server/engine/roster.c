@@ -171,7 +171,7 @@ void roster_end(struct job *job)
     struct engine *engine = job->engine;
     const struct error *err = job->failure.code ? &job->failure : NULL;
     job_release_work(job);
-    /* A job that is done has been committed, so nothing can stop it between here and the lock. */
+    /* A job that succeeded has been committed, so nothing can stop it between here and the lock. */
     if (err || job->is_stopped)
         job_release_result(job);
     pthread_mutex_lock(&engine->lock);

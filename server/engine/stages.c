@@ -14,7 +14,7 @@
 #include "engine/region_use.h"
 #include "engine/roster.h"
 
-/* A stage gives the next one, or this once the job has another holder. */
+/* A stage's function returns the next stage, or this if it has handed the job to another thread. */
 enum { HANDED_OVER = -1 };
 
 static void advance(struct job *job, bool is_worker);
@@ -64,7 +64,7 @@ static void run_together(struct job *first)
         advance_each(first, STAGE_PREPARE);
 }
 
-/* For a job that has run on the device, or now will not. Returns whether others were waiting for that. */
+/* Call this when a job has run on the device, or never will. Returns whether other jobs were waiting for that. */
 static bool let_next_batch_go(struct job *job)
 {
     struct job *waiting = job->batch_queue ? batch_queue_leave(job->engine, job->batch_queue) : NULL;
@@ -129,7 +129,7 @@ static bool is_unwanted(void *context)
     return job->members ? !member : job->is_stopped;
 }
 
-/* On the device's own thread. A GPU would idle while that thread replied to a whole batch, so if the next batch is
+/* Runs on the device's thread. A GPU would idle while that thread replied to a whole batch, so if the next batch is
    ready, a worker does the replying. */
 static void resume(void *context)
 {
@@ -140,14 +140,14 @@ static void resume(void *context)
         stages_advance(job);
 }
 
-/* Gives the job a plan if it has lost its own, brings home the inputs that another device keeps, and pins regions. */
+/* Plans the job again if necessary, fetches inputs that only another device has, pins regions, and submits the task. */
 static int prepare(struct job *job, bool is_worker)
 {
     struct error err;
     if (!job->solution && !is_worker)
         return move_to_worker(job);
     if (!(job->solution || placement_plan(job, &err)) || !(job->task.bindings || placement_bind(job, &err))) {
-        /* Where no other device will have it, what went wrong on the last is the better reason. */
+        /* If no other device will take the job, the failure on the last one is the more useful error. */
         bool lacks_device = job->avoided_devices && job->task.error.code && err.code != ERROR_OVERLOADED;
         job->avoided_devices = lacks_device ? 0 : job->avoided_devices;
         return fail_or_park(job, lacks_device ? &job->task.error : &err);
@@ -203,7 +203,7 @@ static int act_on_status(struct job *job, int status)
     return STAGE_REPLY;
 }
 
-/* Once the device has handed the task back. */
+/* Decides what happens next, once the device has handed the task back. */
 static int conclude_run(struct job *job)
 {
     const struct task *task = &job->task;
@@ -314,7 +314,7 @@ static int compare_names(const void *left, const void *right)
     return strcmp(((const struct store_write *)left)->name, ((const struct store_write *)right)->name);
 }
 
-/* All of them or none. */
+/* Stores all of the results or none. */
 static bool store_results(struct job *job, struct error *err)
 {
     const struct graph *graph = &job->request.graph;
@@ -331,7 +331,7 @@ static bool store_results(struct job *job, struct error *err)
     return store_write_all(job->engine->store, &job->account.identity, writes, count, &(bool){false}, err);
 }
 
-/* One temporary, which the next request is probably waiting to use, can do without the trip to a worker. */
+/* A single temporary is stored without a trip to a worker, since the next request is probably waiting for it. */
 static bool store_at_once(struct job *job)
 {
     const struct graph *graph = &job->request.graph;

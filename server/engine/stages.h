@@ -3,6 +3,6 @@
 
 #include "engine/job.h"
 
-/* By the job's holder, until it hands the job to a device, a worker or the housekeeper, or the job ends. It leaves
-   whatever waits or grows with the data to a worker, apart from admission. A job that is refused has only `failure`. */
+/* The job's holder calls this. It returns once the job has ended or gone to a device, a worker or the housekeeper.
+   After admission, work that waits or grows with the data goes to a worker. A refused job has only `failure` set. */
 void stages_advance(struct job *job);

@@ -36,7 +36,7 @@ struct engine {
     struct housekeeper *housekeeper;
     struct device *devices[DEVICE_MAX_COUNT];
     int device_count;
-    int64_t swept_generations[DEVICE_MAX_COUNT]; /* the housekeeper's: of each context, when it last dropped old pins */
+    int64_t swept_generations[DEVICE_MAX_COUNT]; /* each context's generation when its old pins were last dropped */
     struct histogram phases[PHASE_COUNT];
     atomic_int_fast64_t queued, running, jobs_done, jobs_failed, jobs_batched;
     atomic_bool draining;

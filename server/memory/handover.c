@@ -32,7 +32,7 @@ bool secret_equals(const struct secret *one, const struct secret *other)
     return difference == 0;
 }
 
-/* An abstract name needs no folder, leaves no file, and is reached by just those who share the daemon's loopback. */
+/* An abstract socket needs no folder, leaves no file, and is visible only in the daemon's network namespace. */
 bool handover_open(struct handover *handover, struct error *err)
 {
     *handover = (struct handover){.listener = -1};
@@ -77,7 +77,7 @@ int handover_list_events(const struct handover *handover, struct pollfd *events,
     return handover->visitor_count + 1;
 }
 
-/* False once no more can come. */
+/* Returns false once no more of the ticket can arrive. */
 static bool read_ticket(struct visitor *visitor)
 {
     ssize_t length = recv(visitor->connection, visitor->ticket.text + visitor->ticket_length,
@@ -97,7 +97,7 @@ static void accept_visitor(struct handover *handover)
     }
     handover->visitors[handover->visitor_count++] =
         (struct visitor){.connection = connection, .deadline_ms = clock_now_ms() + TICKET_LIFE_MS};
-    /* Silent connections must not keep others out, so the oldest gets only a moment more. */
+    /* Silent connections must not lock others out, so in a full table the oldest one times out almost at once. */
     if (!has_place(handover))
         handover->visitors[0].deadline_ms -= TICKET_LIFE_MS - ACCEPT_PAUSE_MS;
 }

@@ -1,4 +1,4 @@
-/* The Unix socket on which callers trade a ticket for a region's descriptor. One thread. */
+/* The Unix socket on which callers trade a ticket for a region's file descriptor. Only one thread uses it. */
 #pragma once
 
 #include <poll.h>
@@ -15,7 +15,7 @@ struct secret {
 
 bool secret_make(struct secret *secret, struct error *err);
 
-/* Takes as long wherever they differ. */
+/* Compares in constant time. */
 bool secret_equals(const struct secret *one, const struct secret *other);
 
 struct handover {
@@ -31,14 +31,14 @@ struct handover {
     } visitors[HANDOVER_MAX_VISITORS]; /* connections that have yet to give a whole ticket, oldest first */
 };
 
-/* Close it even if this fails. */
+/* Call handover_close() even if this fails. */
 bool handover_open(struct handover *handover, struct error *err);
 void handover_close(struct handover *handover);
 
-/* Lists what to poll, at most HANDOVER_MAX_VISITORS + 1 entries, and brings *wake_ms forward to its next deadline. */
+/* Lists what to poll, at most HANDOVER_MAX_VISITORS + 1 entries, and lowers *wake_ms to its next deadline. */
 int handover_list_events(const struct handover *handover, struct pollfd *events, double *wake_ms);
 
-/* Acts on that list. `redeem` keeps the connection if it returns true. */
+/* handover_serve() acts on the polled list. If `redeem` returns true, it has taken over the connection. */
 typedef bool ticket_redeemer(void *context, const struct secret *ticket, int connection);
 void handover_serve(struct handover *handover, const struct pollfd *events, ticket_redeemer *redeem, void *context);
 

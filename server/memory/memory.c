@@ -1,5 +1,5 @@
-/* The budget, and which slabs are kept, pinned or freed. Blobs are charged their exact size, so that whether a job
-   fits never depends on the size classes. */
+/* The memory budget, and the policy for keeping, pinning and freeing slabs. A blob is charged its exact size, so that
+   whether a job fits never depends on the size classes. */
 #include "memory/memory.h"
 
 #include <inttypes.h>
@@ -14,7 +14,7 @@
 enum {
     SHARED_SLAB_BYTES = 1 << 20,
     SHARED_SLAB_MAX_BLOCKS = 128,
-    SHARED_SLAB_BUDGET_DIVISOR = 16, /* the free blocks of a slab in use cannot give way, so such slabs are capped */
+    SHARED_SLAB_BUDGET_DIVISOR = 16, /* caps slabs of many blocks, whose free blocks cannot be reclaimed */
     PAGEABLE_IDLE_MS = 5000,
     PINNED_IDLE_MS = 60000,
     PIN_RETRY_MS = 5000,
@@ -43,7 +43,7 @@ struct memory {
     struct size_class classes[SIZE_CLASS_COUNT];
 };
 
-/* From here to unlock_and_free(), the lock is held. `doomed` gathers slabs to free once it is not. */
+/* The functions up to unlock_and_free() need the lock. `doomed` collects slabs to free after it is dropped. */
 
 static void count_pinned(struct memory *memory, const struct slab *slab, int sign)
 {
@@ -96,8 +96,8 @@ static void count_used(struct memory *memory, struct caller *caller, int64_t cha
     }
 }
 
-/* A caller that needs more than the margin would never get in while another refills all that comes free. So for a
-   while after its refusal, those that hold more must leave it that room. */
+/* A request larger than the margin would starve while another caller refills all the memory that comes free. So for a
+   while after it is refused, callers that hold more must leave it that room. */
 static bool has_room(struct memory *memory, const struct caller *caller, int64_t size_bytes)
 {
     int64_t free_bytes = memory->limit_bytes - memory->used_bytes;
@@ -156,8 +156,8 @@ static struct block *take_pooled(struct memory *memory, struct slab *slab)
     return slab_take(slab);
 }
 
-/* Orders a pinned slab if the class had too few when `block` was taken. True if the class will now have enough.
-   Pinning follows a block's release, so that it neither doubles a job's memory nor competes with it for the driver. */
+/* Orders a pinned slab if the class had too few when `block` was taken, and returns whether it will now have enough.
+   This waits for the block's release, so that pinning neither doubles a job's memory nor competes for the driver. */
 static bool replace_with_pinned(struct memory *memory, const struct block *block)
 {
     struct size_class *size_class = block->slab->size_class;
@@ -189,7 +189,7 @@ static void unlock_and_free(struct memory *memory, struct slab_queue *doomed)
     slabs_destroy(doomed);
 }
 
-/* Called with the lock held, which it drops meanwhile. Requests come first: it pins only into room that is free. */
+/* Needs the lock, but drops it while pinning. Requests have priority, so it pins only into room that is free. */
 static void pin_slab(struct memory *memory, struct slab *slab)
 {
     int64_t size_bytes = slab_bytes(slab);
@@ -235,7 +235,7 @@ static void run_chores(void *context)
     pthread_mutex_unlock(&memory->lock);
 }
 
-/* With the lock held. Never from a release, which may come after the workers have gone. */
+/* Needs the lock. A release must not call this, since it may come after the workers have stopped. */
 static void submit_chores(struct memory *memory)
 {
     if (memory->chores_submitted || (TAILQ_EMPTY(&memory->to_pin) && TAILQ_EMPTY(&memory->to_unpin)))
@@ -397,7 +397,7 @@ void memory_forgo_pinning(struct memory *memory, struct blob *blob)
         block->stays_pageable = true;
 }
 
-/* With the lock held. */
+/* Needs the lock. */
 static void set_exempt(struct memory *memory, struct block *block, bool is_exempt)
 {
     int64_t change = (int64_t)block->is_exempt - is_exempt;

@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 struct region {
-    struct blob blob; /* first, so that a blob is its region */
+    struct blob blob; /* first, so that a blob pointer casts to its region */
     struct region_bin *bin;
     struct caller *caller; /* one reference */
     struct region *next_in_bin;
@@ -62,7 +62,7 @@ void region_bin_empty(struct region_bin *bin)
     }
 }
 
-/* Without the seals a caller could cut the file short, and the daemon would die of SIGBUS. */
+/* Without the seals a caller could truncate the file, and the daemon would die of SIGBUS. */
 static void *map_sealed_file(int64_t size_bytes, int *descriptor, struct error *err)
 {
     void *data = MAP_FAILED;

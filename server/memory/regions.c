@@ -14,7 +14,7 @@
 /* What a caller sends on a region's connection. */
 enum { SAYS_IDLE = 'i', SAYS_USED = 'u' };
 
-/* A caller's hold on a region. */
+/* The record of one caller holding one region. */
 struct tenancy {
     struct caller *caller; /* one reference */
     struct blob *region;   /* one reference; NULL once evicted */
@@ -23,7 +23,7 @@ struct tenancy {
     bool is_redeemed, is_evictable;
     bool is_idle; /* the caller has said that it can do without the contents */
     bool has_stopped_sending;
-    double expires_ms; /* of the ticket */
+    double expires_ms; /* when the ticket expires */
 };
 
 struct regions {
@@ -33,7 +33,7 @@ struct regions {
     pthread_mutex_t lock; /* taken before the memory's */
     bool is_stopping;
     int tenancy_count;
-    struct tenancy tenancies[MAX_REGIONS + REGION_MARGIN]; /* any thread appends; only the regions' own removes */
+    struct tenancy tenancies[MAX_REGIONS + REGION_MARGIN]; /* any thread appends; only the regions thread removes */
 };
 
 static void end_tenancy(struct tenancy *tenancy)
@@ -79,14 +79,14 @@ struct blob *regions_find(struct regions *regions, const struct caller *caller, 
             secret_equals(&regions->tenancies[i].id, &wanted))
             blob = blob_retain(regions->tenancies[i].region);
     pthread_mutex_unlock(&regions->lock);
-    /* The id stays out of the message, since that is logged. */
+    /* The id is a secret, and the message is logged, so the message leaves it out. */
     if (!blob)
         error_format(err, ERROR_NOT_FOUND, "there is no such region; one ends when its connection closes");
     return blob;
 }
 
-/* Returns whether more may have come. All is read: left unread, a descriptor in it could keep its own connection open.
- */
+/* Reads what the caller has sent, and returns whether there may be more. Nothing may stay unread, since a descriptor
+   passed in it could keep its own connection open. */
 static bool hear(struct tenancy *tenancy)
 {
     char said[4096];
@@ -114,8 +114,8 @@ static struct tenancy *largest_idle(struct regions *regions, const struct caller
     return largest;
 }
 
-/* The caller may be taking the region back just now. Once nothing more can be sent, either that has been heard, or its
-   send fails; so a caller whose send succeeded keeps the contents. */
+/* The caller may be marking the region as used at this very moment. After the shutdown, its message has either been
+   read or fails to send, so a caller whose send succeeded always keeps the contents. */
 static bool evict(struct tenancy *tenancy)
 {
     shutdown(tenancy->descriptor, SHUT_RD);
@@ -162,7 +162,7 @@ int regions_count(struct regions *regions)
     return count;
 }
 
-/* From here to watch(), the lock is held. */
+/* The functions from here to watch() need the lock. */
 
 static bool redeem(void *context, const struct secret *ticket, int connection)
 {

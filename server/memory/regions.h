@@ -1,25 +1,25 @@
-/* The regions that callers hold. Each is found by a secret id, and lives while its caller's connection or a job holds
-   it. Any thread. */
+/* The regions that callers hold. Each is found by a secret id, and lives as long as its caller's connection or a job
+   holds it. Any thread may use these. */
 #pragma once
 
 #include "memory/handover.h"
 #include "memory/region.h"
 
-/* Each takes a file descriptor. */
+/* Each region takes a file descriptor. */
 enum { MAX_REGIONS = 1024, REGION_MARGIN = 64 /* see may_use_margin() */ };
 
 struct regions;
 
 struct regions *regions_create(struct memory *memory, struct error *err);
 
-/* After jobs have released every region. */
+/* Call this after jobs have released every region. */
 void regions_destroy(struct regions *regions);
 
 struct region_order {
     struct caller *caller;
     int64_t size_bytes;
     bool is_evictable;
-    int count_limit; /* on all regions; at most MAX_REGIONS */
+    int count_limit; /* for all callers together; at most MAX_REGIONS */
 };
 
 /* What a caller needs to map a new region. */
@@ -32,11 +32,11 @@ struct region_offer {
 bool regions_add(struct regions *regions, const struct region_order *order, struct region_offer *offer,
                  struct error *err);
 
-/* A reference to one of the caller's own, or NULL with not_found. */
+/* Returns a reference to one of the caller's own regions, or NULL with not_found. */
 struct blob *regions_find(struct regions *regions, const struct caller *caller, const char *id, struct error *err);
 
-/* Ends an evictable region that neither a job nor its caller is using, and frees its pages. False if there is none.
-   `only` names whose it must be, or is NULL. */
+/* Ends an evictable region that neither a job nor its caller is using, and frees its pages. Returns false if there is
+   none. If `only` is not NULL, the region must be that caller's. */
 bool regions_evict_one(struct regions *regions, const struct caller *only);
 
 void regions_drop_old_pins(struct regions *regions, const struct region_pinner *pinner);

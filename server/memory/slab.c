@@ -16,7 +16,7 @@
 
 enum { PAGE_BYTES = 4096, SUBPAGE_CLASS_COUNT = 5, CLASSES_PER_DOUBLING = 8 };
 
-/* Powers of two below a page, whole pages up to sixteen, then eight steps to each doubling. */
+/* Classes are powers of two below a page, then whole pages up to sixteen, then eight steps to each doubling. */
 int size_class_index(int64_t size_bytes)
 {
     if (size_bytes <= PAGE_BYTES / 2) {

@@ -1,5 +1,5 @@
-/* The pool's raw material. A slab is one allocation, cut into blocks of one size class: a single block, except that
-   small pinned ones come many to a slab, since pinning has a high fixed cost. memory.c does the locking. */
+/* A slab is one allocation from the system, cut into blocks of one size class. Most hold a single block, but small
+   pinned blocks share a slab, since pinning has a high fixed cost. memory.c does the locking. */
 #pragma once
 
 #include <sys/queue.h>
@@ -13,12 +13,12 @@ enum {
 };
 
 struct block {
-    struct blob blob; /* first, so that a blob is its block */
+    struct blob blob; /* first, so that a blob pointer casts to its block */
     struct slab *slab;
     struct caller *caller; /* whom it counts against unless it is exempt; one reference, or NULL */
     struct block *next_free;
-    int64_t demand; /* how many blocks of its class were out when it was taken */
-    int exemptions; /* the store's names for it */
+    int64_t demand; /* how many blocks of its class were in use when it was taken */
+    int exemptions; /* how many names the store has for it */
     bool is_exempt;
     bool stays_pageable; /* no pinned block is to take its place */
 };
@@ -43,17 +43,17 @@ TAILQ_HEAD(slab_queue, slab);
 struct size_class {
     int64_t block_bytes;
     struct slab_list pinned, pageable; /* slabs with a free block */
-    int64_t out_count, pinned_count; /* blocks, apart from exempt ones; pinned ones count from when they are ordered */
+    int64_t out_count, pinned_count;   /* blocks in use, and pinned or about to be. Exempt ones do not count */
 };
 
 /* A class is at most an eighth, or a page, larger than the sizes that it serves. */
 int size_class_index(int64_t size_bytes);
 int64_t size_class_bytes(int index);
 
-/* With no memory behind it yet. NULL on failure. */
+/* Creates a slab that has no memory yet. Returns NULL on failure. */
 struct slab *slab_create(struct memory *memory, struct size_class *size_class, int block_count);
 
-/* Gives a slab that has a pinner its memory. pin_handle stays NULL on failure. */
+/* Allocates and pins the memory of a slab that has a pinner. On failure, pin_handle stays NULL. */
 void slab_pin(struct slab *slab);
 
 void slabs_destroy(struct slab_queue *slabs);
@@ -62,7 +62,7 @@ int64_t slab_bytes(const struct slab *slab);
 struct block *slab_take(struct slab *slab);
 void slab_put_back(struct block *block);
 
-/* The only block of a new slab, already taken. NULL on failure. */
+/* Creates a slab of one block, and takes that block. Returns NULL on failure. */
 struct block *block_create_pageable(struct memory *memory, struct size_class *size_class);
 
 /* Makes a block that was taken into a blob with one reference. */

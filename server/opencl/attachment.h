@@ -1,4 +1,4 @@
-/* What stands behind one of a plan's buffers while the plan runs, and how it is filled and emptied. */
+/* The device memory behind one of a plan's buffers during a run, and whether it is uploaded or downloaded. */
 #pragma once
 
 #include <stdbool.h>
@@ -9,7 +9,7 @@ struct attachment {
     bool is_skipped; /* a derived buffer whose launches need not run */
     char *host;      /* where the buffer's first byte is on the host */
     bool is_uploaded, is_downloaded;
-    /* A run of the same blob that the device has. An upload takes from it all of the range, or the start of a run. */
+    /* A range of the same blob that the device already has. An upload copies from it all of its bytes, or the first. */
     struct nearby {
         void *memory;
         int64_t offset_bytes, size_bytes;

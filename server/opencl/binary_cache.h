@@ -1,4 +1,4 @@
-/* Compiled programs on disk, one checksummed file each. A cache: every failure here costs only a compilation. */
+/* The cache of compiled programs on disk, one checksummed file each. Any failure here costs only a compilation. */
 #pragma once
 
 #include <stddef.h>

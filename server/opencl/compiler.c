@@ -70,7 +70,7 @@ static bool read_binary(cl_program program, struct binary *binary, struct error 
         "clGetProgramInfo", err);
 }
 
-/* Also gives the binary that loads as the same program. */
+/* Compiles from source. Also gives the binary from which the same program can be loaded. */
 static cl_program compile(const struct context *context, const struct program_spec *spec, const char *source,
                           struct binary *binary, struct error *err)
 {
@@ -84,7 +84,7 @@ static cl_program compile(const struct context *context, const struct program_sp
     return have_binary && sm90a_retarget(binary, err) ? from_binary(context, spec, binary, err) : NULL;
 }
 
-/* Some drivers generate code only now. One that crashes doing so must do it before the program is cached. */
+/* Some drivers generate code only as a kernel is created. A crash there must come before the program is cached. */
 static void create_every_kernel(cl_program program)
 {
     char names[1024] = "";
@@ -112,14 +112,14 @@ static bool load(const struct context *context, const struct program_spec *spec,
     return has_room;
 }
 
-/* Leaves *program NULL if the child gave none, though it is safe to compile here. */
+/* Leaves *program NULL if the child produced nothing but it is safe to compile in this process. */
 static bool compile_in_child(struct context *context, const struct program_spec *spec, uint64_t key,
                              cl_program *program, struct error *err)
 {
     bool has_survived = compile_apart(&context->children, &context->caps, context->cache_dir, spec, err);
     if (has_survived && !load(context, spec, key, program, err))
         return false;
-    /* A disk that has filled meanwhile is the better reason. */
+    /* If the disk has filled up meanwhile, that is the more useful error. */
     return *program || (pocl_check_room(&context->caps, COMPILING_BYTES, err) && has_survived);
 }
 

@@ -9,13 +9,13 @@
 #include "opencl/inside.h"
 #include "opencl/programs.h"
 
-/* Intel's GPUs use host memory in place only if it is whole cache lines. A blob's padding makes up the last. */
+/* Intel's GPUs use host memory in place only if it is whole cache lines. A blob's padding completes the last line. */
 enum { LINE_BYTES = 64 };
 
 static bool create_queues(struct context *context, struct error *err)
 {
     cl_int status;
-    /* The 1.2 call, because a 1.2 driver has no entry for the newer one and the loader would jump to nothing. */
+    /* This is the 1.2 call, because a 1.2 driver has no entry for the newer one and the ICD loader would crash. */
     for (int role = 0; role < QUEUE_COUNT; role++) {
         context->queues[role] = clCreateCommandQueue(context->handle, context->id, CL_QUEUE_PROFILING_ENABLE, &status);
         if (!opencl_check(status, "clCreateCommandQueue", err))
@@ -95,7 +95,7 @@ void *context_allocate(struct context *context, int64_t size_bytes, void *host, 
                                    (size_t)(host ? round_up(size_bytes, LINE_BYTES) : size_bytes), host, &status);
     if (opencl_check(status, "clCreateBuffer", err))
         return memory;
-    /* From a launch these can mean a crash, but here only one thing. */
+    /* From a launch these codes can mean a crash, but from an allocation they only mean a lack of memory. */
     if (status == CL_OUT_OF_RESOURCES || status == CL_OUT_OF_HOST_MEMORY)
         err->code = ERROR_OVERLOADED;
     return NULL;
@@ -103,7 +103,7 @@ void *context_allocate(struct context *context, int64_t size_bytes, void *host, 
 
 bool opencl_works_in_place(cl_device_id id)
 {
-    /* As small as a buffer gets, and no better aligned than a blob is. */
+    /* The test uses the smallest buffer, with no more alignment than a blob has. */
     _Alignas(2 * BLOB_ALIGNMENT) char bytes[2 * BLOB_ALIGNMENT] = {0};
     char *host = bytes + BLOB_ALIGNMENT, mark = 1;
     struct error ignored;
@@ -123,8 +123,8 @@ bool opencl_works_in_place(cl_device_id id)
     return is_in_place;
 }
 
-/* OpenCL has no call for this, but a device that pins_host_memory locks the pages as it makes such a buffer. The usual
-   way, mapping a CL_MEM_ALLOC_HOST_PTR buffer, takes as many bytes again of the device's own memory. */
+/* OpenCL has no call for pinning, but a device with pins_host_memory locks the pages when it makes such a buffer. The
+   usual way, mapping a CL_MEM_ALLOC_HOST_PTR buffer, also takes as many bytes of the device's own memory. */
 void *context_pin(struct context *context, void *memory, size_t size_bytes)
 {
     cl_int status = CL_SUCCESS;

@@ -6,8 +6,8 @@
 
 enum { DEVICE_MAX_COUNT = 32 };
 
-/* Every usable device of every platform, in the loader's order; returns how many. Call it before starting threads,
-   with signals blocked: it sets the runtimes' environment, and they install handlers. */
+/* Lists the usable devices of all platforms, in the loader's order, and returns their number. Call it before starting
+   threads, with signals blocked: it sets the runtimes' environment, and they install signal handlers. */
 int device_discover(struct device_handle handles[DEVICE_MAX_COUNT]);
 
 struct context;
@@ -20,14 +20,14 @@ void context_close(struct context *context);
 
 const struct device_caps *context_caps(const struct context *context);
 
-/* A cl_mem with undefined contents or, given `host`, those bytes themselves. Fails with overloaded for want of room. */
+/* Returns an uninitialised cl_mem or, given `host`, one that wraps those bytes. Lack of room is `overloaded`. */
 void *context_allocate(struct context *context, int64_t size_bytes, void *host, struct error *err);
 /* Page-locks host memory, which a discrete device then moves at the bus's full rate. Slow; any thread may call it.
    Returns NULL, or a handle for context_free() that may outlive the context. The caller still owns the memory. */
 void *context_pin(struct context *context, void *memory, size_t size_bytes);
 void context_free(void *memory);
 
-/* Waits for the bytes. No command may be writing them. */
+/* A blocking read. No command may be writing the buffer. */
 bool context_read(struct context *context, void *memory, void *host, int64_t size_bytes, struct error *err);
 
 /* Waits until commands on any queue would see the bytes. None may be using them. */

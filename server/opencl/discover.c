@@ -79,10 +79,10 @@ static struct device_caps read_caps(cl_platform_id platform, cl_device_id id)
     text_of(id, CL_DEVICE_VENDOR, caps.vendor, sizeof caps.vendor);
     text_of(id, CL_DRIVER_VERSION, caps.driver, sizeof caps.driver);
     clGetPlatformInfo(platform, CL_PLATFORM_NAME, sizeof caps.platform, caps.platform, NULL);
-    /* Others, such as Intel's, answer the call in context_pin() with a copy in the device's memory. */
+    /* Other drivers, such as Intel's, would answer context_pin() with a copy in the device's memory. */
     int64_t vendor = number_of(id, CL_DEVICE_VENDOR_ID);
     caps.pins_host_memory = !caps.shares_host_memory && (vendor == VENDOR_NVIDIA || vendor == VENDOR_AMD);
-    /* PoCL leaves the processor's arithmetic as it is, but says so only on x86. */
+    /* PoCL keeps subnormal numbers on every CPU, but reports that only on x86. */
     caps.flushes_f32_subnormals = !(number_of(id, CL_DEVICE_SINGLE_FP_CONFIG) & CL_FP_DENORM) &&
                                   !(caps.type == DEVICE_TYPE_CPU && pocl_drives(&caps));
     processor_describe(&caps);

@@ -24,7 +24,7 @@ double events_span_ms(cl_event first, cl_event last, cl_profiling_info end_name)
     return (double)(end_ns - start_ns) * 1e-6;
 }
 
-/* A second try, because freeing memory under a running command would corrupt whatever gets that memory next. */
+/* It tries twice, because freeing memory under a running command would corrupt whatever gets that memory next. */
 void events_drain(cl_command_queue queue)
 {
     if (queue && clFinish(queue) != CL_SUCCESS)

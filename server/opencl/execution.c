@@ -10,8 +10,8 @@
 
 enum {
     SMALL_TRANSFER_BYTES = 1 << 20, /* below this, a hop between queues costs more than the overlap saves */
-    /* On an idle device, kernels queued right behind their uploads start with no gap. Up to this size, the uploads hold
-       up a newcomer for well under a slice. */
+    /* On an idle device, kernels queued right behind their uploads start with no gap. Up to this size, such uploads
+       delay a newly arrived task by much less than a slice. */
     LONE_UPLOAD_BYTES = 512 << 20,
 };
 
@@ -19,15 +19,15 @@ struct execution {
     struct execution_setup setup;
     cl_command_queue compute_queue;
     struct transfers uploads, downloads;
-    cl_event first_kernel, last_kernel; /* last_kernel is the newest slice's; NULL while first_kernel is that */
-    int next_launch, last_launch;       /* the last that was enqueued */
+    cl_event first_kernel, last_kernel; /* last_kernel ends the newest slice; it is NULL if first_kernel does */
+    int next_launch, last_launch;       /* last_launch is the one most recently enqueued */
     struct pace pace;
     enum execution_stage stage;
-    /* While a slice runs, the next one's operands arrive and the last one's results leave. Nothing is enqueued further
-       ahead, since NVIDIA's driver reports no command as complete before all that were enqueued earlier. */
+    /* If set, the next slice's uploads and the previous one's downloads overlap the running slice. Nothing is enqueued
+       further ahead, since NVIDIA's driver reports a command as complete only after all earlier ones. */
     bool streams;
-    int next_upload;        /* a buffer */
-    int first_undownloaded; /* the first launch whose results have yet to be sent for */
+    int next_upload;        /* a buffer's index */
+    int first_undownloaded; /* the first launch whose results have no download enqueued */
     bool is_rerun;
     bool is_busy; /* commands may be in flight */
     cl_event transfer_events[];
@@ -79,7 +79,7 @@ static bool has_slices_left(const struct execution *execution)
     return execution->next_launch < execution->setup.plan->launch_count;
 }
 
-/* Moves on to the next launch that must run, and returns whether that is in another slice, or there is none. */
+/* Moves on to the next launch that must run. Returns true if that is in another slice, or if there is none. */
 static bool pass_skipped_launches(struct execution *execution)
 {
     bool crosses_slices = false;
@@ -92,7 +92,7 @@ static bool pass_skipped_launches(struct execution *execution)
     return true;
 }
 
-/* Those that the next slice needs, when streaming; otherwise all. */
+/* Enqueues all the uploads or, when streaming, those that the next slice needs. */
 static bool enqueue_uploads(struct execution *execution, struct error *err)
 {
     struct transfers *uploads = &execution->uploads;
@@ -119,7 +119,7 @@ static cl_event newest_kernel(const struct execution *execution)
     return execution->last_kernel ? execution->last_kernel : execution->first_kernel;
 }
 
-/* The results that launches before end_launch have finished, when streaming; otherwise all. `after` may be NULL. */
+/* Enqueues all downloads or, when streaming, those of results finished before end_launch. `after` may be NULL. */
 static bool enqueue_downloads(struct execution *execution, int end_launch, cl_event after, struct error *err)
 {
     struct transfers *downloads = &execution->downloads;
@@ -136,7 +136,7 @@ static bool enqueue_downloads(struct execution *execution, int end_launch, cl_ev
     return true;
 }
 
-/* After the last slice's launches. */
+/* Enqueues what follows the last slice's launches. */
 static bool submit_last_commands(struct execution *execution, struct error *err)
 {
     const struct transfers *downloads = &execution->downloads;
@@ -175,8 +175,8 @@ static bool set_arguments(const struct execution *execution, cl_kernel kernel, c
     return true;
 }
 
-/* Only the kernels that open the job or close a turn get an event: a timestamp between two kernels delays the second,
-   and an in-order queue passes a failure on. */
+/* Only the first kernel of the job and the last of each burst get an event. A timestamp between two kernels delays the
+   second, and an in-order queue passes a failure on anyway. */
 static bool enqueue_launch(struct execution *execution, const struct launch *launch, const struct portion *portion,
                            struct error *err)
 {
@@ -191,7 +191,7 @@ static bool enqueue_launch(struct execution *execution, const struct launch *lau
     }
     const size_t offset[3] = {local[0] * (size_t)portion->first_group};
     cl_event *slot = !execution->first_kernel ? &execution->first_kernel
-                     : portion->ends_turn     ? &execution->last_kernel
+                     : portion->ends_burst    ? &execution->last_kernel
                                               : NULL;
     cl_event event = NULL;
     pthread_mutex_lock(&context->lock);
@@ -214,16 +214,16 @@ static bool is_paced(const struct execution *execution)
     return execution->setup.context->caps.type == DEVICE_TYPE_CPU && !execution->setup.is_aside;
 }
 
-/* Unless it is paced, a turn is a whole slice. */
-static bool enqueue_turn(struct execution *execution, struct error *err)
+/* Without pacing, a burst is a whole slice. */
+static bool enqueue_burst(struct execution *execution, struct error *err)
 {
     pass_skipped_launches(execution);
-    pace_begin_turn(&execution->pace);
-    for (struct portion portion = {0}; !portion.ends_turn;) {
+    pace_begin_burst(&execution->pace);
+    for (struct portion portion = {0}; !portion.ends_burst;) {
         int index = execution->last_launch = execution->next_launch++;
         const struct launch *launch = &execution->setup.plan->launches[index];
         bool ends_slice = pass_skipped_launches(execution);
-        portion = (struct portion){.group_count = launch->groups[0], .ends_turn = ends_slice, .ends_launch = true};
+        portion = (struct portion){.group_count = launch->groups[0], .ends_burst = ends_slice, .ends_launch = true};
         if ((is_paced(execution) && !pace_portion(&execution->pace, execution->setup.context, launch, &portion, err)) ||
             !enqueue_launch(execution, launch, &portion, err))
             return false;
@@ -236,7 +236,7 @@ static bool enqueue_turn(struct execution *execution, struct error *err)
 bool execution_advance(struct execution *execution, struct error *err)
 {
     execution->is_busy = true;
-    bool enqueued = (!execution->streams || send_for_finished_results(execution, err)) && enqueue_turn(execution, err);
+    bool enqueued = (!execution->streams || send_for_finished_results(execution, err)) && enqueue_burst(execution, err);
     if (enqueued && (has_slices_left(execution) || execution->is_rerun))
         enqueued = submit(execution, execution->compute_queue, newest_kernel(execution), err) &&
                    (!execution->streams || enqueue_uploads(execution, err));
@@ -287,11 +287,11 @@ static cl_int stage_progress(const struct execution *execution, struct error *er
     return events_progress(kernels, execution->last_kernel ? 2 : 1, "a kernel", err);
 }
 
-/* Downloads are enqueued behind the last launch on the chance that it does not pause, and again if it does. */
+/* Downloads are enqueued behind the last launch in the hope that it does not pause, and again if it does. */
 static enum execution_stage end_stage(struct execution *execution)
 {
     bool has_downloads = execution->stage == EXECUTION_COMPUTING && !has_slices_left(execution);
-    if (execution->stage == EXECUTION_COMPUTING && pace_end_turn(&execution->pace))
+    if (execution->stage == EXECUTION_COMPUTING && pace_end_burst(&execution->pace))
         execution->next_launch = execution->last_launch;
     if (has_downloads)
         return EXECUTION_DOWNLOADING;
@@ -360,7 +360,7 @@ static double transfers_ms(const struct transfers *transfers)
 
 struct execution_timings execution_timings(const struct execution *execution)
 {
-    /* END leaves out the children that a kernel has enqueued. */
+    /* COMMAND_END would leave out the child kernels of a device-side enqueue. */
     cl_profiling_info end_name =
         execution->setup.context->device_queue ? CL_PROFILING_COMMAND_COMPLETE : CL_PROFILING_COMMAND_END;
     return (struct execution_timings){transfers_ms(&execution->uploads),

@@ -1,11 +1,11 @@
-/* One run of a plan on a device: uploads, slices and downloads, joined by events. One thread at a time. */
+/* One run of a plan on a device: its uploads, slices and downloads. Only one thread at a time may use it. */
 #pragma once
 
 #include "launch/plan.h"
 #include "opencl/attachment.h"
 #include "opencl/context.h"
 
-/* Called on a driver's thread when an execution may have moved on. It must outlive its pending calls. */
+/* Called on a driver's thread when an execution may have made progress. It must outlive its pending calls. */
 struct waker {
     void (*wake)(void *context);
     void *context;
@@ -18,7 +18,7 @@ struct execution_setup {
     const struct attachment *attachments; /* by buffer; they and the plan outlive the execution */
     struct waker *waker;                  /* NULL to poll */
     bool is_alone;                        /* the device has no other work for its uploads to overlap */
-    bool is_aside;                        /* on a queue of its own, where it holds up no job */
+    bool is_aside;                        /* it uses a queue of its own, so that it delays no job */
 };
 
 enum execution_stage {
@@ -39,19 +39,19 @@ struct execution;
 /* Checks the launches' limits and starts the uploads. */
 struct execution *execution_start(const struct execution_setup *setup, struct error *err);
 
-/* Enqueues the next slice with the transfers that may overlap it, and after the last one the downloads. */
+/* Enqueues the next slice and the transfers that may overlap it. After the last slice it enqueues the downloads. */
 bool execution_advance(struct execution *execution, struct error *err);
 
-/* Never waits. A large upload ends in EXECUTION_BETWEEN_SLICES, so that it need not hold up the compute queue. */
+/* Never blocks. A large upload ends in EXECUTION_BETWEEN_SLICES, so that it does not occupy the compute queue. */
 enum execution_stage execution_poll(struct execution *execution, struct error *err);
 
-/* Between slices: false while an upload is under way or still to come. */
+/* Between slices, says whether all uploads have completed. */
 bool execution_has_uploaded(const struct execution *execution);
 
-/* For timing a finished run again: the next slice is the first, and nothing more is moved or derived. */
+/* Prepares a finished run to be timed again, from its first slice, with no transfers and no derived copies made. */
 void execution_rewind(struct execution *execution);
 
-/* Once done. */
+/* These are valid once the execution is done. */
 struct execution_timings execution_timings(const struct execution *execution);
 
 /* Waits for commands in flight, if any. */

@@ -10,7 +10,7 @@ struct device_handle {
     struct device_caps caps;
 };
 
-/* Counters that outlive any one opening of a device. */
+/* Counters that survive rebuilding the device's context. */
 struct device_counters {
     atomic_int_fast64_t programs_compiled, programs_loaded, program_hits;
     atomic_int_fast64_t resident_hits, resident_misses;

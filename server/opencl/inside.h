@@ -20,20 +20,20 @@ struct context {
     cl_command_queue queues[QUEUE_COUNT]; /* QUEUE_ASIDE serves direct runs, write-backs and pinning, beside the jobs */
     cl_command_queue device_queue;
     cl_mem arrivals, aside_arrivals; /* LAUNCH_ARRIVALS for the two queues that run kernels */
-    pthread_mutex_t lock; /* guards the list of programs, and each kernel from its first argument to its launch */
+    pthread_mutex_t lock;            /* guards the programs, and each kernel from setting its arguments to its launch */
     struct program *programs;
     struct program *unfinished; /* those that some thread is building */
     pthread_cond_t program_settled;
     struct compile_children children;
 };
 
-/* OpenCL lets a driver work on a copy of the host memory that a buffer is made of, and has no query for that. */
+/* Tests whether CL_MEM_USE_HOST_PTR is zero-copy. OpenCL lets a driver work on a copy, and has no query for that. */
 bool opencl_works_in_place(cl_device_id id);
 
 void opencl_describe_failure(cl_int status, const char *call, struct error *err);
 
-/* False unless the call succeeded, with an error that names it and the status: overloaded if memory ran out, and
-   otherwise a device_error. */
+/* Returns whether the call succeeded. Otherwise the error names the call and the status, and is overloaded if memory
+   ran out, or else device_error. */
 static inline bool opencl_check(cl_int status, const char *call, struct error *err)
 {
     if (status != CL_SUCCESS)

@@ -29,9 +29,9 @@ void pocl_configure(void)
 
     if (getenv("POCL_MAX_PTHREAD_COUNT"))
         return;
-    /* PoCL starts a worker for each core of the machine, whatever a container allows. Left alone, Linux often stacks
-       them on one core when the network threads are busy. PoCL pins worker i to CPU i, which is only right when this
-       process has all of them. */
+    /* PoCL starts a worker for each core of the machine, whatever a container allows. Unpinned, Linux often puts them
+       all on one core while the network threads are busy. But PoCL pins worker i to CPU i, which is right only if this
+       process may use every core. */
     char count[16];
     int core_count = usable_core_count();
     snprintf(count, sizeof count, "%d", core_count);
@@ -41,7 +41,7 @@ void pocl_configure(void)
         setenv("POCL_AFFINITY", "1", 0);
 }
 
-/* Whether another process has the folder. If not, this one has it until it ends. */
+/* Whether another process has locked the folder. If not, this process locks it until it exits. */
 static bool is_taken(const char *folder)
 {
     char path[PATH_MAX + sizeof ".lock"];
@@ -62,8 +62,8 @@ static int remove_content(const char *path, const struct stat *status, int kind,
     return 0;
 }
 
-/* PoCL maps whatever it finds in its folder, and dies of a file that is cut short. So each process starts with an empty
-   one, which PoCL fills from the checksummed programs. It is in cache_dir, as a container may have no other place. */
+/* PoCL maps whatever is in its cache folder, and crashes on a truncated file. So each process starts with an empty one,
+   which PoCL fills from our checksummed programs. It is in cache_dir, as a container may have no other place. */
 void pocl_take_folder(const char *cache_dir)
 {
     if (getenv("POCL_CACHE_DIR"))
@@ -77,7 +77,7 @@ void pocl_take_folder(const char *cache_dir)
     setenv("POCL_CACHE_DIR", folder, 1);
 }
 
-/* By taking the room for a moment, since a count of free blocks leaves out quotas and inodes. */
+/* This really allocates the space for a moment, since a count of free blocks ignores quotas and inodes. */
 bool pocl_check_room(const struct device_caps *caps, int64_t size_bytes, struct error *err)
 {
     const char *folder = getenv("POCL_CACHE_DIR");

@@ -6,7 +6,7 @@
 
 bool pocl_drives(const struct device_caps *caps);
 
-/* Both come before the first OpenCL call, and yield to the operator's own settings. */
+/* Call both before the first OpenCL call. Neither overrides a variable that the operator has set. */
 void pocl_configure(void);
 void pocl_take_folder(const char *cache_dir);
 

@@ -11,7 +11,7 @@
 
 enum {
     STREAM_ITEM_BYTES = 16,
-    UNIT_ITEMS = 2048, /* as many as any compute unit keeps going at once */
+    UNIT_ITEMS = 2048, /* as many work-items as any compute unit has in flight */
     MAX_GROUP_ITEMS = 256,
     MAX_STEPS = 1 << 16,
     MAX_STREAM_BYTES = 256 << 20, /* beyond nearly every GPU's cache */
@@ -58,7 +58,7 @@ static bool time_launch(const struct probe_run *run, double *time_s, struct erro
     return ran && (*time_s > 0 || error_set(err, ERROR_UNSUPPORTED, "the driver does not time kernels"));
 }
 
-/* Stops early once a run is too short to count. */
+/* Gives the best of several runs, but stops early if one is too short to measure well. */
 static bool time_best(const struct probe_run *run, double long_enough_s, double *best_s, struct error *err)
 {
     *best_s = INFINITY;
@@ -126,7 +126,7 @@ static bool probe_memory(struct probe_run *run, int64_t size_bytes, float *rate,
     }
 }
 
-/* Downloads to memory that is pinned if that of jobs will be. */
+/* Times downloads, to pinned memory if jobs will use that. */
 static bool probe_bus(const struct probe_run *run, int64_t size_bytes, float *rate, struct error *err)
 {
     const struct device_caps *caps = &run->context->caps;
@@ -153,7 +153,7 @@ bool probe_rates(struct context *context, struct device_rates *rates, struct err
     if (!run.memory)
         return false;
     *rates = (struct device_rates){0};
-    /* Memory comes last, by when an idle GPU has raised its clocks. */
+    /* Memory is measured after arithmetic, when an idle GPU has raised its clocks. */
     bool ran =
         probe_arithmetic(&run, DTYPE_I32, &rates->of[RATE_I32], err) &&
         (!caps->has_f64 || probe_arithmetic(&run, DTYPE_F64, &rates->of[RATE_F64], err)) &&

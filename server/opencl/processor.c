@@ -14,7 +14,7 @@ enum { EBX_AVX2 = 1 << 5, EBX_AVX512_BW = 1 << 30, ECX_AVX512_VNNI = 1 << 11 };
 enum { EDX_AMX = 1 << 22 | 1 << 24 | 1 << 25 }; /* bf16, tiles and i8 */
 enum { SUBLEAF_AVX_VNNI = 1 << 4, SUBLEAF_AVX512_BF16 = 1 << 5 };
 
-/* Linux saves the matrix unit's registers only for a process that has asked. */
+/* Linux lets a process use the AMX registers only after it has asked for them. */
 static bool obtain_amx(void)
 {
     enum { REQUEST_PERMISSION = 0x1023, TILE_DATA = 18 };
@@ -23,7 +23,7 @@ static bool obtain_amx(void)
 
 void processor_describe(struct device_caps *caps)
 {
-    /* Other runtimes compile through SPIR, which has no assembly. */
+    /* Other runtimes compile through SPIR, which has no inline assembly. */
     if (caps->type != DEVICE_TYPE_CPU || !pocl_drives(caps))
         return;
     /* Told to compile for AVX2, PoCL still reports the processor's own width. */

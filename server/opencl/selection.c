@@ -49,7 +49,7 @@ bool device_select(const char *list, const char *cache_dir, struct device_select
         if (!(chosen >> id & 1))
             continue;
         selection->ids[selection->count++] = id;
-        /* Where each job's buffers would be copied, it is better to keep copies, as for any other memory. */
+        /* If the driver would copy each job's buffers anyway, it is better to treat its memory as separate. */
         handle->caps.shares_host_memory = handle->caps.shares_host_memory && opencl_works_in_place(handle->id);
     }
     return true;

@@ -1,4 +1,4 @@
-/* The devices that the `devices` setting names. A device's id is its place among all, whichever are selected. */
+/* The devices that the `devices` setting selects. A device's id is its index among all, selected or not. */
 #pragma once
 
 #include "opencl/context.h"

@@ -31,7 +31,7 @@ static const char *status_name(cl_int status)
 
 void opencl_describe_failure(cl_int status, const char *call, struct error *err)
 {
-    /* A driver may put off allocating until a buffer's first use, so any command can report this. */
+    /* A driver may defer allocation until a buffer's first use, so any command can report this. */
     bool lacks_memory = status == CL_MEM_OBJECT_ALLOCATION_FAILURE;
     error_format(err, lacks_memory ? ERROR_OVERLOADED : ERROR_DEVICE_ERROR, "%s failed: %s (%d)", call,
                  status_name(status), status);

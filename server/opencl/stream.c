@@ -15,7 +15,7 @@ int stream_last_buffer_needed(const struct plan *plan, int first_launch)
     return plan->buffer_count - 1;
 }
 
-/* One that no launch uses counts as the last launch's. */
+/* A buffer that no launch uses counts as used by the last. */
 static int last_use(const struct plan *plan, int buffer)
 {
     for (int i = plan->launch_count - 1; i >= 0; i--)

@@ -1,5 +1,5 @@
-/* The files of lasting matrices. A write goes to a hidden file that is flushed, then renamed. An append goes after the
-   data and is flushed, and only then does the header count it. */
+/* The files of lasting matrices. A write goes to a hidden file, which is flushed and then renamed. An append is
+   written after the data and flushed, and only then does the header count it. */
 #include "store/data_dir.h"
 
 #include <dirent.h>
@@ -26,15 +26,15 @@
 
 enum { NEW_FILE_MODE = 0660, NEW_FOLDER_MODE = 0770 };
 
-/* A caller's folder is one too, on the stack, for the length of one call: so callers cost no descriptors. */
+/* A caller's subfolder gets one of these on the stack for a single call, so that callers hold no descriptors. */
 struct data_dir {
     int fd;
     struct data_dir *top;
     struct caller *owner; /* while it is loaded */
-    /* Only the top's are used. */
+    /* The remaining fields are used only in the top folder. */
     atomic_bool is_read_only;
-    /* Where case is ignored, writers of two names may want one file. So hidden files are numbered and not named, and
-       the lock is held from the look at a name until it is taken. */
+    /* On a case-insensitive file system, two names may map to one file. So hidden files are numbered and not named, and
+       the lock is held from checking a name until the file has taken it. */
     atomic_uint_least64_t write_count;
     pthread_mutex_t naming_lock;
 };
@@ -62,7 +62,7 @@ static int open_folder(int parent_fd, const char *name)
     return openat(parent_fd, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 }
 
-/* A new folder's own entry must be durable too, or it could vanish with all its files. */
+/* A new folder's entry in its parent must be durable too, or a crash could lose the folder with all its files. */
 static void sync_parent(int dir_fd)
 {
     int parent_fd = open_folder(dir_fd, "..");
@@ -115,7 +115,7 @@ void data_dir_close(struct data_dir *dir)
     free(dir);
 }
 
-/* The caller releases *view either way. */
+/* The caller releases *view, even after a failure. */
 static bool read_matrix(const struct npy_file *file, struct caller *owner, const char *name,
                         const struct data_dir_loader *loader, struct view *view, struct error *err)
 {
@@ -143,7 +143,7 @@ static struct file_name place_of(const struct data_dir *dir)
     return place;
 }
 
-/* A bad file is skipped. Running out of memory or of room is not the file's fault, so that fails. */
+/* A damaged file is skipped. Running out of memory or of store_memory is not the file's fault, and fails the load. */
 static bool load_file(const struct data_dir *dir, const char *path, const struct data_dir_loader *loader,
                       struct error *err)
 {
@@ -266,7 +266,7 @@ static bool refuse_change(const char *name, int error_number, struct error *err)
                      strerror(error_number));
 }
 
-/* Each step may be refused, to all but root or by a file system without modes. The file is private until then. */
+/* Gives the new file the old one's owner and mode. Each step may be refused, and the file is private until then. */
 static void copy_access(int fd, const struct stat *old)
 {
     if (fchown(fd, old->st_uid, old->st_gid) != 0)
@@ -274,7 +274,7 @@ static void copy_access(int fd, const struct stat *old)
     fchmod(fd, old->st_mode & ACCESSPERMS);
 }
 
-/* Creates `file` in folder_fd, to take the place of the change's own. With no view, it is empty. */
+/* Writes and flushes `file` in folder_fd, to replace the change's file later. A change with no view leaves it empty. */
 static bool write_flushed(const struct data_dir *dir, const struct data_dir_change *change, int folder_fd,
                           const char *file, struct error *err)
 {
@@ -306,7 +306,7 @@ static bool check_name(const struct data_dir *dir, const struct data_dir_change 
     return foreign_check(dir->fd, file_of(change->name).text, change->stamp, change->displaces, err);
 }
 
-/* Under naming_lock. */
+/* Needs naming_lock. */
 static bool clear_names(const struct data_dir *dir, const struct data_dir_change *changes, int count, struct error *err)
 {
     for (int i = 0; i < count; i++)
@@ -390,7 +390,7 @@ static bool change_several(struct data_dir *dir, const struct data_dir_change *c
     return is_durable;
 }
 
-/* Until a caller's first write has got this far, the folder may be new, or not yet durable, or another's. */
+/* Until a caller's first write gets this far, its folder may be missing, not yet durable, or another caller's. */
 static int open_to_write(int parent_fd, const char *folder, const struct data_dir_change *change, struct error *err)
 {
     bool is_sure = change->owner->has_folder;
@@ -404,7 +404,7 @@ static int open_to_write(int parent_fd, const char *folder, const struct data_di
     return fd;
 }
 
-/* Opens the folder of the change's owner. Close dir->fd after true. */
+/* Opens the folder of the change's owner. On success, the caller closes dir->fd. */
 static bool enter(struct data_dir *top, const struct data_dir_change *change, struct data_dir *dir, struct error *err)
 {
     *dir = (struct data_dir){.fd = -1, .top = top};
@@ -434,7 +434,7 @@ bool data_dir_change(struct data_dir *top, const struct data_dir_change *changes
     return is_durable;
 }
 
-/* A link's other names are someone else's, such as a backup's, so nothing is written through one. */
+/* A linked file's other names belong to someone else, such as a backup, so it is never changed in place. */
 static bool open_to_extend(const struct data_dir *dir, const struct data_dir_change *change, int64_t old_rows,
                            struct npy_file *file)
 {

@@ -26,7 +26,7 @@ static bool is_foreign(int dir_fd, const char *file, const struct file_stamp *kn
     return known->size_bytes == 0 || memcmp(&found, known, sizeof found) != 0;
 }
 
-/* Where case is ignored, looking up W.npy finds w.npy, and only the listing tells them apart. */
+/* On a case-insensitive file system, looking up W.npy finds w.npy, and only a listing tells them apart. */
 bool foreign_check_spelling(int dir_fd, const char *file, struct error *err)
 {
     struct dirent **files;

@@ -1,20 +1,20 @@
-/* Files in data_dir whose contents the daemon does not hold: damaged at the start, or added or changed since. No write
-   may destroy one. `known` is the file's stamp when the daemon last read or wrote it, and zeroed if it never did. */
+/* A foreign file is one in data_dir that the daemon has not loaded: damaged at the start, or added or changed since. No
+   write may destroy one. `known` is the stamp from the daemon's last read or write, or zeroed if there was none. */
 #pragma once
 
 #include <stdint.h>
 
 #include "base/error.h"
 
-/* It has no inode number, which some file systems do not keep, and no time of change, which a backup's link moves. */
+/* A stamp omits the inode number, which some file systems do not keep, and ctime, which a hard link changes. */
 struct file_stamp {
     int64_t size_bytes, modified_s, modified_ns;
 };
 
-/* Follows links. Zeroed if there is no file. */
+/* Follows symbolic links. Returns a zeroed stamp if there is no file. */
 struct file_stamp file_stamp(int dir_fd, const char *file);
 
-/* Fails with conflict if a foreign file has this name, unless the write displaces one and this one can be moved. */
+/* Fails with conflict if a foreign file has this name, unless `displaces` is set and the file can be moved aside. */
 bool foreign_check(int dir_fd, const char *file, const struct file_stamp *known, bool displaces, struct error *err);
 
 /* Fails with conflict if the folder ignores case, and has this name in another spelling. */

@@ -5,11 +5,11 @@
 #include "array/convert.h"
 #include "base/arith.h"
 
-/* Each move copies the matrix, here and to each device. Doubling keeps that under two copies of each row, and the spare
-   half costs only addresses until it is written. */
+/* Each reallocation copies the matrix, here and to each device. Doubling keeps that under two copies of each row, and
+   the spare half costs only address space until it is written. */
 enum { CAPACITY_FACTOR = 2 };
 
-/* -1 if they do not fit the matrix. */
+/* Returns how many rows are being added, or -1 if their shape does not fit the matrix. */
 static int64_t count_rows(const struct view *matrix, const struct view *rows)
 {
     int row_rank = matrix->rank - 1;

@@ -1,4 +1,4 @@
-/* The store's calls on all the names that begin alike. */
+/* The store's calls on all the names that have a given prefix. */
 #include "base/text.h"
 #include "store/rights.h"
 #include "store/store.h"
@@ -34,7 +34,7 @@ bool store_each(struct store *store, const struct identity *who, const char *pre
     return true;
 }
 
-/* Moves `name` on to the next that holds a matrix. It starts out empty. */
+/* Advances `name`, which starts out empty, to the next name that holds a matrix. */
 static bool find_next(struct store *store, const struct caller *owner, const char *prefix, char *name)
 {
     pthread_mutex_lock(&store->lock);
@@ -49,7 +49,7 @@ static bool find_next(struct store *store, const struct caller *owner, const cha
     return entry;
 }
 
-/* Not as one commit, which would need room on a disk that the caller may be trying to clear. */
+/* The deletions are not one commit, since that would need room on a disk that the caller may be trying to clear. */
 bool store_delete_each(struct store *store, const struct identity *who, const char *prefix, int64_t *count,
                        struct error *err)
 {

@@ -1,12 +1,12 @@
-/* The one way from a caller's name for a matrix to an entry of the store. */
+/* Resolves a caller's name for a matrix to an entry of the store. Every access goes through here. */
 #pragma once
 
 #include "store/turns.h"
 
-/* These two need the lock. The first gives the caller's own entry or else, if it shares, the operator's; or NULL. */
+/* Both need the lock. Returns the caller's own entry, or else the operator's if the caller shares those, or NULL. */
 struct entry *entry_to_read(struct store *store, const struct identity *who, const char *name);
 
-/* Its own, which is added if need be. A write that `needs_matrix`, as an append or a removal does, is forbidden where
-   the name stands for one of the operator's. */
+/* Returns the caller's own entry, adding it if necessary. A write that `needs_matrix`, such as an append or a removal,
+   is forbidden where the name stands for one of the operator's matrices. */
 struct entry *entry_to_write(struct store *store, const struct identity *who, const char *name, bool needs_matrix,
                              struct error *err);

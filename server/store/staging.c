@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* Fails as a system call does. */
+/* Returns zero, or -1 with errno set. */
 typedef int file_action(int dir_fd, int subfolder_fd, const char *file);
 
 static int discard_file(int dir_fd, int subfolder_fd, const char *file)
@@ -29,7 +29,7 @@ static int publish_file(int dir_fd, int subfolder_fd, const char *file)
     return unlinkat(subfolder_fd, file, 0);
 }
 
-/* Allocates nothing, so that want of memory cannot stop a commit halfway. */
+/* This allocates nothing, so that a lack of memory cannot stop a commit halfway. */
 static bool empty_subfolder(int dir_fd, int subfolder_fd, file_action *act)
 {
     struct dirent64 entries[16];

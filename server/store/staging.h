@@ -1,6 +1,6 @@
-/* Changes to several files of a folder as one. The new files are flushed in a hidden subfolder, where an empty file
-   stands for a removal. Renaming the subfolder commits them, and they are then moved out, after a crash if need be.
-   Each call returns zero or an error number. */
+/* Changes several files of a folder atomically. The new files are flushed in a hidden subfolder, where an empty file
+   stands for a removal. Renaming the subfolder commits them. They are then moved out, at the next start if there was a
+   crash. Each call returns zero or an error number. */
 #pragma once
 
 #define STAGED_PREFIX ".matmuld-staged."

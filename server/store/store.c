@@ -9,10 +9,10 @@
 #include "store/growth.h"
 #include "store/rights.h"
 
-/* The lock is held from here to admit_loaded(). */
+/* The functions from here to admit_loaded() need the lock. */
 
-/* During a turn: makes the write's view, or nothing if that is NULL, the entry's matrix. Drops the lock while the disk
-   works. */
+/* During a turn, replaces the entry's matrix with the write's view, or removes it if that is NULL. The lock is dropped
+   while the disk works. */
 static bool change(struct store *store, struct entry *entry, const struct store_write *write, struct blob **old,
                    struct error *err)
 {
@@ -36,7 +36,7 @@ static bool refuse_claimed(const char *name, struct error *err)
     return error_set(err, ERROR_NOT_FINISHED, "'%s' is the store target of a job that has not finished", name);
 }
 
-/* During a turn, which keeps the entry's matrix as it is while the lock is dropped. */
+/* The caller has the turn, so the entry's matrix cannot change while the lock is dropped. */
 static bool append(struct store *store, struct entry *entry, const struct view *rows, struct blob **old,
                    struct error *err)
 {

@@ -21,12 +21,12 @@ struct store_receipt {
     int64_t first_row;  /* of those appended */
 };
 
-/* May keep a reference to the view, whose blob is then marked `stored`. May wait for the disk: call it on a worker. */
+/* May keep a reference to the view, and then marks its blob `stored`. May wait for the disk, so call it on a worker. */
 bool store_write(struct store *store, const struct identity *who, const struct store_write *write,
                  struct store_receipt *receipt, struct error *err);
 
-/* Makes all of the writes or none, even across a crash; readers see them all at once. There is at least one, their
-   names are distinct and in strcmp() order, and none appends. */
+/* Makes all of the writes or none, even across a crash, and readers see them all at once. There must be at least one.
+   Their names must be distinct and in strcmp() order, and none may append. */
 bool store_write_all(struct store *store, const struct identity *who, const struct store_write *writes, int count,
                      bool *any_existed, struct error *err);
 
@@ -34,7 +34,7 @@ bool store_write_all(struct store *store, const struct identity *who, const stru
 bool store_put(struct store *store, const struct identity *who, const char *name, const struct view *view, double ttl_s,
                bool *replaced, struct error *err);
 
-/* The same for a temporary, if that takes no waiting: false, with nothing changed, if it would, or if it fails. */
+/* The same for a temporary, without waiting. Returns false, with nothing changed, if it would wait or if it fails. */
 bool store_put_at_once(struct store *store, const struct identity *who, const char *name, const struct view *view,
                        double ttl_s);
 
@@ -56,11 +56,11 @@ void store_unclaim(struct store *store, const struct identity *who, const char *
 
 typedef void store_visitor(void *context, const char *name, const struct view *view, bool is_shared);
 
-/* Visits the matrices that the caller can read and whose names begin so, in order of name, under the store's lock. */
+/* Visits the matrices with this prefix that the caller can read, in order of name, under the store's lock. */
 bool store_each(struct store *store, const struct identity *who, const char *prefix, store_visitor *visit,
                 void *context, struct error *err);
 
-/* Deletes the caller's own whose names begin so, one after another, and counts them. May wait for the disk. */
+/* Deletes the caller's own matrices with this prefix, one by one, and counts them. May wait for the disk. */
 bool store_delete_each(struct store *store, const struct identity *who, const char *prefix, int64_t *count,
                        struct error *err);
 
@@ -68,7 +68,7 @@ bool store_delete_each(struct store *store, const struct identity *who, const ch
    moves the number on. Quick when nothing has changed since it last returned false. */
 bool store_get_newer(struct store *store, uint64_t *change, struct view *view);
 
-/* Drops temporaries whose time is up. Call it every so often. */
+/* Drops temporaries that have expired. Call it periodically. */
 void store_expire(struct store *store);
 
 int64_t store_used_bytes(struct store *store);

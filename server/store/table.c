@@ -129,7 +129,7 @@ static bool has_room(const struct table *table, const struct entry *entry, int64
     return size_bytes - entry->room_bytes <= table->limit_bytes - table->taken_bytes;
 }
 
-/* A quota may have been lowered. Its caller can still replace what it has. */
+/* A quota may have been lowered below what its caller has, who can then still replace existing matrices. */
 static bool is_within_quota(const struct entry *entry, int64_t size_bytes)
 {
     return size_bytes - entry->room_bytes <=

@@ -5,21 +5,21 @@
 #include "request/request.h"
 #include "store/foreign.h"
 
-/* Exists while it has a matrix, a claim or a writer. */
+/* An entry exists as long as its name has a matrix, a claim or a writer. */
 struct entry {
     struct caller *owner; /* one reference */
     char name[MATRIX_NAME_MAX + 1];
     struct view view;
     uint64_t version;
     uint64_t change;         /* the number of its last change among the whole store's */
-    struct file_stamp stamp; /* of its file; the turn guards this, and not the lock */
+    struct file_stamp stamp; /* of its file; guarded by the writer's turn, and not by the lock */
     double ttl_ms;           /* zero for a lasting matrix */
     double last_use_ms;
     int64_t *claimed_bytes; /* the size of each claim */
     int claim_count;
     int writers; /* the one whose turn it is, and those waiting */
     bool is_being_written;
-    int64_t incoming_bytes; /* of the write under way */
+    int64_t incoming_bytes; /* the size of the write in progress */
     int64_t room_bytes;     /* the largest of the matrix, the claims and the write, since each replaces the others */
 };
 
@@ -30,7 +30,7 @@ struct table {
     size_t count, capacity;
 };
 
-/* Where the name is, or would go. */
+/* Returns the index at which the name is, or would be inserted. */
 size_t table_position(const struct table *table, const struct caller *owner, const char *name);
 
 struct entry *table_find(const struct table *table, const struct caller *owner, const char *name);
@@ -39,13 +39,13 @@ struct entry *table_find_or_add(struct table *table, struct caller *owner, const
 /* Fails with store_full unless the entry's room can grow to size_bytes, within the limit and its owner's quota. */
 bool table_check_room(struct table *table, const struct entry *entry, int64_t size_bytes, struct error *err);
 
-/* After any change to an entry: counts its room again, and frees it if it is unused. */
+/* Call this after any change to an entry. It recounts the entry's room, and frees the entry if it is unused. */
 void table_settle(struct table *table, struct entry *entry);
 
 int64_t entry_held_bytes(const struct entry *entry);
 bool entry_has_expired(const struct entry *entry, double now_ms);
 
-/* Accepts NULL. False once a temporary's time is up, though its blob may not have been dropped yet. */
+/* Accepts NULL. Returns false once a temporary has expired, even if its blob has not been dropped yet. */
 bool entry_has_matrix(const struct entry *entry, double now_ms);
 
 bool entry_add_claim(struct entry *entry, int64_t size_bytes, struct error *err);

@@ -55,7 +55,7 @@ bool turn_set_room_aside(struct store *store, struct entry *entry, int64_t size_
     return true;
 }
 
-/* A lasting matrix that gives way to a temporary loses its file, or it would return after a restart. */
+/* A lasting matrix that is replaced by a temporary loses its file, or it would come back after a restart. */
 bool turn_changes_file(const struct store *store, struct entry *entry, const struct store_write *write,
                        struct data_dir_change *change)
 {

@@ -23,27 +23,27 @@ struct store {
     uint64_t change_count;
 };
 
-/* Drops what turn_install() returned, without the lock. All the others need the lock. */
+/* Releases the blob that turn_install() returned. Call it without the lock; all the other functions need the lock. */
 void store_let_go(struct store *store, struct blob *blob);
 
-/* Whoever takes several turns takes them in order of name. */
+/* To avoid deadlock, a writer that takes several turns takes them in order of name. */
 void turn_begin(struct store *store, struct entry *entry);
 void turn_end(struct store *store, struct entry *entry);
 
-/* Until the end of the turn. */
+/* Reserves room for the write until the end of the turn. */
 bool turn_set_room_aside(struct store *store, struct entry *entry, int64_t size_bytes, struct error *err);
 
-/* Whether a write that replaces the entry's matrix, or removes it if it has no view, changes data_dir; and how. */
+/* Whether replacing the entry's matrix, or removing it if the write has no view, changes data_dir; and if so, how. */
 bool turn_changes_file(const struct store *store, struct entry *entry, const struct store_write *write,
                        struct data_dir_change *change);
 
 /* Makes `view`, or nothing if it is NULL, the entry's matrix. Returns the old one's blob, if there was one. */
 struct blob *turn_install(struct store *store, struct entry *entry, const struct view *view, double ttl_s);
 
-/* Zero if it holds nothing. Accepts NULL. */
+/* Returns zero if the entry is NULL or holds nothing. */
 uint64_t entry_version(const struct entry *entry);
 
-/* Whether it has a file, where there is a data_dir. */
+/* Whether it holds a lasting matrix, which has a file if there is a data_dir. */
 bool entry_is_lasting(const struct entry *entry);
 
 bool condition_holds(const struct store_condition *condition, const char *name, uint64_t version, struct error *err);

@@ -15,7 +15,7 @@ struct store_condition {
 
 struct store_write {
     const char *name;
-    const struct view *view; /* of a computable type, and compact */
+    const struct view *view; /* compact, and of a computable type */
     double ttl_s;            /* zero for a lasting matrix */
     bool appends;            /* adds the view's rows to any matrix that is there, which keeps its type and lifetime */
     struct store_condition condition;

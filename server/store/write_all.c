@@ -1,4 +1,4 @@
-/* Several names written as one: every turn is taken and every check passed before anything changes. */
+/* Writes several names atomically: every turn is taken, and every check passed, before anything changes. */
 #include <stdlib.h>
 
 #include "store/rights.h"

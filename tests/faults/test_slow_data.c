@@ -3,7 +3,7 @@
 
 #include "faults/rig.h"
 
-/* With one core, a product's share of a turn does not depend on the machine. */
+/* With one core, a product's share of a burst does not depend on the machine. */
 static struct rig start_cpu(void)
 {
     struct rig rig = rig_create();
