@@ -86,6 +86,19 @@ TEST(the_benchmark_measures_a_table_of_shapes)
     expect_text(run("tests/bench/bench", LIST("--shapes", temp_file("# none\nmine 1 2\n")), 1), "line 2");
 }
 
+TEST(a_crowd_keeps_each_reply_with_its_own_body)
+{
+    const char *folder = temp_folder(), *bodies = temp_file("{\"a\": [0]}{\"a\": [1]}{\"a\": [2]}{\"a\": [3]}");
+    struct daemon *daemon = DAEMON();
+    const char *port = text("%d", daemon->port);
+    expect_status(http_put(daemon, "/v1/matrices/w", bytes_of("[[7]]")), 201);
+    run("tests/bench/crowd", LIST(port, "/v1/matmul?b=w", bodies, "4", "4", "2", "0.1", folder), 0);
+    for (int body = 0; body < 4; body++)
+        expect_text(file_read(text("%s/reply-%d", folder, body)).data, text("[%d]}", 7 * body));
+    assert_true(file_read(text("%s/times-1", folder)).size >= 2 * sizeof(float));
+    expect_text(run("tests/bench/crowd", LIST(port, "/v1/matmul?b=x", bodies, "4", "4", "2", "0.1", folder), 1), "404");
+}
+
 TEST(recipe_bench_checks_a_recipe)
 {
     const char *output = run("recipe-bench", LIST("--device", "0", "--recipe", "naive", "2x9x7x5:tn"), 0);
@@ -100,5 +113,6 @@ int main(void)
                      cmocka_unit_test(a_damaged_table_is_logged_and_ignored_whole),
                      cmocka_unit_test(tuning_refuses_at_once_what_it_could_not_save),
                      cmocka_unit_test(the_benchmark_measures_a_table_of_shapes),
+                     cmocka_unit_test(a_crowd_keeps_each_reply_with_its_own_body),
                      cmocka_unit_test(recipe_bench_checks_a_recipe));
 }
