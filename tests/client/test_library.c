@@ -301,61 +301,59 @@ TEST(a_program_builds_through_pkg_config)
     shell_save(shell, "matmul.h", file_read("client/matmul.h"));
     shell_save(shell, "main.c",
                bytes_of("#include <matmul.h>\n#include <stdio.h>\n"
-                        "TEST(the_operator_acts_as_a_caller)
-{
-        struct daemon *daemon = DAEMON(.flags = LIST("--log-requests"));
-        for (const char *const *name = LIST("m.1", "m.2", "n"); *name; name++)
-            CALL(daemon, .method = "PUT", .path = text("/v1/matrices/%s", *name), .body = json("[1]"),
-                 .headers = LIST("Matmul-Caller: team"));
-        struct matmul_client *client = matmul_open(daemon->url, NULL);
-        struct matmul_reply replies[4];
-        assert_true(matmul_set_caller(client, "team") && matmul_status(client, &replies[0]));
-        assert_false(matmul_set_caller(client, "other"));
-        assert_true(matmul_list_jobs(client, &replies[1]) && matmul_delete_with_prefix(client, "m.", &replies[2]) &&
-                    matmul_list_matrices_with_prefix(client, "", &replies[3]));
-        const char *const *expected = LIST("\"name\":\"team\"", "{\"jobs\":[]}", "{\"deleted\":2}", "[{\"name\":\"n\"");
-        for (int i = 0; i < 4; i++) {
-            expect_text(replies[i].body, expected[i]);
-            matmul_reply_free(&replies[i]);
-        }
-        matmul_close(client);
-}
-
-int main(void) {\n"
+                        "int main(void) {\n"
                         "    struct matmul_client *client = matmul_open(NULL, NULL);\n"
                         "    struct matmul_reply reply;\n"
                         "    puts(matmul_list_devices(client, &reply) ? reply.body : matmul_error(client)->text);\n"
                         "    matmul_reply_free(&reply);\n"
                         "    matmul_close(client);\n"
                         "}\n"));
-        const char *prologue =
-            text("built='%s'; flags() { pkg-config --define-variable=libdir=\"$1\" "
-                 "--define-variable=includedir=. --cflags --libs \"${@:2}\" \"$built/matmul.pc\"; }\n"
-                 "strict=\"-pedantic -Wall -Wextra -Werror ${SANITIZE:-}\"\n",
-                 build_folder());
-        for (const char *const *build =
-                 LIST("cc -std=c99 $strict main.c $(flags \"$built\") && LD_LIBRARY_PATH=$built ./a.out",
-                      "cp \"$built/libmatmul.a\" . && c++ $strict main.c $(flags . --static) && ./a.out");
-             *build; build++)
-            expect_text(shell_expect(shell, text("%s%s", prologue, *build)).data, "\"max_work_group_size\"");
-        /* No name can clash with one of the program's own. */
-        assert_string_equal(
-            shell_expect(shell, "nm -g --defined-only libmatmul.a | awk 'NF == 3 && $3 !~ /^matmul_/'").data, "");
+    const char *prologue = text("built='%s'; flags() { pkg-config --define-variable=libdir=\"$1\" "
+                                "--define-variable=includedir=. --cflags --libs \"${@:2}\" \"$built/matmul.pc\"; }\n"
+                                "strict=\"-pedantic -Wall -Wextra -Werror ${SANITIZE:-}\"\n",
+                                build_folder());
+    for (const char *const *build =
+             LIST("cc -std=c99 $strict main.c $(flags \"$built\") && LD_LIBRARY_PATH=$built ./a.out",
+                  "cp \"$built/libmatmul.a\" . && c++ $strict main.c $(flags . --static) && ./a.out");
+         *build; build++)
+        expect_text(shell_expect(shell, text("%s%s", prologue, *build)).data, "\"max_work_group_size\"");
+    /* No name can clash with one of the program's own. */
+    assert_string_equal(
+        shell_expect(shell, "nm -g --defined-only libmatmul.a | awk 'NF == 3 && $3 !~ /^matmul_/'").data, "");
+}
+
+TEST(the_operator_acts_as_a_caller)
+{
+    struct daemon *daemon = DAEMON(.flags = LIST("--log-requests"));
+    for (const char *const *name = LIST("m.1", "m.2", "n"); *name; name++)
+        CALL(daemon, .method = "PUT", .path = text("/v1/matrices/%s", *name), .body = json("[1]"),
+             .headers = LIST("Matmul-Caller: team"));
+    struct matmul_client *client = matmul_open(daemon->url, NULL);
+    struct matmul_reply replies[4] = {0};
+    assert_true(matmul_set_caller(client, "team") && matmul_status(client, &replies[0]));
+    assert_false(matmul_set_caller(client, "other"));
+    assert_true(matmul_list_jobs(client, &replies[1]) && matmul_delete_with_prefix(client, "m.", &replies[2]) &&
+                matmul_list_matrices_with_prefix(client, "", &replies[3]));
+    const char *const *expected = LIST("\"name\":\"team\"", "{\"jobs\":[]}", "{\"deleted\":2}", "[{\"name\":\"n\"");
+    for (int i = 0; i < 4; i++) {
+        expect_text(replies[i].body, expected[i]);
+        matmul_reply_free(&replies[i]);
+    }
+    matmul_close(client);
 }
 
 int main(void)
 {
-        setenv("no_proxy", "*", 1);
-        unsetenv("MATMUL_TOKEN");
-        return RUN_TESTS(
-            cmocka_unit_test(the_operator_acts_as_a_caller), cmocka_unit_test(products_sums_and_contractions),
-            cmocka_unit_test(steps_and_long_einsums), cmocka_unit_test(every_type_is_stored_and_fetched_unchanged),
-            cmocka_unit_test(stored_operands_and_results), cmocka_unit_test(top_k_gives_aligned_indices),
-            cmocka_unit_test(a_job_runs_and_another_is_cancelled), cmocka_unit_test(one_connection_serves_every_call),
-            cmocka_unit_test(a_connection_that_the_daemon_closed_is_replaced),
-            cmocka_unit_test(a_busy_daemon_is_asked_again_after_retry_after),
-            cmocka_unit_test(progress_can_abort_a_call), cmocka_unit_test(refusals_come_in_the_daemons_words),
-            cmocka_unit_test(misuse_is_named_before_anything_is_sent),
-            cmocka_unit_test(other_servers_are_not_taken_for_the_daemon),
-            cmocka_unit_test(a_program_builds_through_pkg_config));
+    setenv("no_proxy", "*", 1);
+    unsetenv("MATMUL_TOKEN");
+    return RUN_TESTS(
+        cmocka_unit_test(the_operator_acts_as_a_caller), cmocka_unit_test(products_sums_and_contractions),
+        cmocka_unit_test(steps_and_long_einsums), cmocka_unit_test(every_type_is_stored_and_fetched_unchanged),
+        cmocka_unit_test(stored_operands_and_results), cmocka_unit_test(top_k_gives_aligned_indices),
+        cmocka_unit_test(a_job_runs_and_another_is_cancelled), cmocka_unit_test(one_connection_serves_every_call),
+        cmocka_unit_test(a_connection_that_the_daemon_closed_is_replaced),
+        cmocka_unit_test(a_busy_daemon_is_asked_again_after_retry_after), cmocka_unit_test(progress_can_abort_a_call),
+        cmocka_unit_test(refusals_come_in_the_daemons_words), cmocka_unit_test(misuse_is_named_before_anything_is_sent),
+        cmocka_unit_test(other_servers_are_not_taken_for_the_daemon),
+        cmocka_unit_test(a_program_builds_through_pkg_config));
 }
