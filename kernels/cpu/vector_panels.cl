@@ -66,10 +66,11 @@ OUT_OF_LINE void fill_panels(source_t b, global PANEL_TYPE *to, long panel_strid
 }
 
 // Each work-item packs FILL_PANELS panels of one matrix.
-VECTOR_KERNEL void vector_fill_panels(MATRIX_PARAMS(const b_t, b), global PANEL_TYPE *panels, int4 size)
+VECTOR_KERNEL void vector_fill_panels(long first, long end, MATRIX_PARAMS(const b_t, b), global PANEL_TYPE *panels,
+                                      int4 size)
 {
     local vector_t workspace[FILL_DEPTH / WORD_DEPTH * FILL_PANELS * TILE_VECTORS];
-    long col = get_global_id(0) * FILL_PANELS * TILE_COLS, batch = get_global_id(1);
+    long col = (first + get_global_id(0)) * FILL_PANELS * TILE_COLS, batch = get_global_id(1);
     int cols = min((long)FILL_PANELS * TILE_COLS, size.COLS - col);
     for (long k = 0; k < size.DEPTH; k += FILL_DEPTH) {
         source_t block = {(global const char *)(b + AT(b, batch, k, col)), b_row, b_col,

@@ -53,6 +53,8 @@ struct blob *blob_retain(struct blob *blob)
 
 void blob_release(struct blob *blob)
 {
-    if (blob && atomic_fetch_sub(&blob->references, 1) == 1)
+    if (blob && atomic_fetch_sub(&blob->references, 1) == 1) {
+        free(blob->history);
         blob->destroy(blob);
+    }
 }

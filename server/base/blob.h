@@ -5,21 +5,32 @@
 #include <stddef.h>
 
 #include "base/error.h"
+#include "base/interval.h"
 
 /* The largest base alignment that OpenCL CPU devices ask for to use host memory in place. */
 enum { BLOB_ALIGNMENT = 128 };
+
+/* See base/patch.h. */
+enum hold { HOLD_BRIEF, HOLD_LONG, HOLD_COUNT };
 
 struct blob {
     void *data; /* aligned and padded to BLOB_ALIGNMENT; not cleared, and never NULL */
     size_t size_bytes;
     atomic_int references;
-    bool is_region;            /* shared with a caller, so two reads may differ; it is never put in the store */
-    atomic_bool stored;        /* it is in the store, so the bytes in use never change and devices may cache them */
-    atomic_int copies;         /* how many of the references belong to those cached copies */
-    atomic_uint held_by;       /* if stored: the DTYPE_BITs of narrower types that are known to hold all its values */
-    atomic_size_t grown_bytes; /* how far appends have filled it; zero if none has */
+    bool is_region;      /* shared with a caller, so two reads may differ; it is never put in the store */
+    atomic_bool stored;  /* it is in the store, so only patches change the bytes in use, and devices may cache them */
+    atomic_int copies;   /* how many of the references belong to those cached copies */
+    atomic_uint held_by; /* if stored: the DTYPE_BITs of narrower types that are known to hold all its values */
+    atomic_size_t grown_bytes;     /* how far appends have filled it; zero if none has */
     struct keeper *_Atomic keeper; /* NULL once `data` is valid; until then, the device that alone has the bytes */
     void (*destroy)(struct blob *blob);
+
+    /* For base/patch.c. */
+    atomic_bool is_frozen;
+    int holds[HOLD_COUNT];
+    struct patch *patches;    /* that wait, oldest first */
+    int64_t revision;         /* how many places have been overwritten; any holder may read it */
+    struct interval *history; /* a ring of the latest of those */
 };
 
 struct keeper {

@@ -3,25 +3,35 @@
 #include <stdlib.h>
 
 #include "base/arith.h"
+#include "base/patch.h"
+#include "device/upkeep.h"
+
+static bool allocate_working(struct task *task, int index, struct error *err)
+{
+    const struct plan_buffer *buffer = &task->plan->buffers[index];
+    struct binding *binding = &task->bindings[index];
+    if (buffer->rows.pitch_bytes && binding->blob && binding->blob->grown_bytes > 0)
+        binding->working =
+            blob_allocate(task->allocator, (size_t)residency_roomy_bytes(buffer->size_bytes), &(struct error){0});
+    return binding->working || (binding->working = blob_allocate(task->allocator, (size_t)buffer->size_bytes, err));
+}
 
 bool bindings_allocate(struct task *task, struct residency *residency, const struct device_caps *caps,
                        struct allocator *allocator, struct error *err)
 {
     const struct plan *plan = task->plan;
+    task->allocator = allocator;
     /* Existing derived copies are claimed first, or making room for the other buffers could evict them. */
     for (int i = 0; i < plan->buffer_count && caps->shares_host_memory; i++) {
         struct binding *binding = &task->bindings[i];
         if (plan->buffers[i].role == BUFFER_DERIVED && binding->is_kept)
             binding->working = residency_find_in_host(residency, binding->blob, &plan->buffers[i]);
-        binding->is_filled = binding->working != NULL;
+        binding->is_shared = binding->working != NULL;
     }
     unsigned roles = 1U << BUFFER_STATUS | (caps->shares_host_memory ? WORKING_BUFFERS : 0);
-    for (int i = 0; i < plan->buffer_count; i++) {
-        struct binding *binding = &task->bindings[i];
-        if ((roles >> plan->buffers[i].role & 1) && !binding->working &&
-            !(binding->working = blob_allocate(allocator, (size_t)plan->buffers[i].size_bytes, err)))
+    for (int i = 0; i < plan->buffer_count; i++)
+        if ((roles >> plan->buffers[i].role & 1) && !task->bindings[i].working && !allocate_working(task, i, err))
             return false;
-    }
     int32_t *status = task_status(task);
     if (status)
         *status = PLAN_STATUS_OK;
@@ -32,6 +42,38 @@ static bool may_be_resident(const struct task *task, int index)
 {
     enum buffer_role role = task->plan->buffers[index].role;
     return task->bindings[index].is_kept && (role == BUFFER_INPUT || role == BUFFER_DERIVED);
+}
+
+static void end_holds_before(const struct task *task, int end, enum hold hold)
+{
+    for (int i = 0; i < end; i++)
+        if (may_be_resident(task, i))
+            blob_end_hold(task->bindings[i].blob, hold);
+}
+
+bool bindings_try_hold(const struct task *task, enum hold hold)
+{
+    for (int i = 0; i < task->plan->buffer_count; i++) {
+        if (may_be_resident(task, i) && !blob_try_hold(task->bindings[i].blob, hold)) {
+            end_holds_before(task, i, hold);
+            return false;
+        }
+    }
+    return true;
+}
+
+void bindings_end_hold(const struct task *task, enum hold hold)
+{
+    end_holds_before(task, task->plan->buffer_count, hold);
+}
+
+bool lease_updates_for(const struct lease *lease, const struct task *task)
+{
+    for (int i = 0; lease->update_count > 0 && i < lease->task->plan->buffer_count; i++)
+        for (int j = 0; lease->holdings[i].outdated && j < task->plan->buffer_count; j++)
+            if (task->bindings[j].blob == lease->task->bindings[i].blob)
+                return true;
+    return false;
 }
 
 int64_t bindings_need_bytes(const struct task *task, struct residency *residency)
@@ -49,34 +91,28 @@ static bool is_in_place(const struct lease *lease)
     return context_caps(lease->residency->pool.context)->shares_host_memory;
 }
 
-/* Another task may have made the copy since this one was admitted. */
-static bool find_in_host(struct lease *lease, int index)
-{
-    struct binding *binding = &lease->task->bindings[index];
-    const struct plan_buffer *buffer = &lease->task->plan->buffers[index];
-    struct blob *made = buffer->role == BUFFER_DERIVED && !binding->is_filled
-                            ? residency_find_in_host(lease->residency, binding->blob, buffer)
-                            : NULL;
-    if (made) {
-        blob_release(binding->working);
-        binding->working = made;
-        binding->is_filled = true;
-    }
-    return binding->is_filled;
-}
-
 static void need(struct lease *lease, int index)
 {
     struct holding *holding = &lease->holdings[index];
-    const struct task *task = lease->task;
-    if (holding->is_needed || task->plan->buffers[index].size_bytes == 0)
+    struct binding *binding = &lease->task->bindings[index];
+    const struct plan_buffer *buffer = &lease->task->plan->buffers[index];
+    if (holding->is_needed || buffer->size_bytes == 0)
         return;
     holding->is_needed = true;
-    if (!may_be_resident(task, index))
+    if (!may_be_resident(lease->task, index) || (is_in_place(lease) && buffer->role == BUFFER_INPUT))
         return;
-    if (!is_in_place(lease))
-        holding->buffer = residency_use(lease->residency, task->bindings[index].blob, &task->plan->buffers[index]);
-    holding->is_filled = holding->buffer || (is_in_place(lease) && find_in_host(lease, index));
+    struct finding found = residency_use(lease->residency, binding->blob, buffer);
+    /* Since the task was admitted, another may have made the copy, or taken it to update. */
+    if (found.bytes || binding->is_shared) {
+        blob_release(binding->working);
+        binding->working = found.bytes;
+        binding->is_shared = found.bytes != NULL;
+    }
+    holding->buffer = found.buffer;
+    holding->outdated = found.outdated;
+    holding->is_filled = (found.buffer || found.bytes) && !found.outdated;
+    lease->attachments[index].stale = found.stale;
+    lease->update_count += found.outdated != NULL;
 }
 
 static bool is_skipped(const struct holding *holding)
@@ -143,6 +179,8 @@ static bool attach(struct lease *lease, int index, struct error *err)
     if (!holding->is_needed)
         return true;
     bool is_working = WORKING_BUFFERS >> buffer->role & 1;
+    if (is_working && is_in_place(lease) && !binding->working && !allocate_working(lease->task, index, err))
+        return false;
     const struct blob *host = is_working || buffer->role == BUFFER_STATUS ? binding->working : binding->blob;
     attachment->host = host ? (char *)host->data + (is_working ? 0 : buffer->range.offset_bytes) : NULL;
     if (is_in_place(lease))
@@ -166,7 +204,7 @@ bool lease_acquire(struct lease *lease, struct task *task, struct residency *res
 {
     size_t count = (size_t)task->plan->buffer_count;
     *lease = (struct lease){task, residency, calloc(count, sizeof *lease->attachments),
-                            calloc(count, sizeof *lease->holdings)};
+                            calloc(count, sizeof *lease->holdings), .plan = task->plan};
     if (!lease->attachments || !lease->holdings)
         return error_out_of_memory(err);
     find_needs(lease);
@@ -175,22 +213,35 @@ bool lease_acquire(struct lease *lease, struct task *task, struct residency *res
     for (int i = 0; i < task->plan->buffer_count; i++)
         if (!attach(lease, i, err))
             return false;
-    return true;
+    lease->plan = lease->update_count > 0 ? &lease->narrowed : task->plan;
+    return lease->update_count == 0 || upkeep_narrow_plan(task->plan, lease->attachments, &lease->narrowed, err);
+}
+
+static void end_update(struct lease *lease, int index, bool is_filled)
+{
+    struct holding *holding = &lease->holdings[index];
+    if (holding->outdated)
+        residency_end_update(lease->residency, holding->outdated,
+                             is_filled ? &lease->task->plan->buffers[index] : NULL);
+    lease->update_count -= holding->outdated != NULL;
+    holding->outdated = NULL;
 }
 
 static bool keep(struct lease *lease, int index, struct error *err)
 {
     const struct plan_buffer *buffer = &lease->task->plan->buffers[index];
-    const struct binding *binding = &lease->task->bindings[index];
+    struct binding *binding = &lease->task->bindings[index];
     struct holding *holding = &lease->holdings[index];
     buffer_pool_give_back(&lease->residency->pool, holding->nearby);
     holding->nearby = NULL;
     if (!binding->is_kept || is_skipped(holding))
         return true;
     holding->is_filled = true;
+    end_update(lease, index, true);
     if (is_in_place(lease)) {
-        if (buffer->role == BUFFER_DERIVED)
+        if (buffer->role == BUFFER_DERIVED && !binding->is_shared)
             residency_keep_in_host(lease->residency, binding->blob, buffer, binding->working);
+        binding->is_shared = buffer->role == BUFFER_DERIVED;
         return true;
     }
     return residency_keep(lease->residency, binding->blob, buffer, holding->buffer, binding->stays) ||
@@ -219,10 +270,13 @@ bool lease_keep_all(struct lease *lease, struct error *err)
 
 void lease_release(struct lease *lease)
 {
-    for (int i = 0; lease->holdings && i < lease->task->plan->buffer_count; i++) {
+    for (int i = 0; lease->holdings && lease->attachments && i < lease->task->plan->buffer_count; i++) {
+        end_update(lease, i, false);
+        free(lease->attachments[i].stale.at);
         buffer_pool_give_back(&lease->residency->pool, lease->holdings[i].buffer);
         buffer_pool_give_back(&lease->residency->pool, lease->holdings[i].nearby);
     }
+    free(lease->narrowed.launches);
     free(lease->attachments);
     free(lease->holdings);
     *lease = (struct lease){0};

@@ -21,9 +21,20 @@ struct lease {
     struct attachment *attachments; /* by buffer */
     struct holding {
         struct device_buffer *buffer, *nearby;
+        struct copy *outdated; /* that this run brings up to date */
         bool is_needed, is_filled;
     } * holdings;
+    const struct plan *plan; /* to run: the task's, or `narrowed` */
+    struct plan narrowed;
+    int update_count;
 };
+
+/* Holds all the stored matrices that the task reads, or none while one has a patch waiting. A lease needs this. */
+bool bindings_try_hold(const struct task *task, enum hold hold);
+void bindings_end_hold(const struct task *task, enum hold hold);
+
+/* Whether the lease is updating a copy of a matrix that the task reads. */
+bool lease_updates_for(const struct lease *lease, const struct task *task);
 
 /* Release the lease even if this fails. */
 bool lease_acquire(struct lease *lease, struct task *task, struct residency *residency, struct error *err);

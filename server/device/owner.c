@@ -182,7 +182,7 @@ static void wait_for_news(struct device *device, double now_ms, double quiet_ms)
     }
     /* A driver need not call back for a command that failed, so a busy owner also looks for itself. */
     double wait_ms = !is_busy ? TRIM_MS : polls ? fmin(quiet_ms / 16, 1) : 50;
-    inbox_await_news(&device->inbox, now_ms + wait_ms);
+    inbox_await_news(&device->inbox, now_ms + (device->scheduler.awaits_patch ? fmin(wait_ms, 1) : wait_ms));
 }
 
 /* The opener may be in the middle of the context's test, and waiting for a direct run. */

@@ -9,6 +9,7 @@ struct preload {
     struct view matrix;           /* that is on its way; one reference */
     struct device_buffer *buffer; /* NULL if none is */
     int64_t sent_bytes;
+    int64_t revision; /* of its blob, when the first part was sent */
 };
 
 /* Gives the type and shape of a matrix that has not been seen, if there is one, and may begin to upload it. */

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/arith.h"
+#include "device/upkeep.h"
 
 /* A limit, because the list is searched for each operand of each job. */
 enum { MAX_COPIES = 2048 };
@@ -17,21 +18,42 @@ struct copy {
     struct range range;
     struct device_buffer *buffer; /* a copy has this or, in the host's memory, `bytes` */
     struct blob *bytes;
-    int64_t grown_bytes; /* the source's grown_bytes when the copy was made */
-    bool is_only;
+    int64_t row_count;   /* that it holds, if it has source_rows */
+    int64_t revision;    /* the source's, when the copy was filled */
+    int64_t grown_bytes; /* the source's, when the copy was last used */
+    bool is_only, has_rows, is_being_updated;
     char layout[];
 };
 
 typedef bool copy_test(const struct copy *copy, const void *context);
 
+int64_t residency_roomy_bytes(int64_t size_bytes)
+{
+    return size_bytes + size_bytes / GROWTH_ROOM_DIVISOR;
+}
+
+/* A copy with rows serves a few more or fewer of a matrix that grows. One of a much smaller part is another copy. */
+static bool can_serve(const struct copy *copy, const struct plan_buffer *described)
+{
+    if (!copy->has_rows)
+        return range_equals(copy->range, described->range);
+    int64_t spare_bytes =
+        (copy->buffer ? copy->buffer->size_bytes : (int64_t)copy->bytes->size_bytes) - described->size_bytes;
+    return described->rows.pitch_bytes && copy->range.offset_bytes == described->range.offset_bytes &&
+           (copy->row_count == described->rows.count ||
+            (copy->source->grown_bytes > 0 && spare_bytes >= 0 && spare_bytes <= described->size_bytes / 4));
+}
+
+/* One that is being updated is the last choice. */
 static struct copy **find_locked(struct residency *residency, const struct blob *source,
                                  const struct plan_buffer *described)
 {
-    for (struct copy **link = &residency->copies; *link; link = &(*link)->next)
-        if ((*link)->source == source && range_equals((*link)->range, described->range) &&
-            strcmp((*link)->layout, described->layout) == 0)
-            return link;
-    return NULL;
+    struct copy **found = NULL;
+    for (struct copy **link = &residency->copies; *link && !(found && !(*found)->is_being_updated);
+         link = &(*link)->next)
+        if ((*link)->source == source && strcmp((*link)->layout, described->layout) == 0 && can_serve(*link, described))
+            found = link;
+    return found;
 }
 
 static struct copy *move_to_front_locked(struct residency *residency, struct copy **link)
@@ -42,29 +64,63 @@ static struct copy *move_to_front_locked(struct residency *residency, struct cop
     return residency->copies = copy;
 }
 
-static struct copy *look_up_locked(struct residency *residency, const struct blob *source,
-                                   const struct plan_buffer *described)
+static void mark_filled(struct copy *copy, const struct plan_buffer *described)
 {
-    struct copy **link = find_locked(residency, source, described);
-    *(link ? &residency->pool.counters->resident_hits : &residency->pool.counters->resident_misses) += 1;
-    return link ? move_to_front_locked(residency, link) : NULL;
+    copy->range = described->range;
+    copy->row_count = described->rows.count;
+    copy->revision = copy->source->revision;
 }
 
-struct device_buffer *residency_use(struct residency *residency, const struct blob *source,
-                                    const struct plan_buffer *described)
+/* An update that is cut short leaves the copy's revision as it was, so the next one does the same rows again. */
+static void begin_update(struct copy *copy, const struct plan_buffer *described, struct finding *finding)
+{
+    bool is_listed =
+        copy->has_rows && copy->row_count > 0 &&
+        upkeep_list_stale_rows(copy->source, described->rows, copy->row_count, copy->revision, &finding->stale);
+    if (is_listed && finding->stale.count == 0) {
+        mark_filled(copy, described);
+        return;
+    }
+    finding->stale.count = is_listed ? finding->stale.count : 0;
+    copy->row_count = min_i64(copy->row_count, described->rows.count);
+    copy->is_being_updated = true;
+    finding->outdated = copy;
+}
+
+struct finding residency_use(struct residency *residency, const struct blob *source,
+                             const struct plan_buffer *described)
+{
+    struct finding finding = {0};
+    pthread_mutex_lock(&residency->lock);
+    struct copy **link = find_locked(residency, source, described);
+    struct copy *copy = link && !(*link)->is_being_updated ? move_to_front_locked(residency, link) : NULL;
+    *(copy ? &residency->pool.counters->resident_hits : &residency->pool.counters->resident_misses) += 1;
+    if (copy) {
+        finding.buffer = copy->buffer ? buffer_pool_use(&residency->pool, copy->buffer) : NULL;
+        finding.bytes = blob_retain(copy->bytes);
+        copy->grown_bytes = (int64_t)source->grown_bytes;
+        if (copy->revision != source->revision || copy->row_count < described->rows.count)
+            begin_update(copy, described, &finding);
+    }
+    pthread_mutex_unlock(&residency->lock);
+    return finding;
+}
+
+void residency_end_update(struct residency *residency, struct copy *outdated, const struct plan_buffer *described)
 {
     pthread_mutex_lock(&residency->lock);
-    const struct copy *copy = look_up_locked(residency, source, described);
+    if (described)
+        mark_filled(outdated, described);
+    outdated->is_being_updated = false;
     pthread_mutex_unlock(&residency->lock);
-    return copy ? buffer_pool_use(&residency->pool, copy->buffer) : NULL;
 }
 
 struct blob *residency_find_in_host(struct residency *residency, const struct blob *source,
                                     const struct plan_buffer *described)
 {
     pthread_mutex_lock(&residency->lock);
-    const struct copy *copy = look_up_locked(residency, source, described);
-    struct blob *bytes = copy ? blob_retain(copy->bytes) : NULL;
+    struct copy **link = find_locked(residency, source, described);
+    struct blob *bytes = link ? blob_retain((*link)->bytes) : NULL;
     pthread_mutex_unlock(&residency->lock);
     return bytes;
 }
@@ -82,8 +138,8 @@ struct device_buffer *residency_use_nearby(struct residency *residency, const st
     pthread_mutex_lock(&residency->lock);
     for (struct copy **link = &residency->copies; *link; link = &(*link)->next) {
         const struct copy *copy = *link;
-        if (is_plain_run_of(copy, source) && copy->range.offset_bytes <= wanted.offset_bytes &&
-            range_end_bytes(copy->range) > end_bytes &&
+        if (is_plain_run_of(copy, source) && copy->revision == source->revision &&
+            copy->range.offset_bytes <= wanted.offset_bytes && range_end_bytes(copy->range) > end_bytes &&
             (copy->buffer->users || copy->buffer->size_bytes <= most_bytes)) {
             best = link;
             end_bytes = range_end_bytes(copy->range);
@@ -134,20 +190,24 @@ static bool is_unused_in_host(const struct copy *copy, const void *context)
     return copy->bytes && is_unused(copy, context);
 }
 
-/* Whether this is a shorter copy from before an append, which the newer copy replaces. */
+/* A copy with rows takes the place of one that has fewer. */
 static bool is_outgrown(const struct copy *copy, const void *context)
 {
     const struct copy *newer = context;
-    return is_plain_run_of(copy, newer->source) && !copy->is_only && is_unused(copy, NULL) &&
-           copy->range.offset_bytes == newer->range.offset_bytes && copy->range.run_bytes < newer->range.run_bytes;
+    return copy->source == newer->source && copy->has_rows && !copy->is_only && is_unused(copy, NULL) &&
+           copy->range.offset_bytes == newer->range.offset_bytes && copy->row_count <= newer->row_count &&
+           strcmp(copy->layout, newer->layout) == 0;
 }
 
-/* The same for derived copies, each of which is as large as the matrix was. */
+/* A matrix that has grown leaves derived copies behind, each time as large as itself. One with rows can catch up, so
+   it goes only if it has lain unused while the matrix outgrew its room. */
 static bool is_derived_before_growth(const struct copy *copy, const void *context)
 {
     const struct copy *newer = context;
     return copy->source == newer->source && copy->layout[0] && is_unused(copy, NULL) && copy->grown_bytes > 0 &&
-           copy->range.offset_bytes == newer->range.offset_bytes && range_end_bytes(newer->range) > copy->grown_bytes;
+           copy->range.offset_bytes == newer->range.offset_bytes &&
+           range_end_bytes(newer->range) >
+               (copy->has_rows ? residency_roomy_bytes(copy->grown_bytes) : copy->grown_bytes);
 }
 
 static bool is_any(const struct copy *copy, const void *context)
@@ -234,7 +294,8 @@ static enum eviction evict_copy(struct residency *residency, struct error *err)
 static bool add(struct residency *residency, struct blob *source, const struct plan_buffer *described, struct copy made)
 {
     pthread_mutex_lock(&residency->lock);
-    bool is_known = find_locked(residency, source, described) != NULL, is_full = residency->copy_count >= MAX_COPIES;
+    struct copy **known = find_locked(residency, source, described);
+    bool is_known = known && !(*known)->is_being_updated, is_full = residency->copy_count >= MAX_COPIES;
     pthread_mutex_unlock(&residency->lock);
     if (is_known)
         return true;
@@ -247,7 +308,8 @@ static bool add(struct residency *residency, struct blob *source, const struct p
     *copy = made;
     copy->source = blob_retain(source);
     source->copies++;
-    copy->range = described->range;
+    mark_filled(copy, described);
+    copy->has_rows = described->rows.pitch_bytes > 0;
     copy->grown_bytes = (int64_t)source->grown_bytes;
     memcpy(copy->layout, described->layout, layout_bytes);
     if (copy->buffer)
@@ -256,7 +318,7 @@ static bool add(struct residency *residency, struct blob *source, const struct p
         residency->pool.counters->memory_bytes += (int64_t)blob_retain(copy->bytes)->size_bytes;
     if (copy->is_only)
         source->keeper = residency->keeper;
-    if (is_plain_run_of(copy, source))
+    if (copy->has_rows)
         discard_all(residency, is_outgrown, copy);
     if (copy->grown_bytes > 0)
         discard_all(residency, is_derived_before_growth, copy);
@@ -300,7 +362,7 @@ struct device_buffer *residency_allocate(struct residency *residency, int64_t si
         if (eviction == NOTHING_TO_EVICT)
             break;
     }
-    int64_t roomy_bytes = size_bytes + size_bytes / GROWTH_ROOM_DIVISOR;
+    int64_t roomy_bytes = residency_roomy_bytes(size_bytes);
     bool has_room =
         roomy_bytes <= min_i64(pool->limit_bytes - pool->total_bytes, context_caps(pool->context)->max_alloc_bytes);
     return buffer ? buffer : buffer_pool_create(pool, grows && has_room ? roomy_bytes : size_bytes, NULL, err);

@@ -1,5 +1,7 @@
 /* A device's cache of stored matrices, plain or derived, keyed by blob, range and layout. Each copy holds a reference
-   to its blob, and is dropped once only copies do. Only the owner thread uses this, except where noted. */
+   to its blob, and is dropped once only copies do. A copy that is behind its blob is brought up to date by the next
+   task that uses it. No running task needs it as it was, since a blob changes only between holds (base/patch.h). Only
+   the owner thread uses this, except where noted. */
 #pragma once
 
 #include <pthread.h>
@@ -18,12 +20,23 @@ struct residency {
 
 /* In these, `described` gives the range of the blob and the layout. */
 
-/* For a device with its own memory. Returns the copy's buffer, now in use, or NULL. It must not be written. */
-struct device_buffer *residency_use(struct residency *residency, const struct blob *source,
-                                    const struct plan_buffer *described);
+/* What a task gets of a copy. */
+struct finding {
+    struct device_buffer *buffer; /* now in use; or, on a device that shares the host's memory: */
+    struct blob *bytes;           /* a reference */
+    struct copy *outdated;        /* NULL if it is ready, and must not be written. Otherwise it is the task's to fill */
+    struct intervals stale;       /* the rows to fill, for the task to free; none for all of it */
+};
 
-/* The same for the plain copy that covers most of `wanted` from its start, if that copy is no larger than most_bytes or
-   is in use anyway. *held gets the copy's range. */
+/* During a hold on the source. Zeroed if there is no such copy. */
+struct finding residency_use(struct residency *residency, const struct blob *source,
+                             const struct plan_buffer *described);
+
+/* Offers an outdated copy to other tasks again. `described` is NULL unless it was filled. */
+void residency_end_update(struct residency *residency, struct copy *outdated, const struct plan_buffer *described);
+
+/* The buffer, now in use, of the plain and current copy that has most of the range from its start, if that is no larger
+   than most_bytes or is in use anyway. Gives what it holds. */
 struct device_buffer *residency_use_nearby(struct residency *residency, const struct blob *source, struct range wanted,
                                            int64_t most_bytes, struct range *held);
 
@@ -34,8 +47,8 @@ bool residency_is_in_use(struct residency *residency, const struct blob *source,
 bool residency_keep(struct residency *residency, struct blob *source, const struct plan_buffer *described,
                     struct device_buffer *buffer, bool is_only);
 
-/* On a device that shares the host's memory, a copy is a blob within the memory budget. Any thread may look for one,
-   and gets a reference. */
+/* On a device that shares the host's memory a copy is a blob, which needs no room beyond the budget's. Finding one,
+   current or not, gives a reference, from any thread. */
 struct blob *residency_find_in_host(struct residency *residency, const struct blob *source,
                                     const struct plan_buffer *described);
 void residency_keep_in_host(struct residency *residency, struct blob *source, const struct plan_buffer *described,
@@ -47,8 +60,11 @@ bool residency_shed(struct residency *residency);
 /* Whether the device has any copy of the blob. Any thread may call it. */
 bool residency_has(struct residency *residency, const struct blob *source);
 
-/* Returns an uninitialised buffer in use, evicting copies as necessary. For a matrix that `grows` it is a little larger
-   if there is room, so that it can be reused after further appends. */
+/* The size for a copy of a matrix that grows, so that it can take further rows. */
+int64_t residency_roomy_bytes(int64_t size_bytes);
+
+/* A buffer in use, with undefined contents, for which it evicts what it must. One for a matrix that grows is roomy
+   where there is room. */
 struct device_buffer *residency_allocate(struct residency *residency, int64_t size_bytes, bool grows,
                                          struct error *err);
 

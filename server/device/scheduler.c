@@ -6,6 +6,9 @@
 /* A GPU gets a second slice queued only behind one this short, for which the gap between slices matters. */
 #define MAX_QUEUED_BEHIND_S 0.02
 
+/* Searches wait for a batch like them in any case, so one of up to this length is not worth a copy of the matrix. */
+#define MAX_BRIEF_BATCH_S 1.0
+
 /* A task that finds too little memory tries again after all else is evicted, and then once more with the device to
    itself. */
 enum { FAILURES_BEFORE_ALONE = 2 };
@@ -38,6 +41,7 @@ static struct task *close_run(struct scheduler *scheduler, struct run *run)
     struct task *task = run->task;
     execution_destroy(run->execution);
     lease_release(&run->lease);
+    bindings_end_hold(task, run->hold);
     for (const struct payer *payer = task->payers; payer < task->payers + task->payer_count; payer++)
         payer->caller->device_ns += (int64_t)(run->charged_s * payer->share * 1e9);
     *run = (struct run){0};
@@ -250,6 +254,21 @@ static bool has_room_for(const struct scheduler *scheduler, const struct task *t
     return room_bytes >= 0;
 }
 
+static enum hold hold_for(const struct task *task)
+{
+    bool is_brief_batch = task->is_batch && !task->is_overdue && task->solution->estimate_s <= MAX_BRIEF_BATCH_S;
+    return tier_of(task) == TIER_MANY_SLICES && !is_brief_batch ? HOLD_LONG : HOLD_BRIEF;
+}
+
+/* Waiting for a short run's update is quicker than making the copy again. */
+static bool awaits_update(const struct scheduler *scheduler, const struct task *task)
+{
+    for (const struct run *run = scheduler->runs; run < scheduler->runs + scheduler->run_end; run++)
+        if (run->task && run->hold == HOLD_BRIEF && lease_updates_for(&run->lease, task))
+            return true;
+    return false;
+}
+
 static void open_run(struct scheduler *scheduler, struct task *task)
 {
     struct run *run = scheduler->runs;
@@ -257,6 +276,7 @@ static void open_run(struct scheduler *scheduler, struct task *task)
         run++;
     scheduler->run_end += run == scheduler->runs + scheduler->run_end;
     run->task = task;
+    run->hold = hold_for(task);
     run->slice_s = task->solution ? task->solution->estimate_s / task->plan->slice_count : 0;
     tiers_count_running(&scheduler->counts, task, 1);
     if (task->started)
@@ -266,7 +286,7 @@ static void open_run(struct scheduler *scheduler, struct task *task)
     if (lease_acquire(&run->lease, task, scheduler->residency, &err))
         run->execution = execution_start(
             &(struct execution_setup){.context = scheduler->residency->pool.context,
-                                      .plan = task->plan,
+                                      .plan = run->lease.plan,
                                       .attachments = run->lease.attachments,
                                       .waker = scheduler->waker,
                                       .is_alone = scheduler->counts.running == 1 && scheduler->counts.queued == 0,
@@ -294,8 +314,12 @@ static bool start_next(struct scheduler *scheduler, enum tier tier)
         task_queue_push(&scheduler->unprepared, lanes_take(&scheduler->lanes, lane, tier));
         return true;
     }
-    if (!has_room_for(scheduler, task))
+    if (!has_room_for(scheduler, task) || awaits_update(scheduler, task))
         return false;
+    if (!bindings_try_hold(task, hold_for(task))) {
+        scheduler->awaits_patch = true;
+        return false;
+    }
     open_run(scheduler, lanes_take(&scheduler->lanes, lane, tier));
     return true;
 }
@@ -346,6 +370,7 @@ static void publish_oldest_command(struct scheduler *scheduler)
 bool scheduler_step(struct scheduler *scheduler)
 {
     bool moved = false;
+    scheduler->awaits_patch = false;
     for (struct run *run = scheduler->runs; run < scheduler->runs + scheduler->run_end; run++) {
         if (run->task && !scheduler->fault.code)
             moved |= reap(scheduler, run);

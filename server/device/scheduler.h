@@ -12,6 +12,7 @@ enum { RUNS_PER_TIER = 4, EXTRA_LONG_RUNS = 16, RUN_COUNT = TIER_COUNT * RUNS_PE
 
 struct run {
     struct task *task; /* NULL if the slot is free */
+    enum hold hold;    /* on its stored matrices */
     struct lease lease;
     struct execution *execution;
     enum execution_stage stage;
@@ -29,6 +30,7 @@ struct scheduler {
     struct run runs[RUN_COUNT];
     int run_end; /* those from here on are free */
     bool has_commands_in_flight;
+    bool awaits_patch; /* a task does, and the hold that keeps the patch waiting may be on another device */
 
     /* The owner takes these after each step. */
     struct task_queue unprepared; /* they need a program built or a kernel tested */

@@ -14,7 +14,7 @@ struct binding {
     struct blob *working;
     bool is_kept;   /* the blob is stored, or is about to be, so the device should cache its copy */
     bool stays;     /* an output that need not be downloaded */
-    bool is_filled; /* `working` is a derived copy that was made before */
+    bool is_shared; /* `working` is a resident copy's, so only residency may let the task write it */
 };
 
 enum task_end {
@@ -39,6 +39,7 @@ struct task {
     struct solution *solution;
     const struct payer *payers; /* none for the daemon's own work */
     int payer_count;
+    bool is_batch;
     double since_ms; /* older tasks get memory first */
     int repeats;     /* timed runs after the first, with no transfers; see repeat_times_ms */
     double *repeat_times_ms;
@@ -53,6 +54,7 @@ struct task {
 
     /* Only device/ uses the rest. */
     struct device *device;
+    struct allocator *allocator; /* of the bindings' working memory */
     int memory_failures;
     bool is_overdue; /* it took far longer than its estimate, and counts as a long task */
     double compile_began_ms;

@@ -243,10 +243,14 @@ bool placement_bind(struct job *job, struct error *err)
         (own_bytes(job) && !account_reserve(&job->account, own_bytes(job), err)))
         return false;
     job->reserved_bytes = own_bytes(job);
-    /* A derived copy of a stored matrix outlives the job and can be evicted, so it is not charged to the caller. */
-    for (const struct binding *binding = job->task.bindings; binding < job->task.bindings + plan->buffer_count;
-         binding++)
-        if (binding->working && binding->is_kept && !binding->is_filled)
-            memory_disown(job->engine->memory, binding->working);
+    placement_disown_copies(job);
     return true;
+}
+
+void placement_disown_copies(const struct job *job)
+{
+    const struct task *task = &job->task;
+    for (const struct binding *binding = task->bindings; binding < task->bindings + task->plan->buffer_count; binding++)
+        if (binding->working && binding->is_kept)
+            memory_disown(job->engine->memory, binding->working);
 }

@@ -17,3 +17,7 @@ static inline unsigned placement_bit(const struct device *device)
 {
     return 1U << device_id(device);
 }
+
+/* A derived copy of a stored matrix outlasts the job and gives way to any request, so it is off the caller's quota. A
+   device may have added one during the run. */
+void placement_disown_copies(const struct job *job);

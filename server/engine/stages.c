@@ -167,6 +167,7 @@ static int prepare(struct job *job, bool is_worker)
         region_use_pin(job);
     struct task *task = &job->task;
     task->is_stopped = is_unwanted;
+    task->is_batch = job->members != NULL;
     task->since_ms = job->accepted_ms;
     task->started = mark_running;
     task->ended = resume;
@@ -207,6 +208,7 @@ static int act_on_status(struct job *job, int status)
 static int conclude_run(struct job *job)
 {
     const struct task *task = &job->task;
+    placement_disown_copies(job);
     bool has_faulted_before = job->has_faulted;
     job->has_faulted |= task->end == TASK_FAULTED;
     if (task->end == TASK_DONE)

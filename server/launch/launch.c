@@ -3,6 +3,8 @@
 #include <assert.h>
 #include <string.h>
 
+#include "base/arith.h"
+
 void launch_groups(struct launch *launch, int64_t count, int64_t group_size)
 {
     launch->groups[0] = count;
@@ -53,4 +55,20 @@ void launch_matrix(struct launch *launch, const struct matrix *matrix)
     launch_long(launch, matrix->batch_stride);
     launch_long(launch, matrix->row_stride);
     launch_long(launch, matrix->col_stride);
+}
+
+bool launch_narrow(const struct launch *launch, struct interval rows, struct launch *part)
+{
+    const struct row_map *map = &launch->row_map;
+    struct interval items;
+    memcpy(&items, launch->values, sizeof items);
+    items = (struct interval){max_i64(items.first, rows.first / map->rows * map->items),
+                              min_i64(items.end, divide_up(rows.end, map->rows) * map->items)};
+    if (items.first >= items.end)
+        return false;
+    *part = *launch;
+    memcpy(part->values, &items, sizeof items);
+    part->groups[0] = divide_up(items.end - items.first, map->items_per_group);
+    part->estimate_s *= (double)part->groups[0] / (double)launch->groups[0];
+    return true;
 }

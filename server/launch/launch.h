@@ -2,10 +2,18 @@
 #pragma once
 
 #include "array/dtype.h"
+#include "base/interval.h"
 
 enum { LAUNCH_MAX_ARGS = 40, LAUNCH_ARG_BYTES = 800 };
 
 enum { LAUNCH_PAUSE = -4 }; /* in place of a buffer: see launch_pause() */
+
+/* Lets a launch that fills a buffer from plan_derive_rows() run on some of the rows. The kernel's first two arguments
+   are longs, the first item to do and the end, and each work-group along the first axis does items_per_group. Counting
+   from item zero, every `items` of them make the next `rows` rows of the copy. */
+struct row_map {
+    int64_t rows, items, items_per_group;
+};
 
 struct launch {
     int program;        /* index into the plan's programs */
@@ -16,6 +24,9 @@ struct launch {
     int64_t bookmark_count; /* zero unless it can pause */
     bool begins_slice;
     int fills; /* the derived buffer that it writes, if it writes only that and the status; else -1 */
+    /* When only some rows of that buffer are stale, a launch with neither of these runs whole. */
+    struct row_map row_map;
+    bool is_made_once; /* it does not run then: what it made from the earlier rows stays, in that same buffer */
     int arg_count, value_bytes;
     struct launch_arg {
         int16_t buffer;                   /* an index into the plan's buffers, or -1 for a value */
@@ -48,3 +59,6 @@ void launch_pause(struct launch *launch, int64_t bookmark_count);
 
 /* MATRIX_PARAMS of kernels/common/types.clh: the buffer, the offset, and the batch, row and column strides. */
 void launch_matrix(struct launch *launch, const struct matrix *matrix);
+
+/* The part of a launch with a row map that makes these rows. False if it makes none of them. */
+bool launch_narrow(const struct launch *launch, struct interval rows, struct launch *part);

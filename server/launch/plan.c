@@ -42,8 +42,11 @@ static int add_buffer(struct plan *plan, const struct plan_buffer *buffer)
 
 int plan_value_buffer(struct plan *plan, enum buffer_role role, int value, struct range range)
 {
-    return add_buffer(plan, &(struct plan_buffer){
-                                .role = role, .size_bytes = range_size_bytes(range), .value = value, .range = range});
+    return add_buffer(plan, &(struct plan_buffer){.role = role,
+                                                  .size_bytes = range_size_bytes(range),
+                                                  .value = value,
+                                                  .range = range,
+                                                  .rows = source_rows_of(range)});
 }
 
 /* Prefers the smallest buffer that is large enough and, failing that, the one that has to grow least. */
@@ -93,26 +96,32 @@ int plan_status_buffer(struct plan *plan)
     return add_buffer(plan, &(struct plan_buffer){.role = BUFFER_STATUS, .size_bytes = sizeof(int32_t)});
 }
 
-int plan_derive(struct plan *plan, int source, int64_t size_bytes, const char *layout)
+static int derive(struct plan *plan, int source, int64_t size_bytes, const char *layout, struct source_rows rows)
 {
     if (plan->incomplete || plan->buffers[source].role == BUFFER_SCRATCH)
         return plan_scratch(plan, size_bytes);
     const struct plan_buffer *from = &plan->buffers[source];
     struct plan_buffer wanted = {
-        .role = BUFFER_DERIVED, .size_bytes = size_bytes, .value = from->value, .range = from->range};
+        .role = BUFFER_DERIVED, .size_bytes = size_bytes, .value = from->value, .range = from->range, .rows = rows};
     int length = snprintf(wanted.layout, sizeof wanted.layout, "%s%s;", from->layout, layout);
     if (length >= LAYOUT_KEY_BYTES || plan->derived_count == MAX_DERIVED_BUFFERS)
         return plan_scratch(plan, size_bytes);
     for (int i = 0; i < plan->buffer_count; i++) {
         struct plan_buffer *buffer = &plan->buffers[i];
         if (buffer->role == BUFFER_DERIVED && buffer->value == wanted.value &&
-            range_equals(buffer->range, wanted.range) && strcmp(buffer->layout, wanted.layout) == 0) {
+            range_equals(buffer->range, wanted.range) && buffer->rows.count == rows.count &&
+            strcmp(buffer->layout, wanted.layout) == 0) {
             buffer->has_fillers = true;
             return i;
         }
     }
     plan->derived_count++;
     return add_buffer(plan, &wanted);
+}
+
+int plan_derive(struct plan *plan, int source, int64_t size_bytes, const char *layout)
+{
+    return derive(plan, source, size_bytes, layout, (struct source_rows){0});
 }
 
 int plan_derive_matrix(struct plan *plan, const struct matrix *matrix, const int64_t extents[3], int64_t size_bytes,
@@ -131,6 +140,33 @@ int plan_derive_matrix(struct plan *plan, const struct matrix *matrix, const int
     vsnprintf(layout + length, sizeof layout - (size_t)length, layout_format, args);
     va_end(args);
     return plan_derive(plan, matrix->buffer, size_bytes, layout);
+}
+
+/* The bytes of the blob that stand behind each element of the matrix's buffer; zero if there are no such. */
+static int64_t source_element_bytes(const struct plan_buffer *from, const struct matrix *matrix)
+{
+    return from->rows.pitch_bytes *
+           (from->role == BUFFER_INPUT ? (int64_t)dtype_size(matrix->dtype) : from->rows_are_elements);
+}
+
+int plan_derive_rows(struct plan *plan, const struct matrix *matrix, int64_t row_count, int64_t width,
+                     int64_t size_bytes, const char *layout_format, ...)
+{
+    char name[LAYOUT_KEY_BYTES], layout[2 * LAYOUT_KEY_BYTES];
+    va_list args;
+    va_start(args, layout_format);
+    vsnprintf(name, sizeof name, layout_format, args);
+    va_end(args);
+    const struct plan_buffer *from = matrix->is_stored && !plan->incomplete ? &plan->buffers[matrix->buffer] : NULL;
+    int64_t element_bytes = from ? source_element_bytes(from, matrix) : 0, reach = (width - 1) * matrix->col_stride;
+    if (element_bytes == 0 || reach < 0 || reach >= matrix->row_stride)
+        return plan_derive_matrix(plan, matrix, (int64_t[]){1, row_count, width}, size_bytes, "rows %s", name);
+    snprintf(layout, sizeof layout, "%s%s at %" PRId64 " :%" PRId64 " %" PRId64 ":%" PRId64 " as %s",
+             matrix->conj ? "conjugate " : "", dtype_name(matrix->dtype), matrix->offset, matrix->row_stride, width,
+             matrix->col_stride, name);
+    return derive(plan, matrix->buffer, size_bytes, layout,
+                  (struct source_rows){from->rows.offset_bytes + matrix->offset * element_bytes,
+                                       matrix->row_stride * element_bytes, row_count});
 }
 
 int plan_program(struct plan *plan, const char *path, const char *options_format, ...)

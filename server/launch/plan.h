@@ -21,6 +21,18 @@ enum { LAYOUT_KEY_BYTES = 240 };
    to the queue: they are zero before a launch, which must leave them so. */
 enum { LAUNCH_NO_BUFFER = -2, LAUNCH_ARRIVALS = -3, LAUNCH_ARRIVAL_COUNT = 1 << 16 };
 
+/* For a buffer that a device keeps up to date row by row: its row r depends on the pitch_bytes of the blob that begin
+   at offset_bytes + r * pitch_bytes. In a plain run each byte is a row. Zeroed for any other buffer. */
+struct source_rows {
+    int64_t offset_bytes, pitch_bytes, count;
+};
+
+static inline struct source_rows source_rows_of(struct range range)
+{
+    return range.run_count == 1 ? (struct source_rows){range.offset_bytes, 1, range.run_bytes}
+                                : (struct source_rows){0};
+}
+
 /* On a device, every buffer is aligned to at least 128 bytes. */
 struct plan_buffer {
     enum buffer_role role;
@@ -28,8 +40,10 @@ struct plan_buffer {
     int value;                     /* the graph's value that it holds, or is derived from */
     struct range range;            /* which bytes of that value */
     char layout[LAYOUT_KEY_BYTES]; /* the cache key of a derived buffer; otherwise empty */
-    int taken_at;                  /* while planning: when this scratch was taken, counting from 1; zero if free */
-    bool has_fillers;              /* while planning: earlier launches fill this derived buffer */
+    struct source_rows rows;
+    bool rows_are_elements; /* as in a dense conversion, so what is derived from it in turn can have rows too */
+    int taken_at;           /* while planning: when this scratch was taken, counting from 1; zero if free */
+    bool has_fillers;       /* while planning: earlier launches fill this derived buffer */
 };
 
 struct program_spec {
@@ -74,6 +88,17 @@ int plan_derive(struct plan *plan, int source, int64_t size_bytes, const char *l
    all that the contents depend on, other than the matrix. The buffer is scratch unless the matrix is stored. */
 int plan_derive_matrix(struct plan *plan, const struct matrix *matrix, const int64_t extents[3], int64_t size_bytes,
                        const char *layout_format, ...) __attribute__((format(printf, 5, 6)));
+
+/*
+ * The same for a copy of one matrix that follows appends and overwrites row by row. The others are made afresh.
+ * - Each row of the copy depends on that row of the matrix alone, and its place does not depend on row_count. A tile of
+ *   several rows is fine, if a launch makes whole tiles. So row_count is no part of the layout's name.
+ * - The buffer may hold further rows, where padding would be. Readers must not be affected by them.
+ * - Each launch that fills it has a row_map (launch/launch.h), which a sweep's launches get by themselves.
+ * It is made afresh after all if the matrix's rows do not follow one another in the stored one, as in a transpose.
+ */
+int plan_derive_rows(struct plan *plan, const struct matrix *matrix, int64_t row_count, int64_t width,
+                     int64_t size_bytes, const char *layout_format, ...) __attribute__((format(printf, 6, 7)));
 
 /* Returns the program's index in the plan, adding the program if it is new. */
 int plan_program(struct plan *plan, const char *path, const char *options_format, ...)

@@ -43,9 +43,13 @@ static cl_command_queue choose_queue(const struct execution *execution, enum que
 {
     const struct execution_setup *setup = &execution->setup;
     int64_t total_bytes = 0;
-    for (int i = 0; i < setup->plan->buffer_count; i++)
+    for (int i = 0; i < setup->plan->buffer_count; i++) {
+        /* Other jobs' kernels may be reading the first rows of a copy that grows, so no other queue may write it. */
+        if (role == QUEUE_UPLOAD && setup->attachments[i].is_uploaded && setup->attachments[i].stale.count > 0)
+            return execution->compute_queue;
         if (role == QUEUE_UPLOAD ? setup->attachments[i].is_uploaded : setup->attachments[i].is_downloaded)
             total_bytes += setup->plan->buffers[i].size_bytes;
+    }
     bool overlaps =
         total_bytes > (role == QUEUE_UPLOAD && setup->is_alone && !execution->streams ? LONE_UPLOAD_BYTES
                                                                                       : SMALL_TRANSFER_BYTES) &&

@@ -29,10 +29,27 @@ static bool upload_runs(struct transfers *transfers, struct range range, const s
                        "clEnqueueCopyBufferRect", err);
 }
 
+/* The queue is in order, so the first and the last tell of all. */
+static bool upload_stale_bytes(struct transfers *transfers, const struct attachment *to, struct error *err)
+{
+    for (int i = 0; i < to->stale.count; i++) {
+        struct interval bytes = to->stale.at[i];
+        cl_event *event = i == 0 || i == to->stale.count - 1 ? next_event(transfers) : NULL;
+        cl_int status = clEnqueueWriteBuffer(transfers->queue, to->memory, CL_FALSE, (size_t)bytes.first,
+                                             (size_t)(bytes.end - bytes.first), to->host + bytes.first, 0, NULL, event);
+        transfers->count += event && status == CL_SUCCESS;
+        if (!opencl_check(status, "clEnqueueWriteBuffer", err))
+            return false;
+    }
+    return true;
+}
+
 bool transfers_upload(struct transfers *transfers, const struct plan_buffer *buffer,
                       const struct attachment *attachment, struct error *err)
 {
     struct range range = buffer->range;
+    if (attachment->stale.count > 0)
+        return upload_stale_bytes(transfers, attachment, err);
     if (range.run_count > 1)
         return upload_runs(transfers, range, attachment, err);
     const struct nearby *nearby = &attachment->nearby;

@@ -110,7 +110,7 @@ struct sweep builder_sweep(const struct builder *builder, int program, const cha
     double item_s = item_ns * 1e-9 / (caps->compute_units * (is_cpu ? 1 : 4));
     int64_t group =
         is_cpu && !caps_lanes_are_items(caps) ? 1 : min_i64(caps_plain_group_items(caps), caps->max_work_item_sizes[0]);
-    return (struct sweep){program, kernel, item_count, 0, group, group, item_s, is_cpu ? 30e-6 : 4e-6};
+    return (struct sweep){program, kernel, item_count, 0, group, group, item_s, .launch_s = is_cpu ? 30e-6 : 4e-6};
 }
 
 struct launch *builder_next_launch(struct builder *builder, struct sweep *sweep)
@@ -132,6 +132,8 @@ struct launch *builder_next_launch(struct builder *builder, struct sweep *sweep)
                                 ? plan_launch_filling(plan, builder->filling->buffer, sweep->program, sweep->kernel)
                                 : plan_launch(plan, sweep->program, sweep->kernel);
     launch_groups(launch, divide_up(count, sweep->items_per_group), sweep->group_size);
+    launch->row_map =
+        (struct row_map){max_i64(sweep->step_rows, 1), max_i64(sweep->step_items, 1), sweep->items_per_group};
     launch_long(launch, first);
     launch_long(launch, sweep->next_item += count);
     return launch;

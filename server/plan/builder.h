@@ -84,6 +84,7 @@ struct sweep {
     int64_t item_count, next_item;
     int64_t group_size, items_per_group;
     double item_s, launch_s;
+    int64_t step_items, step_rows; /* if it fills a copy: so many items make so many of its rows. Zero means one */
 };
 
 /* Begins a sweep with one work-item for each item. One item takes a CPU core item_ns. */

@@ -24,6 +24,7 @@ void build_conversion(struct builder *builder, struct place from, const struct l
     int program = plan_program(plan, "kernels/common/convert.cl", "-DDTYPE=%d", DTYPE_I64);
     struct sweep sweep = builder_sweep(builder, program, "convert_elements", divide_up(count, stretch),
                                        (double)(ELEMENT_NS * min_i64(stretch, count)));
+    sweep.step_rows = stretch;
     for (struct launch *launch; (launch = builder_next_launch(builder, &sweep));) {
         launch_long(launch, stretch);
         launch_long(launch, count);
@@ -43,13 +44,24 @@ void build_conversion(struct builder *builder, struct place from, const struct l
 static int derive(struct builder *builder, struct place from, const struct loops *loops, enum tensor tensor,
                   enum dtype dtype, int64_t size_bytes)
 {
+    struct plan *plan = &builder->solution->plan;
+    const struct loops merged = loops_merged(loops, 1U << tensor);
+    if (merged.count == 1) {
+        const struct matrix column = {from.buffer,       from.dtype,
+                                      from.offset,       .row_stride = merged.at->strides[tensor],
+                                      .conj = from.conj, .is_stored = true};
+        int buffer = plan_derive_rows(plan, &column, merged.at->extent, 1, size_bytes, "dense %s", dtype_name(dtype));
+        if (!plan->incomplete)
+            plan->buffers[buffer].rows_are_elements = true;
+        return buffer;
+    }
     char layout[LAYOUT_KEY_BYTES + 64];
     int length = snprintf(layout, sizeof layout, "dense %s of %s%s at %" PRId64, dtype_name(dtype),
                           from.conj ? "conjugate " : "", dtype_name(from.dtype), from.offset);
     for (int i = 0; i < loops->count && length < LAYOUT_KEY_BYTES; i++)
         length += snprintf(layout + length, sizeof layout - (size_t)length, " %" PRId64 ":%" PRId64,
                            loops->at[i].extent, loops->at[i].strides[tensor]);
-    return plan_derive(&builder->solution->plan, from.buffer, size_bytes, layout);
+    return plan_derive(plan, from.buffer, size_bytes, layout);
 }
 
 struct place build_copy(struct builder *builder, struct place from, const struct loops *loops, enum tensor tensor,

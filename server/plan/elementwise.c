@@ -303,6 +303,9 @@ static void launch_tiles(struct builder *builder, const struct elementwise *elem
     builder_use(builder, &elementwise_kernel, elementwise->out.dtype, 0);
     struct sweep sweep =
         builder_sweep(builder, program, kernel, item_count, total_ns(&tiles, caps) / (double)item_count);
+    /* Only a copy along one axis is kept up to date row by row, and its rows are its elements. */
+    sweep.step_items = tiles.share ? 1 : GPU_BOX_ITEMS;
+    sweep.step_rows = tiles.sides[0] * (tiles.share ? tiles.share : GPU_STEPS);
     for (struct launch *launch; (launch = builder_next_launch(builder, &sweep));)
         add_arguments(launch, &tiles);
 }

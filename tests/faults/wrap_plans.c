@@ -54,7 +54,8 @@ void __wrap_plan_free_scratch_since(struct plan *plan, int mark)
 static bool poison(cl_command_queue queue, const struct plan_buffer *buffer, const struct attachment *attachment)
 {
     bool is_written = buffer->role == BUFFER_OUTPUT || (WORKING_BUFFERS >> buffer->role & 1);
-    if (!attachment->memory || attachment->is_skipped || !(is_written || attachment->is_uploaded))
+    if (!attachment->memory || attachment->is_skipped || attachment->stale.count > 0 ||
+        !(is_written || attachment->is_uploaded))
         return false;
     cl_mem_flags flags;
     size_t from_bytes = is_written ? 0 : (size_t)buffer->size_bytes, end_bytes;

@@ -31,18 +31,11 @@ int64_t search_row_bytes(const struct search_operands *operands)
     return operands->width * (int64_t)dtype_size(operands->rows.dtype);
 }
 
-static int derive_from_rows(struct builder *builder, const struct scorer *scorer, int64_t count, const char *layout)
-{
-    const struct search_operands *operands = scorer->operands;
-    return plan_derive_matrix(&builder->solution->plan, &operands->rows,
-                              (int64_t[]){1, operands->row_count, operands->width},
-                              saturating_mul(count, (int64_t)dtype_size(scorer->dtype)), "%s", layout);
-}
-
 static int measure_rows(struct builder *builder, const struct scorer *scorer)
 {
     const struct search_operands *operands = scorer->operands;
-    int terms = derive_from_rows(builder, scorer, operands->row_count,
+    int terms = plan_derive_rows(&builder->solution->plan, &operands->rows, operands->row_count, operands->width,
+                                 saturating_mul(operands->row_count, (int64_t)dtype_size(scorer->dtype)), "%s",
                                  operands->metric == METRIC_COSINE ? "inverse lengths" : "negated squared lengths");
     struct sweep sweep = sweep_rows(builder, scorer->program, "measure_rows", operands->row_count,
                                     search_row_bytes(operands), GPU_TEAM_ITEMS);
@@ -59,7 +52,11 @@ static int measure_rows(struct builder *builder, const struct scorer *scorer)
 
 static int find_longest(struct builder *builder, const struct scorer *scorer)
 {
-    int terms = measure_rows(builder, scorer), longest = derive_from_rows(builder, scorer, 1, "greatest length");
+    const struct search_operands *operands = scorer->operands;
+    int terms = measure_rows(builder, scorer);
+    int longest = plan_derive_matrix(&builder->solution->plan, &operands->rows,
+                                     (int64_t[]){1, operands->row_count, operands->width},
+                                     (int64_t)dtype_size(scorer->dtype), "greatest length");
     struct launch *launch = plan_launch_filling(&builder->solution->plan, longest, scorer->program, "find_longest");
     launch_groups(launch, 1, selection_group_items(&builder->target->caps));
     launch_buffer(launch, terms);

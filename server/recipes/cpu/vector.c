@@ -117,11 +117,20 @@ static struct matrix emit_panels(const struct vector_build *build, const struct 
 {
     const struct matrix *b = &gemm->b;
     int64_t count = b->batch_stride ? gemm->batch : 1, tile_cols = vector_tile_cols(build);
-    int panels =
-        plan_derive_matrix(plan, b, (int64_t[]){count, gemm->k, gemm->n}, count * vector_panels_bytes(build, gemm),
-                           "%d-wide panels for multiplier %d", (int)tile_cols, build->multiplier);
+    int64_t size_bytes = count * vector_panels_bytes(build, gemm), items = divide_up(gemm->n, FILL_PANELS * tile_cols);
+    char layout[48];
+    (void)snprintf(layout, sizeof layout, "%d-wide panels for multiplier %d", (int)tile_cols, build->multiplier);
+    struct matrix columns = *b;
+    columns.row_stride = b->col_stride;
+    columns.col_stride = b->row_stride;
+    int panels = count == 1
+                     ? plan_derive_rows(plan, &columns, gemm->n, gemm->k, size_bytes, "%s", layout)
+                     : plan_derive_matrix(plan, b, (int64_t[]){count, gemm->k, gemm->n}, size_bytes, "%s", layout);
     struct launch *launch = plan_launch_filling(plan, panels, program, "vector_fill_panels");
-    launch_groups(launch, divide_up(gemm->n, FILL_PANELS * tile_cols), 1);
+    launch->row_map = (struct row_map){FILL_PANELS * tile_cols, 1, 1};
+    launch_long(launch, 0);
+    launch_long(launch, items);
+    launch_groups(launch, items, 1);
     launch->groups[1] = count;
     launch_matrix(launch, b);
     launch_buffer(launch, panels);

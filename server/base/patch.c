@@ -1,0 +1,153 @@
+#include "base/patch.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/list.h"
+#include "base/lock.h"
+
+/* After this many overwrites, making a copy afresh costs little for each. */
+enum { LEAST_HISTORY = 64, BYTES_PER_REMEMBERED_PLACE = 16384 };
+
+/* Guards every blob's holds and patches. */
+static pthread_mutex_t lock = BUSY_MUTEX_INITIALIZER;
+static pthread_cond_t hold_ended = PTHREAD_COND_INITIALIZER;
+
+void patch_free(struct patch *patch)
+{
+    if (patch)
+        blob_release(patch->bytes);
+    free(patch);
+}
+
+void patch_apply(const struct patch *patch, void *data)
+{
+    const char *from = patch->bytes->data;
+    for (const struct interval *place = patch->places; place < patch->places + patch->place_count; place++) {
+        memcpy((char *)data + place->first, from, (size_t)(place->end - place->first));
+        from += place->end - place->first;
+    }
+}
+
+static int64_t history_length(const struct blob *blob)
+{
+    return LEAST_HISTORY + (int64_t)blob->size_bytes / BYTES_PER_REMEMBERED_PLACE;
+}
+
+static void remember(struct blob *blob, const struct patch *patch)
+{
+    if (blob->revision == 0)
+        blob->history = malloc((size_t)history_length(blob) * sizeof *blob->history);
+    for (int i = 0; i < patch->place_count; i++, blob->revision++)
+        if (blob->history)
+            blob->history[blob->revision % history_length(blob)] = patch->places[i];
+}
+
+bool blob_list_overwritten(const struct blob *blob, int64_t revision, struct intervals *places)
+{
+    for (; revision < blob->revision; revision++) {
+        if (!blob->history || blob->revision - revision > history_length(blob) ||
+            !LIST_MAKE_ROOM(&places->at, places->count))
+            return false;
+        places->at[places->count++] = blob->history[revision % history_length(blob)];
+    }
+    return true;
+}
+
+static bool take_hold(struct blob *blob, enum hold hold, bool waits)
+{
+    pthread_mutex_lock(&lock);
+    while (waits && blob->patches)
+        pthread_cond_wait(&hold_ended, &lock);
+    bool is_held = !blob->patches;
+    blob->holds[hold] += is_held;
+    pthread_mutex_unlock(&lock);
+    return is_held;
+}
+
+bool blob_try_hold(struct blob *blob, enum hold hold)
+{
+    return take_hold(blob, hold, false);
+}
+
+void blob_hold(struct blob *blob, enum hold hold)
+{
+    take_hold(blob, hold, true);
+}
+
+void blob_end_hold(struct blob *blob, enum hold hold)
+{
+    pthread_mutex_lock(&lock);
+    /* A patch stays on the list while it is applied, which keeps readers away. */
+    for (struct patch *patch; blob->holds[HOLD_BRIEF] == 1 && (patch = blob->patches);) {
+        pthread_mutex_unlock(&lock);
+        patch_apply(patch, blob->data);
+        remember(blob, patch);
+        blob_release(patch->bytes);
+        pthread_mutex_lock(&lock);
+        blob->patches = patch->next;
+        free(patch);
+    }
+    if (--blob->holds[hold] == 0)
+        pthread_cond_broadcast(&hold_ended);
+    pthread_mutex_unlock(&lock);
+}
+
+struct snapshot {
+    struct blob blob; /* first, so that a blob is its snapshot */
+    struct blob *held;
+};
+
+static void end_snapshot(struct blob *blob)
+{
+    struct blob *held = ((struct snapshot *)blob)->held;
+    blob_end_hold(held, HOLD_LONG);
+    blob_release(held);
+    free(blob);
+}
+
+struct blob *blob_snapshot(struct blob *held, struct error *err)
+{
+    /* Only what a job has computed can have a keeper, and that is frozen. */
+    struct snapshot *snapshot = held->is_frozen ? NULL : malloc(sizeof *snapshot);
+    if (!snapshot) {
+        blob_end_hold(held, HOLD_LONG);
+        return held->is_frozen || error_out_of_memory(err) ? blob_retain(held) : NULL;
+    }
+    *snapshot = (struct snapshot){
+        {.data = held->data, .size_bytes = held->size_bytes, .references = 1, .destroy = end_snapshot},
+        blob_retain(held)};
+    return &snapshot->blob;
+}
+
+void blob_freeze(struct blob *blob)
+{
+    blob_hold(blob, HOLD_LONG);
+    blob->is_frozen = true;
+    blob_end_hold(blob, HOLD_LONG);
+}
+
+void blob_await_long_holds(struct blob *blob, double deadline_ms)
+{
+    pthread_mutex_lock(&lock);
+    while (blob->holds[HOLD_LONG] > 0 && clock_now_ms() < deadline_ms)
+        clock_wait_until(&hold_ended, &lock, deadline_ms);
+    pthread_mutex_unlock(&lock);
+}
+
+bool blob_take_patch(struct blob *blob, struct patch *patch)
+{
+    pthread_mutex_lock(&lock);
+    bool is_taken = blob->holds[HOLD_LONG] == 0 && !blob->is_frozen;
+    if (is_taken) {
+        struct patch **last = &blob->patches;
+        while (*last)
+            last = &(*last)->next;
+        *last = patch;
+        blob->holds[HOLD_BRIEF]++;
+        blob->held_by = 0;
+    }
+    pthread_mutex_unlock(&lock);
+    return is_taken;
+}
