@@ -5,9 +5,10 @@ DAEMON_PACKAGES := gcc g++ libc6-dev binutils libmicrohttpd-dev libcjson-dev lib
 TEST_PACKAGES := libcmocka-dev groff-base openssl pkgconf python3-minimal
 FUZZ_PACKAGES := clang libclang-rt-dev
 BLAS_TEST_PACKAGES := libblas-test python3-numpy r-base-core
+DOCS_PACKAGES := nodejs openssl
 BROWSER_PACKAGES := chromium chromium-driver
-CI_PACKAGES := $(FUZZ_PACKAGES) $(BLAS_TEST_PACKAGES) $(BROWSER_PACKAGES) clang-format clang-tidy iproute2 oclgrind \
-	python3-venv shellcheck
+CI_PACKAGES := $(FUZZ_PACKAGES) $(BLAS_TEST_PACKAGES) $(BROWSER_PACKAGES) $(DOCS_PACKAGES) clang-format clang-tidy \
+	iproute2 oclgrind python3-venv shellcheck
 
 # Downloads live outside $(BUILD), so that `make clean` and instrumented builds keep them.
 DEPS_DIR ?= .deps

@@ -111,6 +111,7 @@ test-page: $(BUILD)/matmuld venv-page
 
 ## the examples in the docs
 test-docs: $(BUILD)/matmuld clients venv-docs
+	@scripts/install-packages.sh $(DOCS_PACKAGES)
 	@$(RUN_VENV_PYTHON) tests/docs/run_examples.py $(or $(PAGES),$(wildcard README.md docs/*.md))
 
 ## the examples that download a model

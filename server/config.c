@@ -61,6 +61,8 @@ static bool take_action(struct config *config, const char *argument)
         config->action = CONFIG_VERSION;
     else if (strcmp(argument, "--tune") == 0)
         config->action = CONFIG_TUNE;
+    else if (strcmp(argument, "--check") == 0)
+        config->action = CONFIG_CHECK;
     else
         return false;
     return true;
@@ -191,6 +193,7 @@ void config_print_help(FILE *out)
           "Multiplies matrices on OpenCL devices, and serves that over HTTP.\n\n"
           "Options:\n"
           "  --config PATH\n        read settings from an INI file\n"
+          "  --check\n        say why each GPU or CPU is used or is not, test and time it, and exit\n"
           "  --tune\n        find the fastest kernels for this machine, write tuning_file and exit\n"
           "  -h, --help\n        print this help and exit\n"
           "  --version\n        print the version and exit\n\n"

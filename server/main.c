@@ -6,6 +6,7 @@
 #include "config.h"
 #include "http/server.h"
 #include "opencl/compile_apart.h"
+#include "tune/checkup.h"
 #include "tune/compile_child.h"
 #include "tune/tune.h"
 
@@ -96,6 +97,10 @@ static bool act(const struct config *config, struct error *err)
         return true;
     case CONFIG_TUNE:
         return tune_run(config->engine.devices, config->engine.cache_dir, config->engine.tuning_file, err);
+    case CONFIG_CHECK:
+        return checkup_run(
+            &(struct checkup_settings){config->engine.devices, config->engine.cache_dir, config->engine.watchdog_s},
+            err);
     default:
         return serve(config, err);
     }

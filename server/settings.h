@@ -5,7 +5,7 @@
 #include "engine/engine.h"
 #include "http/net/settings.h"
 
-enum config_action { CONFIG_SERVE, CONFIG_TUNE, CONFIG_HELP, CONFIG_VERSION };
+enum config_action { CONFIG_SERVE, CONFIG_TUNE, CONFIG_CHECK, CONFIG_HELP, CONFIG_VERSION };
 
 enum { CONFIG_MAX_SETTINGS = 48 };
 

@@ -8,11 +8,13 @@
 #include "base/clock.h"
 #include "base/list.h"
 #include "base/lock.h"
+#include "base/log.h"
 #include "base/resources.h"
 #include "device/lanes.h"
 #include "engine/housekeeper.h"
 #include "engine/job_table.h"
 #include "engine/stages.h"
+#include "opencl/icd.h"
 #include "opencl/selection.h"
 
 static void *pin(void *context, void *data, size_t size_bytes)
@@ -60,10 +62,25 @@ static bool assemble(struct engine *engine, const struct device_selection *selec
     return (engine->housekeeper = housekeeper_start(engine, err)) != NULL;
 }
 
+/* A GPU that is lost in silence shows only as slow replies. */
+static bool select_and_log(const struct engine_settings *settings, struct device_selection *selection,
+                           struct error *err)
+{
+    bool has_devices = device_select(settings->devices, settings->cache_dir, selection, err),
+         has_only_cpus = has_devices;
+    icd_log_failures();
+    for (int i = 0; has_only_cpus && i < selection->count; i++)
+        has_only_cpus = selection->handles[selection->ids[i]].caps.type == DEVICE_TYPE_CPU;
+    if (has_only_cpus)
+        log_write(settings->devices ? LOG_LEVEL_INFO : LOG_LEVEL_WARNING,
+                  "only a CPU serves; if a GPU should, matmuld --check says why it does not");
+    return has_devices;
+}
+
 struct engine *engine_create(const struct engine_settings *settings, struct error *err)
 {
     struct device_selection selection;
-    if (!device_select(settings->devices, settings->cache_dir, &selection, err))
+    if (!select_and_log(settings, &selection, err))
         return NULL;
     struct engine *engine = allocate_zeroed(sizeof *engine, err);
     if (!engine)

@@ -31,7 +31,8 @@ bool device_select(const char *list, const char *cache_dir, struct device_select
         return error_set(
             err, ERROR_UNAVAILABLE,
             "found no OpenCL device. Install your GPU's OpenCL driver, or PoCL to use the CPU "
-            "(apt-get install pocl-opencl-icd); a driver is found through its .icd file in /etc/OpenCL/vendors");
+            "(apt-get install pocl-opencl-icd); a driver is found through its .icd file in /etc/OpenCL/vendors, "
+            "and matmuld --check says why one did not load");
 
     const char *word = list && list[strspn(list, SEPARATORS)] ? list : "all";
     unsigned chosen = 0;

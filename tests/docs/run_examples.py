@@ -3,7 +3,8 @@
 A fenced block is run when its opening line is "```sh test" or "```python test". A block opened by "```text output"
 right after it is what it must print: white space is ignored, and "..." stands for anything. One opened by
 "```c file=NAME" is saved for later blocks to use. Each page gets an empty folder that its blocks share, in order, and
-new daemons, which take the places of localhost:8080 and of the ports up to 8089 that it names.
+new daemons, which take the places of localhost:8080 and of the ports up to 8089 that it names. Saving
+matmuld.ini starts one with those settings, on loopback, which takes the place of gpu.example.com:8443.
 
 A block that calls the daemon and is not run is a failure, unless it installs or starts a daemon of its own.
 """
@@ -21,11 +22,11 @@ from typing import NamedTuple
 ROOT = Path(__file__).resolve().parents[2]
 sys.path.append(str(ROOT / "tests" / "support"))
 
-from daemon_process import PATIENCE_S, running_daemon  # noqa: E402
+from daemon_process import PATIENCE_S, daemon_process, running_daemon  # noqa: E402
 
 FENCE = re.compile(r"^( *)```([^\n]*)\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)
 INTERPRETERS = {"sh": ["bash", "-euo", "pipefail", "-c"], "python": [sys.executable, "-c"]}
-ADDRESS = re.compile(r"(?:localhost|127\.0\.0\.1):(808\d)")
+ADDRESS = re.compile(r"(?:localhost|127\.0\.0\.1|gpu\.example\.com):(808\d|8443)")
 CALLS_DAEMON = re.compile(r"curl .*:808\d|^(\S*/)?matmul |^(from|import) matmuld|<matmul\.h>", re.MULTILINE)
 STARTS_DAEMON = re.compile(r"^(sudo )?(\S*/)?(make|apt|systemctl|docker|kubectl|matmuld)\b", re.MULTILINE)
 
@@ -117,12 +118,14 @@ def run_page(page):
         return 0, len(forgotten)
     ports = {"8080", *(port for example in examples for port in ADDRESS.findall(example.code))}
     with contextlib.ExitStack() as daemons, tempfile.TemporaryDirectory() as folder:
-        addresses = {port: daemons.enter_context(running_daemon()) for port in ports}
+        addresses = {port: daemons.enter_context(running_daemon()) for port in ports - {"8443"}}
         for passed, example in enumerate(examples):
             problem = run_example(example, addresses, folder)
             if problem:
                 print(f"FAIL {page}:{example.line}: {problem}")
                 return passed, 1
+            if example.file_name == "matmuld.ini":
+                _, addresses["8443"] = daemons.enter_context(daemon_process("--config", "matmuld.ini", folder=folder))
     print(f"ok   {page} ({len(examples)} examples)")
     return len(examples), 0
 

@@ -22,17 +22,18 @@ def _is_ready(address):
 def _wait_until_ready(process, log_path):
     deadline = time.monotonic() + PATIENCE_S
     while process.poll() is None and time.monotonic() < deadline:
-        listening = re.search(r"listening on http://(\S+)\s", log_path.read_text(errors="replace"))
-        if listening and _is_ready(listening[1]):
-            return listening[1]
+        listening = re.search(r"listening on http(s?)://(\S+)\s", log_path.read_text(errors="replace"))
+        # One that speaks TLS is not asked: its first job waits for the device.
+        if listening and (listening[1] or _is_ready(listening[2])):
+            return listening[2]
         time.sleep(0.02)
     raise RuntimeError("the daemon never became ready")
 
 
 @contextlib.contextmanager
-def daemon_process(*flags, exit_status=0):
+def daemon_process(*flags, exit_status=0, folder=None):
     """Yields the process and its HOST:PORT, and fails unless it then ends with that status."""
-    cache_dir = os.environ.get("TEST_CACHE_DIR") or str(BUILD / "test-cache")
+    cache_dir = os.path.abspath(os.environ.get("TEST_CACHE_DIR") or BUILD / "test-cache")
     env = {name: value for name, value in os.environ.items() if not name.startswith("MATMULD_")}
     env.update(
         MATMULD_LISTEN="127.0.0.1:0",
@@ -41,9 +42,9 @@ def daemon_process(*flags, exit_status=0):
         MATMULD_CACHE_DIR=cache_dir,
         POCL_CACHE_DIR=f"{cache_dir}/pocl",
     )
-    program = os.environ.get("TEST_DAEMON") or str(BUILD / "matmuld")
+    program = os.path.abspath(os.environ.get("TEST_DAEMON") or BUILD / "matmuld")
     with tempfile.NamedTemporaryFile("ab") as log:
-        process = subprocess.Popen([program, *flags], env=env, stdout=log, stderr=log)
+        process = subprocess.Popen([program, *flags], env=env, cwd=folder, stdout=log, stderr=log)
         try:
             yield process, _wait_until_ready(process, Path(log.name))
         finally:

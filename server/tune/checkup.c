@@ -1,0 +1,260 @@
+/* Drivers crash and hang, so all that calls one runs in a child process. */
+#include "tune/checkup.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <glob.h>
+#include <grp.h>
+#include <math.h>
+#include <pwd.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/arith.h"
+#include "opencl/compile_apart.h"
+#include "opencl/icd.h"
+#include "opencl/pocl.h"
+#include "opencl/selection.h"
+#include "tune/measure.h"
+
+enum { POLL_US = 10000 };
+
+/* In memory that the children share. */
+struct checkup {
+    struct checkup_settings settings;
+    struct icd_list drivers;
+    struct device_selection selection;
+    struct measurement measurements[MEASUREMENT_MAX_COUNT];
+    struct sample sample;
+    bool has_finished; /* the latest child */
+    int passed_count, gpu_count, failed_count;
+};
+
+static void wind_watchdog(const struct checkup *checkup)
+{
+    alarm((unsigned)ceil(checkup->settings.patience_s));
+}
+
+/* False, once it has said why, if the work did not get to its end. */
+static bool run_apart(struct checkup *checkup, void (*work)(struct checkup *, int index), int index)
+{
+    checkup->has_finished = false;
+    int status = 0;
+    pid_t pid = fork();
+    if (pid == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+        wind_watchdog(checkup);
+        work(checkup, index);
+        checkup->has_finished = true;
+        _exit(EXIT_SUCCESS);
+    }
+    if (pid < 0 || waitpid(pid, &status, 0) < 0)
+        printf("    FAILED: cannot run a process: %s\n", strerror(errno));
+    else if (WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM)
+        printf("    FAILED: the driver hung for %g s, which is watchdog_s\n", checkup->settings.patience_s);
+    else if (!checkup->has_finished)
+        printf("    FAILED: the driver crashed: %s\n",
+               WIFSIGNALED(status) ? sigdescr_np(WTERMSIG(status)) : "it ended the process");
+    checkup->failed_count += !checkup->has_finished;
+    return checkup->has_finished;
+}
+
+static void print_environment(void)
+{
+    static const char *const prefixes[] = {"OCL_ICD_",        "OPENCL_",      "CUDA_VISIBLE_",
+                                           "NVIDIA_VISIBLE_", "ROCR_VISIBLE", "NVIDIA_DRIVER",
+                                           "GPU_DEVICE_",     "RUSTICL_",     "POCL_DEVICES"};
+    for (char **variable = environ; *variable; variable++)
+        for (size_t i = 0; i < COUNT_OF(prefixes); i++)
+            if (strncmp(*variable, prefixes[i], strlen(prefixes[i])) == 0)
+                printf("Set: %s\n", *variable);
+}
+
+static void check_driver(struct checkup *checkup, int index)
+{
+    const char *path = checkup->drivers.paths[index];
+    struct device_handle *handles = checkup->selection.handles;
+    struct error err;
+    setenv("OCL_ICD_VENDORS", path, 1);
+    if (checkup->settings.cache_dir)
+        pocl_take_folder(checkup->settings.cache_dir);
+    int count = device_discover(handles);
+    for (int i = 0; i < count; i++)
+        printf("    loaded, with %s (%s)\n", handles[i].caps.name, device_type_name(handles[i].caps.type));
+    if (count == 0 && icd_load(path, &err))
+        puts("    loaded, but it finds no usable device");
+    else if (count == 0)
+        printf("    NOT LOADED: %s\n", err.detail);
+}
+
+void checkup_print_nodes(FILE *out, const char *dev_folder)
+{
+    char pattern[PATH_MAX];
+    snprintf(pattern, sizeof pattern, "%s/{nvidia[0-9]*,nvidiactl,nvidia-uvm,kfd,dri/renderD*,dxg,mali*}", dev_folder);
+    glob_t nodes = {0};
+    (void)glob(pattern, GLOB_BRACE, NULL, &nodes);
+    fprintf(out, "Device nodes, for user %u\n%s", geteuid(),
+            nodes.gl_pathc ? ""
+                           : "  none: there is no GPU, its kernel module is not loaded, or a container hides it\n");
+    for (size_t i = 0; i < nodes.gl_pathc; i++) {
+        const char *path = nodes.gl_pathv[i];
+        struct stat status = {0};
+        (void)stat(path, &status);
+        const struct passwd *owner = getpwuid(status.st_uid);
+        const struct group *group = getgrgid(status.st_gid);
+        fprintf(out, "  %s, mode %04o, owner %s (%u), group %s (%u): ", path, status.st_mode & ALLPERMS,
+                owner ? owner->pw_name : "?", status.st_uid, group ? group->gr_name : "?", status.st_gid);
+        if (faccessat(AT_FDCWD, path, R_OK | W_OK, AT_EACCESS) == 0)
+            fputs("can be read and written\n", out);
+        else
+            fprintf(out, "CLOSED: %s\n", strerror(errno));
+    }
+    globfree(&nodes);
+}
+
+static double expected_flops_per_ms(const struct measurement *measurement)
+{
+    return gemm_flops(&measurement->gemm) / measurement->estimate_ms;
+}
+
+/* Of each family's recipes for a type, the one that should be fastest in a request with no options. */
+static const struct measurement *best_of(const struct measurement *all, int count, enum family family, enum dtype dtype)
+{
+    const struct measurement *best = NULL;
+    for (const struct measurement *each = all; each < all + count; each++)
+        if (each->recipe->kernel.family == family && each->gemm.dtype == dtype && !each->recipe->device_launch &&
+            each->gemm.method.precision == PRECISION_FULL &&
+            (!best || expected_flops_per_ms(each) > expected_flops_per_ms(best)))
+            best = each;
+    return best;
+}
+
+static void check_kernels(struct checkup *checkup, struct device *device)
+{
+    int count = measurements_list(device_caps(device), checkup->measurements);
+    checkup->sample = (struct sample){0};
+    for (enum dtype dtype = DTYPE_F16; dtype < DTYPE_COMPUTABLE_END; dtype++) {
+        for (enum family family = FAMILY_NAIVE; family < FAMILY_END; family++) {
+            const struct measurement *best = best_of(checkup->measurements, count, family, dtype);
+            if (!best)
+                continue;
+            struct measurement taken = *best;
+            wind_watchdog(checkup);
+            measurement_take(device, &taken, &checkup->sample);
+            printf("    %-4s %-6s ", dtype_name(dtype), family_name(family));
+            if (taken.failure.code == ERROR_NONE)
+                printf("passed %10.1f GFLOP/s\n", gemm_flops(&taken.gemm) / taken.time_ms / 1e6);
+            else
+                printf("FAILED: %s\n", taken.failure.detail);
+            checkup->failed_count += taken.failure.code != ERROR_NONE;
+        }
+    }
+}
+
+static void select_devices(struct checkup *checkup, int unused)
+{
+    (void)unused;
+    struct error err;
+    memset(&checkup->selection, 0, sizeof checkup->selection);
+    if (!device_select(checkup->settings.devices, checkup->settings.cache_dir, &checkup->selection, &err))
+        printf("  FAILED: %s\n", err.detail);
+}
+
+/* It opens the device as the daemon does. The log has the reason for a failure, and a GPU's measured rates. */
+static void check_device(struct checkup *checkup, int id)
+{
+    struct error err;
+    compile_apart_enable();
+    const struct device_settings settings = {.cache_dir = checkup->settings.cache_dir};
+    struct device_selection own; /* since a handle is good only in the process that found it */
+    struct device *device = device_select(checkup->settings.devices, settings.cache_dir, &own, &err)
+                                ? device_create(id, &own.handles[id], &settings, &err)
+                                : NULL;
+    while (device && device_state(device) == DEVICE_STARTING)
+        usleep(POLL_US);
+    if (device && device_state(device) == DEVICE_READY) {
+        check_kernels(checkup, device);
+        checkup->passed_count++;
+        checkup->gpu_count += device_caps(device)->type != DEVICE_TYPE_CPU;
+    } else {
+        printf("    FAILED: %s\n", device ? "it did not pass its self-test, as the log says" : err.detail);
+        checkup->failed_count++;
+    }
+    device_close(device);
+}
+
+static void check_devices(struct checkup *checkup)
+{
+    const struct device_selection *selection = &checkup->selection;
+    if (!run_apart(checkup, select_devices, 0))
+        return;
+    for (int id = 0, place = 0; id < DEVICE_MAX_COUNT && selection->handles[id].id; id++) {
+        const struct device_caps *caps = &selection->handles[id].caps;
+        printf("  %d: %s (%s, %s, driver %s)\n"
+               "    %d compute units, %lld MiB of memory, buffers up to %lld MiB, %lld KiB of local memory, "
+               "work-groups up to %lld\n",
+               id, caps->name, device_type_name(caps->type), caps->platform, caps->driver, caps->compute_units,
+               (long long)caps->global_mem_bytes >> 20, (long long)caps->max_alloc_bytes >> 20,
+               (long long)caps->local_mem_bytes >> 10, (long long)caps->max_work_group_size);
+        bool is_selected = place < selection->count && selection->ids[place] == id;
+        place += is_selected;
+        if (is_selected)
+            run_apart(checkup, check_device, id);
+        else
+            printf("    NOT USED: devices is '%s'\n", checkup->settings.devices);
+    }
+}
+
+static bool check_all(struct checkup *checkup, struct error *err)
+{
+    struct icd_list *drivers = &checkup->drivers;
+    bool is_sound[ICD_MAX_COUNT] = {0}, has_drivers = icd_list(drivers, err);
+    print_environment();
+    printf("Drivers, from %s\n", drivers->place);
+    if (!has_drivers)
+        printf("  none: %s\n", err->detail);
+    for (int i = 0; i < drivers->count; i++) {
+        printf("  %s\n", drivers->paths[i]);
+        checkup->selection.handles[0].id = NULL;
+        is_sound[i] = run_apart(checkup, check_driver, i) && checkup->selection.handles[0].id;
+    }
+    checkup_print_nodes(stdout, "/dev");
+    if (checkup->failed_count == 0) {
+        puts("Devices");
+        check_devices(checkup);
+        return (checkup->passed_count > 0 && checkup->failed_count == 0) ||
+               error_set(err, ERROR_UNAVAILABLE, "the check failed; see the lines with FAILED");
+    }
+    /* The loader takes all of a folder's drivers or one, so the others can now be reached only one at a time. */
+    checkup->settings.devices = NULL;
+    for (int i = 0; i < drivers->count; i++) {
+        if (is_sound[i] && setenv("OCL_ICD_VENDORS", drivers->paths[i], 1) == 0) {
+            printf("Devices of %s alone\n", drivers->paths[i]);
+            check_devices(checkup);
+        }
+    }
+    return error_set(err, ERROR_UNAVAILABLE, "a driver that FAILED would stop the daemon too; mend or remove it");
+}
+
+bool checkup_run(const struct checkup_settings *settings, struct error *err)
+{
+    struct checkup *checkup = mmap(NULL, sizeof *checkup, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (checkup == MAP_FAILED)
+        return error_out_of_memory(err);
+    checkup->settings = *settings;
+    /* So that a child inherits no line, and a crash loses none. */
+    setvbuf(stdout, NULL, _IOLBF, 0);
+    bool has_passed = check_all(checkup, err);
+    if (has_passed)
+        puts(checkup->gpu_count ? "Passed." : "Passed, but only a CPU serves.");
+    munmap(checkup, sizeof *checkup);
+    return has_passed;
+}
