@@ -140,7 +140,7 @@ static bool plan_batch(struct job *batch, struct error *err)
     bool judges = false;
     for (int i = 0; i < batch->solution->use_count && !keeps_bits(batch); i++)
         judges |= judges_whole_operands(&batch->solution->uses[i]);
-    if (!judges || !stack_has_whole_row(&batch->request.graph, batch->members->stacking))
+    if (!judges || !stack_may_have_whole_row(&batch->request.graph, batch->members->stacking))
         return true;
     job_release_plan(batch);
     graph_insist_on_ieee(&batch->request.graph);

@@ -272,12 +272,14 @@ static bool is_whole_row(const struct view *view, int64_t row)
     return !is_zero;
 }
 
-bool stack_has_whole_row(const struct graph *stack, const struct stacking *model)
+bool stack_may_have_whole_row(const struct graph *stack, const struct stacking *model)
 {
     for (int i = 0; i < stack->value_count; i++) {
         const struct value *value = &stack->values[i];
-        if (value->origin != ORIGIN_RECEIVED || !model->shares[i].is_factor)
+        if (value->origin == ORIGIN_STORED || !model->shares[i].is_factor)
             continue;
+        if (value->origin == ORIGIN_COMPUTED)
+            return true;
         for (int64_t row = 0; row < value->view.shape[0]; row++)
             if (is_whole_row(&value->view, row))
                 return true;

@@ -44,8 +44,9 @@ struct stack_member {
 bool stack_gather(struct graph *stack, const struct stack_member *members, int member_count, int64_t row_count,
                   struct allocator *allocator, struct error *err);
 
-/* Whether some row's own factor is all whole numbers and not all zero, as a selection or a count would be. */
-bool stack_has_whole_row(const struct graph *stack, const struct stacking *model);
+/* Whether some row's own factor is all whole numbers and not all zero, as a selection or a count would be. The
+   host never sees a factor that an earlier step computes, so any of those may be. */
+bool stack_may_have_whole_row(const struct graph *stack, const struct stacking *model);
 
 /* Copies a member's results, which begin at that row of the stack, into its own outputs. */
 void stack_scatter(const struct graph *stack, const struct stack_member *member, int64_t first_row);

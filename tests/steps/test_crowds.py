@@ -222,6 +222,19 @@ def test_a_selection_stays_exact_among_other_callers_rows(client, dtype, scale):
     run_as_crowd(client, calls)
 
 
+def test_a_selection_that_a_step_computes_stays_exact_too(client):
+    w = rng.standard_normal((2048, 4096), np.float32)
+    client.put("w", w)
+    steps = [{"op": "add", "a": "x", "b": "x", "as": "doubled"}, {"op": "matmul", "a": "doubled", "b": "w"}]
+    calls = []
+    for caller in range(CALLERS):
+        picked = rng.integers(len(w), size=2)
+        halves = (picked[:, None] == np.arange(len(w))).astype(np.float32) / 2
+        other = functools.partial(client.steps, steps, {"x": rng.standard_normal(halves.shape, np.float32)})
+        calls.append(expecting(wide(w[picked]), client.steps, steps, {"x": halves}) if caller % 3 == 1 else other)
+    run_as_crowd(client, calls)
+
+
 def test_one_callers_error_is_its_own(client):
     client.put("w", w := whole((WIDTH, 40)))
     steps = [{"op": "matmul", "a": "x", "b": "w", "as": "y"}, {"op": "add", "a": "y", "b": "y", "dtype": "i8"}]
