@@ -20,6 +20,7 @@ void lanes_add(struct lanes *lanes, struct task *task, bool returns)
     enum tier tier = tier_of(task);
     struct lane *lane = lane_of(lanes, task);
     struct task_queue *waiting = &lane->waiting[tier];
+    lane->waiting_count++;
     if (!waiting->first) {
         lane->next_waiting[tier] = NULL;
         *link_to(lanes, NULL, tier) = lane;
@@ -35,6 +36,7 @@ void lanes_add(struct lanes *lanes, struct task *task, bool returns)
 struct task *lanes_take(struct lanes *lanes, struct lane *lane, enum tier tier)
 {
     struct task *task = task_queue_pop(&lane->waiting[tier]);
+    lane->waiting_count--;
     if (!lane->waiting[tier].first)
         *link_to(lanes, lane, tier) = lane->next_waiting[tier];
     return task;

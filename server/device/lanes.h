@@ -10,6 +10,7 @@ struct lane {
     double tier_now_s, tier_end_s[TIER_COUNT]; /* the same between its tiers, on a clock of its own */
     struct task_queue waiting[TIER_COUNT];
     struct lane *next_waiting[TIER_COUNT];
+    atomic_int waiting_count; /* for any thread to read */
 };
 
 struct lanes {

@@ -2,18 +2,25 @@
 
 #include <stdlib.h>
 
+#include "device/lanes.h"
+
 /* A product reaches its full speed well before this many rows. The limit on bytes bounds the time spent copying. */
 enum { MAX_ROWS = 1024, MAX_BYTES = 64 << 20 };
 
 /* A full batch goes to the device while another computes. Any more would only get ahead of jobs yet to come. */
 enum { MAX_ON_DEVICE = 2 };
 
+/* A caller with more tasks than this waiting for the device has its batches to itself. Otherwise its job could open a
+   queue, and all who joined would wait for that whole backlog. */
+enum { MOST_BACKLOG_TO_SHARE = 4 };
+
 struct batch_queue {
     const struct device *device;
-    struct stacking *stacking; /* of the job that opened it */
-    int on_device;             /* batches and lone jobs */
-    struct job *first, *last;  /* in order of batch_position */
-    double position;           /* the queue's virtual clock: the position of the last job to leave */
+    const struct caller *sole_caller; /* or NULL for a queue that is open to all */
+    struct stacking *stacking;        /* of the job that opened it */
+    int on_device;                    /* batches and lone jobs */
+    struct job *first, *last;         /* in order of batch_position */
+    double position;                  /* the queue's virtual clock: the position of the last job to leave */
     int member_count;
     int64_t row_count;
     struct batch_queue *next;
@@ -75,16 +82,20 @@ struct job *batch_queue_enter(struct job *job)
     }
     struct engine *engine = job->engine;
     struct job *leaving = job;
+    const struct caller *caller = job_caller(job);
+    const struct caller *sole =
+        caller->lanes[device_id(job->device)].waiting_count > MOST_BACKLOG_TO_SHARE ? caller : NULL;
     pthread_mutex_lock(&engine->batch_lock);
     struct batch_queue *queue = engine->batch_queues;
-    while (queue && !(queue->device == job->device && stackings_match(queue->stacking, job->stacking)))
+    while (queue && !(queue->device == job->device && queue->sole_caller == sole &&
+                      stackings_match(queue->stacking, job->stacking)))
         queue = queue->next;
     if (queue) {
         job->batch_queue = queue;
         add_waiting(queue, job);
         leaving = take_waiting(queue);
     } else if ((job->batch_queue = queue = malloc(sizeof *queue))) {
-        *queue = (struct batch_queue){job->device, job->stacking, .on_device = 1, .next = engine->batch_queues};
+        *queue = (struct batch_queue){job->device, sole, job->stacking, .on_device = 1, .next = engine->batch_queues};
         engine->batch_queues = queue;
         job->stacking = NULL;
     }

@@ -1,0 +1,122 @@
+/* Fair queuing between callers, on an imaginary device that runs whichever task's turn it is. */
+#include <math.h>
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+
+#include "device/lanes.h"
+
+#define TEST(name) static void name(void **state __attribute__((unused)))
+
+enum { CALLER_COUNT = 3, BACKLOG = 50 };
+
+static struct rig {
+    struct lanes lanes;
+    struct lane caller_lanes[CALLER_COUNT];
+    struct caller callers[CALLER_COUNT];
+    struct payer sole[CALLER_COUNT];
+    double used_s[CALLER_COUNT];
+} rig;
+
+static struct solution brief = {.estimate_s = 0.001}, medium = {.estimate_s = 0.02}, longer = {.estimate_s = 0.1};
+
+static void set_up(const double *weights)
+{
+    rig = (struct rig){0};
+    for (int i = 0; i < CALLER_COUNT; i++) {
+        rig.callers[i].lanes = &rig.caller_lanes[i];
+        rig.callers[i].weight = weights[i];
+        rig.sole[i] = (struct payer){&rig.callers[i], 1};
+    }
+}
+
+static void add(struct task *task, struct solution *solution, const struct payer *payers, int payer_count)
+{
+    *task = (struct task){.solution = solution, .payers = payers, .payer_count = payer_count};
+    lanes_add(&rig.lanes, task, false);
+}
+
+/* The task then joins its queue again. */
+static struct task *run_next(void)
+{
+    struct task *best = NULL;
+    for (enum tier tier = 0; tier < TIER_COUNT; tier++)
+        for (struct lane *lane = rig.lanes.first_waiting[tier]; lane; lane = lane->next_waiting[tier])
+            if (!best || lanes_compare(&rig.lanes, lane->waiting[tier].first, best) < 0)
+                best = lane->waiting[tier].first;
+    if (!best)
+        return NULL;
+    assert_ptr_equal(lanes_take(&rig.lanes, lane_of(&rig.lanes, best), tier_of(best)), best);
+    lanes_advance_clocks(&rig.lanes, best);
+    lanes_charge(&rig.lanes, best, best->solution->estimate_s);
+    for (int i = 0; i < best->payer_count; i++)
+        rig.used_s[best->payers[i].caller - rig.callers] += best->payers[i].share * best->solution->estimate_s;
+    lanes_add(&rig.lanes, best, false);
+    return best;
+}
+
+static void run_many(void)
+{
+    for (int i = 0; i < 100000; i++)
+        assert_non_null(run_next());
+}
+
+TEST(time_follows_the_weights_whatever_the_lengths_and_numbers_of_tasks)
+{
+    static struct task tasks[BACKLOG + 3];
+    set_up((double[]){1, 2, 5});
+    for (int i = 0; i < BACKLOG; i++)
+        add(&tasks[i], &longer, &rig.sole[0], 1);
+    add(&tasks[BACKLOG], &brief, &rig.sole[1], 1);
+    add(&tasks[BACKLOG + 1], &medium, &rig.sole[1], 1);
+    add(&tasks[BACKLOG + 2], &brief, &rig.sole[2], 1);
+    run_many();
+    assert_true(fabs(rig.used_s[1] / rig.used_s[0] - 2) < 0.05 && fabs(rig.used_s[2] / rig.used_s[0] - 5) < 0.1);
+}
+
+TEST(a_newcomer_goes_next_and_has_saved_nothing_up)
+{
+    static struct task tasks[2];
+    set_up((double[]){1, 1, 1});
+    add(&tasks[0], &medium, &rig.sole[0], 1);
+    run_many();
+    add(&tasks[1], &medium, &rig.sole[1], 1);
+    assert_ptr_equal(run_next(), &tasks[1]);
+    assert_ptr_equal(run_next(), &tasks[0]);
+}
+
+TEST(a_batch_does_not_wait_for_its_first_members_backlog)
+{
+    static struct task tasks[BACKLOG], batch;
+    set_up((double[]){1, 1, 1});
+    for (int i = 0; i < BACKLOG; i++)
+        add(&tasks[i], &medium, &rig.sole[0], 1);
+    const struct payer payers[] = {{&rig.callers[0], 0.9}, {&rig.callers[1], 0.1}};
+    add(&batch, &medium, payers, 2);
+    assert_true(run_next() == &batch || run_next() == &batch);
+}
+
+TEST(a_light_member_does_not_carry_a_heavy_one_past_the_others)
+{
+    static struct task batch, task;
+    set_up((double[]){1, 1, 1});
+    const struct payer payers[] = {{&rig.callers[0], 0.01}, {&rig.callers[1], 0.99}};
+    add(&batch, &medium, payers, 2);
+    add(&task, &medium, &rig.sole[2], 1);
+    run_many();
+    assert_true(fabs(rig.used_s[1] / rig.used_s[2] - 1) < 0.2);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(time_follows_the_weights_whatever_the_lengths_and_numbers_of_tasks),
+        cmocka_unit_test(a_newcomer_goes_next_and_has_saved_nothing_up),
+        cmocka_unit_test(a_batch_does_not_wait_for_its_first_members_backlog),
+        cmocka_unit_test(a_light_member_does_not_carry_a_heavy_one_past_the_others),
+    };
+    return cmocka_run_group_tests_name("lanes", tests, NULL, NULL);
+}
