@@ -50,7 +50,7 @@ void ahead_pause(struct device *device)
     preload_abandon(&device->ahead->preload, &device->residency);
 }
 
-/* With no room it is left out, and is wanted again by the next job that could have used it. */
+/* If the list is full the solution is left out, and the next job that could have used it asks again. */
 void ahead_want(struct device *device, struct solution *solution)
 {
     struct ahead *ahead = device->ahead;
@@ -139,7 +139,7 @@ static void hand_out(struct device *device, struct handout *handout, struct piec
     }
 }
 
-/* What was refused once, for want of room in cache_dir say, would be refused again for each likely call. */
+/* One refusal, such as for a full cache_dir, ends the warm-up, since each likely call would be refused too. */
 static struct piece *find_free_piece(struct device *device, int *out_count)
 {
     struct piece *free_piece = NULL;

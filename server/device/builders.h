@@ -1,4 +1,4 @@
-/* A device's builder threads, which compile and test kernels side by side: a waiting task's, or those asked ahead. */
+/* A device's builder threads, which compile and test kernels in parallel, for waiting tasks or ahead of need. */
 #pragma once
 
 #include <pthread.h>
@@ -11,7 +11,7 @@ enum { BUILDERS_MAX = 12 };
 struct builders {
     struct pool *pool;
     int ahead_count;          /* how many may work ahead at once. One more is kept for waiting tasks */
-    atomic_int waiting_tasks; /* that they have, or are about to get */
+    atomic_int waiting_tasks; /* tasks that the builders have, or are about to get */
     bool has_built;           /* since spare compiling processes were last ended; the owner's */
     pthread_mutex_t lock;     /* guards what follows, and changes to the target's records */
     pthread_cond_t changed;
@@ -20,7 +20,7 @@ struct builders {
         const struct kernel_use *use;
         struct test_claim *next;
     } * claims;                 /* on the stacks of those that are testing a kernel */
-    _Atomic double progress_ms; /* when the first began or the last one ended; zero while none is at work */
+    _Atomic double progress_ms; /* when the first began work or the latest finished; zero while all are idle */
 };
 
 #define BUILDERS_INITIALIZER                                                                                           \
@@ -33,11 +33,11 @@ bool builders_start(struct builders *builders, const struct device_caps *caps, s
 /* Runs what is queued first. Does nothing the second time. */
 void builders_stop(struct builders *builders);
 
-/* Around any use of the context. Whoever replaces that first keeps new work out, and then waits for the rest. */
+/* Enter and leave around any use of the context. To replace it, keep new work out and then wait until none is left. */
 void builders_enter(struct builders *builders);
 void builders_leave(struct builders *builders);
 void builders_await_rest(struct builders *builders);
 
-/* Makes this thread the only one to test the claim's use. If another is at it, waits for that or else returns false. */
+/* Makes this thread the only one that tests the claim's use. If another has it, this waits or else returns false. */
 bool builders_claim(struct builders *builders, struct test_claim *claim, bool waits);
 void builders_unclaim(struct builders *builders, const struct test_claim *claim);

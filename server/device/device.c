@@ -174,7 +174,7 @@ bool device_is_beyond_repair(const struct device *device)
 
 int64_t device_memory_bytes(const struct device *device)
 {
-    /* The driver and its programs need some too. */
+    /* A tenth is left for the driver and its programs. */
     int64_t usable_bytes = device->handle.caps.global_mem_bytes / 10 * 9, setting_bytes = device->settings.memory_bytes;
     return setting_bytes && !device->handle.caps.shares_host_memory ? min_i64(setting_bytes, usable_bytes)
                                                                     : usable_bytes;

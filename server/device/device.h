@@ -1,5 +1,5 @@
-/* One device in service: its owner thread, which only enqueues and reaps, and others that open, compile and test.
-   It knows tasks, and nothing of jobs. Any thread may call these. */
+/* One device in service. Its owner thread only enqueues commands and collects their events, while other threads open
+   it, compile and test. It knows about tasks, but not about jobs. Any thread may call these. */
 #pragma once
 
 #include "device/settings.h"
@@ -25,10 +25,10 @@ struct device;
 struct device *device_create(int id, const struct device_handle *handle, const struct device_settings *settings,
                              struct error *err);
 
-/* For tools and tests: waits until the device is open for direct runs. */
+/* For tools and tests. Creates a device, and waits until it is open for direct runs. */
 struct device *device_open(const struct device_handle *handle, const char *cache_dir, struct error *err);
 
-/* Once no task or fetch is under way. Stopping ends its threads and frees its buffers; pinned memory stays valid. */
+/* No task or fetch may be under way. Stopping ends the threads and frees the buffers; pinned memory stays valid. */
 void device_stop(struct device *device);
 void device_close(struct device *device);
 
@@ -39,19 +39,19 @@ struct plan_cache *device_plans(struct device *device);
 enum device_state device_state(const struct device *device);
 const char *device_state_name(enum device_state state); /* "ready" */
 
-/* Failed so that only a new process may get it back: after it had served, or on a second round of attempts. */
+/* Whether only a restart may help: the device has failed after it had served, or in a second round of attempts. */
 bool device_is_beyond_repair(const struct device *device);
 
-/* The most that one task may take on the device. */
+/* The most device memory that one task may take. */
 int64_t device_memory_bytes(const struct device *device);
 
 /* How long the tasks already here would hold up one of this length. */
 double device_wait_s(const struct device *device, double estimate_s);
 
-/* How long the driver has kept one of its threads waiting. */
+/* How long one of the device's threads has been waiting for the driver. The watchdog reads this. */
 double device_stuck_s(const struct device *device);
 
-/* Whether it has some copy of a stored blob; and whether it alone has the blob's bytes. */
+/* The first says whether the device has a copy of a stored blob, and the second whether it has the only one. */
 bool device_has_copy(struct device *device, const struct blob *blob);
 bool device_keeps(const struct device *device, const struct blob *blob);
 
@@ -63,7 +63,7 @@ bool device_has_or_wants(struct device *device, struct solution *solution);
 
 void device_submit(struct device *device, struct task *task);
 
-/* After a task's is_stopped has been set. */
+/* Call this after stopping a task, so that the device notices. */
 void device_drop_stopped_tasks(struct device *device);
 
 /* Frees one derived copy that is in the host's memory; false if none can go. */
@@ -75,5 +75,5 @@ void device_report(const struct device *device, struct device_report *report);
 /* The `pin` of a struct pinner whose context is a device. Returns NULL while the device is not open. */
 void *device_pin(void *context, void *data, size_t size_bytes);
 
-/* For the context that it has now. */
+/* Returns the pinner for the device's current context. */
 struct region_pinner device_region_pinner(struct device *device);

@@ -1,4 +1,4 @@
-/* What other threads hand to a device's owner: news, tasks, and requests for bytes that only the device has. */
+/* The owner thread's inbox: event flags, tasks, and requests for bytes that only the device has. */
 #pragma once
 
 #include <pthread.h>
@@ -9,14 +9,14 @@ enum news {
     NEWS_PROGRESS = 1 << 0,
     NEWS_STOPPED_TASKS = 1 << 1,
     NEWS_FAULT = 1 << 2,
-    NEWS_OPENED = 1 << 3, /* or failed to: the device's context tells */
+    NEWS_OPENED = 1 << 3, /* also after a failure, which leaves the context NULL */
     NEWS_PASSED = 1 << 4,
     NEWS_DID_NOT_PASS = 1 << 5,
     NEWS_STOP = 1 << 6,
     NEWS_FINISHED = 1 << 7, /* after a stop: the opener and the builders have nothing left to do */
 };
 
-/* Lives on the stack of a thread that waits for the owner. */
+/* A blocking call to the owner. It lives on the stack of the waiting thread. */
 struct owner_call {
     struct blob *blob; /* to write back */
     struct error error;
@@ -43,7 +43,7 @@ void inbox_add_task(struct inbox *inbox, struct task *task);
 void inbox_add_fetch(struct inbox *inbox, struct owner_call *fetch);
 void inbox_await_answer(struct inbox *inbox, const struct owner_call *call);
 
-/* For the owner. */
+/* Only the owner calls the rest. */
 void inbox_take(struct inbox *inbox, struct task_queue *tasks, struct owner_call **fetches);
 void inbox_answer(struct inbox *inbox, struct owner_call *call);
 void inbox_await_news(struct inbox *inbox, double until_ms);

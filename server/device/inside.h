@@ -26,16 +26,16 @@ struct device {
     struct ahead *ahead;
     pthread_mutex_t direct_lock; /* held during a direct run, so that a fault is blamed on the kernel that caused it */
 
-    /* The owner thread's. */
+    /* These belong to the owner thread. */
     pthread_t thread;
     bool has_thread, has_served;
     struct residency residency;
     struct scheduler scheduler;
     int failed_attempts;
     double next_open_ms, next_trim_ms;
-    struct owner_call *opening; /* of device_open() */
+    struct owner_call *opening; /* the call that device_open() is waiting on */
 
-    /* The opener thread's. It replaces the context only while the owner and the builders have let go of it. */
+    /* These belong to the opener thread, which replaces the context only while no owner or builder is using it. */
     struct pool *opener;
     struct errand open_errand, test_errand, close_errand, last_errand;
     pthread_mutex_t context_lock; /* held to replace the context, or to use it from a third thread */

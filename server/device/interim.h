@@ -3,6 +3,6 @@
 
 #include "device/device.h"
 
-/* NULL if the best solution is ready itself, or none that is comes near it. Otherwise release the interim one, and the
-   best is prepared in the background. Its bits may differ from the best one's. */
+/* Returns NULL if the best solution is ready, or if no ready one comes near it. Otherwise the best is prepared in the
+   background, and the caller releases the interim one, whose results may differ in their last bits. */
 struct solution *interim_solution(struct device *device, const struct planning *planning, struct solution *best);

@@ -28,7 +28,7 @@ void opening_close(struct device *device)
     pool_submit(device->opener, &device->close_errand, close_context, device);
 }
 
-/* What was withdrawn while the whole device was failing says nothing about the kernels. */
+/* A kernel that was withdrawn while the whole device was failing may be sound, so all get another chance. */
 static void restore_recipes(struct device *device)
 {
     for (struct kernel_record *record = device->target.records; record->kernel; record++)

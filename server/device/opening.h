@@ -1,5 +1,4 @@
-/* Opening, testing and closing a device's context, which its owner leaves to the opener thread. They happen in order.
- */
+/* The opener thread opens, tests and closes a device's context for the owner, in the order in which it is asked. */
 #pragma once
 
 #include "device/inside.h"

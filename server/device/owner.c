@@ -12,7 +12,7 @@
 enum {
     TRIM_MS = 250,
     REOPEN_MS = 30000,
-    OPEN_ATTEMPTS = 4, /* two faults withdraw a recipe, so this gets past one bad recipe and one bad moment */
+    OPEN_ATTEMPTS = 4, /* two faults withdraw a recipe, so this survives one bad recipe and one transient fault */
     ALL_TIERS = (1 << TIER_COUNT) - 1
 };
 
@@ -78,7 +78,7 @@ static void take_up_context(struct device *device)
         opening_test(device);
 }
 
-/* During the context's own test, the test's failure leads to the next attempt. */
+/* After a fault in the context's own test, it is the test's failure that starts the next attempt. */
 static void rebuild(struct device *device)
 {
     bool was_in_service = device->scheduler.is_trusted;
@@ -143,7 +143,7 @@ static void act_on(struct device *device, unsigned news, double now_ms)
     }
 }
 
-/* A direct run cannot wait for a context: the thread that would open one may be waiting for that run. */
+/* A direct run must not wait for a context, since the thread that would open one may be waiting for that run. */
 static void dismiss_hopeless_tasks(struct device *device, unsigned news)
 {
     unsigned tiers = has_context(device) ? 0 : 1 << TIER_DIRECT;
@@ -180,7 +180,7 @@ static void wait_for_news(struct device *device, double now_ms, double quiet_ms)
         sched_yield();
         return;
     }
-    /* A driver need not call back for a command that failed, so a busy owner also looks for itself. */
+    /* A driver need not call back for a command that failed, so a busy owner also polls now and then. */
     double wait_ms = !is_busy ? TRIM_MS : polls ? fmin(quiet_ms / 16, 1) : 50;
     inbox_await_news(&device->inbox, now_ms + (device->scheduler.awaits_patch ? fmin(wait_ms, 1) : wait_ms));
 }

@@ -1,5 +1,5 @@
-/* A device's owner thread: it takes news and tasks, drives the scheduler, and recovers from faults. */
+/* A device's owner thread, which reads its inbox, drives the scheduler, and recovers from faults. */
 #pragma once
 
-/* The thread's function. `argument` is the device. It ends on NEWS_STOP. */
+/* The thread's loop. `argument` is the device. It returns after NEWS_STOP. */
 void *owner_run(void *argument);

@@ -13,7 +13,7 @@ void *device_pin(void *context, void *data, size_t size_bytes)
 
 _Static_assert((int)DEVICE_MAX_COUNT <= (int)REGION_PIN_SLOTS, "each device can pin a region");
 
-/* Each fault brings a new context. */
+/* Each fault brings a new context, so the count of faults identifies the context. */
 struct region_pinner device_region_pinner(struct device *device)
 {
     return (struct region_pinner){device->id, device->faults + 1, {device_pin, context_free, device}};

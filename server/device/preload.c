@@ -26,7 +26,7 @@ bool preload_begin_next(struct preload *preload, struct store *store, struct res
     return true;
 }
 
-/* What goes wrong here is met again, and reported, by the job that needs the matrix. */
+/* Errors are ignored here, since the job that needs the matrix meets them again and reports them. */
 bool preload_continue(struct preload *preload, struct residency *residency)
 {
     if (!preload->buffer)

@@ -24,7 +24,7 @@ static enum verdict judge_failure(struct device *device, const struct kernel_use
                      dtype_name(use->dtype), device->handle.caps.name, err->detail);
         return VERDICT_REFUSED;
     }
-    /* A failed call may be the device's doing, so the kernel gets one more try on a fresh context. */
+    /* A failed call may be the device's fault, so the kernel gets one more try on a fresh context. */
     unsigned dtype_bit = DTYPE_BIT(use->dtype);
     bool is_fault = err->code == ERROR_DEVICE_ERROR;
     pthread_mutex_lock(&device->builders.lock);
@@ -54,7 +54,7 @@ static enum verdict judge_pass(struct device *device, const struct kernel_use *u
     return is_withdrawn ? VERDICT_WITHDRAWN : VERDICT_READY;
 }
 
-/* Ends the claim. */
+/* Builds and tests the claimed use, and releases the claim. */
 static enum verdict prepare_use(struct device *device, const struct plan *plan, const struct test_claim *claim,
                                 struct error *err)
 {
@@ -84,7 +84,7 @@ enum verdict preparation_of_all(struct device *device, const struct solution *so
     return err->code == ERROR_UNAVAILABLE ? VERDICT_FAULT : VERDICT_REFUSED;
 }
 
-/* Whether there is a sound context to work on. Either way, call leave() next. */
+/* Returns whether there is a working context. Call leave() afterwards in either case. */
 static bool enter(struct device *device)
 {
     builders_enter(&device->builders);
@@ -98,7 +98,7 @@ static void leave(struct device *device, enum verdict verdict)
     builders_leave(&device->builders);
 }
 
-/* With no sound context, the task goes back to wait for one. */
+/* If there is no working context, the task goes back to the owner to wait for one. */
 static void prepare_task(void *argument)
 {
     struct task *task = argument;
@@ -133,7 +133,7 @@ static bool belongs_to_use(const struct solution *solution, int program)
     return false;
 }
 
-/* It leaves to another builder what that one has begun. */
+/* Prepares one piece of a solution, skipping whatever another builder has begun. */
 static enum verdict prepare_share(struct device *device, const struct solution *solution, int index, struct error *err)
 {
     int first = index - solution->use_count, end = first + !belongs_to_use(solution, first);
@@ -149,7 +149,7 @@ static enum verdict prepare_share(struct device *device, const struct solution *
                : VERDICT_REFUSED;
 }
 
-/* What goes wrong here is met again, and reported, by the job that needs the kernel. */
+/* Errors are ignored here, since the job that needs the kernel meets them again and reports them. */
 static void prepare_piece(void *argument)
 {
     struct piece *piece = argument;

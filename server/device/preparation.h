@@ -10,19 +10,19 @@ enum verdict {
     VERDICT_REFUSED    /* the task fails with the error */
 };
 
-/* One builder's share of a solution: one of its uses or, counting on from those, one of its programs. */
+/* One builder's part of a solution. Its index counts the solution's kernel uses, and then its programs. */
 struct piece {
-    struct solution *solution; /* one reference. With none, the builder ends the compiling processes that are spare */
+    struct solution *solution; /* one reference. If NULL, the builder stops the spare compiler processes */
     int index;
     struct device *device;
     bool was_refused;
-    atomic_bool is_out; /* a builder has it, and the fields above */
+    atomic_bool is_out; /* a builder is working on it, and owns the fields above */
     struct errand errand;
 };
 
-/* On the calling thread, which has entered among the builders. */
+/* Prepares a whole solution on the calling thread, which must have called builders_enter(). */
 enum verdict preparation_of_all(struct device *device, const struct solution *solution, struct error *err);
 
-/* The owner hands these to the builders. A task then comes back to it, or ends. */
+/* With these the owner hands work to the builders. A task then comes back to the owner, or ends. */
 void preparation_submit_task(struct device *device, struct task *task);
 void preparation_submit_piece(struct device *device, struct piece *piece);

@@ -37,7 +37,7 @@ static void stop(struct compile_child *child)
     child->order = NULL;
 }
 
-/* Zero on failure. The child is silent: if it fails, the daemon compiles for itself and logs why. */
+/* Returns zero on failure. The child is silent: if it fails, the daemon compiles for itself and logs why. */
 static pid_t spawn(int order_file, const struct device_caps *caps, const char *cache_dir)
 {
     const char *arguments[APART_ARGUMENT_COUNT + 1] = {
@@ -73,7 +73,7 @@ static void start(struct compile_child *child, const struct device_caps *caps, c
     close(file);
 }
 
-/* False if the child has ended instead, with that status. */
+/* Returns false, with the child's exit status, if the child ended before it finished the order. */
 static bool await_order(struct compile_child *child, int *status)
 {
     while (waitpid(child->pid, status, WNOHANG) == 0) {
@@ -102,7 +102,7 @@ static bool compile_in(struct compile_child *child, const struct device_caps *ca
         if (await_order(child, &status))
             return true;
     }
-    /* SIGKILL comes from outside, and says nothing of the program. */
+    /* SIGKILL comes from outside, so it does not mean that the program crashed the compiler. */
     bool has_crashed = status != 0 && child->order->has_begun && !(WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL);
     stop(child);
     return !has_crashed ||

@@ -19,11 +19,11 @@ enum compile_apart_argument { APART_CACHE_DIR = 2, APART_PLATFORM, APART_DEVICE,
 
 /* Shared memory, which is the child's standard input. */
 struct compile_order {
-    pid_t parent; /* which may have died before the child asked to die with it */
+    pid_t parent; /* lets the child notice a parent that died before PR_SET_PDEATHSIG */
     sem_t placed, done;
-    bool has_begun; /* the child has taken the order, so what ends it now is the program */
+    bool has_begun; /* the child has taken the order, so a crash now is the program's fault */
     char path[128];
-    struct program_spec spec; /* but for its path */
+    struct program_spec spec; /* its path pointer is not valid in the child */
 };
 
 enum { COMPILE_CHILDREN_MAX = 16 };
@@ -37,15 +37,15 @@ struct compile_children {
     } at[COMPILE_CHILDREN_MAX];
 };
 
-/* Before any thread starts, in a process whose main() can be the child. */
+/* Call this before any thread starts, and only in a program whose main() can act as the child. */
 void compile_apart_enable(void);
 
 bool compile_apart_serves(const struct device_caps *caps);
 
-/* Waits for a child. Fails, as unsupported, only if the driver ended it; whether it built the program shows in the
-   cache. */
+/* Has a child compile the program, and waits. It fails, as unsupported, only if the driver crashed the child. Look in
+   the cache to see whether the program was built. */
 bool compile_apart(struct compile_children *children, const struct device_caps *caps, const char *cache_dir,
                    const struct program_spec *spec, struct error *err);
 
-/* Ends those that no thread is using, but for the first few. */
+/* Stops the children that no thread is using, except for the first kept_count. */
 void compile_apart_stop_idle(struct compile_children *children, int kept_count);

@@ -29,7 +29,7 @@ static bool is_built(struct context *context, const struct program_spec *spec)
     return found;
 }
 
-/* Whether it falls to this thread to build the program. */
+/* Returns whether this thread is the one to build the program. */
 static bool claim(struct context *context, struct program *program, bool waits)
 {
     pthread_mutex_lock(&context->lock);
@@ -165,8 +165,8 @@ static struct compiled_kernel *kernel_of(const struct context *context, struct p
 static bool check_limits(const struct device_caps *caps, const struct compiled_kernel *kernel,
                          const struct launch *launch, struct error *err)
 {
-    /* NVIDIA's driver reports 256 items and 48 KiB whatever a kernel was compiled for, and launches more. There the
-       self-test shows whether a kernel with a fixed size fits. */
+    /* NVIDIA's driver reports 256 items and 48 KiB whatever a kernel was compiled for, yet launches more. So there the
+       self-test decides whether a kernel with a fixed work-group size fits. */
     if (caps->nvidia_capability && kernel->has_fixed_group_size)
         return true;
     int64_t items = launch->group_size[0] * launch->group_size[1] * launch->group_size[2];

@@ -10,10 +10,10 @@ struct context;
    and its build log is logged. */
 bool programs_build(struct context *context, const struct program_spec *specs, int count, struct error *err);
 
-/* The same, but for those that another thread is building. */
+/* The same, but it skips the programs that another thread is building. */
 bool programs_build_unclaimed(struct context *context, const struct program_spec *specs, int count, struct error *err);
 
-/* Gives back the memory of the processes that compiled side by side, and keeps one. */
+/* Stops all compiler processes but one, to give back their memory. */
 void programs_end_spare_compilers(struct context *context);
 
 /* Whether every program of the plan is in memory. Quick. */
@@ -27,8 +27,8 @@ struct compiled_kernel {
     char name[];
 };
 
-/* The kernel of one of the plan's launches, once it is known that the launch fits the device's and the compiled
-   kernel's limits; device_limit if not. */
+/* Returns the kernel of one of the plan's launches. Fails with device_limit if the launch exceeds the limits of the
+   device or of the compiled kernel. */
 struct compiled_kernel *programs_kernel(struct context *context, const struct plan *plan, const struct launch *launch,
                                         struct error *err);
 
