@@ -316,35 +316,25 @@ static int compare_names(const void *left, const void *right)
     return strcmp(((const struct store_write *)left)->name, ((const struct store_write *)right)->name);
 }
 
-/* Stores all of the results or none. */
-static bool store_results(struct job *job, struct error *err)
+/* Stores all of the results or none. Any other thread than a worker stores only a single temporary that needs no
+   waiting. That saves a trip to a worker, for which the next request is probably waiting. */
+static bool store_results(struct job *job, bool is_worker, struct error *err)
 {
     const struct graph *graph = &job->request.graph;
     struct store_write writes[GRAPH_MAX_STEPS];
     int count = 0;
     for (const struct step *step = graph->steps; step < graph->steps + graph->step_count; step++)
         if (step->store[0])
-            writes[count++] = (struct store_write){
-                .name = step->store, .view = &graph->values[step->result].view, .ttl_s = step->ttl_s};
-    if (count <= 1)
-        return count == 0 || store_put(job->engine->store, &job->account.identity, writes->name, writes->view,
-                                       writes->ttl_s, NULL, err);
+            writes[count++] = (struct store_write){.name = step->store,
+                                                   .view = &graph->values[step->result].view,
+                                                   .ttl_s = step->ttl_s,
+                                                   .never_waits = !is_worker};
+    if (count == 0 || (!is_worker && (count > 1 || writes->ttl_s == 0)))
+        return count == 0;
+    if (count == 1)
+        return store_write(job->engine->store, &job->account.identity, writes, &(struct store_receipt){0}, err);
     qsort(writes, (size_t)count, sizeof *writes, compare_names);
     return store_write_all(job->engine->store, &job->account.identity, writes, count, &(bool){false}, err);
-}
-
-/* A single temporary is stored without a trip to a worker, since the next request is probably waiting for it. */
-static bool store_at_once(struct job *job)
-{
-    const struct graph *graph = &job->request.graph;
-    const struct step *storing = NULL;
-    for (const struct step *step = graph->steps; step < graph->steps + graph->step_count; step++) {
-        if (step->store[0] && storing)
-            return false;
-        storing = step->store[0] ? step : storing;
-    }
-    return !storing || store_put_at_once(job->engine->store, &job->account.identity, storing->store,
-                                         &graph->values[storing->result].view, storing->ttl_s);
 }
 
 static int store(struct job *job, bool is_worker)
@@ -356,11 +346,9 @@ static int store(struct job *job, bool is_worker)
         roster_time_out(job);
     if (!roster_commit(job))
         return STAGE_REPLY;
-    if (!is_worker && !store_at_once(job))
-        return move_to_worker(job);
     struct error err;
-    if (is_worker && !store_results(job, &err))
-        return fail(job, &err);
+    if (!store_results(job, is_worker, &err))
+        return is_worker ? fail(job, &err) : move_to_worker(job);
     region_use_deliver(job);
     memcpy(job->outcome.stored_as, graph_last_step(graph)->store, sizeof job->outcome.stored_as);
     record(job);

@@ -159,39 +159,11 @@ bool store_write(struct store *store, const struct identity *who, const struct s
     bool ok = false;
     pthread_mutex_lock(&store->lock);
     struct entry *entry = entry_to_write(store, who, write->name, write->appends, err);
-    if (entry) {
+    if (entry && write->never_waits && (entry->writers > 0 || entry_is_lasting(entry))) {
+        error_format(err, ERROR_OVERLOADED, "writing '%s' would have to wait", write->name);
+    } else if (entry) {
         turn_begin(store, entry);
         ok = write_in_turn(store, entry, write, receipt, &old, err);
-        turn_end(store, entry);
-    }
-    pthread_mutex_unlock(&store->lock);
-    store_let_go(store, old);
-    return ok;
-}
-
-bool store_put(struct store *store, const struct identity *who, const char *name, const struct view *view, double ttl_s,
-               bool *replaced, struct error *err)
-{
-    struct store_receipt receipt = {0};
-    bool ok = store_write(store, who, &(struct store_write){.name = name, .view = view, .ttl_s = ttl_s}, &receipt, err);
-    if (replaced)
-        *replaced = receipt.existed;
-    return ok;
-}
-
-bool store_put_at_once(struct store *store, const struct identity *who, const char *name, const struct view *view,
-                       double ttl_s)
-{
-    struct blob *old = NULL;
-    struct store_receipt receipt;
-    struct error ignored;
-    bool ok = false;
-    pthread_mutex_lock(&store->lock);
-    struct entry *entry = ttl_s > 0 ? entry_to_write(store, who, name, false, &ignored) : NULL;
-    if (entry && entry->writers == 0 && !entry_is_lasting(entry)) {
-        turn_begin(store, entry);
-        ok = write_in_turn(store, entry, &(struct store_write){.name = name, .view = view, .ttl_s = ttl_s}, &receipt,
-                           &old, &ignored);
         turn_end(store, entry);
     }
     pthread_mutex_unlock(&store->lock);

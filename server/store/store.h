@@ -30,14 +30,6 @@ bool store_write(struct store *store, const struct identity *who, const struct s
 bool store_write_all(struct store *store, const struct identity *who, const struct store_write *writes, int count,
                      bool *any_existed, struct error *err);
 
-/* A write with no condition. `replaced` may be NULL. */
-bool store_put(struct store *store, const struct identity *who, const char *name, const struct view *view, double ttl_s,
-               bool *replaced, struct error *err);
-
-/* The same for a temporary, without waiting. Returns false, with nothing changed, if it would wait or if it fails. */
-bool store_put_at_once(struct store *store, const struct identity *who, const char *name, const struct view *view,
-                       double ttl_s);
-
 /* May wait for the disk. `condition` may be NULL. */
 bool store_delete(struct store *store, const struct identity *who, const char *name,
                   const struct store_condition *condition, struct error *err);

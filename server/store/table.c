@@ -7,6 +7,7 @@
 
 #include "base/arith.h"
 #include "base/clock.h"
+#include "base/list.h"
 
 /* Names cost memory even when their matrices are empty, so the limit also bounds their number. */
 enum { LIMIT_BYTES_PER_NAME = 1024, LEAST_NAME_LIMIT = 1024 };
@@ -28,11 +29,9 @@ bool entry_has_matrix(const struct entry *entry, double now_ms)
 
 bool entry_add_claim(struct entry *entry, int64_t size_bytes, struct error *err)
 {
-    int64_t *claimed_bytes = realloc(entry->claimed_bytes, (size_t)(entry->claim_count + 1) * sizeof *claimed_bytes);
-    if (!claimed_bytes)
+    if (!LIST_MAKE_ROOM(&entry->claimed_bytes, entry->claim_count))
         return error_out_of_memory(err);
-    entry->claimed_bytes = claimed_bytes;
-    claimed_bytes[entry->claim_count++] = size_bytes;
+    entry->claimed_bytes[entry->claim_count++] = size_bytes;
     return true;
 }
 
@@ -85,15 +84,8 @@ static bool make_room_for_name(struct table *table, const struct caller *owner, 
     if ((int64_t)table->count >= name_limit(table->limit_bytes))
         return error_set(err, ERROR_STORE_FULL, "the store has %zu names, the most that store_memory allows",
                          table->count);
-    if (table->count < table->capacity)
-        return true;
-    size_t capacity = table->capacity * 2 + 16;
-    struct entry **entries = realloc(table->entries, capacity * sizeof(struct entry *));
-    if (!entries)
-        return error_out_of_memory(err);
-    table->entries = entries;
-    table->capacity = capacity;
-    return true;
+    return list_make_room((void **)&table->entries, (int)table->count, sizeof(struct entry *)) ||
+           error_out_of_memory(err);
 }
 
 struct entry *table_find_or_add(struct table *table, struct caller *owner, const char *name, struct error *err)

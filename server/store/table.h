@@ -27,7 +27,7 @@ struct table {
     int64_t limit_bytes;
     int64_t taken_bytes; /* the sum of the entries' room */
     struct entry **entries;
-    size_t count, capacity;
+    size_t count;
 };
 
 /* Returns the index at which the name is, or would be inserted. */

@@ -76,10 +76,10 @@ static int put(const char *name, int64_t count, int32_t value, double ttl_s)
         return 429;
     for (int64_t i = 0; i < count; i++)
         ((int32_t *)view.blob->data)[i] = value;
-    bool replaced;
-    bool ok = store_put(rig.store, &rig.who, name, &view, ttl_s, &replaced, &err);
+    struct store_receipt receipt;
+    bool ok = store_write(rig.store, &rig.who, &(struct store_write){name, &view, .ttl_s = ttl_s}, &receipt, &err);
     view_release(&view);
-    return ok ? (replaced ? 200 : 201) : (err.code == ERROR_STORE_FULL ? 507 : 500);
+    return ok ? (receipt.existed ? 200 : 201) : (err.code == ERROR_STORE_FULL ? 507 : 500);
 }
 
 static int32_t value_of(const char *name)
@@ -223,7 +223,8 @@ static void put_watched(const char *name, struct blob *blob, double ttl_s)
     blob->destroy = destroy_using_store;
     struct view view = view_contiguous(DTYPE_I32, 1, &(int64_t){COUNT_OF(elements)});
     view.blob = blob;
-    assert_true(store_put(rig.store, &rig.who, name, &view, ttl_s, NULL, &err));
+    assert_true(store_write(rig.store, &rig.who, &(struct store_write){name, &view, .ttl_s = ttl_s},
+                            &(struct store_receipt){0}, &err));
     view_release(&view);
 }
 

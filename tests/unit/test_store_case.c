@@ -123,7 +123,7 @@ static enum error_code put(const char *first, const char *second)
         *(char *)views[i].blob->data = *writes[i].name;
     }
     bool ok = second ? store_write_all(rig.store, &rig.who, writes, count, &(bool){false}, &err)
-                     : store_put(rig.store, &rig.who, first, views, 0, NULL, &err);
+                     : store_write(rig.store, &rig.who, writes, &(struct store_receipt){0}, &err);
     for (int i = 0; i < count; i++)
         view_release(&views[i]);
     return ok ? ERROR_NONE : err.code;

@@ -85,7 +85,7 @@ static bool write_matrix(struct exchange *exchange, struct view *matrix, bool ap
 {
     struct error *err = &exchange->error;
     const struct store_write write = {exchange->argument, matrix, exchange->request.matrix_ttl_s, appends,
-                                      condition_of(exchange)};
+                                      .condition = condition_of(exchange)};
     struct store_receipt receipt;
     return make_storable(exchange, write.name, matrix, 0, err) &&
            store_write(store_of(exchange), &exchange->account.identity, &write, &receipt, err) &&
@@ -107,8 +107,8 @@ static bool prepare_arrays(struct exchange *exchange, struct store_write *writes
         if (!make_storable(exchange, name, &array->view, arrays->size_bytes, err))
             return false;
         arrays->size_bytes += view_size_bytes(&array->view);
-        writes[i] = (struct store_write){array->key, &array->view, exchange->request.matrix_ttl_s, false,
-                                         condition_of(exchange)};
+        writes[i] = (struct store_write){array->key, &array->view, exchange->request.matrix_ttl_s,
+                                         .condition = condition_of(exchange)};
     }
     return true;
 }
