@@ -43,12 +43,7 @@ static bool start_threads(struct device *device, struct error *err)
     if (!(device->opener = pool_create("opener", 1, err)) ||
         !builders_start(&device->builders, &device->handle.caps, err))
         return false;
-    int status = pthread_create(&device->thread, NULL, owner_run, device);
-    if (status != 0)
-        return error_set(err, ERROR_INTERNAL, "cannot start a device's thread: %s", strerror(status));
-    device->has_thread = true;
-    pthread_setname_np(device->thread, "device");
-    return true;
+    return (device->thread = pool_start_loop("device", owner_run, device, err)) != NULL;
 }
 
 static struct device *create(int id, const struct device_handle *handle, const struct device_settings *settings,
@@ -112,13 +107,10 @@ struct device *device_open(const struct device_handle *handle, const char *cache
 
 void device_stop(struct device *device)
 {
-    if (device->has_thread) {
-        inbox_tell(&device->inbox, NEWS_STOP);
-        pthread_join(device->thread, NULL);
-        device->has_thread = false;
-    }
+    inbox_tell(&device->inbox, NEWS_STOP);
+    pool_destroy(device->thread);
     pool_destroy(device->opener);
-    device->opener = NULL;
+    device->thread = device->opener = NULL;
     builders_stop(&device->builders);
 }
 
@@ -241,7 +233,6 @@ void device_count_done(struct device *device, double flops)
 
 void device_report(const struct device *device, struct device_report *report)
 {
-    const struct device_counters *counters = &device->counters;
     *report = (struct device_report){.id = device->id,
                                      .caps = &device->handle.caps,
                                      .state = device->state,
@@ -249,12 +240,7 @@ void device_report(const struct device *device, struct device_report *report)
                                      .running = device->scheduler.counts.running,
                                      .jobs_done = device->jobs_done,
                                      .faults = device->faults,
-                                     .memory_bytes = counters->memory_bytes,
-                                     .programs_compiled = counters->programs_compiled,
-                                     .programs_loaded = counters->programs_loaded,
-                                     .program_hits = counters->program_hits,
-                                     .resident_hits = counters->resident_hits,
-                                     .resident_misses = counters->resident_misses,
+                                     .counters = &device->counters,
                                      .flops_done = device->flops_done};
     for (enum family family = FAMILY_NAIVE; family < FAMILY_END; family++)
         for (enum dtype dtype = DTYPE_F16; dtype < DTYPE_COMPUTABLE_END; dtype++)

@@ -14,8 +14,8 @@ struct device_report {
     enum device_state state;
     unsigned dtypes;   /* DTYPE_BITs */
     unsigned families; /* 1 << family, for each that can serve */
-    int64_t queued, running, jobs_done, faults, memory_bytes;
-    int64_t programs_compiled, programs_loaded, program_hits, resident_hits, resident_misses;
+    int64_t queued, running, jobs_done, faults;
+    const struct device_counters *counters;
     double flops_done;
 };
 

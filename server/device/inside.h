@@ -27,8 +27,8 @@ struct device {
     pthread_mutex_t direct_lock; /* held during a direct run, so that a fault is blamed on the kernel that caused it */
 
     /* These belong to the owner thread. */
-    pthread_t thread;
-    bool has_thread, has_served;
+    struct pool *thread;
+    bool has_served;
     struct residency residency;
     struct scheduler scheduler;
     int failed_attempts;

@@ -199,7 +199,7 @@ static void wind_down(struct device *device)
     }
 }
 
-void *owner_run(void *argument)
+void owner_run(void *argument)
 {
     struct device *device = argument;
     double moved_ms = 0;
@@ -214,5 +214,4 @@ void *owner_run(void *argument)
             wait_for_news(device, now_ms, now_ms - moved_ms);
     }
     wind_down(device);
-    return NULL;
 }

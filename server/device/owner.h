@@ -2,4 +2,4 @@
 #pragma once
 
 /* The thread's loop. `argument` is the device. It returns after NEWS_STOP. */
-void *owner_run(void *argument);
+void owner_run(void *argument);

@@ -98,5 +98,5 @@ static struct blob *find_region(void *context, const char *id, struct error *err
 
 struct matrix_source account_matrices(struct account *account)
 {
-    return (struct matrix_source){find_matrix, account, find_region, account};
+    return (struct matrix_source){find_matrix, find_region, account};
 }

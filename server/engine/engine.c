@@ -106,7 +106,7 @@ void engine_drain(struct engine *engine)
         engine, INFINITY,
         &(struct error){.code = ERROR_UNAVAILABLE, .detail = "the daemon shut down before the job finished"});
     pthread_mutex_lock(&engine->lock);
-    while (engine->unfinished)
+    while (!LIST_EMPTY(&engine->unfinished))
         pthread_cond_wait(&engine->went_idle, &engine->lock);
     pthread_mutex_unlock(&engine->lock);
 }
@@ -234,7 +234,7 @@ bool engine_list_jobs(struct engine *engine, const struct identity *who, struct 
     struct job_list list = {.caller = who->caller};
     pthread_mutex_lock(&engine->lock);
     job_table_each_finished(engine->async_jobs, list_job, &list);
-    for (struct job *job = engine->unfinished; job; job = job->next_unfinished)
+    for (struct job *job = LIST_FIRST(&engine->unfinished); job; job = LIST_NEXT(job, unfinished))
         list_job(&list, job);
     pthread_mutex_unlock(&engine->lock);
     if (list.count > 0)
@@ -263,8 +263,8 @@ void engine_report(struct engine *engine, struct engine_report *report)
         struct device_report device;
         device_report(engine->devices[i], &device);
         report->ready |= device.state == DEVICE_READY && !engine->draining;
-        report->programs_compiled += device.programs_compiled;
-        report->programs_loaded += device.programs_loaded;
+        report->programs_compiled += device.counters->programs_compiled;
+        report->programs_loaded += device.counters->programs_loaded;
     }
 }
 

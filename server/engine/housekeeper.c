@@ -59,12 +59,12 @@ static void give_up_if_hopeless(struct housekeeper *housekeeper, double now_ms)
 static void tidy(struct engine *engine)
 {
     pthread_mutex_lock(&engine->lock);
-    struct job *expired = job_table_expire(engine->async_jobs);
-    pthread_mutex_unlock(&engine->lock);
-    for (struct job *next; expired; expired = next) {
-        next = expired->kept.next_in_bucket;
+    for (struct job *expired; (expired = job_table_take_expired(engine->async_jobs));) {
+        pthread_mutex_unlock(&engine->lock);
         job_release(expired);
+        pthread_mutex_lock(&engine->lock);
     }
+    pthread_mutex_unlock(&engine->lock);
     store_expire(engine->store);
     memory_trim(engine->memory);
     region_use_drop_old_pins(engine);

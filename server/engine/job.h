@@ -4,6 +4,8 @@
 #include "engine/account.h"
 #include "graph/stacking.h"
 
+#include <sys/queue.h>
+
 enum { BATCH_MAX_MEMBERS = 256 };
 
 enum job_state { JOB_QUEUED, JOB_RUNNING, JOB_DONE, JOB_FAILED, JOB_CANCELLED };
@@ -44,9 +46,11 @@ struct job {
     enum job_state stopped_as;
     bool is_committed; /* it is storing its result, so it can no longer be stopped */
     struct job_watcher *watchers;
-    struct job *next_unfinished, **unfinished_link, *next_parked;
+    LIST_ENTRY(job) unfinished;
+    struct job *next_parked;
     struct job_table_entry {
-        struct job *next_in_bucket;
+        LIST_ENTRY(job) in_bucket;
+        TAILQ_ENTRY(job) by_expiry;
         int64_t charged_bytes;
         double expires_ms; /* zero until it finishes */
     } kept;

@@ -1,7 +1,6 @@
 #include "engine/job_table.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -11,8 +10,9 @@ enum { BUCKET_COUNT = 4096 };
 
 struct job_table {
     int64_t limit_bytes, used_bytes;
-    double ttl_s, next_expiry_ms;
-    struct job *buckets[BUCKET_COUNT];
+    double ttl_s;
+    TAILQ_HEAD(, job) finished; /* all are kept equally long, so they expire in this order */
+    LIST_HEAD(bucket, job) buckets[BUCKET_COUNT];
 };
 
 struct job_table *job_table_create(int64_t limit_bytes, double ttl_s, struct error *err)
@@ -22,20 +22,19 @@ struct job_table *job_table_create(int64_t limit_bytes, double ttl_s, struct err
         return NULL;
     table->limit_bytes = limit_bytes;
     table->ttl_s = ttl_s;
-    table->next_expiry_ms = INFINITY;
+    TAILQ_INIT(&table->finished);
     return table;
 }
 
 void job_table_destroy(struct job_table *table)
 {
-    for (int i = 0; table && i < BUCKET_COUNT; i++)
-        for (struct job *job; (job = table->buckets[i]); job_release(job))
-            job_table_remove(table, job);
+    for (struct job *job; table && (job = TAILQ_FIRST(&table->finished)); job_release(job))
+        job_table_remove(table, job);
     free(table);
 }
 
 /* Ids are random, so their first digits are already a hash. */
-static struct job **bucket_of(struct job_table *table, const char *id)
+static struct bucket *bucket_of(struct job_table *table, const char *id)
 {
     char digits[4] = "";
     strncat(digits, id, 3);
@@ -67,10 +66,9 @@ bool job_table_add(struct job_table *table, struct job *job, struct error *err)
                          "async jobs keep %" PRId64 " bytes, this one needs %" PRId64 " and job_memory is %" PRId64
                          "; DELETE the jobs whose results you have",
                          table->used_bytes, size_bytes, table->limit_bytes);
-    struct job **bucket = bucket_of(table, job_id(job));
-    job->kept.next_in_bucket = *bucket;
-    *bucket = job_retain(job);
-    charge(table, job, size_bytes);
+    struct bucket *bucket = bucket_of(table, job_id(job));
+    LIST_INSERT_HEAD(bucket, job, kept.in_bucket);
+    charge(table, job_retain(job), size_bytes);
     return true;
 }
 
@@ -79,7 +77,7 @@ void job_table_note_finished(struct job_table *table, struct job *job, bool has_
     if (!has_result)
         charge(table, job, sizeof *job);
     job->kept.expires_ms = clock_now_ms() + 1e3 * table->ttl_s;
-    table->next_expiry_ms = fmin(table->next_expiry_ms, job->kept.expires_ms);
+    TAILQ_INSERT_TAIL(&table->finished, job, kept.by_expiry);
 }
 
 static bool has_expired(const struct job *job)
@@ -89,15 +87,14 @@ static bool has_expired(const struct job *job)
 
 void job_table_each_finished(struct job_table *table, void (*visit)(void *context, struct job *job), void *context)
 {
-    for (int i = 0; i < BUCKET_COUNT; i++)
-        for (struct job *job = table->buckets[i]; job; job = job->kept.next_in_bucket)
-            if (job_is_finished(job) && !has_expired(job))
-                visit(context, job);
+    for (struct job *job = TAILQ_FIRST(&table->finished); job; job = TAILQ_NEXT(job, kept.by_expiry))
+        if (!has_expired(job))
+            visit(context, job);
 }
 
 struct job *job_table_find(struct job_table *table, const struct caller *caller, const char *id, struct error *err)
 {
-    for (struct job *job = *bucket_of(table, id); job; job = job->kept.next_in_bucket)
+    for (struct job *job = LIST_FIRST(bucket_of(table, id)); job; job = LIST_NEXT(job, kept.in_bucket))
         if (strcmp(job_id(job), id) == 0 && job_is_visible_to(job, caller) && !has_expired(job))
             return job;
     error_format(err, ERROR_NOT_FOUND, "there is no job '%.64s'; a finished one is kept for job_ttl_s=%g", id,
@@ -105,42 +102,20 @@ struct job *job_table_find(struct job_table *table, const struct caller *caller,
     return NULL;
 }
 
-static struct job *remove_at(struct job_table *table, struct job **link)
-{
-    struct job *job = *link;
-    *link = job->kept.next_in_bucket;
-    charge(table, job, 0);
-    return job;
-}
-
 void job_table_remove(struct job_table *table, struct job *job)
 {
-    struct job **link = bucket_of(table, job_id(job));
-    while (*link != job)
-        link = &(*link)->kept.next_in_bucket;
-    remove_at(table, link);
+    LIST_REMOVE(job, kept.in_bucket);
+    TAILQ_REMOVE(&table->finished, job, kept.by_expiry);
+    charge(table, job, 0);
 }
 
-struct job *job_table_expire(struct job_table *table)
+struct job *job_table_take_expired(struct job_table *table)
 {
-    struct job *expired = NULL;
-    double now_ms = clock_now_ms();
-    if (now_ms < table->next_expiry_ms)
+    struct job *oldest = TAILQ_FIRST(&table->finished);
+    if (!oldest || !has_expired(oldest))
         return NULL;
-    table->next_expiry_ms = INFINITY;
-    for (int i = 0; i < BUCKET_COUNT; i++)
-        for (struct job **link = &table->buckets[i]; *link;) {
-            double expires_ms = (*link)->kept.expires_ms ? (*link)->kept.expires_ms : INFINITY;
-            if (expires_ms <= now_ms) {
-                struct job *job = remove_at(table, link);
-                job->kept.next_in_bucket = expired;
-                expired = job;
-                continue;
-            }
-            table->next_expiry_ms = fmin(table->next_expiry_ms, expires_ms);
-            link = &(*link)->kept.next_in_bucket;
-        }
-    return expired;
+    job_table_remove(table, oldest);
+    return oldest;
 }
 
 int64_t job_table_bytes(const struct job_table *table)

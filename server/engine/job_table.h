@@ -6,7 +6,7 @@
 struct job_table;
 
 struct job_table *job_table_create(int64_t limit_bytes, double ttl_s, struct error *err);
-void job_table_destroy(struct job_table *table);
+void job_table_destroy(struct job_table *table); /* once every job has finished */
 
 /* Takes a reference, and counts the job's result from now on. */
 bool job_table_add(struct job_table *table, struct job *job, struct error *err);
@@ -20,9 +20,9 @@ struct job *job_table_find(struct job_table *table, const struct caller *caller,
 /* Calls `visit` for each that has finished and not expired. */
 void job_table_each_finished(struct job_table *table, void (*visit)(void *context, struct job *job), void *context);
 
-/* These hand the table's references to the caller, to release without the lock, since a result can take long to free.
-   The expired jobs are linked by kept.next_in_bucket. */
+/* These remove a finished job, and hand its reference to the caller. Release that without the lock, since a result can
+   take long to free. The second returns NULL if no job has expired. */
 void job_table_remove(struct job_table *table, struct job *job);
-struct job *job_table_expire(struct job_table *table);
+struct job *job_table_take_expired(struct job_table *table);
 
 int64_t job_table_bytes(const struct job_table *table);

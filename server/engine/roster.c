@@ -51,11 +51,8 @@ static bool accept_locked(struct job *job, struct error *err)
     if (!engine_has_room(engine, job_caller(job), err) ||
         (job->is_async && !job_table_add(engine->async_jobs, job, err)))
         return false;
-    job->next_unfinished = engine->unfinished;
-    job->unfinished_link = &engine->unfinished;
-    if (engine->unfinished)
-        engine->unfinished->unfinished_link = &job->next_unfinished;
-    engine->unfinished = job_retain(job);
+    job_retain(job);
+    LIST_INSERT_HEAD(&engine->unfinished, job, unfinished);
     engine->jobs_in_pipeline++;
     engine->queued++;
     job_caller(job)->queued++;
@@ -112,15 +109,13 @@ static struct job_watcher *finish_locked(struct job *job, enum job_state state, 
     unclaim_names(job);
     if (job->is_async)
         job_table_note_finished(engine->async_jobs, job, state == JOB_DONE);
-    *job->unfinished_link = job->next_unfinished;
-    if (job->next_unfinished)
-        job->next_unfinished->unfinished_link = job->unfinished_link;
+    LIST_REMOVE(job, unfinished);
     *(job->state == JOB_QUEUED ? &engine->queued : &engine->running) -= 1;
     *(job->state == JOB_QUEUED ? &job_caller(job)->queued : &job_caller(job)->running) -= 1;
     if (state != JOB_CANCELLED)
         *(state == JOB_DONE ? &engine->jobs_done : &engine->jobs_failed) += 1;
     job->state = state;
-    if (!engine->unfinished && engine->draining)
+    if (LIST_EMPTY(&engine->unfinished) && engine->draining)
         pthread_cond_broadcast(&engine->went_idle);
     struct job_watcher *watchers = job->watchers;
     job->watchers = NULL;
@@ -219,7 +214,8 @@ double roster_stop_due(struct engine *engine, double until_ms, const struct erro
         int count = 0;
         double earliest_ms = INFINITY;
         pthread_mutex_lock(&engine->lock);
-        for (struct job *job = engine->unfinished; job && count < STOPS_AT_ONCE; job = job->next_unfinished) {
+        for (struct job *job = LIST_FIRST(&engine->unfinished); job && count < STOPS_AT_ONCE;
+             job = LIST_NEXT(job, unfinished)) {
             if (job->deadline_ms > until_ms)
                 earliest_ms = fmin(earliest_ms, job->deadline_ms);
             else if (!job->is_committed && !job->is_stopped)

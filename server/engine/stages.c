@@ -316,8 +316,8 @@ static int compare_names(const void *left, const void *right)
     return strcmp(((const struct store_write *)left)->name, ((const struct store_write *)right)->name);
 }
 
-/* Stores all of the results or none. Any other thread than a worker stores only a single temporary that needs no
-   waiting. That saves a trip to a worker, for which the next request is probably waiting. */
+/* Stores all of the results or none. A thread that is not a worker stores only a single temporary, and only if that
+   needs no waiting. This saves a trip to a worker, while the next request is probably waiting for the result. */
 static bool store_results(struct job *job, bool is_worker, struct error *err)
 {
     const struct graph *graph = &job->request.graph;

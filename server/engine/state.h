@@ -2,6 +2,7 @@
 #pragma once
 
 #include <pthread.h>
+#include <sys/queue.h>
 
 #include "base/histogram.h"
 #include "device/device.h"
@@ -46,7 +47,7 @@ struct engine {
 
     pthread_mutex_t lock; /* guards what follows, and each job's state and watchers */
     pthread_cond_t went_idle;
-    struct job *unfinished;
+    LIST_HEAD(, job) unfinished;
     struct job *parked;       /* async jobs that wait for memory for a new plan */
     int64_t jobs_in_pipeline; /* a cancelled job stays there until its device or worker lets go of it */
     struct job_table *async_jobs;

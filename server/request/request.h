@@ -65,9 +65,8 @@ struct outcome {
 /* Looks up stored matrices and shared memory regions, and returns a new reference. Any thread; never blocks. */
 struct matrix_source {
     bool (*find)(void *context, const char *name, struct view *view, struct error *err);
+    struct blob *(*find_region)(void *context, const char *id, struct error *err);
     void *context;
-    struct blob *(*find_region)(void *regions, const char *id, struct error *err);
-    void *regions;
 };
 
 const char *phase_name(enum phase phase); /* "kernel" */

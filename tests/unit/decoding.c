@@ -84,7 +84,7 @@ bool decode_call(const struct call *call, struct decoded *decoded)
         .max_body_bytes = call->max_body_bytes ? call->max_body_bytes : 1 << 30,
         .is_gzipped = call->is_gzipped,
         .allocator = call->allocator ? call->allocator : &heap_allocator,
-        .matrices = {find_matrix, NULL, find_region, NULL},
+        .matrices = {find_matrix, find_region, NULL},
     };
     struct decoder *decoder = decoder_create(&setup, err);
     bool accepted = decoder && send_query(decoder, call->query, err) && decoder_begin(decoder, err) &&

@@ -109,6 +109,7 @@ static void print_totals(struct writer *writer, const struct service *service, c
 /* Returns a sample whose name is NULL when `index` is past the last. */
 static struct metric_sample device_sample(const struct device_report *device, int index)
 {
+    const struct device_counters *counters = device->counters;
     const struct metric_sample samples[] = {
         {"device_ready", "gauge", "1 while the device serves", device->state == DEVICE_READY},
         {"device_jobs_queued", "gauge", "Jobs that wait for the device", device->queued},
@@ -116,12 +117,12 @@ static struct metric_sample device_sample(const struct device_report *device, in
         {"device_jobs_done_total", "counter", "Jobs that the device finished", device->jobs_done},
         {"device_flops_total", "counter", "Arithmetic operations of those jobs", device->flops_done},
         {"device_faults_total", "counter", "Failures of the device", device->faults},
-        {"device_memory_bytes", "gauge", "Buffers on the device", device->memory_bytes},
-        {"device_programs_compiled_total", "counter", "Programs built from source", device->programs_compiled},
-        {"device_programs_loaded_total", "counter", "Programs found in the cache on disk", device->programs_loaded},
-        {"device_program_hits_total", "counter", "Programs found in memory", device->program_hits},
-        {"device_resident_hits_total", "counter", "Stored operands found on the device", device->resident_hits},
-        {"device_resident_misses_total", "counter", "Stored operands sent to the device", device->resident_misses},
+        {"device_memory_bytes", "gauge", "Buffers on the device", counters->memory_bytes},
+        {"device_programs_compiled_total", "counter", "Programs built from source", counters->programs_compiled},
+        {"device_programs_loaded_total", "counter", "Programs found in the cache on disk", counters->programs_loaded},
+        {"device_program_hits_total", "counter", "Programs found in memory", counters->program_hits},
+        {"device_resident_hits_total", "counter", "Stored operands found on the device", counters->resident_hits},
+        {"device_resident_misses_total", "counter", "Stored operands sent to the device", counters->resident_misses},
         {0},
     };
     return samples[index];
@@ -129,7 +130,7 @@ static struct metric_sample device_sample(const struct device_report *device, in
 
 static void print_devices(struct writer *writer, struct engine *engine)
 {
-    struct device_report device = {0};
+    struct device_report device = {.counters = &(struct device_counters){0}};
     for (int index = 0; device_sample(&device, index).name; index++) {
         for (int i = 0; i < engine_device_count(engine); i++) {
             engine_report_device(engine, i, &device);

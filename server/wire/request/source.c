@@ -163,7 +163,7 @@ bool source_find(const struct source *source, const struct matrix_source *matric
 /* Views the region as a vector of all the elements that fit in it. The caller's layout may use only some. */
 static bool find_region(struct source *source, const struct matrix_source *matrices, struct error *err)
 {
-    struct blob *region = matrices->find_region(matrices->regions, source->name, err);
+    struct blob *region = matrices->find_region(matrices->context, source->name, err);
     if (!region)
         return error_set(err, err->code, "%s: %s", source->label, err->detail);
     int64_t count = (int64_t)(region->size_bytes / dtype_size(source->dtype));
