@@ -51,7 +51,7 @@ test-steps: $(BUILD)/matmuld $(BUILD)/matmul venv-steps
 
 test-files: export PYTHONPATH := $(abspath client/python):$(abspath tests/support)
 ## files as NumPy, pandas, safetensors and R write them
-test-files: $(BUILD)/matmuld venv-files
+test-files: $(BUILD)/matmuld clients venv-files
 	@scripts/install-packages.sh r-base-core
 	@$(RUN_PYTEST) tests/files
 

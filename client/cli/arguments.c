@@ -12,9 +12,11 @@ static const char help[] =
     "       matmul einsum EQUATION OPERAND... [C]\n"
     "       matmul steps STEPS [NAME=OPERAND]... a JSON list of steps, as one job\n"
     "       matmul search QUERIES ROWS [MASK]    the best rows for each query, where MASK is not 0\n"
-    "       matmul devices | ls\n"
+    "       matmul devices | status | ls [PREFIX]\n"
     "       matmul put NAME A | append NAME A | get NAME | etag NAME | rm NAME...\n"
-    "       matmul job [status | wait | result | rm] ID\n"
+    "       matmul put PREFIX FOLDER             a model's safetensors shards, as PREFIX.KEY\n"
+    "       matmul rm --prefix PREFIX            every matrix whose name begins so\n"
+    "       matmul job ls | job [status | wait | result | rm] ID\n"
     "       matmul run [--always] [--report] -- PROGRAM [ARGUMENT]...\n"
     "Multiplies matrices on a matmuld daemon.\n"
     "\n"
@@ -60,7 +62,7 @@ static const char help[] =
 /* getopt_long() writes to it. */
 static struct arguments given = {.retry_s = -1};
 
-enum { ALREADY_SET = 0, WORD = 1, FOR_DAEMON = 256, URL, TOKEN_FILE, CA_FILE, RETRY_S, VERSION };
+enum { ALREADY_SET = 0, WORD = 1, FOR_DAEMON = 256, URL, TOKEN_FILE, CA_FILE, RETRY_S, PREFIX, VERSION };
 
 #define VALUED(name) name, required_argument, NULL, FOR_DAEMON
 #define SWITCH(name) name, optional_argument, NULL, FOR_DAEMON
@@ -76,6 +78,7 @@ static const struct option flags[] = {
     {"token-file", required_argument, NULL, TOKEN_FILE},
     {"ca-file", required_argument, NULL, CA_FILE},
     {"retry-s", required_argument, NULL, RETRY_S},
+    {"prefix", required_argument, NULL, PREFIX},
     {"always", no_argument, &given.sends_always, true},
     {"report", no_argument, &given.reports, true},
     {"help", no_argument, NULL, 'h'},
@@ -174,6 +177,9 @@ static void take_flag(struct arguments *arguments, int flag, int index)
         break;
     case RETRY_S:
         arguments->retry_s = seconds_of(optarg);
+        break;
+    case PREFIX:
+        arguments->prefix = optarg;
         break;
     case 'h':
         fputs(help, stdout);

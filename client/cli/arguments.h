@@ -6,7 +6,7 @@
 enum { EXIT_USAGE = 2, MAX_OPTIONS = 32 };
 
 struct arguments {
-    const char *url, *ca_file, *token_file, *output;
+    const char *url, *ca_file, *token_file, *output, *prefix;
     double retry_s; /* negative when not given */
     bool prints, is_verbose, is_quiet;
     int is_async, wants_json;       /* int, as getopt_long() needs */

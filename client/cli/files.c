@@ -42,7 +42,7 @@ static bool read_stream(struct matmul_operand *input, FILE *file)
     return is_whole;
 }
 
-static bool input_read_file(struct matmul_operand *input, const char *path)
+bool input_read_file(struct matmul_operand *input, const char *path)
 {
     bool is_stdin = strcmp(path, "-") == 0;
     FILE *file = is_stdin ? stdin : fopen(path, "rbe");

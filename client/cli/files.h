@@ -9,6 +9,9 @@ char *input_read_token(const char *path);
 /* An operand as the command line names it. Its memory is kept until the exit. */
 bool input_open(struct matmul_operand *input, const char *word);
 
+/* The same for a file, whatever its name looks like. */
+bool input_read_file(struct matmul_operand *input, const char *path);
+
 /* In any letter case. The path may be NULL. */
 bool has_extension(const char *path, const char *extension);
 

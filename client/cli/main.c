@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "arguments.h"
@@ -12,6 +13,7 @@
 #include "print_array.h"
 #include "report.h"
 #include "run.h"
+#include "shards.h"
 
 enum { POLL_MS = 10000, MAX_EINSUM_ARRAYS = 33, MAX_STEPS_INPUTS = 1024 };
 
@@ -65,15 +67,20 @@ static bool deliver(const struct session *session)
     return true;
 }
 
+static bool has_option(const struct arguments *arguments, const char *start)
+{
+    for (int i = 0; i < arguments->option_count; i++)
+        if (strncmp(arguments->options[i], start, strlen(start)) == 0)
+            return true;
+    return false;
+}
+
 /* A flag comes before the output's extension. */
 static void choose_format(struct session *session)
 {
     struct arguments *arguments = session->arguments;
     const char *format = arguments->wants_json ? "json" : output_format(arguments->output);
-    for (int i = 0; !arguments->wants_json && i < arguments->option_count; i++)
-        if (strncmp(arguments->options[i], "format=", strlen("format=")) == 0)
-            return;
-    if (format)
+    if (format && (arguments->wants_json || !has_option(arguments, "format=")))
         arguments_add_option(arguments, "format", format);
 }
 
@@ -138,29 +145,51 @@ static bool run_steps(struct session *session)
     return conclude(session, succeeded);
 }
 
-static bool list(struct session *session, bool (*fetch)(struct matmul_client *, struct matmul_reply *),
-                 void (*report)(const char *json))
+/* Takes the outcome of a call that fetches a document. */
+static bool list(struct session *session, bool succeeded, void (*report)(const cJSON *document))
 {
-    if (!checked(session, fetch(session->client, &session->reply)))
+    if (!checked(session, succeeded))
         return false;
     if (session->arguments->wants_json || session->arguments->output)
         return deliver(session);
-    report(session->reply.body);
+    cJSON *document = cJSON_Parse(session->reply.body);
+    report(document);
+    cJSON_Delete(document);
     return true;
 }
 
 static bool run_devices(struct session *session)
 {
-    return list(session, matmul_list_devices, report_devices);
+    return list(session, matmul_list_devices(session->client, &session->reply), report_devices);
+}
+
+static bool run_status(struct session *session)
+{
+    return list(session, matmul_status(session->client, &session->reply), report_status);
 }
 
 static bool run_ls(struct session *session)
 {
-    return list(session, matmul_list_matrices, report_matrices);
+    return list(session,
+                matmul_list_matrices_with_prefix(session->client, session->word_count ? session->words[0] : "",
+                                                 &session->reply),
+                report_matrices);
+}
+
+static bool shows_progress(const struct arguments *arguments)
+{
+    return !arguments->is_quiet && isatty(STDERR_FILENO);
 }
 
 static bool run_put(struct session *session)
 {
+    struct stat status;
+    if (stat(session->words[1], &status) == 0 && S_ISDIR(status.st_mode)) {
+        if (has_option(session->arguments, "key="))
+            usage_error("--key picks from one file; give the shard that has it");
+        return shards_put(session->client, session->words[0], session->words[1], daemon_options(session),
+                          shows_progress(session->arguments));
+    }
     return input_open(session->inputs, session->words[1]) &&
            checked(session, matmul_put(session->client, session->words[0], session->inputs, daemon_options(session)));
 }
@@ -190,6 +219,11 @@ static bool run_get(struct session *session)
 
 static bool run_rm(struct session *session)
 {
+    const char *prefix = session->arguments->prefix;
+    if (prefix ? session->word_count || session->arguments->option_count : !session->word_count)
+        usage_error("usage: matmul rm NAME..., or with no name or condition, matmul rm --prefix PREFIX");
+    if (prefix)
+        return list(session, matmul_delete_with_prefix(session->client, prefix, &session->reply), report_deleted);
     bool removed_all = true;
     for (int i = 0; i < session->word_count; i++)
         removed_all &= checked(session, matmul_delete_if(session->client, session->words[i], daemon_options(session)));
@@ -208,9 +242,13 @@ static bool run_job(struct session *session)
 {
     const char *action = session->word_count == 2 ? session->words[0] : "status",
                *id = session->words[session->word_count - 1];
+    if (session->word_count == 1 && strcmp(id, "ls") == 0)
+        return list(session, matmul_list_jobs(session->client, &session->reply), report_jobs);
+    if (session->arguments->wants_json)
+        usage_error("job takes no --json, except for job ls");
     bool waits = strcmp(action, "wait") == 0, fetches = strcmp(action, "result") == 0;
     if (session->arguments->output && !fetches)
-        usage_error("only job result takes --output");
+        usage_error("only job result takes --output, and job ls");
     if (strcmp(action, "rm") == 0)
         return checked(session, matmul_job_delete(session->client, id));
     if (!waits && !fetches && strcmp(action, "status") != 0)
@@ -257,13 +295,14 @@ static const struct command {
     {"steps", "steps STEPS [NAME=OPERAND]...", 1, 1 + MAX_STEPS_INPUTS, TAKES_ALL, .run = run_steps},
     {"search", "search QUERIES ROWS [MASK]", 2, 3, TAKES_ALL, run_operation, MATMUL_SEARCH},
     {"devices", "devices", 0, 0, TAKES_OUTPUT | TAKES_JSON, .run = run_devices},
-    {"ls", "ls", 0, 0, TAKES_OUTPUT | TAKES_JSON, .run = run_ls},
-    {"put", "put NAME A", 2, 2, TAKES_OPTIONS, .run = run_put},
+    {"status", "status", 0, 0, TAKES_OUTPUT | TAKES_JSON, .run = run_status},
+    {"ls", "ls [PREFIX]", 0, 1, TAKES_OUTPUT | TAKES_JSON, .run = run_ls},
+    {"put", "put NAME A, or put PREFIX FOLDER", 2, 2, TAKES_OPTIONS, .run = run_put},
     {"get", "get NAME", 1, 1, TAKES_OUTPUT | TAKES_JSON | TAKES_OPTIONS, .run = run_get},
     {"append", "append NAME A", 2, 2, TAKES_OPTIONS, .run = run_append},
     {"etag", "etag NAME", 1, 1, 0, .run = run_etag},
-    {"rm", "rm NAME...", 1, INT_MAX, TAKES_CONDITIONS, .run = run_rm},
-    {"job", "job [status | wait | result | rm] ID", 1, 2, TAKES_OUTPUT, .run = run_job},
+    {"rm", "rm NAME...", 0, INT_MAX, TAKES_CONDITIONS, .run = run_rm},
+    {"job", "job [status | wait | result | rm] ID, or job ls", 1, 2, TAKES_OUTPUT | TAKES_JSON, .run = run_job},
     {"run", "run [--always] [--report] -- PROGRAM [ARGUMENT]...", 1, INT_MAX, TAKES_RUN_FLAGS, .run = run_program},
     {NULL, "A B [C], or a command from matmul --help", 2, 3, TAKES_ALL, run_operation, MATMUL_PRODUCT},
 };
@@ -287,6 +326,8 @@ static bool check_usage(const struct arguments *arguments, const struct command 
         return complain("%s takes no --json", command->name);
     if (arguments->is_async && !(command->takes & TAKES_ASYNC))
         return complain("%s takes no --async", command->name);
+    if (arguments->prefix && command->run != run_rm)
+        return complain("only rm takes --prefix");
     if ((arguments->sends_always || arguments->reports) && !(command->takes & TAKES_RUN_FLAGS))
         return complain("only run takes --always and --report");
     for (int i = 0; i < arguments->option_count; i++) {
@@ -312,7 +353,7 @@ static bool open_client(struct session *session)
         return complain("out of memory");
     if (arguments->retry_s >= 0)
         matmul_set_retry_s(session->client, arguments->retry_s);
-    if (!arguments->is_quiet && isatty(STDERR_FILENO))
+    if (shows_progress(arguments))
         matmul_set_progress(session->client, progress_show, &session->progress);
     return checked(session, matmul_set_ca_file(session->client, arguments->ca_file));
 }

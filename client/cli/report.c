@@ -1,6 +1,5 @@
 #include "report.h"
 
-#include <cjson/cJSON.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -43,9 +42,8 @@ static struct text joined(const cJSON *list, const char *separator)
     return all;
 }
 
-void report_devices(const char *json)
+void report_devices(const cJSON *document)
 {
-    cJSON *document = cJSON_Parse(json);
     const cJSON *devices = json_member(document, "devices");
     printf("%-3s %-11s %-8s %10s  %-20s %s\n", "ID", "TYPE", "STATE", "MEMORY", "KERNELS", "NAME");
     for (const cJSON *device = devices ? devices->child : NULL; device; device = device->next)
@@ -53,20 +51,67 @@ void report_devices(const char *json)
                string_of(device, "state"),
                size_text(json_number(json_member(device, "limits"), "global_mem_bytes")).text,
                joined(json_member(device, "kernels"), ",").text, string_of(device, "name"));
-    cJSON_Delete(document);
 }
 
-void report_matrices(const char *json)
+void report_matrices(const cJSON *document)
 {
-    cJSON *document = cJSON_Parse(json);
     const cJSON *matrices = json_member(document, "matrices");
     printf("%-5s %-20s %10s  %s\n", "TYPE", "SHAPE", "SIZE", "NAME");
     for (const cJSON *matrix = matrices ? matrices->child : NULL; matrix; matrix = matrix->next) {
         struct text shape = joined(json_member(matrix, "shape"), "x");
-        printf("%-5s %-20s %10s  %s\n", string_of(matrix, "dtype"), *shape.text ? shape.text : "scalar",
-               size_text(json_number(matrix, "bytes")).text, string_of(matrix, "name"));
+        printf("%-5s %-20s %10s  %s%s\n", string_of(matrix, "dtype"), *shape.text ? shape.text : "scalar",
+               size_text(json_number(matrix, "bytes")).text, string_of(matrix, "name"),
+               cJSON_IsTrue(json_member(matrix, "shared")) ? " (shared)" : "");
     }
-    cJSON_Delete(document);
+}
+
+void report_deleted(const cJSON *document)
+{
+    printf("%.0f\n", json_number(document, "deleted"));
+}
+
+void report_jobs(const cJSON *document)
+{
+    const cJSON *jobs = json_member(document, "jobs");
+    printf("%-32s %-9s %-5s %10s  %s\n", "ID", "STATE", "KIND", "AGE", "CALLER");
+    for (const cJSON *job = jobs ? jobs->child : NULL; job; job = job->next)
+        printf("%-32s %-9s %-5s %8.1f s  %s\n", string_of(job, "id"), string_of(job, "state"),
+               cJSON_IsTrue(json_member(job, "async")) ? "async" : "sync", json_number(job, "age_s"),
+               string_of(job, "caller"));
+}
+
+/* "2.0 MiB of 8.0 GiB", or only the first without a limit. */
+static struct text use_text(const cJSON *holder, const char *key, const char *limit_key)
+{
+    const cJSON *limit = json_member(json_member(holder, "limits"), limit_key);
+    struct text use;
+    snprintf(use.text, sizeof use.text, "%.32s%s%.32s", size_text(json_number(holder, key)).text, limit ? " of " : "",
+             limit ? size_text(limit->valuedouble).text : "");
+    return use;
+}
+
+static void report_caller(const cJSON *caller)
+{
+    printf("%6g %-22s %-22s %6.0f %7.0f %9.0f %7.0f %8.1f s  %s\n", json_number(caller, "weight"),
+           use_text(caller, "store_bytes", "store").text, use_text(caller, "memory_bytes", "memory").text,
+           json_number(caller, "queued"), json_number(caller, "running"), json_number(caller, "requests"),
+           json_number(caller, "refusals"), json_number(caller, "device_s"), string_of(caller, "name"));
+}
+
+void report_status(const cJSON *status)
+{
+    const cJSON *own = json_member(status, "caller"), *all = json_member(status, "callers");
+    printf("matmuld %s, up %.0f s; you are %s%s\n", string_of(status, "version"), json_number(status, "uptime_s"),
+           string_of(own, "name"), cJSON_IsTrue(json_member(own, "read_only")) ? ", read only" : "");
+    printf("jobs: %.0f queued, %.0f running, %.0f done, %.0f failed\n", json_number(status, "queued"),
+           json_number(status, "running"), json_number(status, "jobs_done"), json_number(status, "jobs_failed"));
+    printf("store: %s; memory: %s\n\n", use_text(status, "store_bytes", "store_memory").text,
+           use_text(status, "memory_bytes", "memory").text);
+    printf("WEIGHT %-22s %-22s QUEUED RUNNING  REQUESTS REFUSED     DEVICE  CALLER\n", "STORE", "MEMORY");
+    if (!all)
+        report_caller(own);
+    for (const cJSON *caller = all ? all->child : NULL; caller; caller = caller->next)
+        report_caller(caller);
 }
 
 void report_timings(const struct matmul_reply *reply)

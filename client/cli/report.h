@@ -1,10 +1,15 @@
 /* What the CLI tells people: tables, timings and progress. */
 #pragma once
 
+#include <cjson/cJSON.h>
+
 #include "matmul.h"
 
-void report_devices(const char *json);
-void report_matrices(const char *json);
+void report_devices(const cJSON *document);
+void report_matrices(const cJSON *document);
+void report_deleted(const cJSON *document);
+void report_jobs(const cJSON *document);
+void report_status(const cJSON *status);
 
 /* One line on stderr. */
 void report_timings(const struct matmul_reply *reply);

@@ -48,6 +48,43 @@ TEST(search_takes_a_metric_and_a_mask)
     expect_text(reply, "\"indices\":[2,0]");
 }
 
+TEST(ls_and_rm_take_a_prefix)
+{
+    struct shell shell = shell_for(DAEMON());
+    shell_expect(shell, "for name in m.a m.b ma n; do matmul put $name '[1, 2]'; done");
+    const char *names = "| awk 'NR > 1 {print $NF}' | xargs";
+    expect_printed(shell, text("matmul ls m. %s", names), "m.a m.b\n");
+    shell_expect_failure(shell, "matmul rm --prefix ''", 1, "empty");
+    shell_expect_failure(shell, "matmul rm --prefix m n", 2, "matmul rm --prefix PREFIX");
+    shell_expect_failure(shell, "matmul rm --prefix m --if-match 1", 2, "no name or condition");
+    shell_expect_failure(shell, "matmul rm", 2, "matmul rm NAME...");
+    shell_expect_failure(shell, "matmul ls --prefix m", 2, "only rm takes --prefix");
+    expect_printed(shell, "matmul rm --prefix m.; matmul rm --prefix=m.", "2\n0\n");
+    expect_printed(shell, text("matmul ls %s", names), "ma n\n");
+}
+
+TEST(status_and_job_ls_show_a_caller_its_own_and_the_operator_all)
+{
+    const char *tokens = file_write(text("%s/tokens", temp_folder()),
+                                    bytes_of("chief\nfinder name=search store=2M weight=3 shared\nseller name=ads\n"));
+    struct shell shell = shell_for(DAEMON(.flags = LIST("--token-file", tokens), .token = "chief"));
+    const char *id = shell_expect(shell, "export MATMUL_TOKEN=finder; matmul put w '[1, 2, 3]' --dtype f32;"
+                                         "id=$(matmul --async stored:w stored:w); matmul job wait $id >&2; printf $id")
+                         .data;
+    const char *own = shell_expect(shell, "MATMUL_TOKEN=finder matmul status | tr -s ' '").data;
+    expect_text(own, "you are search\njobs: 0 queued, 0 running, 1 done, 0 failed\nstore: 12 B of ");
+    expect_text(own, "CALLER\n 3 12 B of 2.0 MiB ");
+    assert_null(strstr(own, " ads\n"));
+    expect_printed(shell, "MATMUL_TOKEN=chief matmul status | awk 'NR > 5 {print $NF}' | sort | xargs",
+                   "ads operator search\n");
+    const char *jobs = "matmul job ls | awk 'NR > 1 {print $1, $2, $3, $NF}'";
+    expect_printed(shell, text("MATMUL_TOKEN=chief %s", jobs), text("%s done async search\n", id));
+    expect_printed(shell, text("MATMUL_TOKEN=seller %s", jobs), "");
+    expect_text(shell_expect(shell, "MATMUL_TOKEN=finder matmul job ls --json").data, text("\"%s\"", id));
+    expect_text(shell_expect(shell, "MATMUL_TOKEN=chief matmul put v 1; MATMUL_TOKEN=finder matmul ls v").data,
+                "v (shared)\n");
+}
+
 TEST(options_reach_the_daemon)
 {
     struct shell shell = shell_for(shared_daemon());
@@ -265,12 +302,13 @@ TEST(the_helps_examples_run_over_a_unix_socket)
 
 int main(void)
 {
-    return RUN_TESTS(cmocka_unit_test(files_and_pipes_give_the_same_product),
-                     cmocka_unit_test(search_takes_a_metric_and_a_mask), cmocka_unit_test(options_reach_the_daemon),
-                     cmocka_unit_test(stored_matrices_and_devices), cmocka_unit_test(appends_and_conditions),
-                     cmocka_unit_test(jobs), cmocka_unit_test(small_results_are_printed_readably),
-                     cmocka_unit_test(progress_shows_on_a_terminal_only),
-                     cmocka_unit_test(tables_go_in_and_the_extension_chooses_what_comes_out),
-                     cmocka_unit_test(a_failure_leaves_no_partial_file), cmocka_unit_test(bad_input_is_named),
-                     cmocka_unit_test(tokens_over_tls), cmocka_unit_test(the_helps_examples_run_over_a_unix_socket));
+    return RUN_TESTS(
+        cmocka_unit_test(files_and_pipes_give_the_same_product), cmocka_unit_test(search_takes_a_metric_and_a_mask),
+        cmocka_unit_test(options_reach_the_daemon), cmocka_unit_test(ls_and_rm_take_a_prefix),
+        cmocka_unit_test(status_and_job_ls_show_a_caller_its_own_and_the_operator_all),
+        cmocka_unit_test(stored_matrices_and_devices), cmocka_unit_test(appends_and_conditions), cmocka_unit_test(jobs),
+        cmocka_unit_test(small_results_are_printed_readably), cmocka_unit_test(progress_shows_on_a_terminal_only),
+        cmocka_unit_test(tables_go_in_and_the_extension_chooses_what_comes_out),
+        cmocka_unit_test(a_failure_leaves_no_partial_file), cmocka_unit_test(bad_input_is_named),
+        cmocka_unit_test(tokens_over_tls), cmocka_unit_test(the_helps_examples_run_over_a_unix_socket));
 }

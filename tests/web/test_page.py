@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import PATIENCE_S, running_daemon
+from conftest import PATIENCE_S, Caller, running_daemon
 from selenium import webdriver
 from selenium.webdriver.support.ui import Select, WebDriverWait
 
@@ -175,6 +175,25 @@ def test_it_asks_for_the_token(page, guarded_daemon):
     assert page.text("#result") == "[[6]]"
     page.find("#forget").click()
     page.wait_for_state("locked")
+
+
+def test_it_shows_the_operator_every_caller_and_a_caller_itself(page, tmp_path):
+    (tmp_path / "tokens").write_text("chief\nfinder name=search store=2M weight=3\nseller name=ads\n")
+    with running_daemon("--token-file", tmp_path / "tokens") as address, Caller(address, "finder") as search:
+        search.put("/v1/matrices/w?dtype=f32", json=RNG.random((16, 48)).tolist()).raise_for_status()
+        search.post("/v1/matmul?a=w&b=w&trans_b=true").raise_for_status()
+        page.open(search.url)
+        for token, names in (("chief", ["search", "ads", "operator"]), ("finder", ["search"])):
+            page.wait_for_state("locked")
+            page.find("#token").send_keys(f"{token}\n")
+            page.wait_for_state("ready")
+            rows = [row.split("\t") for row in page.text("#callers").splitlines()[1:]]
+            assert [row[0] for row in rows] == names
+            assert (rows[0][1], rows[0][3]) == ("3", "3 KiB of 2 MiB") and rows[0][2].endswith("s")
+            page.photograph(f"callers-{token}")
+            script = "showCallers({caller: {...seen.status.caller, name: arguments[0]}}); return $('callers').innerText"
+            assert MARKUP in page.run(script, MARKUP)
+            page.find("#forget").click()
 
 
 def test_it_shows_an_outage_and_recovers(page):
