@@ -153,7 +153,7 @@ TEST(transposes_and_broadcasts_become_strides)
     step.dtype = step.out_dtype = DTYPE_C64;
     problem = build(&step);
     assert_true(problem.operands[OPERAND_A].conj && !problem.operands[OPERAND_B].conj);
-    assert_true(problem_count_operations(&problem, 1) == 8 * 2 * 3 * 5 * 7);
+    assert_true(problem_count_operations(&problem, 2) == 8 * 2 * 3 * 5 * 7);
 }
 
 TEST(diagonals_and_lone_letters_get_their_own_loops)
