@@ -114,7 +114,7 @@ void build_elementwise(struct builder *builder, const struct elementwise *elemen
 struct place build_copy(struct builder *builder, struct place from, const struct loops *loops, enum tensor tensor,
                         enum dtype dtype);
 
-/* The kernel behind such a copy where the elementwise one cannot make it. */
+/* Makes such a copy with the conversion kernel, for the pairs of types that the elementwise kernel cannot convert. */
 void build_conversion(struct builder *builder, struct place from, const struct loops *loops, enum tensor tensor,
                       struct place to);
 

@@ -1,4 +1,4 @@
-/* The elementwise step: sums, products, copies between layouts and types, scaling and activations. */
+/* Plans the elementwise kernel, which does sums, products, scaling, activations and copies between layouts. */
 #include <math.h>
 #include <stdlib.h>
 
@@ -8,27 +8,27 @@
 enum { MAX_AXES = 16, LINE_ELEMENTS = 16 };
 enum input { INPUT_X, INPUT_Y, INPUT_Z, INPUT_COUNT };
 
-/* A CPU's tile is one run that fits L1 with its table of offsets. With a transposed input it is a block that fits L2,
-   large enough each way that memory is read in stretches of several lines. */
+/* A CPU's tile is one run of elements that fits L1 together with its table of offsets. With a transposed input it is a
+   block that fits L2, and is large enough each way for memory to be read several cache lines at a time. */
 enum {
     CPU_VECTOR_BYTES = 32,
     CPU_RUN = 512,
-    CPU_SUMMED_RUN_BYTES = 8192, /* terms lie far apart, and memory is quick only in long stretches */
+    CPU_SUMMED_RUN_BYTES = 8192, /* the terms of a sum lie far apart, and only long reads are fast */
     CPU_LONG_AXIS = 128,
     CPU_MAX_ROWS = 256,
     CPU_BLOCK_BYTES = 128 << 10,
     CPU_BLOCK_RUN_BYTES = 1024,
-    CPU_LEAST_SHARE = 1 << 14, /* elements that are worth waking a core for */
+    CPU_LEAST_SHARE = 1 << 14, /* the fewest elements that are worth waking a core for */
     CPU_LARGEST_SHARE = 1 << 18,
 };
 
-/* With a transposed input, a GPU's box is narrow, so that a warp uses whole sectors of both that input and out. */
+/* With a transposed input, a GPU tile is narrow, so that a warp uses whole memory sectors of that input and of out. */
 enum { GPU_BOX_ITEMS = 128, GPU_STEPS = 8, GPU_BLOCK_RUN = 16 };
 
-/* A long sum is cut into parts until there are this many sums for each compute unit, each of this many terms. */
+/* A long sum is split until each compute unit has this many partial sums, within these bounds on their terms. */
 enum { CPU_SUMS = 2048, GPU_SUMS = 8192, LEAST_TERMS = 16, MOST_TERMS = 4096 };
 
-/* The loops as the kernels take them, innermost first, and the box in which they are cut. */
+/* The loops as the kernels take them, innermost first, and the shape of the tiles that they are cut into. */
 struct tiles {
     const struct elementwise *elementwise;
     struct place inputs[INPUT_COUNT]; /* zeroed where not read */
@@ -36,7 +36,7 @@ struct tiles {
     int64_t extents[MAX_AXES], strides[INPUT_COUNT][MAX_AXES];
     int32_t sides[MAX_AXES], counts[MAX_AXES];
     int64_t term_count, term_strides[INPUT_COUNT];
-    int64_t share; /* the tiles that a CPU's item takes */
+    int64_t share; /* how many tiles one work-item takes on a CPU */
 };
 
 static struct tiles tiles_of(const struct elementwise *elementwise)
@@ -69,7 +69,7 @@ static struct tiles tiles_of(const struct elementwise *elementwise)
     return tiles;
 }
 
-/* The axis along which an input lies in memory, if out's order would cross many of that input's lines first; or -1. */
+/* Finds an input that is transposed with respect to out, and returns its contiguous axis; or -1 if there is none. */
 static int transposed_axis(const struct tiles *tiles)
 {
     for (int input = 0; input < INPUT_COUNT; input++) {
@@ -89,7 +89,7 @@ static int transposed_axis(const struct tiles *tiles)
     return -1;
 }
 
-/* The longest side of at most `room`. Where that makes few tiles, they are made alike, so that none is nearly empty. */
+/* A tile's side, of at most `room`. If that makes few tiles, they are made equal, so that none is nearly empty. */
 static int32_t side_within(int64_t extent, int64_t room)
 {
     int64_t count = divide_up(extent, room);
@@ -104,7 +104,7 @@ static void cut_for_cpu(struct tiles *tiles, int64_t element_bytes)
         most = CPU_SUMMED_RUN_BYTES / element_bytes;
     if (transposed >= 0)
         most = min_i64(most, max_i64(CPU_BLOCK_RUN_BYTES / element_bytes, block / tiles->extents[transposed]));
-    /* A long axis is a run by itself, since more inputs lie along one axis than along several. */
+    /* A long axis forms a run by itself, since inputs are more often contiguous along one axis than several. */
     for (int axis = 0; axis < tiles->rank && axis != transposed && run < CPU_LONG_AXIS; axis++) {
         tiles->sides[axis] = side_within(tiles->extents[axis], most / run);
         run *= tiles->sides[axis];
@@ -118,7 +118,7 @@ static void cut_for_cpu(struct tiles *tiles, int64_t element_bytes)
         tiles->sides[tiles->row_axis] = side_within(tiles->extents[tiles->row_axis], rows);
 }
 
-/* The share of a GPU item's steps along this axis that would fall inside it. */
+/* The fraction of a GPU work-item's steps along this axis that would do useful work. */
 static double step_use(const struct tiles *tiles, int axis)
 {
     return (double)tiles->extents[axis] /
@@ -224,7 +224,7 @@ static void add_dense_arguments(struct launch *launch, const struct tiles *tiles
     launch_int(launch, elementwise->activation);
 }
 
-/* Here and below, times are on one CPU core. To load an element of 4 bytes from a cache, by the shape of a tile. */
+/* The time to load a 4-byte element from cache, given the tile's shape. Times here and below are for one CPU core. */
 static double load_ns(const struct tiles *tiles, enum input input, bool is_cpu)
 {
     const int64_t *strides = tiles->strides[input];
@@ -319,16 +319,16 @@ static int64_t parts_for(const struct builder *builder, const struct elementwise
                    divide_up(terms, MOST_TERMS));
 }
 
-/* Terms are dealt out to the parts in turn, so that neighbouring sums read neighbouring elements. What is then left to
-   do is returned: the sum of the parts. */
+/* Computes `count` partial sums, and returns the pass that adds them up. Terms go to the partial sums round-robin, so
+   that neighbouring sums read neighbouring elements. */
 static struct elementwise sum_parts(struct builder *builder, const struct elementwise *whole, int64_t count)
 {
     struct elementwise parts = *whole, rest = *whole;
-    int64_t size = loops_size(&whole->loops), turns = whole->terms.extent / count;
+    int64_t size = loops_size(&whole->loops), rounds = whole->terms.extent / count;
     parts.loops = (struct loops){1, {whole->terms}};
     loops_add_all(&parts.loops, &whole->loops);
     parts.loops.at[0].extent = count;
-    parts.terms.extent = turns;
+    parts.terms.extent = rounds;
     for (int tensor = 0; tensor < TENSOR_COUNT; tensor++)
         parts.terms.strides[tensor] *= count;
     parts.out = builder_scratch(builder, dtype_accumulator(whole->out.dtype), saturating_mul(count, size));
@@ -337,10 +337,10 @@ static struct elementwise sum_parts(struct builder *builder, const struct elemen
     parts.activation = ACTIVATION_NONE;
     launch_tiles(builder, &parts);
 
-    /* The last turn may not go all the way round. */
+    /* Adds the terms that are left over after the last whole round. */
     parts.loops.at[0].extent = whole->terms.extent % count;
-    parts.x.offset += turns * parts.terms.strides[parts.x_strides];
-    parts.z.offset += turns * parts.terms.strides[parts.z_strides];
+    parts.x.offset += rounds * parts.terms.strides[parts.x_strides];
+    parts.z.offset += rounds * parts.terms.strides[parts.z_strides];
     parts.terms.extent = 1;
     parts.y = parts.out;
     parts.y_strides = TENSOR_OUT;

@@ -58,7 +58,7 @@ static void free_if_last_use(struct plan *plan, const struct value_life *life, i
         plan_free_scratch(plan, life->buffer);
 }
 
-static bool build_in_turn(struct builder *builder, const struct planning *planning, int index, struct inputs *inputs,
+static bool build_problem(struct builder *builder, const struct planning *planning, int index, struct inputs *inputs,
                           struct value_life *lives, struct error *err)
 {
     struct plan *plan = &builder->solution->plan;
@@ -119,7 +119,7 @@ static bool build_all(struct builder *builder, const struct planning *planning, 
                 plan->incomplete |= !inputs_note(&inputs, problem, operand);
     bool built = true;
     for (int i = 0; built && !plan->incomplete && i < planning->problem_count; i++)
-        built = build_in_turn(builder, planning, i, &inputs, lives, err);
+        built = build_problem(builder, planning, i, &inputs, lives, err);
     inputs_release(&inputs);
     return built && (!plan->incomplete || error_set(err, ERROR_OVERLOADED, "there is no memory for this job's plan"));
 }

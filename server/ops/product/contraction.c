@@ -134,8 +134,8 @@ static unsigned possible_ways(const struct builder *builder, const struct contra
            (unsigned)(!fit.fits && varying_loops(contraction).count < kept) << WAY_REPEATED;
 }
 
-/* Not quite a time. The elementwise kernel's estimates are not tuned, so it must win clearly, and the naive recipe's
-   take no account of strides. A copy of a stored matrix is made only once, but takes memory for good. */
+/* A weighted time. The elementwise kernel's estimates are not tuned, so it must win clearly, and the naive recipe's
+   ignore strides. Copying a stored matrix counts although it happens once, because the copy keeps its memory. */
 static double cost_of(const struct builder *builder, const struct contraction *contraction, enum way way)
 {
     struct builder trial = builder_begin_trial(builder);
