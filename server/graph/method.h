@@ -1,4 +1,4 @@
-/* The choices in a step that reach the kernels. */
+/* The options of a step that affect which kernel runs and how. */
 #pragma once
 
 #include <stdbool.h>

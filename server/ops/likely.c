@@ -6,12 +6,12 @@
 #include "ops/lower.h"
 #include "ops/table.h"
 
-/* The calls are gone through once for each of these: with no matrix for each type, and with one for each number of
-   rows. Kernels are chosen by the range that the number is in, and by whether it is aligned. */
+/* Each round plans all the calls: one round per dtype without a stored matrix, and one per row count with one. The
+   counts vary because the choice of kernel depends on the count's range and on its alignment. */
 static const enum dtype dtypes[] = {DTYPE_F32, DTYPE_F64, DTYPE_BF16, DTYPE_F16};
 static const int64_t row_counts[] = {1, 32, 3, 128, 8, 64, 16, 2, 4, 5, 12, 21, 48, 100};
 
-/* Nobody would notice a compilation beside a longer job, and its plan is large. */
+/* Longer jobs are skipped: a compilation adds little to their time, and their plans are large. */
 #define LONGEST_S 10.0
 
 /* Planning reads no data, so these only tell the operands apart. Each keeps a reference to itself. */
@@ -90,7 +90,7 @@ static struct solution *solve(const struct likely_cursor *cursor, const struct l
     return solution;
 }
 
-/* NULL after the last round. */
+/* Returns NULL after the last round. */
 static const struct likely_call *next_call(struct likely_cursor *cursor)
 {
     bool has_matrix = view_is_present(&cursor->matrix);

@@ -1,16 +1,16 @@
-/* Plans the calls that the operations expect, with no request: to test a context on, and to build kernels for. */
+/* Plans the calls that each operation lists as likely, in order to test a new context and to compile kernels early. */
 #pragma once
 
 #include "plan/planner.h"
 
-/* A place in the list of likely calls. It begins zeroed but for the matrix. */
+/* A position in the list of likely calls. Start with everything zero except `matrix`. */
 struct likely_cursor {
-    struct view matrix;   /* the type and shape of a stored one; if absent, the calls are those that any daemon gets */
-    bool has_activations; /* those calls come last, since others' kernels can serve them in the interim */
+    struct view matrix;   /* a stored matrix's dtype and shape; if absent, only calls that need none are listed */
+    bool has_activations; /* such calls come last, since the kernels without an activation can stand in */
     int round, operation, call;
 };
 
 /* Plans the next call, as planner_solve() does: *solution is NULL if this device would refuse it, or take very long.
-   False after the last. With no matrix, the very first is a large f32 product. */
+   Returns false after the last call. Without a matrix, the first call is a large f32 product. */
 bool likely_solve_next(struct likely_cursor *cursor, const struct target *target, struct solution **solution,
                        struct error *err);

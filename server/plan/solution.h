@@ -1,4 +1,4 @@
-/* A plan with what a device must know to trust and schedule it. Unchanging once made, so jobs share it. */
+/* A plan, with what a device needs in order to test and schedule it. It is immutable once made, so jobs share it. */
 #pragma once
 
 #include <stdatomic.h>
@@ -19,12 +19,12 @@ struct solution {
     atomic_uint ready_on;    /* the serial number of the device's self-tests when they last covered it */
 };
 
-/* With one reference. */
+/* The caller gets the one reference. */
 struct solution *solution_create(void);
 struct solution *solution_retain(struct solution *solution);
 void solution_release(struct solution *solution);
 
-/* Adds the use, if it is new in any way. */
+/* Adds the use, unless it has no programs of its own and an equal use is listed already. */
 void solution_note_use(struct solution *solution, const struct kernel_use *use);
 
 void solution_report(struct solution *solution, const struct kernel *kernel);
