@@ -29,13 +29,17 @@ enum { POLL_US = 10000 };
 /* In memory that the children share. */
 struct checkup {
     struct checkup_settings settings;
-    struct icd_list drivers;
-    struct device_selection selection;
-    struct measurement measurements[MEASUREMENT_MAX_COUNT];
-    struct sample sample;
-    bool has_finished; /* the latest child */
-    int passed_count, gpu_count, failed_count;
+    bool has_finished, has_devices; /* of the latest child */
+    bool has_gpu, has_failed;
+    const char *driver;
+    int next_id;
 };
+
+static void fail(struct checkup *checkup, const char *reason)
+{
+    printf("    FAILED: %s\n", reason);
+    checkup->has_failed = true;
+}
 
 static void wind_watchdog(const struct checkup *checkup)
 {
@@ -43,16 +47,16 @@ static void wind_watchdog(const struct checkup *checkup)
 }
 
 /* False, once it has said why, if the work did not get to its end. */
-static bool run_apart(struct checkup *checkup, void (*work)(struct checkup *, int index), int index)
+static bool run_apart(struct checkup *checkup, void (*work)(struct checkup *))
 {
-    checkup->has_finished = false;
+    checkup->has_finished = checkup->has_devices = false;
     int status = 0;
     pid_t pid = fork();
     if (pid == 0) {
         prctl(PR_SET_PDEATHSIG, SIGKILL);
         setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
         wind_watchdog(checkup);
-        work(checkup, index);
+        work(checkup);
         checkup->has_finished = true;
         _exit(EXIT_SUCCESS);
     }
@@ -63,7 +67,7 @@ static bool run_apart(struct checkup *checkup, void (*work)(struct checkup *, in
     else if (!checkup->has_finished)
         printf("    FAILED: the driver crashed: %s\n",
                WIFSIGNALED(status) ? sigdescr_np(WTERMSIG(status)) : "it ended the process");
-    checkup->failed_count += !checkup->has_finished;
+    checkup->has_failed |= !checkup->has_finished;
     return checkup->has_finished;
 }
 
@@ -78,18 +82,18 @@ static void print_environment(void)
                 printf("Set: %s\n", *variable);
 }
 
-static void check_driver(struct checkup *checkup, int index)
+static void check_driver(struct checkup *checkup)
 {
-    const char *path = checkup->drivers.paths[index];
-    struct device_handle *handles = checkup->selection.handles;
+    struct device_handle handles[DEVICE_MAX_COUNT];
     struct error err;
-    setenv("OCL_ICD_VENDORS", path, 1);
+    setenv("OCL_ICD_VENDORS", checkup->driver, 1);
     if (checkup->settings.cache_dir)
         pocl_take_folder(checkup->settings.cache_dir);
     int count = device_discover(handles);
+    checkup->has_devices = count > 0;
     for (int i = 0; i < count; i++)
         printf("    loaded, with %s (%s)\n", handles[i].caps.name, device_type_name(handles[i].caps.type));
-    if (count == 0 && icd_load(path, &err))
+    if (count == 0 && icd_load(checkup->driver, &err))
         puts("    loaded, but it finds no usable device");
     else if (count == 0)
         printf("    NOT LOADED: %s\n", err.detail);
@@ -120,124 +124,111 @@ void checkup_print_nodes(FILE *out, const char *dev_folder)
     globfree(&nodes);
 }
 
-static double expected_flops_per_ms(const struct measurement *measurement)
-{
-    return gemm_flops(&measurement->gemm) / measurement->estimate_ms;
-}
-
-/* Of each family's recipes for a type, the one that should be fastest in a request with no options. */
-static const struct measurement *best_of(const struct measurement *all, int count, enum family family, enum dtype dtype)
+/* Whether, of its family's recipes for its type, it should be the fastest in a request with no options. */
+static bool is_best(const struct measurement *one, const struct measurement *all, int count)
 {
     const struct measurement *best = NULL;
     for (const struct measurement *each = all; each < all + count; each++)
-        if (each->recipe->kernel.family == family && each->gemm.dtype == dtype && !each->recipe->device_launch &&
-            each->gemm.method.precision == PRECISION_FULL &&
-            (!best || expected_flops_per_ms(each) > expected_flops_per_ms(best)))
+        if (each->recipe->kernel.family == one->recipe->kernel.family && each->gemm.dtype == one->gemm.dtype &&
+            !each->recipe->device_launch && each->gemm.method.precision == PRECISION_FULL &&
+            (!best || gemm_flops(&each->gemm) / each->estimate_ms > gemm_flops(&best->gemm) / best->estimate_ms))
             best = each;
-    return best;
+    return best == one;
 }
 
 static void check_kernels(struct checkup *checkup, struct device *device)
 {
-    int count = measurements_list(device_caps(device), checkup->measurements);
-    checkup->sample = (struct sample){0};
-    for (enum dtype dtype = DTYPE_F16; dtype < DTYPE_COMPUTABLE_END; dtype++) {
-        for (enum family family = FAMILY_NAIVE; family < FAMILY_END; family++) {
-            const struct measurement *best = best_of(checkup->measurements, count, family, dtype);
-            if (!best)
-                continue;
-            struct measurement taken = *best;
-            wind_watchdog(checkup);
-            measurement_take(device, &taken, &checkup->sample);
-            printf("    %-4s %-6s ", dtype_name(dtype), family_name(family));
-            if (taken.failure.code == ERROR_NONE)
-                printf("passed %10.1f GFLOP/s\n", gemm_flops(&taken.gemm) / taken.time_ms / 1e6);
-            else
-                printf("FAILED: %s\n", taken.failure.detail);
-            checkup->failed_count += taken.failure.code != ERROR_NONE;
-        }
+    static struct measurement all[MEASUREMENT_MAX_COUNT];
+    static struct sample sample;
+    int count = measurements_list(device_caps(device), all);
+    for (struct measurement *each = all; each < all + count; each++) {
+        if (!is_best(each, all, count))
+            continue;
+        wind_watchdog(checkup);
+        measurement_take(device, each, &sample);
+        printf("    %-4s %-6s ", dtype_name(each->gemm.dtype), family_name(each->recipe->kernel.family));
+        if (each->failure.code == ERROR_NONE)
+            printf("passed %10.1f GFLOP/s\n", gemm_flops(&each->gemm) / each->time_ms / 1e6);
+        else
+            printf("FAILED: %s\n", each->failure.detail);
+        checkup->has_failed |= each->failure.code != ERROR_NONE;
     }
-}
-
-static void select_devices(struct checkup *checkup, int unused)
-{
-    (void)unused;
-    struct error err;
-    memset(&checkup->selection, 0, sizeof checkup->selection);
-    if (!device_select(checkup->settings.devices, checkup->settings.cache_dir, &checkup->selection, &err))
-        printf("  FAILED: %s\n", err.detail);
 }
 
 /* It opens the device as the daemon does. The log has the reason for a failure, and a GPU's measured rates. */
-static void check_device(struct checkup *checkup, int id)
+static void check_device(struct checkup *checkup, int id, const struct device_handle *handle)
 {
-    struct error err;
-    compile_apart_enable();
-    const struct device_settings settings = {.cache_dir = checkup->settings.cache_dir};
-    struct device_selection own; /* since a handle is good only in the process that found it */
-    struct device *device = device_select(checkup->settings.devices, settings.cache_dir, &own, &err)
-                                ? device_create(id, &own.handles[id], &settings, &err)
-                                : NULL;
+    struct error err = {.detail = "it did not pass its self-test, as the log says"};
+    wind_watchdog(checkup);
+    struct device *device =
+        device_create(id, handle, &(struct device_settings){.cache_dir = checkup->settings.cache_dir}, &err);
     while (device && device_state(device) == DEVICE_STARTING)
         usleep(POLL_US);
-    if (device && device_state(device) == DEVICE_READY) {
+    if (device && device_state(device) == DEVICE_READY)
         check_kernels(checkup, device);
-        checkup->passed_count++;
-        checkup->gpu_count += device_caps(device)->type != DEVICE_TYPE_CPU;
-    } else {
-        printf("    FAILED: %s\n", device ? "it did not pass its self-test, as the log says" : err.detail);
-        checkup->failed_count++;
-    }
+    else
+        fail(checkup, err.detail);
+    checkup->has_gpu |= handle->caps.type != DEVICE_TYPE_CPU;
     device_close(device);
 }
 
-static void check_devices(struct checkup *checkup)
+static void check_remaining_devices(struct checkup *checkup)
 {
-    const struct device_selection *selection = &checkup->selection;
-    if (!run_apart(checkup, select_devices, 0))
-        return;
-    for (int id = 0, place = 0; id < DEVICE_MAX_COUNT && selection->handles[id].id; id++) {
-        const struct device_caps *caps = &selection->handles[id].caps;
+    struct device_selection selection = {0};
+    struct error err;
+    compile_apart_enable();
+    if (!device_select(checkup->settings.devices, checkup->settings.cache_dir, &selection, &err))
+        fail(checkup, err.detail);
+    for (int id = checkup->next_id; id < DEVICE_MAX_COUNT && selection.handles[id].id; id++) {
+        checkup->next_id = id + 1;
+        checkup->has_devices = true;
+        const struct device_caps *caps = &selection.handles[id].caps;
         printf("  %d: %s (%s, %s, driver %s)\n"
                "    %d compute units, %lld MiB of memory, buffers up to %lld MiB, %lld KiB of local memory, "
                "work-groups up to %lld\n",
                id, caps->name, device_type_name(caps->type), caps->platform, caps->driver, caps->compute_units,
                (long long)caps->global_mem_bytes >> 20, (long long)caps->max_alloc_bytes >> 20,
                (long long)caps->local_mem_bytes >> 10, (long long)caps->max_work_group_size);
-        bool is_selected = place < selection->count && selection->ids[place] == id;
-        place += is_selected;
+        bool is_selected = false;
+        for (int i = 0; i < selection.count; i++)
+            is_selected |= selection.ids[i] == id;
         if (is_selected)
-            run_apart(checkup, check_device, id);
+            check_device(checkup, id, &selection.handles[id]);
         else
             printf("    NOT USED: devices is '%s'\n", checkup->settings.devices);
     }
 }
 
+/* After a crash, a new process goes on with the next device. */
+static void check_devices(struct checkup *checkup)
+{
+    for (checkup->next_id = 0; !run_apart(checkup, check_remaining_devices) && checkup->has_devices;)
+        ;
+}
+
 static bool check_all(struct checkup *checkup, struct error *err)
 {
-    struct icd_list *drivers = &checkup->drivers;
-    bool is_sound[ICD_MAX_COUNT] = {0}, has_drivers = icd_list(drivers, err);
+    static struct icd_list drivers;
+    bool has_devices[ICD_MAX_COUNT] = {0}, has_drivers = icd_list(&drivers, err);
     print_environment();
-    printf("Drivers, from %s\n", drivers->place);
+    printf("Drivers, from %s\n", drivers.place);
     if (!has_drivers)
         printf("  none: %s\n", err->detail);
-    for (int i = 0; i < drivers->count; i++) {
-        printf("  %s\n", drivers->paths[i]);
-        checkup->selection.handles[0].id = NULL;
-        is_sound[i] = run_apart(checkup, check_driver, i) && checkup->selection.handles[0].id;
+    for (int i = 0; i < drivers.count; i++) {
+        printf("  %s\n", checkup->driver = drivers.paths[i]);
+        has_devices[i] = run_apart(checkup, check_driver) && checkup->has_devices;
     }
     checkup_print_nodes(stdout, "/dev");
-    if (checkup->failed_count == 0) {
+    if (!checkup->has_failed) {
         puts("Devices");
         check_devices(checkup);
-        return (checkup->passed_count > 0 && checkup->failed_count == 0) ||
-               error_set(err, ERROR_UNAVAILABLE, "the check failed; see the lines with FAILED");
+        return !checkup->has_failed || error_set(err, ERROR_UNAVAILABLE, "the check failed; see the lines with FAILED");
     }
     /* The loader takes all of a folder's drivers or one, so the others can now be reached only one at a time. */
     checkup->settings.devices = NULL;
-    for (int i = 0; i < drivers->count; i++) {
-        if (is_sound[i] && setenv("OCL_ICD_VENDORS", drivers->paths[i], 1) == 0) {
-            printf("Devices of %s alone\n", drivers->paths[i]);
+    for (int i = 0; i < drivers.count; i++) {
+        if (has_devices[i] && setenv("OCL_ICD_VENDORS", drivers.paths[i], 1) == 0) {
+            printf("Devices of %s alone\n", drivers.paths[i]);
             check_devices(checkup);
         }
     }
@@ -254,7 +245,7 @@ bool checkup_run(const struct checkup_settings *settings, struct error *err)
     setvbuf(stdout, NULL, _IOLBF, 0);
     bool has_passed = check_all(checkup, err);
     if (has_passed)
-        puts(checkup->gpu_count ? "Passed." : "Passed, but only a CPU serves.");
+        puts(checkup->has_gpu ? "Passed." : "Passed, but only a CPU serves.");
     munmap(checkup, sizeof *checkup);
     return has_passed;
 }

@@ -130,6 +130,16 @@ TEST(a_device_or_a_kernel_that_computes_wrongly_fails_the_check)
     expect_text(from(report_of(rig.daemon, 1), "f32  naive  passed"), "FAILED: ");
 }
 
+TEST(the_check_goes_on_after_a_device_that_crashes)
+{
+    struct rig rig = rig_create();
+    rig.board->poses_as_gpu = true; /* whose rates are measured in the check's own process */
+    strcpy(rig.board->crashing_device, "-");
+    rig_spawn(&rig, LIST("--check", "--devices", "all"), "POCL_DEVICES=pthread pthread");
+    const char *crash = "FAILED: the driver crashed";
+    expect_text(from(from(from(report_of(rig.daemon, 1), "Set: POCL_DEVICES"), crash), "  1: "), crash);
+}
+
 TEST(the_log_warns_of_a_lone_cpu_unless_a_gpu_serves)
 {
     const char *folder = folder_with_pocl();
@@ -148,5 +158,6 @@ int main(void)
                      cmocka_unit_test(the_check_outlives_a_driver_that_hangs),
                      cmocka_unit_test(drivers_are_looked_for_where_the_loader_looks),
                      cmocka_unit_test(a_device_or_a_kernel_that_computes_wrongly_fails_the_check),
+                     cmocka_unit_test(the_check_goes_on_after_a_device_that_crashes),
                      cmocka_unit_test(the_log_warns_of_a_lone_cpu_unless_a_gpu_serves));
 }
