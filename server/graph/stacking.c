@@ -105,8 +105,7 @@ static bool describe_values(struct stacking *stacking, const struct graph *graph
         int64_t *total = share->common ? &stacking->common_bytes
                          : is_input    ? &stacking->input_row_bytes
                                        : &stacking->row_bytes;
-        if (is_input || value->is_output)
-            *total = saturating_add(*total, saturating_mul(share->count, (int64_t)dtype_size(share->dtype)));
+        *total = saturating_add(*total, saturating_mul(share->count, (int64_t)dtype_size(share->dtype)));
     }
     stacking->row_bytes = saturating_add(stacking->row_bytes, stacking->input_row_bytes);
     return true;

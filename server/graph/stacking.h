@@ -20,7 +20,7 @@ struct row_share {
 
 struct stacking {
     int64_t row_count;
-    int64_t row_bytes;       /* the most that one row adds to a stack's inputs and outputs */
+    int64_t row_bytes;       /* the most that one row adds to a stack's values, those between steps included */
     int64_t input_row_bytes; /* the same for its inputs alone */
     int64_t common_bytes;    /* the size of the stored matrices that the members share */
     int problem_count, value_count;
