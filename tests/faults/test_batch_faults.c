@@ -173,10 +173,34 @@ TEST(results_between_steps_count_against_a_callers_quota)
     rig_stop(&rig);
 }
 
+TEST(a_job_does_not_wait_for_its_like_behind_another_callers_backlog)
+{
+    enum { BACKLOG = 40, LAUNCH_US = 200000 };
+    struct rig rig = start_with_tokens("a name=a\nb name=b");
+    uint64_t seed = 1;
+    struct product alike = product_random(F32, 3, 4, 5, &seed);
+    check_product(rig.daemon, alike, "kernel=naive");
+    rig.board->slow_launch_us = LAUNCH_US;
+    rig.board->is_slow = true;
+    const char *path = "/v1/matmul?kernel=naive&async=true", *last = NULL;
+    for (int i = 0; i < BACKLOG; i++)
+        last = submit_job(rig.daemon, path, product_body(product_random(F32, 3, 4, 6 + i, &seed)));
+    submit_job(rig.daemon, path, product_body(alike));
+
+    rig.daemon->token = "b";
+    check_product(rig.daemon, alike, "kernel=naive");
+    rig.daemon->token = "a";
+    assert_string_equal(state_of_job(rig.daemon, last), "queued");
+    rig.board->is_slow = false;
+    await_idle(rig.daemon);
+    rig_stop(&rig);
+}
+
 int main(void)
 {
     return RUN_TESTS(cmocka_unit_test(members_outlive_each_failed_allocation),
                      cmocka_unit_test(members_outlive_each_failed_opencl_call_on_a_gpu),
                      cmocka_unit_test(the_daemon_stops_while_jobs_wait_for_a_batch),
-                     cmocka_unit_test(results_between_steps_count_against_a_callers_quota));
+                     cmocka_unit_test(results_between_steps_count_against_a_callers_quota),
+                     cmocka_unit_test(a_job_does_not_wait_for_its_like_behind_another_callers_backlog));
 }
