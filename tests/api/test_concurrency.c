@@ -128,10 +128,42 @@ TEST(every_kind_of_request_at_once)
     await_idle(daemon);
 }
 
+/* Caller 0 keeps replacing the matrix by an equal one, and others time out or cancel. */
+static void use_shared_weights(void *context, int caller)
+{
+    const struct daemon *daemon = context;
+    uint64_t seed = 1;
+    struct product product = {.b = tensor_random(F32, SHAPE(90, 200), &seed)};
+    seed += (uint64_t)caller;
+    for (int round = 0; round < 10; round++) {
+        product.a = tensor_random(F32, SHAPE(1 + round % 3, 90), &seed);
+        struct bytes body = npy_encode(product.a);
+        if (caller == 0)
+            expect_status(http_put(daemon, "/v1/matrices/w", npy_encode(product.b)), 200);
+        else if (caller == 1)
+            assert_in_set(http_post(daemon, "/v1/matmul?b=w&timeout_ms=1", body).status, ((uintmax_t[]){200, 504}), 2);
+        else if (caller == 2)
+            expect_status(http_delete(daemon, submit_job(daemon, "/v1/matmul?b=w&async=true", body)), 204);
+        else
+            expect_product(http_post(daemon, "/v1/matmul?b=w", body), product);
+    }
+}
+
+TEST(batches_form_while_members_leave_and_the_matrix_is_replaced)
+{
+    struct daemon *daemon = DAEMON(.flags = LIST(ENDLESS_FLAGS));
+    expect_status(http_put(daemon, "/v1/matrices/w", npy_encode(tensor_random(F32, SHAPE(90, 200), &(uint64_t){1}))),
+                  201);
+    WAIT_UNTIL(
+        (run_threads(CALLERS, use_shared_weights, daemon), daemon_metric(daemon, "matmuld_jobs_shared_total") >= 300));
+    await_idle(daemon);
+}
+
 int main(void)
 {
     return RUN_TESTS(cmocka_unit_test(callers_never_share_kernel_arguments),
                      cmocka_unit_test(callers_get_their_own_results_whether_threads_spin_or_not),
                      cmocka_unit_test(waiting_jobs_share_a_launch_with_unchanged_bits),
-                     cmocka_unit_test(every_kind_of_request_at_once));
+                     cmocka_unit_test(every_kind_of_request_at_once),
+                     cmocka_unit_test(batches_form_while_members_leave_and_the_matrix_is_replaced));
 }

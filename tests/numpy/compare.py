@@ -18,6 +18,7 @@ from pathlib import Path
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 sys.path.append(str(Path(__file__).resolve().parents[1] / "support"))
 
+import crowd  # noqa: E402
 import numpy as np  # noqa: E402
 import oracle  # noqa: E402
 from cases import KINDS, SEARCHABLE, random_case, random_steps  # noqa: E402
@@ -30,21 +31,21 @@ STEPS_SHARE = 0.05
 LEAST_CASES_TO_REACH_ALL = 4000
 CORES = sorted(os.sched_getaffinity(0))
 
-client = None  # a worker's own
+clients = None  # a worker's own
 
 
 def cores_of(number, count):
     return CORES[number * len(CORES) // count : (number + 1) * len(CORES) // count] or CORES
 
 
-def start_worker(addresses, started):
+def start_worker(addresses, started, client_count):
     """Workers take the daemons in turn, and run on their daemon's cores."""
-    global client
+    global clients
     with started.get_lock():
         number = started.value % len(addresses)
         started.value += 1
     os.sched_setaffinity(0, cores_of(number, len(addresses)))
-    client = Client(addresses[number])
+    clients = [Client(addresses[number]) for _ in range(client_count)]
 
 
 def may_be_declined(cases, refusal):
@@ -75,18 +76,25 @@ def features(case, is_step):
     return [case.kind] + [name for name in ("activation", "top_k") if name in case.options] + ["steps"] * is_step
 
 
+def run_alone(exchange, cases):
+    results = exchange.run_steps(cases) if len(cases) > 1 else [exchange.run()]
+    for case, found in zip(cases, results):
+        follow_links(case, results)
+        if not may_overflow(case):
+            oracle.check(case, found)
+
+
 def run_case(device, arguments, number):
     """How the case ended, the operations and types that it showed to be right, and what went wrong."""
     rng = random.Random(f"{arguments.seed}/{number}")
-    are_steps = rng.random() < STEPS_SHARE
+    are_steps = rng.random() < STEPS_SHARE * (3 if arguments.crowd else 1)
     cases = random_steps(rng, device) if are_steps else [random_case(rng, device, arguments.max_extent)]
-    with contextlib.closing(Exchange(client, rng, cases[-1])) as exchange:
+    with contextlib.closing((crowd.Storer if arguments.crowd else Exchange)(clients[0], rng, cases[-1])) as exchange:
         try:
-            results = exchange.run_steps(cases) if are_steps else [exchange.run()]
-            for case, found in zip(cases, results):
-                follow_links(case, results)
-                if not may_overflow(case):
-                    oracle.check(case, found)
+            if arguments.crowd:
+                crowd.run(exchange, clients, cases)
+            else:
+                run_alone(exchange, cases)
         except (oracle.Mismatch, Refusal) as problem:
             if isinstance(problem, Refusal) and may_be_declined(cases, problem):
                 return "declined", [], None
@@ -120,7 +128,8 @@ def compare(addresses, device, arguments):
     numbers = range(arguments.first, arguments.first + arguments.cases)
     chunks = (numbers[at : at + CHUNK_CASES] for at in range(0, len(numbers), CHUNK_CASES))
     endings, shown, began = collections.Counter(), set(), time.monotonic()
-    with ProcessPoolExecutor(arguments.jobs, initializer=start_worker, initargs=(addresses, Value("i"))) as pool:
+    worker = (addresses, Value("i"), arguments.crowd or 1)
+    with ProcessPoolExecutor(arguments.jobs, initializer=start_worker, initargs=worker) as pool:
         for outcomes in pool.map(functools.partial(run_cases, device, arguments), chunks):
             for ending, pairs, problem in outcomes:
                 endings[ending] += 1
@@ -181,6 +190,7 @@ def main():
     parser.add_argument("--max-extent", type=int, default=200, help="of the few large cases")
     parser.add_argument("--daemons", type=int, default=1, help="one cannot keep many cores busy with small jobs")
     parser.add_argument("--jobs", type=int, default=len(CORES), help="callers at once")
+    parser.add_argument("--crowd", type=int, help="this many callers send each case at once, with their own values")
     parser.add_argument("--seconds", type=float, default=float("inf"), help="stop early after this long")
     parser.add_argument("--max-failures", type=int, default=20)
     arguments = parser.parse_args()
@@ -192,12 +202,17 @@ def main():
             os.sched_setaffinity(0, CORES)
             device = [find_device(address, arguments.device) for address in addresses][0]
             endings, shown = compare(addresses, device, arguments)
+            shared_count = sum(crowd.shared_job_count(Client(address)) for address in addresses)
         missed = sorted(pairs_to_show(device) - shown) + ([] if url else ways_missed(device, ways_file))
     if endings["failed"]:
         sys.exit("To repeat one, add --cases 1 --first N")
     if endings["declined"] > endings.total() / 4 + 10:
         sys.exit("Too many cases were declined")
-    if missed and endings.total() >= LEAST_CASES_TO_REACH_ALL:
+    if arguments.crowd:
+        print(f"{shared_count} jobs ran in batches")
+        if shared_count < endings.total() - 10:
+            sys.exit("Too few batches formed")
+    elif missed and endings.total() >= LEAST_CASES_TO_REACH_ALL:
         sys.exit(f"No case reached {missed}")
 
 

@@ -30,13 +30,22 @@ class Client:
         self.address, self.socket = (host, int(port)), None
 
     def call(self, method, path, body=b"", headers=None):
+        self.send(self.message(method, path, body, headers))
+        return self.receive()
+
+    def message(self, method, path, body, headers):
+        fields = {"Host": self.address[0], "Content-Length": len(body), **(headers or {})}
+        lines = [f"{method} {path} HTTP/1.1", *(f"{name}: {value}" for name, value in fields.items())]
+        return "\r\n".join([*lines, "", ""]).encode() + body
+
+    def send(self, data):
         if not self.socket:
             self.socket = socket.create_connection(self.address, timeout=600)
             self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             self.replies = self.socket.makefile("rb")
-        fields = {"Host": self.address[0], "Content-Length": len(body), **(headers or {})}
-        lines = [f"{method} {path} HTTP/1.1", *(f"{name}: {value}" for name, value in fields.items())]
-        self.socket.sendall("\r\n".join([*lines, "", ""]).encode() + body)
+        self.socket.sendall(data)
+
+    def receive(self):
         status = self.replies.readline()
         if not status:
             raise ConnectionError("the daemon closed the connection")
@@ -167,11 +176,13 @@ class Exchange:
                 files.append(self.npy(array))
         return b"".join(files), {}
 
+    def part(self, array):
+        is_json = array.dtype in COMPUTABLE and self.rng.random() < 0.4
+        return option_text(self.json_operand(array)).encode() if is_json else self.npy(array)
+
     def multipart_body(self):
         parts = [(name, option_text(value).encode()) for name, value in self.body_options().items()]
-        for name, array in self.case.operands.items():
-            is_json = array.dtype in COMPUTABLE and self.rng.random() < 0.4
-            parts.append((name, option_text(self.json_operand(array)).encode() if is_json else self.npy(array)))
+        parts += [(name, self.part(array)) for name, array in self.case.operands.items()]
         if len(self.case.factors) == 2:
             self.rng.shuffle(parts)
         else:
@@ -213,9 +224,13 @@ class Exchange:
         values, indices = read_reply(body, reply_format, headers["Matmul-Dtype"], shape)
         return Array(headers["Matmul-Dtype"], values), indices
 
+    def path(self, route):
+        return f"/v1/{route}?" + urllib.parse.urlencode({name: option_text(v) for name, v in self.query.items()})
+
     def post(self, route, body, headers=None, is_async=False):
-        query = urllib.parse.urlencode({name: option_text(value) for name, value in self.query.items()})
-        headers, body = self.client.call("POST", f"/v1/{route}?{query}", body, headers)
+        return self.collect(*self.client.call("POST", self.path(route), body, headers), is_async)
+
+    def collect(self, headers, body, is_async):
         if is_async:
             job = f"/v1/jobs/{json.loads(body)['id']}"
             while json.loads(self.client.call("GET", f"{job}?wait_ms=10000")[1])["state"] in ("queued", "running"):
@@ -244,15 +259,18 @@ class Exchange:
             results.append(self.fetch(result_name, reply_format) if result_name else self.result(*reply, reply_format))
         return results
 
-    def run_steps(self, cases):
-        """Each step's results. The first run keeps them all; in the second they share buffers, and the last is kept."""
-        self.query = {name: value for name, value in cases[-1].options.items() if name in REQUEST_OPTIONS}
-        reply_format = self.query["format"] = self.choose_format()
-        steps = [
+    def json_steps(self, cases):
+        return [
             {"op": case.route, "as": f"step{number}", **self.json_operands(case)}
             | {name: value for name, value in case.options.items() if name not in REQUEST_OPTIONS}
             for number, case in enumerate(cases)
         ]
+
+    def run_steps(self, cases):
+        """Each step's results. The first run keeps them all; in the second they share buffers, and the last is kept."""
+        self.query = {name: value for name, value in cases[-1].options.items() if name in REQUEST_OPTIONS}
+        reply_format = self.query["format"] = self.choose_format()
+        steps = self.json_steps(cases)
         kept = [{**step, "store": self.new_name(), "ttl_s": 600} for step in steps[:-1]]
         bodies = (json.dumps({"steps": [*first, steps[-1]]}).encode() for first in (kept, steps[:-1]))
         last = [self.result(*self.post("steps", body), reply_format) for body in bodies]
