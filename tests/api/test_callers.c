@@ -230,6 +230,17 @@ TEST(sighup_applies_names_quotas_and_weights)
     assert_int_equal(daemon_status(a, "caller.limits.store"), 10);
 }
 
+TEST(callers_that_hold_nothing_do_not_pile_up)
+{
+    struct daemon *daemon = DAEMON(.flags = LIST("--log-requests", "false"));
+    const char *const *keeper = LIST("Matmul-Caller: keeper");
+    expect_status(CALL(daemon, .method = "PUT", .path = "/v1/matrices/w", .body = json("[5]"), .headers = keeper), 201);
+    for (int i = 0; i < 5000; i++)
+        expect_status(CALL(daemon, .path = "/v2", .headers = LIST(text("Matmul-Caller: visitor-%d", i))), 200);
+    assert_in_range(cJSON_GetArraySize(reply_field(http_get(daemon, "/v1/status"), "callers")), 2, 4100);
+    expect_field(CALL(daemon, .path = "/v1/matrices/w?format=json", .headers = keeper), "data", "[5]");
+}
+
 TEST(whoever_holds_the_most_memory_is_refused)
 {
     struct daemon *a = DAEMON(.flags = LIST("--token-file", token_file(TEAMS), "--memory", "16M"), .token = "a"),
@@ -376,7 +387,8 @@ int main(void)
         cmocka_unit_test(an_etag_does_not_count_the_writes_of_others),
         cmocka_unit_test(the_operator_lists_and_cancels_everyones_jobs),
         cmocka_unit_test(an_earlier_data_dir_is_the_operators_and_callers_get_folders),
-        cmocka_unit_test(quotas_bind_only_their_caller), cmocka_unit_test(sighup_applies_names_quotas_and_weights),
+        cmocka_unit_test(quotas_bind_only_their_caller), cmocka_unit_test(callers_that_hold_nothing_do_not_pile_up),
+        cmocka_unit_test(sighup_applies_names_quotas_and_weights),
         cmocka_unit_test(whoever_holds_the_most_memory_is_refused),
         cmocka_unit_test(whoever_holds_most_of_the_queue_is_refused_and_waits_longest),
         cmocka_unit_test(whoever_holds_the_most_connections_is_refused),

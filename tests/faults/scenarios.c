@@ -265,6 +265,16 @@ static bool read_service_routes(const struct daemon *daemon)
            succeeded(TRY(.path = "/metrics")) && succeeded(TRY(.path = "/healthz"));
 }
 
+static bool act_as_new_caller(const struct daemon *daemon)
+{
+    static int count;
+    const char *const *headers = LIST(text("Matmul-Caller: team-%d", count++));
+    bool right = succeeded(TRY(.method = "PUT", .path = "/v1/matrices/w", .body = json("[1]"), .headers = headers)) &&
+                 succeeded(TRY(.path = "/v1/jobs"));
+    WAIT_UNTIL(TRY(.method = "DELETE", .path = "/v1/matrices?prefix=w", .headers = headers).status == 200);
+    return right;
+}
+
 const struct scenario scenarios[] = {
     {"npy", send_npy, true},
     {"json", send_json, false},
@@ -286,6 +296,7 @@ const struct scenario scenarios[] = {
     {"out that is c", update_region, true},
     {"inference protocol", send_inference, false},
     {"bad request", send_bad_request, false},
+    {"a new caller", act_as_new_caller, false},
     {"service routes", read_service_routes, false},
     {0},
 };
