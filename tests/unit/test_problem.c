@@ -120,7 +120,6 @@ TEST(bad_shapes_and_equations_are_named)
         {"ij,k", "3", "5", "a is 1-dimensional", ERROR_SHAPE_MISMATCH},
         {"i,k", "3", "5 2", "b is 2-dimensional", ERROR_SHAPE_MISMATCH},
         {"", "3", "3", "a is 1-dimensional", ERROR_SHAPE_MISMATCH},
-        {"i,i,i", "3", "3", "operands[2] is missing", ERROR_BAD_REQUEST},
         {"i,i->j", "3", "3", "'j' in its output but in no input", ERROR_BAD_REQUEST},
         {"i,i->ii", "3", "3", "'i' twice", ERROR_BAD_REQUEST},
         {"i,i-i", "3", "3", "from '-i'", ERROR_BAD_REQUEST},

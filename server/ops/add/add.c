@@ -48,7 +48,7 @@ static const struct likely_call offsets[] = {{.operands = {THE_STORED_MATRIX, {.
 
 const struct operation add_operation = {
     .name = "add",
-    .operands = {{"a"}, {"b"}},
+    .operands = {{.name = "a"}, {.name = "b"}},
     .summary = "alpha * op(a) + beta * op(b)",
     .description = "The operands broadcast.",
     .example = "{\"a\": [[1, 2], [3, 4]], \"b\": [[5, 6], [7, 8]]}",

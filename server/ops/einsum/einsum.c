@@ -53,7 +53,7 @@ const struct operation einsum_operation = {
     .description = "Needs equation, in the query or in the body.",
     .example = "{\"equation\": \"ij,ij->i\", \"a\": [[1, 2], [3, 4]], \"b\": [[5, 6], [7, 8]]}",
     .model = "Einsum",
-    .operands = {{"a"}, {"b"}, {"c"}},
+    .operands = {{.name = "a"}, {.name = "b"}, {.name = "c"}},
     .options = PRODUCT_OPTIONS,
     .own_options = {{"equation", "1 to 32 terms of letters and ..., with or without ->", SYNTAX_TEXT,
                      .expected = "text of up to 511 characters, like ij,jk->ik"}},

@@ -80,7 +80,7 @@ const struct operation matmul_operation = {
     .description = "Shapes follow numpy.matmul, and c broadcasts to the result.",
     .example = "{\"a\": [[1, 2], [3, 4]], \"b\": [[5, 6], [7, 8]]}",
     .model = "Product",
-    .operands = {{"a"}, {"b"}, {"c"}},
+    .operands = {{.name = "a"}, {.name = "b"}, {.name = "c"}},
     .options = PRODUCT_OPTIONS,
     .own_options = {[RAW_M] = {"m", "For a raw body of little-endian, row-major a, b and perhaps c: the rows of op(a)",
                                .syntax = SYNTAX_RAW_SIZE},
