@@ -256,7 +256,8 @@ static bool has_room_for(const struct scheduler *scheduler, const struct task *t
 
 static enum hold hold_for(const struct task *task)
 {
-    bool is_brief_batch = task->is_batch && !task->is_overdue && task->solution->estimate_s <= MAX_BRIEF_BATCH_S;
+    bool is_brief_batch =
+        task->is_batch && !task->is_overdue && task->solution && task->solution->estimate_s <= MAX_BRIEF_BATCH_S;
     return tier_of(task) == TIER_MANY_SLICES && !is_brief_batch ? HOLD_LONG : HOLD_BRIEF;
 }
 
@@ -333,8 +334,8 @@ static struct run *next_to_compute(struct scheduler *scheduler)
             continue;
         if (is_direct(run))
             return run;
-        double order = best ? lanes_compare(&scheduler->lanes, run->task, best->task) : -1;
-        if (order < 0 || (order == 0 && run->stage_began_ms < best->stage_began_ms))
+        double order = best ? lanes_compare(&scheduler->lanes, run->task, best->task) : 0;
+        if (!best || order < 0 || (order == 0 && run->stage_began_ms < best->stage_began_ms))
             best = run;
     }
     return best && can_compute(scheduler) ? best : NULL;

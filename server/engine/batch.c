@@ -61,7 +61,8 @@ void batch_consider(struct job *job)
     job->stacking = stacking;
 }
 
-struct job *batch_create(struct job *members)
+/* Returns a zeroed job with a payer for each run of members that have the same caller. */
+static struct job *allocate_batch(const struct job *members)
 {
     int run_count = 0; /* of members with the same caller */
     double row_count = 0;
@@ -80,7 +81,16 @@ struct job *batch_create(struct job *members)
     }
     batch->task.payers = batch->member_payers;
     batch->task.payer_count = run_count;
-    batch->engine = members->engine;
+    return batch;
+}
+
+struct job *batch_create(struct job *members)
+{
+    struct engine *engine = members->engine;
+    struct job *batch = allocate_batch(members);
+    if (!batch)
+        return NULL;
+    batch->engine = engine;
     batch->account = engine_account(batch->engine, (struct identity){0});
     batch->references = 1;
     batch->members = members;

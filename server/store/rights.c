@@ -14,7 +14,7 @@ struct entry *entry_to_write(struct store *store, const struct identity *who, co
     if (!identity_may_write(who, err))
         return NULL;
     const struct entry *meant = needs_matrix ? entry_to_read(store, who, name) : NULL;
-    if (!entry_version(meant) || meant->owner == who->caller)
+    if (!meant || meant->owner == who->caller || !entry_version(meant))
         return table_find_or_add(&store->table, who->caller, name, err);
     error_format(err, ERROR_FORBIDDEN, "'%s' is the operator's, and is shared only to be read", name);
     return NULL;

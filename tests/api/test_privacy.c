@@ -265,7 +265,7 @@ static struct scene set_scene(const char *owner_token)
     const char *file =
         file_write(text("%s/tokens", temp_folder()), bytes_of(text("%s%s weight=0.001\n", tokens, weight)));
     struct scene scene = {DAEMON(.flags = LIST("--token-file", file, ENDLESS_FLAGS), .token = owner_token),
-                          .owner = {owner_token}};
+                          .owner = {owner_token, NULL}};
     scene.plain_paths = make_probes(scene.daemon);
     give_owner_things(&scene);
     return scene;

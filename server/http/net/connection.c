@@ -53,7 +53,8 @@ static void set_holder(struct connection *connection, struct caller *caller)
     if (connection->holder)
         connection->holder->connections--;
     caller_release(connection->holder);
-    if ((connection->holder = caller_retain(caller)))
+    connection->holder = caller_retain(caller);
+    if (caller)
         caller->connections++;
 }
 

@@ -36,7 +36,7 @@ static bool find_tcp_user(int fd, const struct sockaddr_storage *peer, uid_t *ui
         struct nlmsghdr header;
         struct inet_diag_msg body;
     } answer;
-    struct sockaddr_storage own = {0};
+    struct sockaddr_storage own = *peer;
     if (getsockname(fd, (struct sockaddr *)&own, &(socklen_t){sizeof own}) != 0)
         return false;
     describe_end(peer, &question.body.id.idiag_sport, question.body.id.idiag_src);

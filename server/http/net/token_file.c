@@ -6,7 +6,6 @@
 
 #include "base/arith.h"
 #include "base/hash.h"
-#include "base/list.h"
 #include "base/text_file.h"
 
 #define SPACES " \t\r"
@@ -25,17 +24,15 @@ static const struct {
 static size_t slot_of(const struct token_file *file, struct text secret, uint64_t hash)
 {
     for (size_t slot = hash;; slot++) {
-        int position = file->slots[slot %= COUNT_OF(file->slots)];
-        if (!position ||
-            (file->tokens[position - 1].hash == hash && text_is(secret, file->tokens[position - 1].secret)))
+        const struct token *token = file->slots[slot %= COUNT_OF(file->slots)];
+        if (!token || (token->hash == hash && text_is(secret, token->secret)))
             return slot;
     }
 }
 
 const struct token *token_file_find(const struct token_file *file, struct text secret)
 {
-    int position = file->slots[slot_of(file, secret, hash_text(file->seed, secret))];
-    return position ? &file->tokens[position - 1] : NULL;
+    return file->slots[slot_of(file, secret, hash_text(file->seed, secret))];
 }
 
 static bool *flag_of(struct token *token, const char *word)
@@ -151,11 +148,10 @@ static bool add(struct token_file *file, struct token *token, struct error *err)
     for (int i = 0; i < file->count; i++)
         if (strcmp(file->tokens[i].name, token->name) == 0 && !merge_quantities(&file->tokens[i], token, err))
             return false;
-    if (!LIST_MAKE_ROOM(&file->tokens, file->count))
-        return error_out_of_memory(err);
     token->hash = hash_text(file->seed, text_of(token->secret));
-    file->tokens[file->count++] = *token;
-    file->slots[slot_of(file, text_of(token->secret), token->hash)] = (uint16_t)file->count;
+    file->tokens[file->count] = *token;
+    file->slots[slot_of(file, text_of(token->secret), token->hash)] = &file->tokens[file->count];
+    file->count++;
     return true;
 }
 
@@ -186,7 +182,6 @@ void token_file_destroy(struct token_file *file)
         return;
     for (int i = 0; i < file->count; i++)
         caller_release(file->tokens[i].identity.caller);
-    free(file->tokens);
     free(file->text);
     free(file);
 }

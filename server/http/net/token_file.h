@@ -18,10 +18,10 @@ struct token {
 
 struct token_file {
     char *text;
-    struct token *tokens;
     int count;
     uint64_t seed;
-    uint16_t slots[4 * TOKEN_MAX_COUNT]; /* a hash table of positions in `tokens`, counted from 1 */
+    struct token tokens[TOKEN_MAX_COUNT];
+    const struct token *slots[2 * TOKEN_MAX_COUNT]; /* a hash table of those */
 };
 
 /* Takes over the text either way. A message never quotes what might be a token. */
