@@ -42,7 +42,8 @@ struct matmul_operand {
     size_t file_bytes;
 };
 
-/* In a search, a has the queries, b the rows, and c the mask if there is one. The reply has indices. */
+/* In a search, a has the queries, b the rows, and c the mask if there is one. The other filters are options, such
+   as "labels=tenants", "label=7", "threshold=0.9" and "rows=0:100". The reply has indices. */
 enum matmul_operation { MATMUL_PRODUCT, MATMUL_ADD, MATMUL_EINSUM, MATMUL_SEARCH };
 
 struct matmul_call {

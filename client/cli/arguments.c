@@ -44,7 +44,8 @@ static const char help[] =
     "  --alpha X, --beta X, --trans-a[=conj], --trans-b[=conj], --dtype TYPE, --out-dtype TYPE,\n"
     "  --activation relu|gelu|gelu_tanh|silu, --top-k N, --precision full|ieee|tf32, --device ID|gpu|cpu,\n"
     "  --kernel FAMILY, --work-group WxH, --launch host|device, --verify, --format FORMAT, --store NAME,\n"
-    "  --ttl-s N, --timeout-ms N, --metric dot|cosine|l2\n"
+    "  --ttl-s N, --timeout-ms N\n"
+    "For search: --metric dot|cosine|l2, --labels NAME, --label N, --threshold X, --rows FROM:TO\n"
     "For files: --header[=false], --row-names[=false], --decimal point|comma; for put, --key KEY\n"
     "For stored matrices: --rows FROM:TO, --if-match ETAG, --if-none-match ETAG (* for any)\n"
     "\n"
@@ -92,6 +93,9 @@ static const struct option flags[] = {
     {VALUED("activation")},
     {VALUED("top-k")},
     {VALUED("metric")},
+    {VALUED("labels")},
+    {VALUED("label")},
+    {VALUED("threshold")},
     {VALUED("precision")},
     {VALUED("device")},
     {VALUED("kernel")},

@@ -1,5 +1,5 @@
-// A search's kernels other than the gemm and the selection: the row and query terms of ranking.clh, and direct scoring.
-// Kernels that take `first` and `end` process that range of rows, STRETCH rows to a team (or a work-item).
+// A search's kernels other than the gemm and the selection: the row and query terms of ranking.clh, eligibility, and
+// direct scoring.
 #include "search/rows.clh"
 
 #if DTYPE == F64
@@ -7,13 +7,6 @@
 #else
 #define LEAST_SAFE_SQUARE 0x1p-90f
 #endif
-
-#define STRETCH (IS_CPU ? CPU_ITEM_ROWS : 1)
-
-INLINE long first_of_team(long first)
-{
-    return first + (long)(get_global_id(0) / TEAM_ITEMS) * STRETCH;
-}
 
 // The norm of a vector, given its sum of squares. If that overflowed or underflowed, it is summed again with scaling.
 INLINE score_t length_from(score_t squares, int dtype, global const void *data, long start, long stride, long width)
@@ -37,7 +30,7 @@ INLINE score_t inverse_of(score_t length)
     return length > 0 ? fmin(1 / length, LARGEST) : 0;
 }
 
-// Computes the row terms: 1 / norm for cosine, and otherwise -norm^2. Never NaN, which is reserved for masked rows.
+// Computes the row terms: 1 / norm for cosine, and otherwise -norm^2.
 GROUP_KERNEL void measure_rows(long first, long end, ROWS_PARAMS, global score_t *terms, int metric)
 {
     local score_t parts[ITEMS];
@@ -54,8 +47,8 @@ GROUP_KERNEL void measure_rows(long first, long end, ROWS_PARAMS, global score_t
     }
 }
 
-// The sum, or the maximum, over the work-group. Every work-item must call it, and each gets the result.
-INLINE score_t reduce_group(score_t value, bool adds, local score_t parts[ITEMS])
+// The sum over the work-group. Every work-item must call it, and each gets the result.
+INLINE score_t sum_over_group(score_t value, local score_t parts[ITEMS])
 {
 #if !IS_CPU
     for (int item = get_local_id(0), others = ITEMS / 2; others > 0; others /= 2) {
@@ -63,7 +56,7 @@ INLINE score_t reduce_group(score_t value, bool adds, local score_t parts[ITEMS]
             parts[item] = value;
         barrier(CLK_LOCAL_MEM_FENCE);
         if (item < others)
-            value = adds ? value + parts[item + others] : fmax(value, parts[item + others]);
+            value += parts[item + others];
     }
     if (get_local_id(0) == 0)
         parts[0] = value;
@@ -73,120 +66,157 @@ INLINE score_t reduce_group(score_t value, bool adds, local score_t parts[ITEMS]
     return value;
 }
 
-// The largest norm of any row, from terms of -norm^2. It bounds the error of a screened dot product. One work-group.
-GROUP_KERNEL void find_longest(global const score_t *terms, long count, global score_t *longest)
+// An operand with an element for each query, each row or both. `size_bytes` is zero if it is absent.
+#define FILTER_PARAMS(name)                                                                                            \
+    global const void *name, long name##_offset, long name##_query, long name##_row, int name##_size_bytes
+#define INTEGER_AT(name, query, row)                                                                                   \
+    load_integer(name, name##_size_bytes, name##_offset + (query)*name##_query + (row)*name##_row)
+
+INLINE long load_integer(global const void *data, int size_bytes, long at)
 {
-    local score_t parts[ITEMS];
-    score_t most = 0;
-    for (long row = get_local_id(0); row < count; row += ITEMS)
-        most = fmax(most, -terms[row]);
-    most = reduce_group(most, false, parts);
-    if (get_local_id(0) == 0)
-        *longest = sqrt(most);
+    return size_bytes == 1   ? ((global const char *)data)[at]
+           : size_bytes == 2 ? ((global const short *)data)[at]
+           : size_bytes == 4 ? ((global const int *)data)[at]
+           : size_bytes == 8 ? ((global const long *)data)[at]
+                             : -1;
 }
 
-// Sets the term of each masked row to NaN. `value_bits` omits a float's sign bit, so that -0 masks a row as +0 does.
-GROUP_KERNEL void apply_mask(long first, long end, global const uchar *mask, long mask_offset, long mask_stride,
-                             int size_bytes, ulong value_bits, global const score_t *terms, int has_terms,
-                             global score_t *masked)
+// Writes the words of eligible_bits() for a tile, in which rows from `first_row` to `end_row` may be eligible. A
+// work-item takes one span for MARKED_QUERIES queries. `value_bits` omits a float's sign bit, so that -0 masks a row.
+kernel void mark_eligible(long first, long end, long first_row, long end_row, int count, FILTER_PARAMS(mask),
+                          long value_bits, FILTER_PARAMS(labels), FILTER_PARAMS(label), global ulong *eligible)
 {
-    long start = first + (long)get_global_id(0) * STRETCH;
-    for (long row = start; row < min(start + STRETCH, end); row++) {
-        long at = mask_offset + row * mask_stride;
-        ulong bits = size_bytes == 1   ? mask[at]
-                     : size_bytes == 2 ? ((global const ushort *)mask)[at]
-                     : size_bytes == 4 ? ((global const uint *)mask)[at]
-                                       : ((global const ulong *)mask)[at];
-        score_t term = has_terms ? terms[row] : 0;
-        masked[row] = bits & value_bits ? term : NAN;
+    long item = first + get_global_id(0), items_per_span = (count + MARKED_QUERIES - 1) / MARKED_QUERIES;
+    if (item >= end)
+        return;
+    long span = item / items_per_span, query = item % items_per_span * MARKED_QUERIES, labels_wanted[MARKED_QUERIES];
+#pragma unroll
+    for (int i = 0; i < MARKED_QUERIES; i++)
+        labels_wanted[i] = INTEGER_AT(label, min(query + i, count - 1L), 0);
+    long8 wanted = vload8(0, labels_wanted), bits = 0;
+    ulong unmasked = 0;
+    long start = max(span * SPAN, first_row), stop = min(span * SPAN + SPAN, end_row);
+    for (long row = start; row < stop; row++) {
+        bits |= (wanted == INTEGER_AT(labels, 0, row)) & (long)(1ul << row % SPAN);
+        unmasked |= (ulong)(mask_query != 0 || (INTEGER_AT(mask, 0, row) & value_bits) != 0) << row % SPAN;
+    }
+    long words[MARKED_QUERIES];
+    vstore8(bits, 0, words);
+    for (int i = 0; i < min((long)MARKED_QUERIES, count - query); i++) {
+        ulong word = words[i] & unmasked;
+        for (long row = start; mask_query != 0 && row < stop; row++)
+            word &= ~((ulong)((INTEGER_AT(mask, query + i, row) & value_bits) == 0) << row % SPAN);
+        eligible[span * count + query + i] = word;
     }
 }
 
-// Copies a tile of rows into f16 or f32, either of which holds them exactly, at the pitch of the queries.
-GROUP_KERNEL void convert_rows(long first, long end, ROWS_PARAMS, global void *out, int out_dtype)
+// Copies a tile of rows into the scores' type, at the pitch of the queries.
+GROUP_KERNEL void convert_rows(long first, long end, ROWS_PARAMS, global score_t *out)
 {
     const struct rows rows = ROWS_FROM_PARAMS;
     long start = first_of_team(first), whole = width_in_vectors(&rows);
     for (long row = start; row < min(start + STRETCH, end); row++) {
         long from = rows_offset + row * rows_row, to = row * query_pitch(width);
-        for (long at = 8 * rank_in_team(); at < whole; at += 8 * TEAM_ITEMS) {
-            score8_t values = load_eight(ROWS_DTYPE, rows_data, from + at, true);
-#if ROWS_DTYPE == I8
-            if (out_dtype == F16) {
-                ushort8 bits;
-                vstore_half8_rte(values, 0, (half *)&bits);
-                ((global ushort8 *)out)[(to + at) / 8] = bits;
-                continue;
-            }
-#endif
-            ((global score8_t *)out)[(to + at) / 8] = values;
-        }
+        for (long at = 8 * rank_in_team(); at < whole; at += 8 * TEAM_ITEMS)
+            ((global score8_t *)out)[(to + at) / 8] = load_eight(ROWS_DTYPE, rows_data, from + at, true);
         for (long at = whole + rank_in_team(); at < width; at += TEAM_ITEMS)
-            store_as(out_dtype, out, to + at, load_as(ROWS_DTYPE, rows_data, from + at * rows_col));
+            out[to + at] = load_as(ROWS_DTYPE, rows_data, from + at * rows_col);
     }
 }
 
-// The query terms, for a query that was multiplied by `factor` before the gemm. With a margin, they make each score an
-// upper bound: the product is off by at most margin * |query| * |row|, which for l2 is at most margin * (|query|^2 +
-// |row|^2) / 2.
-INLINE query_terms_t find_query_terms(int metric, score_t length, score_t factor, bool has_length_one, score_t margin,
-                                      score_t longest)
+// The query terms, for a query that was multiplied by `factor` before the gemm. With a margin, they make each distance
+// a lower bound: the product is off by at most margin * |query| * |row| <= margin * (|query|^2 + |row|^2) / 2.
+INLINE query_terms_t find_query_terms(int metric, score_t length, score_t factor, bool is_normalized, score_t margin)
 {
-    score_t undo = factor == 0 ? 0 : 1 / factor;
-    if (margin > 0 && (metric == METRIC_L2 ? length * length > LARGEST / 16 : isinf(length)))
-        return (query_terms_t)(1, 1, INFINITY, INFINITY);
-    if (metric == METRIC_COSINE)
-        return (query_terms_t)(1, has_length_one ? 1 : inverse_of(length * factor), length > 0 ? margin : 0,
-                               2 * margin);
-    if (metric == METRIC_DOT)
-        return (query_terms_t)(1, undo, margin > 0 ? margin * length * longest : 0, 2 * margin * length * longest);
     if (margin == 0)
-        return (query_terms_t)(1, 1, 0, 0);
+        return (query_terms_t)(1, metric == METRIC_COSINE && !is_normalized ? inverse_of(length * factor) : 1, 0, 0);
     score_t kept = 1 - margin, square = length * length;
-    return (query_terms_t)(2 * undo / kept, kept, -kept * square, L2_SLACK(margin, square));
+    return square > LARGEST / 16 ? (query_terms_t)(1, 1, INFINITY, 0)
+                                 : (query_terms_t)(2 / kept, kept, -kept * square, 0);
+}
+
+// The least entry that a caller's threshold lets through. No score is at least NaN.
+INLINE entry_t floor_for(score_t threshold, int metric)
+{
+    return (entry_t)(isnan(threshold) ? ULONG_MAX : (ulong)key_of(metric == METRIC_L2 ? -threshold : threshold), 0);
 }
 
 // One work-group for each query. It copies the query to `wide` in the scores' type, normalized for cosine, and to
-// `narrow` in halves if narrow_dtype is set. A query that `rounds` is normalized first, to fit the halves' range.
+// `narrow` in its own half type if `narrows` is set.
 GROUP_KERNEL void prepare_queries(global const void *queries, long offset, long row_stride, long col_stride, long width,
-                                  int dtype, int metric, score_t margin, global const score_t *longest,
-                                  global score_t *wide, global void *narrow, int narrow_dtype, int rounds,
-                                  global query_terms_t *terms)
+                                  int dtype, int metric, score_t margin, global score_t *wide, global void *narrow,
+                                  int narrows, global query_terms_t *terms, FILTER_PARAMS(threshold),
+                                  global entry_t *floors)
 {
     local score_t parts[ITEMS];
     long query = get_group_id(0), start = offset + query * row_stride, to = query * query_pitch(width);
-    score_t squares = 0;
-    for (long at = get_local_id(0); at < width; at += ITEMS) {
-        score_t element = load_as(dtype, queries, start + at * col_stride);
-        squares = fma(element, element, squares);
+    score_t squares = 0, length = 1;
+    if (metric == METRIC_COSINE || margin > 0) {
+        for (long at = get_local_id(0); at < width; at += ITEMS) {
+            score_t element = load_as(dtype, queries, start + at * col_stride);
+            squares = fma(element, element, squares);
+        }
+        length = length_from(sum_over_group(squares, parts), dtype, queries, start, col_stride, width);
     }
-    score_t length = length_from(reduce_group(squares, true, parts), dtype, queries, start, col_stride, width);
-    score_t wide_factor = metric == METRIC_COSINE ? inverse_of(length) : 1;
-    score_t factor = !narrow_dtype ? wide_factor : rounds ? inverse_of(length) : 1;
+    score_t wide_factor = metric == METRIC_COSINE ? inverse_of(length) : 1, factor = 1;
     // Scaling by a power of two is exact, and keeps the products of very long or short vectors in range.
-    if (narrow_dtype == BF16 && !rounds && metric == METRIC_COSINE && wide_factor > 0)
+    if (narrows && dtype == BF16 && metric == METRIC_COSINE && wide_factor > 0)
         factor = ldexp((score_t)1, ilogb(wide_factor));
     for (long at = get_local_id(0); at < width; at += ITEMS) {
         score_t element = load_as(dtype, queries, start + at * col_stride);
         wide[to + at] = element * wide_factor;
-        if (narrow_dtype)
-            store_as(narrow_dtype, narrow, to + at, rounds && isinf(length) ? 0 : element * factor);
+        if (narrows)
+            store_as(dtype, narrow, to + at, element * factor);
     }
-    if (get_local_id(0) == 0)
-        terms[query] = find_query_terms(metric, length, factor, !narrow_dtype || rounds, margin,
-                                        margin > 0 && metric == METRIC_DOT ? *longest : 0);
+    if (get_local_id(0) != 0)
+        return;
+    terms[query] = find_query_terms(metric, length, factor, !narrows, margin);
+    floors[query] = threshold_size_bytes
+                        ? floor_for(load_as(DTYPE, threshold, threshold_offset + query * threshold_query), metric)
+                        : NO_ENTRY;
 }
 
-// Scores a few queries without a gemm. Each row is read once, in its stored type, and a masked row is not read.
-GROUP_KERNEL void score_directly(long first, long end, ROWS_PARAMS, global const score_t *terms, long first_term,
-                                 int is_masked, global const score_t *queries, int query_count, int metric,
-                                 global score_t *scores, long pitch)
+#if IS_CPU
+// Rows too short to fill a vector are transposed, so that each takes a lane. The sums are those of partial_sum().
+INLINE void score_short_rows(const struct rows *rows, long first, int count, global const score_t *queries,
+                             int query_count, int metric, global score_t *scores, long pitch)
+{
+    score8_t columns[CPU_ITEM_ROWS / 8][8];
+    for (int i = 0; i < count; i++)
+        for (int at = 0; at < rows->width; at++)
+            ((score_t *)&columns[i / 8][at])[i % 8] =
+                load_as(ROWS_DTYPE, rows->data, rows->offset + (first + i) * rows->row_stride + at * rows->col_stride);
+    typedef score8_t unaligned __attribute__((aligned(4)));
+    for (int query = 0; query < query_count; query++, queries += QUERY_ALIGNMENT) {
+        for (int i = 0; i < count / 8; i++) {
+            score8_t sum = 0;
+#pragma unroll
+            for (int at = 0; at < 7; at++)
+                if (at < rows->width)
+                    sum = ADD_SUMMAND(sum, metric == METRIC_L2 ? SQUARED_GAPS : PRODUCTS, queries[at], columns[i][at]);
+            ((global unaligned *)(scores + query * pitch + first))[i] = metric == METRIC_L2 ? -sum : sum;
+        }
+    }
+}
+#endif
+
+// Scores queries without a gemm. Each row is read once, in its stored type, and only for queries that may return it.
+GROUP_KERNEL void score_directly(long first, long end, ROWS_PARAMS, global const ulong *eligible, int eligible_count,
+                                 global const score_t *queries, int query_count, int metric, global score_t *scores,
+                                 long pitch)
 {
     local score_t parts[ITEMS];
     const struct rows rows = ROWS_FROM_PARAMS;
-    for (long i = 0, row = first_of_team(first); i < STRETCH; i++, row++) {
-        bool is_read = row < end && !(is_masked && isnan(terms[first_term + row]));
+    long start = first_of_team(first), i = 0;
+#if IS_CPU
+    if (0 < width && width < 8) {
+        i = min(end - start, (long)STRETCH) / 8 * 8;
+        score_short_rows(&rows, start, i, queries, query_count, metric, scores, pitch);
+    }
+#endif
+    for (long row = start + i; i < STRETCH && (IS_CPU ? row < end : true); i++, row++) {
         for (int query = 0; query < query_count; query++) {
+            bool is_read = row < end && (eligible_bits(eligible, eligible_count, row / SPAN, query) >> row % SPAN & 1);
             score_t part = is_read ? partial_score(metric, queries + query * query_pitch(width), &rows, row) : 0;
             score_t score = sum_over_team(part, parts);
             if (row < end && rank_in_team() == 0)

@@ -4,31 +4,26 @@
 
 #define PASS_PARAMS                                                                                                    \
     long first, long end, long top_k, long run, long stretch, global const entry_t *from, long from_pitch,             \
-        global entry_t *to, long to_pitch, int is_last, global in_t *scores, long scores_offset, global long *indices, \
-        long indices_offset, int negates
+        global entry_t *to, long to_pitch, int is_last, REPLY_PARAMS
 
 struct destination {
     global entry_t *entries;
-    global in_t *scores;
+    global in_t *best;
     global long *indices;
     int is_last, negates;
 };
 #define DESTINATION(query)                                                                                             \
     {                                                                                                                  \
-        to + (query)*to_pitch, scores + scores_offset + (query)*top_k, indices + indices_offset + (query)*top_k,       \
-            is_last, negates                                                                                           \
+        to + (query)*to_pitch, best + best_offset + (query)*top_k, indices + indices_offset + (query)*top_k, is_last,  \
+            negates                                                                                                    \
     }
 
 INLINE void put(const struct destination *to, long place, entry_t entry)
 {
-    if (!to->is_last) {
+    if (to->is_last)
+        write_reply(to->best, 0, to->indices, 0, to->negates, place, entry);
+    else
         to->entries[place] = entry;
-        return;
-    }
-    score_t score = index_of(entry) < 0 ? LOWEST : score_of((bits_t)entry.x);
-    score = to->negates ? 0 - score : score;
-    to->indices[place] = index_of(entry);
-    store_as(DTYPE, to->scores, place, score);
 }
 
 // The first pass: a rank sort of each `run` entries. Only NO_ENTRY can repeat, and its ties are broken by position.

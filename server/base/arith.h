@@ -43,3 +43,9 @@ static inline int64_t saturating_add(int64_t a, int64_t b)
     int64_t sum;
     return __builtin_add_overflow(a, b, &sum) ? INT64_MAX : sum;
 }
+
+/* Where a bound of a Python slice falls among `count` items. */
+static inline int64_t slice_bound(int64_t bound, int64_t count)
+{
+    return bound < 0 ? max_i64(bound + count, 0) : min_i64(bound, count);
+}

@@ -262,9 +262,12 @@ bool lease_keep_all(struct lease *lease, struct error *err)
 {
     lease_keep_inputs(lease);
     const int32_t *status = task_status(lease->task);
-    for (int i = 0; i < lease->task->plan->buffer_count && (!status || *status == PLAN_STATUS_OK); i++)
-        if (!keep(lease, i, err))
+    for (int i = 0; i < lease->task->plan->buffer_count; i++) {
+        bool is_valid = !status || *status == PLAN_STATUS_OK ||
+                        (*status == PLAN_STATUS_GAVE_UP && lease->task->plan->buffers[i].role == BUFFER_DERIVED);
+        if (is_valid && !keep(lease, i, err))
             return false;
+    }
     return true;
 }
 

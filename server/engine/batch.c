@@ -38,13 +38,14 @@ void batch_consider(struct job *job)
 {
     const struct graph *graph = &job->request.graph;
     const struct kernel_use *use = batchable_use(job->solution);
-    if (job->solution->plan.launch_count == 0 || (keeps_bits(job) && !(use && use->gemm.batch == 1)))
+    bool is_row_wise = job->solution->is_row_wise && graph->problem_count == 1;
+    if (job->solution->plan.launch_count == 0 || (keeps_bits(job) && !is_row_wise && !(use && use->gemm.batch == 1)))
         return;
     /* A result that is stored should stay on the device, in a buffer of its own. */
     for (int i = 0; i < graph->value_count; i++)
         if (graph->values[i].is_to_be_stored)
             return;
-    struct stacking *stacking = stacking_of(graph, keeps_bits(job));
+    struct stacking *stacking = stacking_of(graph, keeps_bits(job) && !is_row_wise);
     if (!stacking)
         return;
     int64_t own_bytes = saturating_mul(stacking->row_count, stacking->row_bytes);
@@ -57,7 +58,7 @@ void batch_consider(struct job *job)
         return;
     }
     if (keeps_bits(job))
-        stacking->problems->method.batch_recipe = use->kernel->name;
+        stacking->problems->method.batch_recipe = job->solution->reported->name;
     job->stacking = stacking;
 }
 
@@ -129,6 +130,8 @@ static int64_t padded_row_count(const struct job *batch)
 static bool gives_same_bits(const struct solution *alone, const struct solution *batched)
 {
     const struct kernel_use *before = batchable_use(alone), *after = batchable_use(batched);
+    if (alone->is_row_wise)
+        return batched->is_row_wise;
     return after && kernel_uses_match(before, after) && before->gemm.m == after->gemm.m &&
            before->gemm.n == after->gemm.n && before->gemm.k == after->gemm.k;
 }

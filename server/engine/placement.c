@@ -196,7 +196,8 @@ static bool plan_on(struct job *job, struct device *device, bool is_frugal, stru
 static bool fit_on(struct job *job, struct device *device, struct error *err)
 {
     return plan_on(job, device, false, err) ||
-           (job->solution && job->solution->plan.derived_count > 0 && plan_on(job, device, true, err));
+           (job->solution && (job->solution->plan.derived_count > 0 || job->solution->has_shortcut) &&
+            plan_on(job, device, true, err));
 }
 
 bool placement_plan(struct job *job, struct error *err)
@@ -226,7 +227,7 @@ static struct binding binding_of(const struct graph *graph, const struct plan_bu
         .blob = blob_retain(value->view.blob), .is_kept = value->is_to_be_stored, .stays = value->stays};
 }
 
-bool placement_bind(struct job *job, struct error *err)
+static bool bind_buffers(struct job *job, struct error *err)
 {
     const struct plan *plan = &job->solution->plan;
     if (!task_init(&job->task, plan, err))
@@ -245,6 +246,12 @@ bool placement_bind(struct job *job, struct error *err)
     job->reserved_bytes = own_bytes(job);
     placement_disown_copies(job);
     return true;
+}
+
+bool placement_bind(struct job *job, struct error *err)
+{
+    return bind_buffers(job, err) || (err->code == ERROR_OVERLOADED && job->solution->has_shortcut &&
+                                      plan_on(job, job->device, true, err) && bind_buffers(job, err));
 }
 
 void placement_disown_copies(const struct job *job)

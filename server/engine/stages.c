@@ -191,7 +191,9 @@ static int act_on_status(struct job *job, int status)
     if (status == PLAN_STATUS_OK)
         return STAGE_CHECK;
     /* On the same device, so that a caller who named it gets the same bits every time. */
-    if (status == PLAN_STATUS_NEEDS_IEEE && graph_insist_on_ieee(graph))
+    for (int i = 0; i < graph->problem_count && status == PLAN_STATUS_GAVE_UP; i++)
+        graph->problems[i].method.is_cautious = true;
+    if (status == PLAN_STATUS_GAVE_UP || (status == PLAN_STATUS_NEEDS_IEEE && graph_insist_on_ieee(graph)))
         return plan_again(job, ~placement_bit(job->device));
     if (status >= PLAN_STATUS_MISFIT && status - PLAN_STATUS_MISFIT < graph->step_count)
         error_format(&job->failure, ERROR_BAD_REQUEST, "steps[%d]: an operand has a value that %s cannot hold",

@@ -24,6 +24,7 @@ struct step {
     struct view operands[OPERAND_SLOTS];
     int computed[OPERAND_SLOTS];
     enum dtype declared[OPERAND_SLOTS]; /* a type to round such a result to first, if any */
+    uint64_t stored;                    /* 1 << operand for each stored matrix, once it is being lowered */
     enum dtype dtype, out_dtype;
     enum dtype used_as[MAX_OPERANDS]; /* only where an operand is not used in the type that step_dtype_for() assumes */
     struct scalar alpha, beta;        /* known to fit the accumulator's type */
@@ -51,6 +52,11 @@ static inline enum operand factor_operand(int factor)
 static inline bool step_has_factor(const struct step *step, int factor)
 {
     return view_is_present(&step->operands[factor_operand(factor)]);
+}
+
+static inline bool step_reads_stored(const struct step *step, enum operand operand)
+{
+    return step->stored >> operand & 1;
 }
 
 /* The type in which the step uses an operand: normally dtype for a factor, and out_dtype for c. */

@@ -139,6 +139,7 @@ static bool prepare_operand(struct lowering *lowering, enum operand operand, str
     const struct view *given = &step->operands[operand];
     enum dtype dtype = step_dtype_for(step, operand);
     lowering->is_computed[operand] = !given->blob;
+    lowering->used.stored |= (uint64_t)(given->blob && given->blob->stored) << operand;
     if ((!given->blob || is_converted_on_host(step, operand)) &&
         !check_size(operand_name(lowering->given->operation, operand), given, dtype, err))
         return false;

@@ -3,7 +3,7 @@
 
 #include "plan/builder.h"
 
-enum { KERNEL_TEST_MAX_ARRAYS = 8 };
+enum { KERNEL_TEST_MAX_ARRAYS = 10 };
 
 struct kernel_test {
     struct plan_runner runner;

@@ -91,6 +91,7 @@ static bool build_problem(struct builder *builder, const struct planning *planni
     int mark = plan->scratch_taken;
     bool is_empty = view_element_count(&problem.outputs[OUTPUT_RESULT].view) == 0;
     builder->step = problem.step;
+    problem.method.is_cautious |= planning->is_frugal;
     builder->method = problem.method;
     if (!limits_check(&problem, builder->target, err) ||
         !(is_empty || problem.operation->plan(builder, &problem, places, err)))

@@ -15,6 +15,8 @@ struct solution {
     enum family family;      /* reported with it. FAMILY_AUTO stands for the device's own portable family */
     bool is_device_launched; /* that kernel is */
     bool is_plain;           /* one recipe's launches, in one slice, are the whole plan */
+    bool has_shortcut;       /* a cautious method would need less memory */
+    bool is_row_wise;        /* its last problem gives each row the same bits in a batch that names `reported` */
     double estimate_s;       /* once the device has the derived buffers */
     atomic_uint ready_on;    /* the serial number of the device's self-tests when they last covered it */
 };

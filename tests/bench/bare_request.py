@@ -30,6 +30,8 @@ class BareRequest:
         if not head:
             sys.exit(f"FAILED: {bytes(self.reply[: min(received, 999)])!r}")
         end = head.end() + int(head[1])
+        if end > len(self.reply):
+            self.reply = memoryview(bytearray(self.reply[:received]) + bytes(end - received))
         if received < end:
             self.socket.recv_into(self.reply[received:], end - received, socket.MSG_WAITALL)
         return self.reply[head.end() : end]

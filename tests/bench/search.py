@@ -2,11 +2,12 @@
 
 usage: search.py cpu|gpu ROUNDS FIGURES_FILE TABLE...
 
-The daemon is at MATMUL_URL. Prints Markdown, and writes figures as layouts.py does.
+The daemon is at MATMUL_URL. Prints Markdown, and writes figures as layouts.py does. If SEARCH_EMBEDDINGS names
+a .npy file of sentence embeddings, the table `search` is made for those too.
 """
 
-import io
 import math
+import os
 import statistics
 import sys
 import time
@@ -14,6 +15,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
+from urllib.parse import urlencode
 
 import numpy as np
 from bare_request import BareRequest
@@ -32,8 +34,11 @@ class Case(NamedTuple):
     metric: str = "dot"
 
 
-GPU_CASES = [Case(1, 0.8), Case(32, 1), Case(1000, 2), Case(1000, 1.5, top_k=100), Case(10_000, 2)]
-CPU_CASES = [Case(queries, 1.5, metric=metric) for metric in ("dot", "l2") for queries in (1, 100, 2000)]
+GPU_CASES = {
+    "f4": [Case(1, 2.3), Case(32, 3.5), Case(1000, 10)],
+    "f2": [Case(1, 1.3), Case(32, 1.7), Case(1000, 3.5), Case(1000, 1.5, top_k=100), Case(10_000, 2)],
+}
+CPU_CASES = {"f4": [Case(count, 3 if count == 1 else 4, metric=m) for m in ("dot", "l2") for count in (1, 32, 1000)]}
 
 
 def median_ms(contenders: list[Contender], rounds: int) -> list[float]:
@@ -79,6 +84,19 @@ def random_rows(rng: np.random.Generator, count: int, width: int, dtype: str) ->
     return rows
 
 
+def embedded_rows(rng: np.random.Generator, count: int, width: int, dtype: str) -> Any:
+    """A row wider than an embedding is several side by side. With too few, each row is the sum of two."""
+    known = np.load(os.environ["SEARCH_EMBEDDINGS"]).astype(np.float32)
+    rows, parts = np.empty((count, width), dtype), width // known.shape[1]
+    order = np.stack([np.resize(rng.permutation(len(known) + part), count) % len(known) for part in range(parts)], 1)
+    for first in range(0, count, 10_000):
+        block = known[order[first : first + 10_000]].reshape(-1, width)
+        if parts == 1 and len(known) < count:
+            block += known[rng.integers(len(known), size=len(block))]
+        rows[first : first + 10_000] = block / np.linalg.norm(block, axis=1, keepdims=True)
+    return rows
+
+
 def check(query: Any, rows: Any, metric: str, scores: Any, indices: Any) -> None:
     """One query's reply against the best of all rows, found in f32 and scored in f64."""
     query = query.astype(np.float32)
@@ -97,6 +115,7 @@ class Section:
     def __init__(self, device: str, rounds: int, figures: TextIO) -> None:
         self.on_gpu, self.rounds, self.figures = device == "gpu", rounds, figures
         self.client, self.rng = Client(), np.random.default_rng(0)
+        self.shape, self.dtype = ((1_000_000, 768), "f2") if self.on_gpu else ((200_000, 384), "f4")
 
     def report(self, row: str, ours: list[Contender], peer: str, theirs: Contender, target: float) -> None:
         """`ours` are a bare request and the same through the Python client."""
@@ -110,35 +129,92 @@ class Section:
         cells = row, f"{our_ms:.4g}", f"{python_ms:.4g}", peer, f"{their_ms:.4g}", f"{ratio:.2f}", verdict
         print("|", " | ".join(cells), "|", flush=True)
 
-    def search(self) -> None:
-        shape, dtype = ((1_000_000, 768), "f2") if self.on_gpu else ((200_000, 384), "f4")
-        rows = random_rows(self.rng, *shape, dtype)
+    def searches(
+        self, queries: Any, rows: Any, top_k: int = 10, metric: str = "dot", **options: Any
+    ) -> list[Contender]:
+        """A bare request, and the same from Python. Only a mask may be an array."""
+        query = {"b": rows.name, "top_k": top_k, "metric": metric, **options}
+        arrays = [queries, query.pop("mask")] if "mask" in query else [queries]
+        bare = BareRequest(f"/v1/search?{urlencode(query)}", *arrays)
+        return [bare, lambda: self.client.search(queries, rows, top_k, metric, **options)]
+
+    def beside_peer(self, rows: Any, queries: Any, cases: list[Case]) -> Any:
         stored, peer = self.client.put("rows", rows), (torch_peer if self.on_gpu else faiss_peer)(rows)
-        heading(f"{shape[0]} × {shape[1]} {stored.dtype}")
+        for case in cases:
+            ours = self.searches(queries[: case.queries], stored, case.top_k, case.metric)
+            scores, indices = ours[1]()
+            check(queries[case.queries - 1], rows, case.metric, scores[-1], indices[-1])
+            row = f"{case.queries} × best {case.top_k} of {rows.shape} {stored.dtype}, `{case.metric}`"
+            theirs = peer(queries[: case.queries], case)
+            self.report(row, ours, "PyTorch" if self.on_gpu else "FAISS", theirs, case.target)
+        return stored
 
-        def search(
-            queries: Any, matrix: Any = stored, top_k: int = 10, metric: str = "dot", mask: Any = None
-        ) -> list[Contender]:
-            target = f"/v1/search?b={matrix.name}&top_k={top_k}&metric={metric}"
-            bare = BareRequest(target, queries) if mask is None else BareRequest(target, queries, mask)
-            return [bare, lambda: self.client.search(queries, matrix, top_k, metric, mask)]
+    def search(self) -> None:
+        makers = {"normal values": random_rows, "sentence embeddings": embedded_rows}
+        for kind, make in list(makers.items())[: 1 + ("SEARCH_EMBEDDINGS" in os.environ)]:
+            heading(kind)
+            vectors = make(self.rng, self.shape[0] + 10_000, self.shape[1], "f4")
+            for dtype, cases in (GPU_CASES if self.on_gpu else CPU_CASES).items():
+                self.beside_peer(vectors[10_000:].astype(dtype), vectors[:10_000].astype(dtype), cases).delete()
 
-        for case in GPU_CASES if self.on_gpu else CPU_CASES:
-            queries = random_rows(self.rng, case.queries, shape[1], dtype)
-            ours = search(queries, top_k=case.top_k, metric=case.metric)
-            reply = io.BytesIO(ours[0]())
-            check(queries[-1], rows, case.metric, np.load(reply)[-1], np.load(reply)[-1])
-            row = f"{case.queries} × best {case.top_k}, `{case.metric}`"
-            self.report(row, ours, "PyTorch" if self.on_gpu else "FAISS", peer(queries, case), case.target)
+    def filters(self) -> None:
+        heading("filters and order")
+        rows = random_rows(self.rng, *self.shape, self.dtype)
+        stored, labels = self.client.put("rows", rows), self.client.put("labels", self.rng.integers(0, 100, len(rows)))
+        for count in 1, 32, 1000:
+            queries = random_rows(self.rng, count, self.shape[1], self.dtype)
+            ours, plain = self.searches(queries, stored, labels="labels", label=7), self.searches(queries, stored)
+            self.report(f"{count} × best 10, a label on 1%", ours, "no label", plain[0], 1)
+            if count > 1:
+                each = self.client.put("each", np.arange(count) % 100)
+                ours = self.searches(queries, stored, labels="labels", label=each.name)
+                self.report(f"{count} × best 10, a label each", ours, "no label", plain[0], 1)
 
         # These queries are alike, so that one order of the rows is sorted for them all.
-        queries = 1 + random_rows(self.rng, 1000 if self.on_gpu else 100, shape[1], dtype) / 100
-        row, mask = f"{len(queries)} × best 10", self.rng.random(len(rows)) < 0.5
-        self.report(f"{row}, half masked", search(queries, mask=mask), "no mask", search(queries)[0], 1 / 1.1)
+        queries = 1 + random_rows(self.rng, 1000 if self.on_gpu else 100, self.shape[1], self.dtype) / 100
+        row, mask, plain = f"{len(queries)} × best 10", self.rng.random(len(rows)) < 0.5, self.searches(queries, stored)
+        self.report(f"{row}, half masked", self.searches(queries, stored, mask=mask), "no mask", plain[0], 1 / 1.1)
         ascending = self.client.put("ascending", rows[np.argsort(rows.sum(axis=1, dtype=np.float32))])
-        self.report(f"{row}, worst rows first", search(queries, ascending), "unsorted", search(queries)[0], 1 / 3)
-        stored.delete()
-        ascending.delete()
+        self.report(f"{row}, worst rows first", self.searches(queries, ascending), "unsorted", plain[0], 1 / 3)
+        for matrix in stored, labels, ascending:
+            matrix.delete()
+
+    def hard_data(self) -> None:
+        heading("data that is hard to screen")
+        noise, (count, width) = random_rows(self.rng, *self.shape, "f4"), self.shape
+        centres = 30 * random_rows(self.rng, 100, width, "f4")
+        kinds: dict[str, Callable[[], Any]] = {
+            "a mean of 30": lambda: noise + 30,
+            "one column at 1000": lambda: noise + np.float32(1000) * (np.arange(width) == 0),
+            "100 clusters": lambda: noise + centres[np.arange(count) % 100],
+            "identical rows": lambda: np.tile(noise[0], (count, 1)),
+        }
+        for kind, make in kinds.items():
+            rows = make().astype(self.dtype)
+            stored = self.client.put("rows", rows)
+            for metric, queries in ("dot", 1), ("l2", 1), ("dot", 32), ("l2", 32):
+                ours = self.searches(rows[:queries], stored, metric=metric)
+                ieee = self.searches(rows[:queries], stored, metric=metric, precision="ieee")[0]
+                self.report(f"{kind}, {queries} × `{metric}`", ours, "`precision=ieee`", ieee, 1 / 1.3)
+            stored.delete()
+
+    def narrow(self) -> None:
+        if self.on_gpu:
+            return
+        heading("narrow rows")
+        places = np.float32(self.rng.uniform((47, 5, 0), (55, 15, 1), (201_000, 3)))
+        self.beside_peer(places[1000:], places[:1000], [Case(1000, 0.5, metric="l2")])
+        centres, points = random_rows(self.rng, 16, 8, "f4"), random_rows(self.rng, 500_000, 8, "f4")
+        self.beside_peer(centres, points, [Case(500_000, 0.5, top_k, "l2") for top_k in (1, 10)]).delete()
+        values = random_rows(self.rng, 3_000_000, 3, "f4")
+        stored = self.client.put("values", values)
+
+        def with_daemon() -> Any:
+            return self.client.add(stored, 0, top_k=1)[1]
+
+        np.testing.assert_array_equal(with_daemon()[:, 0], values.argmax(axis=1))
+        ours = [BareRequest("/v1/add?a=values&top_k=1", np.float32(0)), with_daemon]
+        self.report("`top_k=1` of 3000000 × 3", ours, "NumPy's `argmax`", lambda: values.argmax(axis=1), 0.5)
 
     def top_k(self) -> None:
         values = self.rng.standard_normal(1_000_000, np.float32)
@@ -167,7 +243,7 @@ def main(device: str, rounds: str, figures_path: str, *tables: str) -> None:
     with open(figures_path, "w", encoding="utf-8") as figures:
         section = Section(device, int(rounds), figures)
         for table in tables:
-            {"search": section.search, "top-k": section.top_k}[table]()
+            getattr(section, table.replace("-", "_"))()
 
 
 if __name__ == "__main__":

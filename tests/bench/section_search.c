@@ -3,7 +3,7 @@
 #include "bench/bench.h"
 #include "support/files.h"
 
-static const char *const tables[] = {"search", "top-k"};
+static const char *const tables[] = {"search", "filters", "hard-data", "narrow", "top-k"};
 
 void run_search_section(struct bench *bench)
 {

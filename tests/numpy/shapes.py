@@ -143,7 +143,7 @@ def search_shapes(rng, largest):
     queries, rows, width = random_extent(rng, 18), random_extent(rng, 8 * largest), random_extent(rng, largest)
     top_k = random_extent(rng, rng.choice([4, 16, 300])) or 1
     if roll < 0.07:  # enough for a product of integers to screen
-        queries, rows, width, top_k = rng.randint(12, 30), rng.randint(512, 700), rng.randint(64, 80), 1
+        queries, rows, width, top_k = rng.randint(100, 120), rng.randint(1500, 2000), rng.randint(110, 128), 1
     elif roll < 0.09:  # several tiles
         queries, rows, width = rng.randint(60, 64), rng.randint(8800, 9000), rng.randint(1, 3)
     a = [width] if rng.random() < 0.08 else [queries, width]

@@ -74,8 +74,10 @@ static void print_sifting(const struct device_caps *caps)
 {
     struct plan plan;
     plan_init(&plan);
-    for (enum dtype dtype = DTYPE_F16; dtype <= DTYPE_BF16; dtype++) {
-        for (int variant = 0; variant <= (WGMMA_SIFT_TALL | WGMMA_SIFT_B_ACROSS); variant++) {
+    const enum dtype dtypes[] = {DTYPE_F16, DTYPE_BF16, DTYPE_I8};
+    for (int i = 0; i < 3; i++) {
+        enum dtype dtype = dtypes[i];
+        for (int variant = 0; variant <= (WGMMA_SIFT_TALL | (dtype == DTYPE_I8 ? 0 : WGMMA_SIFT_B_ACROSS)); variant++) {
             struct gemm_shape shape = {1, variant & WGMMA_SIFT_TALL ? 128 : 8, 1024, 64};
             struct gemm gemm = gemm_dense(dtype, dtype, shape, false, !(variant & WGMMA_SIFT_B_ACROSS));
             wgmma_sift(&gemm, &(struct sieve){0}, caps, &plan);

@@ -27,10 +27,9 @@ def recipe_for(client, route, a, b, **options):
 
 
 @pytest.mark.parametrize("metric", METRICS)
-@pytest.mark.parametrize("query_type", [None, "f4"])
-def test_a_search(client, rng, row_type, count, query_type, metric):
+def test_a_search(client, rng, row_type, count, metric):
     rows = rng.standard_normal((20_011, 72)).astype(row_type)
-    queries = rng.standard_normal((count, 72)).astype(query_type or row_type)
+    queries = rng.standard_normal((count, 72)).astype(row_type)
     assert recipe_for(client, "/v1/search", queries, rows, metric=metric, top_k=7) == "wgmma-sift"
     check(client, queries, rows, 7, metric, stored=client.matrix("b"))
 

@@ -149,6 +149,36 @@ def test_searches_with_different_top_k(client, dtype, metric):
     run_as_crowd(client, calls)
 
 
+@pytest.mark.parametrize("differing", ["sent masks", "stored masks", "label", "threshold"])
+@pytest.mark.parametrize(("dtype", "row_count"), [(np.float16, 5000), (np.float32, ROWS), (np.float32, 100_000)])
+def test_searches_with_different_filters(client, dtype, row_count, differing):
+    rows, labels = whole((row_count, WIDTH), dtype, 20), rng.integers(0, 9, row_count)
+    stored, stored_labels, calls = client.put("rows", rows), client.put("labels", labels), []
+    for caller in range(CALLERS):
+        x, top_k, mask = queries_of(caller, dtype), 1 + caller, rng.integers(0, 2, row_count).astype(np.int8)
+        scores, label = wide(x) @ wide(rows).T, rng.integers(0, 9, x.shape[:-1] if caller % 2 else ())
+        threshold = int(best(scores, 5)[0].min())
+        filters, keeps = {
+            "sent masks": ({"mask": mask}, mask),
+            "stored masks": ({"mask": client.put(f"mask{caller}", mask)}, mask),
+            "label": ({"labels": stored_labels, "label": label[()]}, labels == label[..., None]),
+            "threshold": ({"threshold": threshold}, scores >= threshold),
+        }[differing]
+        scores, indices = best(np.where(keeps, scores, -np.inf), top_k)
+        expected = (scores, np.where(np.isfinite(scores), indices, -1))
+        calls.append(expecting(expected, client.search, x, stored, top_k=top_k, **filters))
+    run_as_crowd(client, calls)
+
+
+@pytest.mark.parametrize("kind", ["few rows", "screened", "too alike to screen"])
+def test_searches_that_name_their_device_keep_their_bits(client, kind):
+    rows = rng.standard_normal((ROWS if kind == "few rows" else 100_000, WIDTH), np.float32)
+    stored = client.put("rows", rows[np.arange(len(rows)) % 2] + rows / 1e4 if kind == "too alike to screen" else rows)
+    search = functools.partial(client.search, metric="cosine", device=client.devices()[0]["id"])
+    queries = rng.standard_normal((CALLERS, WIDTH), np.float32)
+    run_as_crowd(client, [expecting(search(x, stored), search, x, stored) for x in queries])
+
+
 def test_a_chain_of_steps_on_stored_weights(client):
     first, bias, second = whole((WIDTH, 90)), whole(90), whole((90, WIDTH))
     for name, array in (("first", first), ("bias", bias), ("second", second)):

@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #include <cmocka.h>
+#include <math.h>
 #include <string.h>
 
 #include "base/arith.h"
@@ -44,7 +45,7 @@ static struct solution *solve(const struct target *target, struct problem proble
     return solution;
 }
 
-static void test_the_workspace_is_fixed_and_no_copy_of_the_rows_is_made(void **state)
+static void test_the_workspace_is_fixed_and_a_cautious_search_copies_no_rows(void **state)
 {
     (void)state;
     enum { ROWS = 1000000 };
@@ -55,6 +56,7 @@ static void test_the_workspace_is_fixed_and_no_copy_of_the_rows_is_made(void **s
         target_init(&target, is_cpu ? &cpu : &hopper);
         struct problem problem = search_of(has_many ? 3000 : 9, ROWS, 768, dtypes[i / 2 % 3], has_many ? 4096 : 10);
         problem.own[SEARCH_METRIC] = scalar_from_integer(METRIC_L2);
+        problem.method.is_cautious = true;
         struct solution *solution = solve(&target, problem);
         assert_in_range(plan_bytes(&solution->plan, 1 << BUFFER_SCRATCH), 1, is_cpu ? 64 << 20 : 2000 << 20);
         assert_int_equal(plan_bytes(&solution->plan, 1 << BUFFER_DERIVED), ROWS * sizeof(float));
@@ -69,7 +71,10 @@ static void test_a_plain_product_stands_in_for_sifting(void **state)
     target_init(&target, &hopper);
     for (int is_withdrawn = 0; is_withdrawn <= 1; is_withdrawn++) {
         target_record(&target, &sift_kernel)->withdrawn = is_withdrawn ? DTYPE_BIT(DTYPE_BF16) : 0;
-        struct solution *solution = solve(&target, search_of(1000, 1000000, 768, DTYPE_BF16, 10));
+        struct problem problem = search_of(1000, 1000000, 768, DTYPE_BF16, 10);
+        problem.operands[OPERAND_A].dtype = problem.used_as[OPERAND_A] = DTYPE_BF16;
+        problem.method.is_cautious = true;
+        struct solution *solution = solve(&target, problem);
         assert_int_equal(solution->reported->family, FAMILY_TENSOR);
         assert_int_equal(strcmp(solution->reported->name, "wgmma-sift") != 0, is_withdrawn);
         solution_release(solution);
@@ -85,7 +90,7 @@ static void test_a_cpu_screens_where_that_pays(void **state)
         int64_t width, top_k;
         bool is_withdrawn, screens;
     } cases[] = {{8, CPU_I16_PAIRS, 384, 10, false, true},    {16, CPU_I16_PAIRS | CPU_I8_DOTS, 384, 10, false, true},
-                 {16, CPU_I16_PAIRS, 384, 10, false, false},  {8, 0, 384, 10, false, false},
+                 {16, CPU_I16_PAIRS, 384, 10, false, true},   {8, CPU_I16_PAIRS, 40, 10, false, false},
                  {8, CPU_I16_PAIRS, 384, 4096, false, false}, {8, CPU_I16_PAIRS, 8200, 10, false, false},
                  {8, CPU_I16_PAIRS, 384, 10, true, false}};
     static struct target target;
@@ -108,9 +113,10 @@ static void test_verification_refuses_each_kind_of_wrong_reply(void **state)
         float scores[2];
         int64_t indices[2];
         const char *fault;
-    } replies[] = {{{8, 8}, {1, 3}, NULL},          {{8, 8}, {3, 1}, "out of order"}, {{8, 8}, {1, 1}, "repeated"},
-                   {{8, 6}, {1, 2}, "is better"},   {{9, 8}, {1, 3}, "8 is right"},   {{8, 8}, {1, 4}, "not qualify"},
-                   {{8, 8}, {1, -1}, "not qualify"}};
+    } replies[] = {{{8, 8}, {1, 3}, NULL},           {{8, 8}, {3, 1}, "out of order"},
+                   {{8, 8}, {1, 1}, "repeated"},     {{8, 6}, {1, 2}, "is better"},
+                   {{9, 8}, {1, 3}, "8 is right"},   {{8, 8}, {1, 4}, "not qualify"},
+                   {{8, 8}, {1, -1}, "not qualify"}, {{8, -INFINITY}, {1, -1}, "qualifies but"}};
     struct problem problem = search_of(1, COUNT_OF(rows), 1, DTYPE_F32, 2);
     double workspace[16];
     assert_in_range(verify_search_workspace_bytes(&problem), 1, sizeof workspace);
@@ -142,7 +148,8 @@ static void test_the_kernels_pass_their_self_tests(void **state)
     device_close(device);
 }
 
-/* A host without AVX-512 runs its layout too, with the instructions spelled out. */
+/* Every device runs the layout for a gemm. An x86 CPU runs its own, and that of AVX-512 with the instructions spelled
+   out if it lacks them. */
 static void test_screening_passes_its_self_test(void **state)
 {
     (void)state;
@@ -157,18 +164,20 @@ static void test_screening_passes_its_self_test(void **state)
     for (; can_screen && target.caps.vector_floats <= 16; target.caps.vector_floats *= 2)
         if (!screen_kernel.self_test(runner, &(struct kernel_use){.dtype = DTYPE_F32}, &err))
             fail_msg("%s", err.detail);
+    target.caps.cpu_features = 0;
+    if (!screen_kernel.self_test(runner, &(struct kernel_use){.dtype = DTYPE_F32}, &err))
+        fail_msg("%s", err.detail);
     device_close(device);
-    if (!can_screen)
-        skip();
 }
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(test_the_workspace_is_fixed_and_no_copy_of_the_rows_is_made),
-                                       cmocka_unit_test(test_a_plain_product_stands_in_for_sifting),
-                                       cmocka_unit_test(test_a_cpu_screens_where_that_pays),
-                                       cmocka_unit_test(test_screening_passes_its_self_test),
-                                       cmocka_unit_test(test_verification_refuses_each_kind_of_wrong_reply),
-                                       cmocka_unit_test(test_the_kernels_pass_their_self_tests)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_the_workspace_is_fixed_and_a_cautious_search_copies_no_rows),
+        cmocka_unit_test(test_a_plain_product_stands_in_for_sifting),
+        cmocka_unit_test(test_a_cpu_screens_where_that_pays),
+        cmocka_unit_test(test_screening_passes_its_self_test),
+        cmocka_unit_test(test_verification_refuses_each_kind_of_wrong_reply),
+        cmocka_unit_test(test_the_kernels_pass_their_self_tests)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

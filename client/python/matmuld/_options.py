@@ -21,6 +21,10 @@ def _option_text(key: str, value: Any) -> str:
         return repr(float(value))
     if key.endswith("dtype") and not isinstance(value, str):
         return dtype_name(np.dtype(value)) or str(np.dtype(value).name)
+    if isinstance(value, slice):
+        if value.step not in (None, 1):
+            raise ValueError(f"{key} must be a slice with no step")
+        return ":".join("" if bound is None else str(bound) for bound in (value.start, value.stop))
     if key == "work_group" and not isinstance(value, str):
         return "x".join(map(str, value))
     return str(value)

@@ -9,7 +9,7 @@ from typing import Any
 from ._labels import check_labels
 from ._options import option_texts
 
-_OPERAND_KEYS = ("a", "b", "c", "mask")
+_OPERAND_KEYS = ("a", "b", "c", "mask", "labels", "label", "threshold")
 
 
 def steps_document(

@@ -46,6 +46,9 @@ def _matrix_path(name: str) -> str:
     return f"/v1/matrices/{quote(name, safe='')}"
 
 
+_FILTERS = ("labels", "label", "threshold")
+
+
 class Client:
     """A daemon, by default at MATMUL_URL or http://127.0.0.1:8080 with the token in MATMUL_TOKEN.
 
@@ -158,10 +161,20 @@ class Client:
         top_k: int = 10,
         metric: str = "dot",
         mask: Operand | None = None,
+        *,
+        labels: Operand | None = None,
+        label: Operand | None = None,
+        threshold: Operand | None = None,
+        within: slice | None = None,
         **options: Any,
     ) -> tuple[Array, Array]:
-        """The scores and indices of each query's best rows, by "dot", "cosine" or "l2", where `mask` is not 0."""
-        scores, indices = self._compute("search", queries, rows, mask, {**options, "top_k": top_k, "metric": metric})
+        """The scores and indices of each query's best rows, by "dot", "cosine" or "l2".
+
+        A row is returned only if its `mask` is not 0, its element of `labels` is the query's `label`, its score reaches
+        `threshold`, and it is `within` that slice. `label` and `threshold` are one number, or one for each query.
+        """
+        options.update(top_k=top_k, metric=metric, labels=labels, label=label, threshold=threshold, within=within)
+        scores, indices = self._compute("search", queries, rows, mask, options)
         return scores, indices
 
     def submit(
@@ -282,15 +295,23 @@ class Client:
         arrays: dict[str, Array] = {}
         third = "mask" if route == "search" else "c"
         check_labels({**options, "op": route}, (a, b), c)
-        for label, operand in zip(("a", "b", third), (*self._give_numbers_a_type((a, b)), c)):
+        operands = dict(zip(("a", "b", third), (*self._give_numbers_a_type((a, b)), c)))
+        if route == "search":
+            options.setdefault("rows", options.pop("within", None))
+            # A single number goes in the query.
+            operands.update({key: options.pop(key) for key in _FILTERS if not np.isscalar(options.get(key, 0))})
+        for label, operand in operands.items():
             if isinstance(operand, Matrix):
                 options.update(operand._as_operand(self, label, option_texts({**options, "out": None})))
             elif isinstance(operand, str):
                 options[label] = operand
-            elif operand is not None or label != third:
+            elif operand is not None or label in ("a", "b"):
                 arrays[label] = to_array(operand)
 
-        def body() -> list[memoryview]:
+        def body() -> Sequence[memoryview]:
+            """Files that follow one another can only be a, b and the third operand."""
+            if arrays.keys() & _FILTERS:
+                return pack(arrays, list(arrays.items()))
             return [part for array in arrays.values() for part in encode(array)]
 
         expected_bytes = _guess_result_bytes(a, b) if route == "matmul" else 0
@@ -389,8 +410,7 @@ class Matrix:
         """The array, or a run of its rows such as slice(10, 20)."""
         if rows is not None and (self.is_transposed or rows.step not in (None, 1)):
             raise ValueError("rows cannot have a step, nor be those of a handle's .T")
-        bounds = rows and ":".join("" if bound is None else str(bound) for bound in (rows.start, rows.stop))
-        query = option_texts({"rows": bounds, "if_match": if_match})
+        query = option_texts({"rows": rows, "if_match": if_match})
         array: Array = self.client._transport.exchange("GET", _matrix_path(self.name), query)
         return array.swapaxes(-1, -2) if self.is_transposed and array.ndim >= 2 else array
 

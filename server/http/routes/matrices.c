@@ -200,11 +200,6 @@ static bool check_printed_size(struct exchange *exchange, struct error *err)
                exchange->argument, (long long)size_bytes, (long long)limit_bytes);
 }
 
-static int64_t row_at(int64_t bound, int64_t row_count)
-{
-    return bound < 0 ? max_i64(bound + row_count, 0) : min_i64(bound, row_count);
-}
-
 static bool cut_to_rows(struct exchange *exchange, struct error *err)
 {
     struct row_range rows = exchange->request.rows;
@@ -213,8 +208,8 @@ static bool cut_to_rows(struct exchange *exchange, struct error *err)
         return true;
     if (matrix->rank == 0)
         return error_set(err, ERROR_SHAPE_MISMATCH, "'%s' is a single number, and has no rows", exchange->argument);
-    int64_t start = row_at(rows.start, matrix->shape[0]);
-    matrix->shape[0] = max_i64(row_at(rows.stop, matrix->shape[0]) - start, 0);
+    int64_t start = slice_bound(rows.start, matrix->shape[0]);
+    matrix->shape[0] = max_i64(slice_bound(rows.stop, matrix->shape[0]) - start, 0);
     matrix->offset = view_element_count(matrix) > 0 ? start * matrix->strides[0] : 0;
     return true;
 }

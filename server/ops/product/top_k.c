@@ -114,7 +114,7 @@ bool build_top_k(struct builder *builder, const struct problem *problem, const s
     struct tiler tiler = {problem, places, build_values, .line_axes = problem->outer.count - (length > 1)};
     struct gemm gemm = plain_gemm(&tiler);
     builder->method = problem->method;
-    bool is_sifted = selection_can_sift(builder, &gemm);
+    bool is_sifted = dtype_is_half(gemm.dtype) && selection_can_sift(builder, &gemm);
     struct selection selection = {
         .queries = view_element_count(&problem->result) / length,
         .length = length,

@@ -1,49 +1,38 @@
 #include "ops/search/plan.h"
 
 #include <math.h>
+
 #include <string.h>
 
 #include "base/arith.h"
 #include "ops/search/screening.h"
 
-/* Screening pays only if the gemm outweighs the selection, and the rescored rows are a small fraction of all. */
-enum { LEAST_SCREENED_WIDTH = 64, LEAST_SCREENED_ROWS_PER_BEST = 512 };
+/* Screening pays only if the rescored rows are a small fraction of all. Ordinary data has about this many. */
+enum { LEAST_SCREENED_ROWS_PER_BEST = 512, SURVIVORS_PER_BEST = 12 };
 
-static enum dtype narrow_dtype(const struct search_operands *operands)
-{
-    return operands->rows.dtype == DTYPE_I8 ? DTYPE_F16 : operands->rows.dtype;
-}
+/* A screen that gains less is not worth its copy. Its rescoring may take a share of the plain product's time. */
+static const double MOST_SCREENED_TIME = 0.85, RESCORING_SHARE = 0.25, SCREENING_LAUNCHES_S = 30e-6;
 
 /* A scorer's margin: the gemm's relative error bound, plus the rounding of the row terms and of the rescoring. */
-static double margin_of(const struct builder *builder, const struct search_operands *operands, bool rounds_queries)
+static double margin_of(const struct builder *builder, const struct search_operands *operands)
 {
-    double width = (double)operands->width;
-    double margin = 1.25 * (width + 32) * (operands->score_dtype == DTYPE_F64 ? 0x1p-52 : 0x1p-23);
-    if (rounds_queries)
-        return margin + (narrow_dtype(operands) == DTYPE_F16 ? 0x1p-11 + sqrt(width) * 0x1p-25 : 0x1p-8);
+    double margin = 1.25 * (double)(operands->width + 32) * (operands->score_dtype == DTYPE_F64 ? 0x1p-52 : 0x1p-23);
     return margin + (builder->method.precision == PRECISION_TF32 ? 0x1p-9 : 0);
 }
 
-static enum scoring choose_scoring(const struct builder *builder, const struct search_operands *operands)
+/* The best way that does not screen. */
+static enum scoring plain_scoring(const struct builder *builder, const struct search_operands *operands)
 {
-    const struct method *method = &builder->method;
     bool is_cpu = builder->target->caps.type == DEVICE_TYPE_CPU;
-    bool is_free = method_is_free(method);
-    /* Hopper's TMA reads halves faster than score_directly does. Only stored rows gain, whose norms are cached. */
-    bool sifts = dtype_is_half(operands->rows.dtype) && operands->rows.is_stored &&
-                 target_has_kernel(builder->target, &sift_kernel, operands->rows.dtype) &&
-                 operands->width % QUERY_ALIGNMENT == 0;
-    /* A product would have to convert i8 rows first. */
-    int few = is_cpu ? 4 : operands->rows.dtype == DTYPE_I8 ? 3 : !sifts;
+    /* A product would have to convert i8 rows first. A CPU gives each of the shortest rows a SIMD lane. */
+    int64_t few = is_cpu ? (operands->width < 8 && operands->row_count > SHORT_LINE ? INT64_MAX : 4)
+                  : operands->rows.dtype == DTYPE_I8 ? 3
+                                                     : 1;
     bool has_few_queries = operands->query_count <= few && operands->rows.col_stride == 1;
-    if ((is_free && has_few_queries && operands->width <= 16384) || operands->width == 0 ||
-        margin_of(builder, operands, false) > 1.0 / 16)
+    if ((method_is_free(&builder->method) && has_few_queries && operands->width <= 16384) || operands->width == 0 ||
+        margin_of(builder, operands) > 1.0 / 16)
         return SCORING_DIRECT;
-    enum dtype narrow = narrow_dtype(operands);
-    bool has_matrix_units = (is_free || method->family == FAMILY_TENSOR) && method->precision != PRECISION_IEEE &&
-                            target_serves(builder->target, FAMILY_TENSOR, narrow);
-    return dtype_is_half(narrow) && (has_matrix_units || operands->queries.dtype == narrow) ? SCORING_NARROW
-                                                                                            : SCORING_WIDE;
+    return dtype_is_half(operands->queries.dtype) ? SCORING_NARROW : SCORING_WIDE;
 }
 
 static int64_t prepare_queries(struct builder *builder, void *context, int64_t first_query, int64_t count)
@@ -55,6 +44,7 @@ static int64_t prepare_queries(struct builder *builder, void *context, int64_t f
     scorer->narrow =
         narrows ? builder_scratch(builder, scorer->product_dtype, count * scorer->pitch).buffer : NO_BUFFER;
     scorer->query_terms = builder_scratch(builder, scorer->dtype, count * 4).buffer;
+    scorer->floors = builder_scratch(builder, DTYPE_I64, count * 2).buffer;
 
     const struct device_caps *caps = &builder->target->caps;
     builder_spend(builder, 5e-6 + 32 * (double)(count * scorer->pitch) / caps_memory_bytes_per_s(caps));
@@ -64,38 +54,33 @@ static int64_t prepare_queries(struct builder *builder, void *context, int64_t f
     launch_int(launch, operands->queries.dtype);
     launch_int(launch, operands->metric);
     launch_scalar(launch, scorer->dtype, (struct scalar){.re = scorer->margin});
-    launch_buffer(launch, scorer->longest);
     launch_buffer(launch, scorer->wide);
     launch_buffer(launch, scorer->narrow);
-    launch_int(launch, narrows ? scorer->product_dtype : DTYPE_NONE);
-    launch_int(launch, scorer->rounds_queries);
+    launch_int(launch, narrows);
     launch_buffer(launch, scorer->query_terms);
+    launch_filter(launch, &operands->threshold, first_query, 0);
+    launch_buffer(launch, scorer->floors);
     if (scorer->scoring == SCORING_SCREENED)
-        screening_round_queries(builder, scorer, count);
+        screening_quantize_queries(builder, scorer, count);
     return count;
 }
 
-static bool score_directly(struct builder *builder, const struct selection *selection, const struct tile *tile,
-                           struct error *err)
+static void score_directly(struct builder *builder, const struct selection *selection, const struct tile *tile)
 {
-    (void)err;
     const struct scorer *scorer = selection->context;
     const struct search_operands *operands = scorer->operands;
-    solution_report(builder->solution, &search_kernel);
     struct sweep sweep = sweep_rows(builder, scorer->program, "score_directly", tile->cols,
                                     search_row_bytes(operands) * divide_up(tile->queries, 4), GPU_TEAM_ITEMS);
     for (struct launch *launch; (launch = builder_next_launch(builder, &sweep));) {
         launch_vectors(launch, &operands->rows, tile->first_col, operands->width);
-        launch_buffer(launch, scorer->row_terms);
-        launch_long(launch, tile->first_col);
-        launch_int(launch, operands->mask.dtype != DTYPE_NONE);
+        launch_buffer(launch, selection->eligible);
+        launch_int(launch, eligible_count(selection, tile));
         launch_buffer(launch, scorer->wide);
         launch_int(launch, (int32_t)tile->queries);
         launch_int(launch, operands->metric);
         launch_buffer(launch, tile->scores.buffer);
         launch_long(launch, tile->pitch);
     }
-    return true;
 }
 
 /* The gemm for a tile. Its b is not marked as stored, so no packed copy of the rows is cached. If the rows are
@@ -127,97 +112,143 @@ static int convert_rows(struct builder *builder, const struct scorer *scorer, co
     for (struct launch *launch; (launch = builder_next_launch(builder, &sweep));) {
         launch_vectors(launch, &scorer->operands->rows, tile->first_col, scorer->operands->width);
         launch_buffer(launch, converted);
-        launch_int(launch, scorer->product_dtype);
     }
     return converted;
 }
 
-static bool score_by_product(struct builder *builder, const struct selection *selection, const struct tile *tile,
-                             struct error *err)
+static bool score_tile(struct builder *builder, const struct selection *selection, const struct tile *tile,
+                       struct error *err)
 {
     const struct scorer *scorer = selection->context;
+    if (selection->is_filtered)
+        mark_eligible(builder, selection, tile);
+    if (scorer->scoring == SCORING_SCREENED)
+        return screening_score(builder, selection, tile, err);
+    if (scorer->scoring == SCORING_DIRECT) {
+        score_directly(builder, selection, tile);
+        return true;
+    }
     struct gemm gemm = gemm_of(builder, scorer, tile);
     if (scorer->converts_rows)
         gemm.b.buffer = convert_rows(builder, scorer, tile);
-    if (!selection->is_sifted)
-        return build_gemm(builder, &gemm, err);
-    selection_sift(builder, selection, tile, &gemm,
-                   (struct sift_terms){scorer->operands->metric, scorer->row_terms, scorer->query_terms});
-    return true;
+    return scorer_multiply(builder, selection, tile, &gemm, err);
 }
 
-static void add_search_arguments(struct launch *launch, const void *context)
+static bool rescores(const struct scorer *scorer)
 {
-    const struct scorer *scorer = context;
+    return scorer->margin > 0 || scorer->scoring == SCORING_SCREENED;
+}
+
+static void add_search_arguments(struct launch *launch, const struct selection *selection, const struct tile *tile)
+{
+    const struct scorer *scorer = selection->context;
     launch_int(launch, scorer->operands->metric);
     launch_buffer(launch, scorer->row_terms);
     launch_int(launch, scorer->row_terms != NO_BUFFER);
     launch_buffer(launch, scorer->query_terms);
-    launch_scalar(launch, scorer->dtype, (struct scalar){.re = scorer->margin});
+    launch_int(launch, rescores(scorer));
     launch_buffer(launch, scorer->wide);
     launch_vectors(launch, &scorer->operands->rows, 0, scorer->operands->width);
+    launch_int(launch, scorer->scoring == SCORING_SCREENED);
+    launch_buffer(launch, scorer->quantized);
+    launch_buffer(launch, selection->eligible);
+    launch_int(launch, eligible_count(selection, tile));
+    launch_buffer(launch, scorer->floors);
+    launch_buffer(launch, scorer->status);
 }
 
-static tile_scorer *tile_scorer_of(enum scoring scoring)
+/* Tiles begin on a chunk, and any rows before the first that is searched are not eligible. */
+static struct tile whole_tile(const struct search_operands *operands)
 {
-    return scoring == SCORING_DIRECT     ? score_directly
-           : scoring == SCORING_SCREENED ? screening_score
-                                         : score_by_product;
+    int64_t first_col = operands->first_row / CHUNK_ROWS * CHUNK_ROWS;
+    return (struct tile){
+        .queries = operands->query_count, .first_col = first_col, .cols = operands->end_row - first_col};
 }
 
-static double try_tile(const struct builder *builder, struct scorer scorer, bool converts_rows)
+/* The estimate for all the scores, from that for a part of them. A copy that is not kept counts too. */
+static double try_scorer(const struct builder *builder, struct scorer scorer)
 {
-    scorer.converts_rows = converts_rows;
-    const struct tile tile = {.queries = min_i64(scorer.operands->query_count, 1024),
-                              .cols =
-                                  min_i64(scorer.operands->row_count, 2048LL * builder->target->caps.compute_units)};
+    struct tile whole = whole_tile(scorer.operands);
+    const struct tile tile = {.queries = min_i64(whole.queries, 1024),
+                              .cols = min_i64(max_i64(whole.cols, 1), 8192LL * builder->target->caps.compute_units)};
     struct builder trial = builder_begin_trial(builder);
-    struct error ignored;
-    return builder_end_trial(
-        &trial, trial.solution &&
-                    tile_scorer_of(scorer.scoring)(&trial, &(struct selection){.context = &scorer}, &tile, &ignored));
-}
-
-/* Some f32 recipes can read halves directly, so for half rows the estimates decide whether to convert first. */
-static bool must_convert_rows(const struct builder *builder, const struct scorer *scorer)
-{
-    enum dtype dtype = scorer->operands->rows.dtype;
-    return (scorer->scoring == SCORING_WIDE || scorer->scoring == SCORING_NARROW) && dtype != scorer->product_dtype &&
-           (!dtype_is_half(dtype) || try_tile(builder, *scorer, true) <= try_tile(builder, *scorer, false));
+    bool is_built =
+        trial.solution && score_tile(&trial, &(struct selection){.context = &scorer}, &tile, &(struct error){0});
+    if (is_built) {
+        trial.solution->estimate_s *=
+            (double)whole.queries / (double)tile.queries * (double)whole.cols / (double)tile.cols;
+        if (scorer.scoring == SCORING_SCREENED && !scorer.operands->rows.is_stored)
+            screening_quantize_rows(&trial, &scorer);
+    }
+    return builder_end_trial(&trial, is_built);
 }
 
 static struct scorer open_scorer(struct builder *builder, const struct search_operands *operands, enum scoring scoring)
 {
     enum dtype dtype = operands->score_dtype;
+    bool multiplies_rows = scoring == SCORING_WIDE || scoring == SCORING_NARROW;
     struct scorer scorer = {
         .operands = operands,
         .scoring = scoring,
         .dtype = dtype,
-        .product_dtype = scoring == SCORING_NARROW ? narrow_dtype(operands) : dtype,
-        .rounds_queries = scoring == SCORING_NARROW && operands->queries.dtype != narrow_dtype(operands),
+        .product_dtype = scoring == SCORING_NARROW ? operands->rows.dtype : dtype,
+        /* A distance computed from a dot product suffers cancellation when it is small beside the vectors' norms. */
+        .margin = multiplies_rows && operands->metric == METRIC_L2 ? margin_of(builder, operands) : 0,
         .pitch = round_up(operands->width, QUERY_ALIGNMENT),
         .program =
             plan_program(&builder->solution->plan, "kernels/search/search.cl", "-DDTYPE=%d -DROWS_DTYPE=%d -DITEMS=%d",
                          dtype, operands->rows.dtype, selection_group_items(&builder->target->caps)),
     };
-    /* A distance computed from a dot product suffers cancellation when it is small beside the vectors' norms. */
-    if (scorer.rounds_queries || (operands->metric == METRIC_L2 && scoring != SCORING_DIRECT))
-        scorer.margin = margin_of(builder, operands, scorer.rounds_queries);
-    if (scoring == SCORING_SCREENED)
-        scorer.margin = margin_of(builder, operands, false) + screening_margin(operands->width);
-    scorer.converts_rows = must_convert_rows(builder, &scorer);
-    return scorer;
+    if (scoring == SCORING_NARROW || scoring == SCORING_SCREENED) {
+        const struct tile whole = whole_tile(operands);
+        const struct gemm gemm = (scoring == SCORING_NARROW ? gemm_of : screening_gemm)(builder, &scorer, &whole);
+        scorer.is_sifted = selection_can_sift(builder, &gemm);
+    }
+    /* Some f32 recipes can read halves directly, so for half rows the estimates decide whether to convert first. */
+    struct scorer converting = scorer;
+    converting.converts_rows = scoring == SCORING_WIDE && operands->rows.dtype != dtype;
+    return converting.converts_rows && (!dtype_is_half(operands->rows.dtype) ||
+                                        try_scorer(builder, converting) <= try_scorer(builder, scorer))
+               ? converting
+               : scorer;
 }
 
-static struct scorer choose_scorer(struct builder *builder, const struct search_operands *operands, int64_t top_k)
+/* A core, or a GPU's work-group, reads rows from the cache at about 25 bytes a nanosecond. */
+static double rescoring_ns(const struct search_operands *operands)
 {
-    struct scorer plain = open_scorer(builder, operands, choose_scoring(builder, operands));
-    if (plain.scoring == SCORING_DIRECT || !method_is_free(&builder->method) ||
-        builder->method.precision == PRECISION_IEEE || operands->width < LEAST_SCREENED_WIDTH ||
-        operands->row_count < LEAST_SCREENED_ROWS_PER_BEST * top_k || !screening_fits(builder->target, operands))
-        return plain;
+    return 20 + (double)search_row_bytes(operands) / 25;
+}
+
+/* Replaces a plain scorer by a screened one if that pays, and then returns the selection's survivor_share. */
+static double consider_screening(struct builder *builder, struct scorer *scorer, int64_t top_k)
+{
+    const struct device_caps *caps = &builder->target->caps;
+    const struct search_operands *operands = scorer->operands;
+    int64_t row_count = operands->end_row - operands->first_row;
+    if (!method_is_free(&builder->method) || builder->method.is_cautious ||
+        builder->method.precision == PRECISION_IEEE || row_count < LEAST_SCREENED_ROWS_PER_BEST * top_k ||
+        !screening_fits(builder->target, operands))
+        return 0;
     struct scorer screened = open_scorer(builder, operands, SCORING_SCREENED);
-    return try_tile(builder, screened, false) < try_tile(builder, plain, plain.converts_rows) ? screened : plain;
+    /* The time to rescore one row for every query, which the cores or the memory may limit. */
+    double survivor_s = fmax(
+        1e-9 * rescoring_ns(operands) *
+            (double)divide_up(operands->query_count, caps->compute_units * (caps->type == DEVICE_TYPE_CPU ? 1LL : 4)),
+        (double)operands->query_count * (double)search_row_bytes(operands) / caps_memory_bytes_per_s(caps));
+    double plain_s = try_scorer(builder, *scorer);
+    if (!(SCREENING_LAUNCHES_S + try_scorer(builder, screened) + SURVIVORS_PER_BEST * (double)top_k * survivor_s <
+          MOST_SCREENED_TIME * plain_s))
+        return 0;
+    *scorer = screened;
+    return fmin(RESCORING_SHARE * plain_s / survivor_s / (double)row_count, 0.25);
+}
+
+static struct matrix filter_of(const struct problem *problem, const struct place *places, enum operand operand)
+{
+    const struct access *access = &problem->operands[operand];
+    return (struct matrix){places[operand].buffer, access->is_read ? places[operand].dtype : DTYPE_NONE,
+                           places[operand].offset, .row_stride = access->repeats.stride,
+                           .col_stride = access->elements.stride};
 }
 
 static struct matrix vectors_of(const struct place *place, enum operand operand, struct axis vectors, struct axis width)
@@ -237,10 +268,15 @@ static struct search_operands operands_of(const struct problem *problem, const s
     return (struct search_operands){.queries =
                                         vectors_of(&places[SEARCH_QUERIES], SEARCH_QUERIES, axes.queries, axes.width),
                                     .rows = vectors_of(&places[SEARCH_ROWS], SEARCH_ROWS, axes.rows, axes.width),
-                                    .mask = vectors_of(&places[SEARCH_MASK], SEARCH_MASK, axes.rows, axes.width),
+                                    .mask = filter_of(problem, places, SEARCH_MASK),
+                                    .labels = filter_of(problem, places, SEARCH_LABELS),
+                                    .label = filter_of(problem, places, SEARCH_LABEL),
+                                    .threshold = filter_of(problem, places, SEARCH_THRESHOLD),
                                     .query_count = axes.queries.extent,
                                     .row_count = axes.rows.extent,
                                     .width = axes.width.extent,
+                                    .first_row = axes.first_row,
+                                    .end_row = axes.end_row,
                                     .metric = search_metric_of(problem),
                                     .score_dtype = problem->out_dtype};
 }
@@ -251,37 +287,54 @@ bool build_search(struct builder *builder, const struct problem *given, const st
     struct problem converted = *given, *problem = &converted;
     struct place places[PLACE_COUNT];
     memcpy(places, given_places, sizeof places);
-    build_operand_conversion(builder, problem, SEARCH_QUERIES, &places[SEARCH_QUERIES]);
-    build_operand_conversion(builder, problem, SEARCH_ROWS, &places[SEARCH_ROWS]);
-    if (!problem->operands[SEARCH_MASK].is_read)
-        places[SEARCH_MASK].dtype = DTYPE_NONE;
+    for (enum operand operand = SEARCH_QUERIES; operand < MAX_OPERANDS; operand++)
+        if (problem->operands[operand].is_read)
+            build_operand_conversion(builder, problem, operand, &places[operand]);
     const struct search_operands found = operands_of(problem, places), *operands = &found;
+    struct solution *solution = builder->solution;
     builder_use(builder, &search_kernel, operands->rows.dtype, 0);
-    struct scorer scorer = choices.scoring ? open_scorer(builder, operands, choices.scoring)
-                                           : choose_scorer(builder, operands, problem->top_k);
-    builder->solution->plan.ways |= 1U << (WAY_SCORING_DIRECT + scorer.scoring - SCORING_DIRECT);
-    scorer_prepare_rows(builder, &scorer);
-    struct gemm whole =
-        gemm_of(builder, &scorer, &(struct tile){.queries = operands->query_count, .cols = operands->row_count});
-    /* A core, or a GPU's work-group, reads rows from the cache at about 25 bytes a nanosecond. */
-    double rescoring_ns = 20 + (double)search_row_bytes(operands) / 25;
+
+    /* Scores that are computed directly, screened or not, have the same bits whatever the other queries are. */
+    bool keeps_bits = builder->method.batch_recipe;
+    builder->method.batch_recipe = NULL;
+    struct scorer scorer = open_scorer(builder, operands,
+                                       choices.scoring ? choices.scoring
+                                       : keeps_bits    ? SCORING_DIRECT
+                                                       : plain_scoring(builder, operands));
+    solution->is_row_wise = scorer.scoring == SCORING_DIRECT;
+    double survivor_share =
+        choices.scoring ? choices.scoring == SCORING_SCREENED : consider_screening(builder, &scorer, problem->top_k);
+    solution->plan.ways |= 1U << (WAY_SCORING_DIRECT + scorer.scoring - SCORING_DIRECT);
+    solution->has_shortcut |= scorer.scoring == SCORING_SCREENED;
+    if (operands->end_row > 0)
+        scorer_measure_rows(builder, &scorer);
+    if (scorer.scoring == SCORING_SCREENED)
+        screening_quantize_rows(builder, &scorer);
+    const struct tile whole = whole_tile(operands);
     struct selection selection = {
-        .queries = operands->query_count,
-        .length = operands->row_count,
+        .queries = whole.queries,
+        .length = whole.cols,
         .top_k = problem->top_k,
+        .first_col = whole.first_col,
         .best = places[PLACE_RESULT],
         .indices = places[PLACE_INDICES],
         .negates = operands->metric == METRIC_L2,
-        .is_sifted = scorer.scoring == SCORING_NARROW && selection_can_sift(builder, &whole),
-        .query_bytes = (scorer.pitch + 4) * (int64_t)(dtype_size(scorer.dtype) + 2),
+        .is_sifted = scorer.is_sifted,
+        .query_bytes = (scorer.pitch + 8) * (int64_t)(dtype_size(scorer.dtype) + 2),
         .col_bytes = scorer.converts_rows ? scorer.pitch * (int64_t)dtype_size(scorer.product_dtype) : 0,
         .most_tile_cols = choices.most_tile_cols,
         .rows_dtype = operands->rows.dtype,
-        .rescoring_ns = scorer.margin > 0 ? rescoring_ns : 0,
+        .rescoring_ns = rescores(&scorer) ? rescoring_ns(operands) : 0,
+        .survivor_share = survivor_share,
+        .is_filtered = search_is_filtered(operands),
         .begin_block = prepare_queries,
-        .score = tile_scorer_of(scorer.scoring),
+        .score = score_tile,
         .add_search_arguments = add_search_arguments,
         .context = &scorer,
     };
-    return build_selection(builder, &selection, err);
+    solution_report(solution, &search_kernel);
+    bool is_built = build_selection(builder, &selection, err);
+    /* The family stays that of the screen's product. */
+    solution->reported = scorer.scoring == SCORING_SCREENED ? &screen_kernel : solution->reported;
+    return is_built;
 }

@@ -31,68 +31,77 @@ int64_t search_row_bytes(const struct search_operands *operands)
     return operands->width * (int64_t)dtype_size(operands->rows.dtype);
 }
 
-static int measure_rows(struct builder *builder, const struct scorer *scorer)
+void launch_filter(struct launch *launch, const struct matrix *filter, int64_t query, int64_t row)
+{
+    launch_buffer(launch, filter->buffer);
+    launch_long(launch, filter->offset + query * filter->row_stride + row * filter->col_stride);
+    launch_long(launch, filter->row_stride);
+    launch_long(launch, filter->col_stride);
+    launch_int(launch, filter->dtype ? (int32_t)dtype_size(filter->dtype) : 0);
+}
+
+void scorer_measure_rows(struct builder *builder, struct scorer *scorer)
 {
     const struct search_operands *operands = scorer->operands;
-    int terms = plan_derive_rows(&builder->solution->plan, &operands->rows, operands->row_count, operands->width,
-                                 saturating_mul(operands->row_count, (int64_t)dtype_size(scorer->dtype)), "%s",
-                                 operands->metric == METRIC_COSINE ? "inverse lengths" : "negated squared lengths");
+    if (operands->metric != METRIC_COSINE && scorer->margin == 0)
+        return;
+    scorer->row_terms = plan_derive_rows(
+        &builder->solution->plan, &operands->rows, operands->row_count, operands->width,
+        saturating_mul(operands->row_count, (int64_t)dtype_size(scorer->dtype)), "%s",
+        operands->metric == METRIC_COSINE ? "inverse lengths" : "negated squared lengths");
     struct sweep sweep = sweep_rows(builder, scorer->program, "measure_rows", operands->row_count,
                                     search_row_bytes(operands), GPU_TEAM_ITEMS);
     /* A stored matrix's row terms are cached on the device, so only the first job pays for them. */
-    builder->filling = operands->rows.is_stored ? &(struct place){.buffer = terms} : NULL;
+    builder->filling = operands->rows.is_stored ? &(struct place){.buffer = scorer->row_terms} : NULL;
     for (struct launch *launch; (launch = builder_next_launch(builder, &sweep));) {
         launch_vectors(launch, &operands->rows, 0, operands->width);
-        launch_buffer(launch, terms);
+        launch_buffer(launch, scorer->row_terms);
         launch_int(launch, operands->metric);
     }
     builder->filling = NULL;
-    return terms;
 }
 
-static int find_longest(struct builder *builder, const struct scorer *scorer)
+bool search_is_filtered(const struct search_operands *operands)
 {
+    return operands->mask.dtype || operands->labels.dtype || operands->first_row % CHUNK_ROWS != 0;
+}
+
+int eligible_count(const struct selection *selection, const struct tile *tile)
+{
+    const struct search_operands *operands = ((const struct scorer *)selection->context)->operands;
+    return operands->mask.row_stride || operands->label.row_stride ? (int)tile->queries : selection->is_filtered;
+}
+
+void mark_eligible(struct builder *builder, const struct selection *selection, const struct tile *tile)
+{
+    const struct scorer *scorer = selection->context;
     const struct search_operands *operands = scorer->operands;
-    int terms = measure_rows(builder, scorer);
-    int longest = plan_derive_matrix(&builder->solution->plan, &operands->rows,
-                                     (int64_t[]){1, operands->row_count, operands->width},
-                                     (int64_t)dtype_size(scorer->dtype), "greatest length");
-    struct launch *launch = plan_launch_filling(&builder->solution->plan, longest, scorer->program, "find_longest");
-    launch_groups(launch, 1, selection_group_items(&builder->target->caps));
-    launch_buffer(launch, terms);
-    launch_long(launch, scorer->operands->row_count);
-    launch_buffer(launch, longest);
-    return longest;
-}
-
-static int apply_mask(struct builder *builder, const struct scorer *scorer)
-{
-    const struct matrix *mask = &scorer->operands->mask;
-    int size_bytes = (int)dtype_size(mask->dtype);
-    uint64_t value_bits = UINT64_MAX >> (64 - 8 * size_bytes + !dtype_is_integer(mask->dtype));
-    struct sweep sweep = sweep_rows(builder, scorer->program, "apply_mask", scorer->operands->row_count, 0, 1);
-    int masked = builder_scratch(builder, scorer->dtype, sweep.item_count).buffer;
+    int count = eligible_count(selection, tile);
+    enum dtype mask_dtype = operands->mask.dtype ? operands->mask.dtype : DTYPE_I64;
+    uint64_t value_bits = UINT64_MAX >> (64 - 8 * dtype_size(mask_dtype) + !dtype_is_integer(mask_dtype));
+    struct sweep sweep = builder_sweep(builder, scorer->program, "mark_eligible",
+                                       divide_up(tile->cols, SPAN) * divide_up(count, MARKED_QUERIES),
+                                       operands->mask.row_stride ? 400 : 100);
     for (struct launch *launch; (launch = builder_next_launch(builder, &sweep));) {
-        launch_buffer(launch, mask->buffer);
-        launch_long(launch, mask->offset);
-        launch_long(launch, mask->row_stride);
-        launch_int(launch, size_bytes);
+        launch_long(launch, operands->first_row - tile->first_col);
+        launch_long(launch, tile->cols);
+        launch_int(launch, count);
+        launch_filter(launch, &operands->mask, tile->first_query, tile->first_col - operands->first_row);
         launch_value(launch, &value_bits, sizeof value_bits);
-        launch_buffer(launch, scorer->row_terms);
-        launch_int(launch, scorer->row_terms != NO_BUFFER);
-        launch_buffer(launch, masked);
+        launch_filter(launch, &operands->labels, 0, tile->first_col - operands->first_row);
+        launch_filter(launch, &operands->label, tile->first_query, 0);
+        launch_buffer(launch, selection->eligible);
     }
-    return masked;
 }
 
-void scorer_prepare_rows(struct builder *builder, struct scorer *scorer)
+bool scorer_multiply(struct builder *builder, const struct selection *selection, const struct tile *tile,
+                     const struct gemm *gemm, struct error *err)
 {
-    const struct search_operands *operands = scorer->operands;
-    bool adds_lengths = operands->metric == METRIC_L2 && scorer->margin > 0 && scorer->scoring != SCORING_SCREENED;
-    if (operands->metric == METRIC_COSINE || adds_lengths)
-        scorer->row_terms = measure_rows(builder, scorer);
-    else if (operands->metric == METRIC_DOT && scorer->margin > 0)
-        scorer->longest = find_longest(builder, scorer);
-    if (operands->mask.dtype)
-        scorer->row_terms = apply_mask(builder, scorer);
+    const struct scorer *scorer = selection->context;
+    if (!scorer->is_sifted)
+        return build_gemm(builder, gemm, err);
+    selection_sift(builder, selection, tile, gemm,
+                   (struct sift_terms){scorer->operands->metric, scorer->row_terms, scorer->query_terms,
+                                       selection->eligible, eligible_count(selection, tile), scorer->status});
+    return true;
 }

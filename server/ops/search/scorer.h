@@ -2,23 +2,26 @@
 #pragma once
 
 #include "ops/search/shapes.h"
-#include "plan/builder.h"
+#include "ops/selection/selection.h"
 
-/* screen_kernel is kernels/search/screen.cl, and search_kernel the rest of that folder. Their dtype is the rows'. */
+/* screen_kernel is quantize.cl and screen.cl in kernels/search/, and search_kernel the rest. Their dtype is the rows'.
+ */
 extern const struct kernel search_kernel, screen_kernel;
 
 enum scoring {
     SCORING_AUTO,
     SCORING_DIRECT,  /* no gemm: score_directly reads each row as it is stored */
     SCORING_WIDE,    /* a product in the scores' type */
-    SCORING_NARROW,  /* a product of halves. Queries of another type are rounded, and then it only screens the rows */
-    SCORING_SCREENED /* on a CPU, a product of 16-bit integers screens the rows */
+    SCORING_NARROW,  /* a product of halves, which both the queries and the rows are */
+    SCORING_SCREENED /* a product of 8-bit copies finds the few rows that need scoring directly */
 };
 
 struct search_operands {
     struct matrix queries, rows; /* one vector in each row */
-    struct matrix mask;          /* row_count x 1; its dtype is DTYPE_NONE if there is no mask */
+    /* Each has a row for a query and a column for a row of b, or stride 0. An absent one has DTYPE_NONE. */
+    struct matrix mask, labels, label, threshold;
     int64_t query_count, row_count, width;
+    int64_t first_row, end_row; /* that are searched */
     enum metric metric;
     enum dtype score_dtype;
 };
@@ -28,11 +31,11 @@ struct scorer {
     const struct search_operands *operands;
     enum scoring scoring;
     enum dtype dtype, product_dtype;
-    bool rounds_queries, converts_rows;
-    double margin; /* bounds a product's error, relative to |query| |row|. Zero if no row needs rescoring */
+    bool converts_rows, is_sifted;
+    double margin; /* bounds a product's error, relative to |query| |row|, where that matters: for l2 */
     int64_t pitch; /* of prepared queries and converted rows */
-    int program, row_terms, longest;
-    int wide, narrow, query_terms, query_steps, centre; /* for the current block of queries */
+    int program, row_terms, quantized, status;
+    int wide, narrow, query_terms, floors, starts; /* for the current block of queries */
 };
 
 int64_t search_row_bytes(const struct search_operands *operands);
@@ -44,5 +47,21 @@ struct sweep sweep_rows(const struct builder *builder, int program, const char *
 /* Passes ROWS_PARAMS of kernels/search/rows.clh, starting at row `first`. */
 void launch_vectors(struct launch *launch, const struct matrix *matrix, int64_t first, int64_t width);
 
-/* Sets the scorer's row_terms and longest, as its metric, margin and mask need them. */
-void scorer_prepare_rows(struct builder *builder, struct scorer *scorer);
+/* Passes FILTER_PARAMS of kernels/search/search.cl, starting at that query and row. */
+void launch_filter(struct launch *launch, const struct matrix *filter, int64_t query, int64_t row);
+
+/* Sets the scorer's row_terms, if its metric needs them. */
+void scorer_measure_rows(struct builder *builder, struct scorer *scorer);
+
+/* Whether some rows of the tiles are not eligible for some queries. */
+bool search_is_filtered(const struct search_operands *operands);
+
+/* How many words of eligibility bits each span of the tile has; zero if it is not filtered. */
+int eligible_count(const struct selection *selection, const struct tile *tile);
+
+/* Fills selection->eligible, for a filtered search. */
+void mark_eligible(struct builder *builder, const struct selection *selection, const struct tile *tile);
+
+/* Runs a tile's gemm, sifted or not. */
+bool scorer_multiply(struct builder *builder, const struct selection *selection, const struct tile *tile,
+                     const struct gemm *gemm, struct error *err);

@@ -1,121 +1,160 @@
 #include "ops/search/screening.h"
 
-#include <math.h>
-
 #include "base/arith.h"
 
-enum {
-    PANEL_BYTES = 256 << 10,
-    MOST_WIDTH = 8192 /* beyond this, rounding could take a length past 2^15 */
-};
+/* Narrower rows are mostly padding. In wider ones the rounding errors add up to more than the scores differ by. */
+enum { LEAST_WIDTH = 48, MOST_WIDTH = 8192 };
 
-static bool has_vnni(const struct device_caps *caps)
+/* Of screen.cl, which serves x86 CPUs. It is 1 on other devices, where a gemm reads the copy. */
+static int panel_rows(const struct device_caps *caps)
 {
-    return caps->cpu_features & CPU_I8_DOTS;
+    return caps->cpu_features & CPU_I16_PAIRS ? caps->vector_floats * caps->vector_floats / 4 : 1;
 }
 
-static int64_t word_count(const struct device_caps *caps, int64_t width)
+static bool has_short_sums(const struct device_caps *caps)
 {
-    return round_up(width, 2LL * caps->vector_floats) / 2;
-}
-
-/* AVX-512 without VNNI multiplies integers no faster than floats. */
-bool screening_supports(const struct kernel *kernel, const struct device_caps *caps, enum dtype dtype)
-{
-    (void)kernel, (void)dtype;
-    return (caps->cpu_features & CPU_I16_PAIRS) && (caps->vector_floats == 8 || has_vnni(caps)) &&
-           caps->local_mem_bytes >= PANEL_BYTES;
+    return panel_rows(caps) > 1 && !(caps->cpu_features & CPU_I8_DOTS);
 }
 
 bool screening_fits(const struct target *target, const struct search_operands *operands)
 {
-    const struct device_caps *caps = &target->caps;
-    int64_t panel_rows = (int64_t)caps->vector_floats * caps->vector_floats / 4;
     return target_has_kernel(target, &screen_kernel, operands->rows.dtype) && operands->rows.col_stride == 1 &&
-           operands->width <= MOST_WIDTH && panel_rows * word_count(caps, operands->width) * 4 <= PANEL_BYTES;
+           operands->width >= LEAST_WIDTH && operands->width <= MOST_WIDTH;
 }
 
-/* Rounding moves each element by up to half a step, and so each of the two vectors by up to sqrt(width) / 2 steps. */
-double screening_margin(int64_t width)
-{
-    return 1.02 * sqrt((double)width) / ROUNDED_LENGTH;
-}
-
-static int add_program(struct builder *builder, const struct scorer *scorer)
+static int add_program(struct builder *builder, const char *path, enum dtype rows_dtype)
 {
     const struct device_caps *caps = &builder->target->caps;
-    return plan_program(&builder->solution->plan, "kernels/search/screen.cl",
-                        "-DDTYPE=%d -DROWS_DTYPE=%d -DITEMS=1 -DVECTOR_BYTES=%d -DHAS_VNNI=%d -DPANEL_BYTES=%d",
-                        DTYPE_F32, scorer->operands->rows.dtype, 4 * caps->vector_floats, has_vnni(caps), PANEL_BYTES);
+    return plan_program(&builder->solution->plan, path,
+                        "-DDTYPE=%d -DROWS_DTYPE=%d -DITEMS=%d -DVECTOR_BYTES=%d -DPANEL_ROWS=%d -DSHORT_SUMS=%d",
+                        DTYPE_F32, rows_dtype, selection_group_items(caps), 4 * caps->vector_floats, panel_rows(caps),
+                        has_short_sums(caps));
 }
 
-static int find_centre(struct builder *builder, const struct scorer *scorer)
+static int add_quantizer(struct builder *builder, const struct scorer *scorer)
+{
+    return add_program(builder, "kernels/search/quantize.cl", scorer->operands->rows.dtype);
+}
+
+static int add_multiplier(struct builder *builder)
+{
+    return add_program(builder, "kernels/search/screen.cl", DTYPE_NONE);
+}
+
+/* The margin is twice the error bound of the kernels' sums in f32, which run in at least eight chains. */
+static void launch_metric(struct launch *launch, const struct search_operands *operands)
+{
+    launch_int(launch, operands->metric);
+    launch_scalar(launch, DTYPE_F32, (struct scalar){.re = ((double)operands->width / 8 + 32) * 0x1p-23});
+}
+
+void screening_quantize_rows(struct builder *builder, struct scorer *scorer)
 {
     const struct search_operands *operands = scorer->operands;
-    int centre = builder_scratch(builder, DTYPE_F32, 2 * word_count(&builder->target->caps, operands->width)).buffer;
-    builder_spend(builder, 10e-6);
-    struct launch *launch = plan_launch(&builder->solution->plan, add_program(builder, scorer), "find_centre");
-    launch_vectors(launch, &operands->rows, 0, operands->width);
-    launch_long(launch, operands->row_count);
-    launch_int(launch, operands->metric);
-    launch_buffer(launch, centre);
-    return centre;
+    int64_t width = operands->width,
+            size_bytes = saturating_add(CHUNK_OFFSET(0, width),
+                                        saturating_mul(divide_up(operands->row_count, CHUNK_ROWS), CHUNK_BYTES(width)));
+    builder_use(builder, &screen_kernel, operands->rows.dtype, 0);
+    scorer->status = plan_status_buffer(&builder->solution->plan);
+    scorer->quantized = plan_derive_rows(&builder->solution->plan, &operands->rows, operands->row_count, width,
+                                         size_bytes, "quantized for metric %d", operands->metric);
+    builder->filling = operands->rows.is_stored ? &(struct place){.buffer = scorer->quantized} : NULL;
+    struct sweep sweep =
+        builder_sweep(builder, add_quantizer(builder, scorer), "find_centre", QUANTIZED_PITCH(width), 500);
+    for (struct launch *launch; (launch = builder_next_launch(builder, &sweep));) {
+        launch->is_made_once = true;
+        launch_vectors(launch, &operands->rows, 0, width);
+        launch_long(launch, operands->row_count);
+        launch_buffer(launch, scorer->row_terms);
+        launch_int(launch, operands->metric);
+        launch_buffer(launch, scorer->quantized);
+    }
+    sweep = sweep_rows(builder, sweep.program, "quantize_rows", operands->row_count,
+                       search_row_bytes(operands) + 4 * width, GPU_TEAM_ITEMS);
+    for (struct launch *launch; (launch = builder_next_launch(builder, &sweep));) {
+        launch_vectors(launch, &operands->rows, 0, width);
+        launch_buffer(launch, scorer->row_terms);
+        launch_metric(launch, operands);
+        launch_buffer(launch, scorer->quantized);
+    }
+    builder->filling = NULL;
 }
 
-static void launch_metric(struct launch *launch, const struct scorer *scorer)
+void screening_quantize_queries(struct builder *builder, struct scorer *scorer, int64_t count)
 {
-    launch_int(launch, scorer->operands->metric);
-    launch_scalar(launch, DTYPE_F32, (struct scalar){.re = scorer->margin});
+    const struct search_operands *operands = scorer->operands;
+    int64_t pitch = QUANTIZED_PITCH(operands->width);
+    scorer->narrow = builder_scratch(builder, DTYPE_I8, count * pitch).buffer;
+    struct sweep sweep =
+        sweep_rows(builder, add_quantizer(builder, scorer), "quantize_queries", count, 16 * pitch, GPU_TEAM_ITEMS);
+    sweep.items_per_group = divide_up(sweep.group_size, GPU_TEAM_ITEMS);
+    for (struct launch *launch; (launch = builder_next_launch(builder, &sweep));) {
+        launch_buffer(launch, scorer->wide);
+        launch_long(launch, operands->width);
+        launch_buffer(launch, scorer->quantized);
+        launch_metric(launch, operands);
+        launch_buffer(launch, scorer->narrow);
+        launch_buffer(launch, scorer->query_terms);
+    }
+    if (panel_rows(&builder->target->caps) == 1)
+        return;
+    scorer->starts = builder_scratch(builder, DTYPE_I32, count * pitch / RUN_BYTES).buffer;
+    sweep = builder_sweep(builder, add_multiplier(builder), "find_starts", count, (double)pitch / 4);
+    for (struct launch *launch; (launch = builder_next_launch(builder, &sweep));) {
+        launch_buffer(launch, scorer->narrow);
+        launch_int(launch, (int32_t)(pitch / RUN_BYTES));
+        launch_buffer(launch, scorer->starts);
+    }
 }
 
-void screening_round_queries(struct builder *builder, struct scorer *scorer, int64_t count)
+struct gemm screening_gemm(const struct builder *builder, const struct scorer *scorer, const struct tile *tile)
 {
-    const struct device_caps *caps = &builder->target->caps;
-    int64_t words = round_up(count, TILE_QUERIES) * word_count(caps, scorer->operands->width);
-    scorer->centre = find_centre(builder, scorer);
-    scorer->narrow = builder_scratch(builder, DTYPE_I32, words).buffer;
-    scorer->query_steps = builder_scratch(builder, DTYPE_F32, count).buffer;
-    builder_spend(builder, 5e-6 + 32 * (double)words / caps_memory_bytes_per_s(caps));
-    struct launch *launch = plan_launch(&builder->solution->plan, add_program(builder, scorer), "round_queries");
-    launch_groups(launch, divide_up(count, TILE_QUERIES), 1);
-    launch_buffer(launch, scorer->wide);
-    launch_int(launch, (int32_t)count);
-    launch_long(launch, scorer->operands->width);
-    launch_buffer(launch, scorer->centre);
-    launch_metric(launch, scorer);
-    launch_buffer(launch, scorer->narrow);
-    launch_buffer(launch, scorer->query_steps);
-    launch_buffer(launch, scorer->query_terms);
+    int64_t width = scorer->operands->width;
+    const struct gemm_shape shape = {divide_up(tile->cols, CHUNK_ROWS), tile->queries, CHUNK_ROWS,
+                                     QUANTIZED_PITCH(width)};
+    struct gemm gemm = gemm_dense(DTYPE_I8, DTYPE_I32, shape, false, true);
+    gemm.method = builder->method;
+    gemm.a.buffer = scorer->narrow;
+    gemm.a.batch_stride = 0;
+    gemm.b.buffer = scorer->quantized;
+    gemm.b.offset = CHUNK_OFFSET(tile->first_col, width);
+    gemm.b.batch_stride = CHUNK_BYTES(width);
+    gemm.c = gemm.out = (struct matrix){tile->scores.buffer, DTYPE_I32, .batch_stride = CHUNK_ROWS,
+                                        .row_stride = shape.batch * CHUNK_ROWS, .col_stride = 1};
+    return gemm;
 }
 
-/* The time for one row. It counts cycles as recipes/cpu/vector_cost.c does, since the two estimates compete. */
-static double row_s(const struct device_caps *caps, int64_t width, int64_t queries)
+/* It counts cycles as recipes/cpu/vector_cost.c does, since the two estimates compete. */
+static double chunk_s(const struct device_caps *caps, int64_t width, int64_t queries)
 {
-    double vectors = (double)word_count(caps, width) / caps->vector_floats;
-    double cycles = 8 * vectors + (double)round_up(queries, TILE_QUERIES) * vectors * (has_vnni(caps) ? 0.625 : 0.8);
-    return cycles * 1e-6 / caps->clock_mhz / caps->compute_units;
+    double vectors = (double)CHUNK_BYTES(width) / (4 * caps->vector_floats);
+    double cycles = (double)round_up(queries, 2) * vectors * (has_short_sums(caps) ? 0.7 : 0.6);
+    return cycles * 1e-6 / caps->clock_mhz / caps->compute_units +
+           (double)CHUNK_BYTES(width) / caps_memory_bytes_per_s(caps);
 }
 
 bool screening_score(struct builder *builder, const struct selection *selection, const struct tile *tile,
                      struct error *err)
 {
-    (void)err;
+    const struct device_caps *caps = &builder->target->caps;
     const struct scorer *scorer = selection->context;
-    const struct search_operands *operands = scorer->operands;
-    builder_use(builder, &screen_kernel, operands->rows.dtype, 0);
-    solution_report(builder->solution, &screen_kernel);
-    struct sweep sweep =
-        sweep_rows(builder, add_program(builder, scorer), "screen_rows", tile->cols, search_row_bytes(operands) / 2, 1);
-    sweep.item_s += row_s(&builder->target->caps, operands->width, tile->queries);
+    const struct gemm gemm = screening_gemm(builder, scorer, tile);
+    if (panel_rows(caps) == 1)
+        return scorer_multiply(builder, selection, tile, &gemm, err);
+    struct sweep sweep = builder_sweep(builder, add_multiplier(builder), "screen_chunks", gemm.batch, 0);
+    sweep.item_s = chunk_s(caps, scorer->operands->width, tile->queries);
     for (struct launch *launch; (launch = builder_next_launch(builder, &sweep));) {
-        launch_vectors(launch, &operands->rows, tile->first_col, operands->width);
-        launch_buffer(launch, scorer->centre);
-        launch_buffer(launch, scorer->wide);
-        launch_buffer(launch, scorer->query_steps);
+        launch_buffer(launch, scorer->quantized);
+        launch_long(launch, gemm.b.offset);
+        launch_long(launch, scorer->operands->width);
         launch_buffer(launch, scorer->narrow);
+        launch_buffer(launch, scorer->starts);
         launch_int(launch, (int32_t)tile->queries);
-        launch_metric(launch, scorer);
+        launch_buffer(launch, selection->eligible);
+        launch_int(launch, eligible_count(selection, tile));
+        launch_buffer(launch, scorer->status);
         launch_buffer(launch, tile->scores.buffer);
+        launch_long(launch, tile->cols);
         launch_long(launch, tile->pitch);
     }
     return true;

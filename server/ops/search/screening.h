@@ -1,20 +1,18 @@
-/* SCORING_SCREENED: the launches of kernels/search/screen.cl. */
+/* SCORING_SCREENED: the quantized copy of the rows, and its product with the quantized queries. */
 #pragma once
 
 #include "ops/search/scorer.h"
-#include "ops/selection/selection.h"
 
-bool screening_supports(const struct kernel *kernel, const struct device_caps *caps, enum dtype dtype);
-
-/* Whether the device has the kernel, and these operands fit it. */
+/* Whether the device has the kernels, and these operands fit them. */
 bool screening_fits(const struct target *target, const struct search_operands *operands);
 
-/* What rounding both vectors adds to a scorer's margin. */
-double screening_margin(int64_t width);
+/* Sets the scorer's `quantized` and `status`, after its row terms. */
+void screening_quantize_rows(struct builder *builder, struct scorer *scorer);
 
 /* After the block's wide queries have been prepared. */
-void screening_round_queries(struct builder *builder, struct scorer *scorer, int64_t count);
+void screening_quantize_queries(struct builder *builder, struct scorer *scorer, int64_t count);
 
-/* A selection's `score`. For dot and l2, its tiles are upper bounds of the scores already. */
-bool screening_score(struct builder *builder, const struct selection *selection, const struct tile *tile,
-                     struct error *err);
+/* A tile's product, as a batch of the copy's chunks. */
+struct gemm screening_gemm(const struct builder *builder, const struct scorer *scorer, const struct tile *tile);
+
+tile_scorer screening_score;

@@ -32,14 +32,20 @@ static bool shape_raw_body(const struct step *step, int64_t body_bytes, struct v
 
 static bool settle(struct step *step, const struct operand_reader *operands, struct error *err)
 {
-    enum dtype given[OPERAND_COUNT];
-    for (enum operand operand = OPERAND_A; operand < OPERAND_COUNT; operand++) {
-        /* Untyped numbers, as in JSON, are read as f64 so that they lose no digits to the other operand's type. */
-        if (!operands->read(operands->context, operand, DTYPE_F64, false, &given[operand], err))
+    if ((operands->given >> SEARCH_LABELS & 1) != (operands->given >> SEARCH_LABEL & 1))
+        return error_set(err, ERROR_BAD_REQUEST,
+                         "labels and label go together: an integer for each row, and the one to look for");
+    enum dtype given[MAX_OPERANDS];
+    /* A writer appends rows and then their labels, so labels that are looked up before b are never too long for it. */
+    for (int i = SEARCH_THRESHOLD; i >= SEARCH_QUERIES; i--) {
+        /* Untyped numbers, as in JSON, are read so that they lose no digits to another operand's type. */
+        bool is_label = i == SEARCH_LABELS || i == SEARCH_LABEL;
+        if (!operands->read(operands->context, (enum operand)i, is_label ? DTYPE_I64 : DTYPE_F64, is_label, &given[i],
+                            err))
             return false;
-        if (dtype_is_complex(given[operand]))
+        if (dtype_is_complex(given[i]))
             return error_set(err, ERROR_BAD_REQUEST, "search needs real values, but %s is %s",
-                             operand_name(step->operation, operand), dtype_name(given[operand]));
+                             operand_name(step->operation, (enum operand)i), dtype_name(given[i]));
     }
     if (step->dtype && !is_searchable(step->dtype))
         return error_set(err, ERROR_BAD_REQUEST,
@@ -50,7 +56,12 @@ static bool settle(struct step *step, const struct operand_reader *operands, str
     step->dtype = is_searchable(rows) ? rows : dtype_promote(rows, DTYPE_F32);
     step->out_dtype = step->dtype == DTYPE_F64 ? DTYPE_F64 : DTYPE_F32;
     step->used_as[SEARCH_QUERIES] = dtype_is_half(rows) && queries == rows ? rows : step->out_dtype;
+    step->used_as[SEARCH_ROWS] = step->dtype;
     step->used_as[SEARCH_MASK] = given[SEARCH_MASK];
+    step->used_as[SEARCH_LABELS] =
+        given[SEARCH_LABELS] == DTYPE_I8 || given[SEARCH_LABELS] == DTYPE_I32 ? given[SEARCH_LABELS] : DTYPE_I64;
+    step->used_as[SEARCH_LABEL] = DTYPE_I64;
+    step->used_as[SEARCH_THRESHOLD] = step->out_dtype;
     step->top_k = step->top_k ? step->top_k : DEFAULT_TOP_K;
     return true;
 }
@@ -60,12 +71,20 @@ static bool plan(struct builder *builder, const struct problem *problem, const s
     return build_search(builder, problem, places, (struct search_choices){0}, err);
 }
 
-/* The new axis must be that of the queries, and they must all search the same rows. */
+/* The new axis must be that of the queries, and they must all search the same rows, with the same labels. */
 static bool can_stack(const struct problem *stacked)
 {
     const struct axis *queries = &stacked->outer.at[0];
     return stacked->result.shape[0] == queries->extent && !queries->strides[SEARCH_ROWS] &&
-           !queries->strides[SEARCH_MASK];
+           !stacked->operands[SEARCH_LABELS].repeats.extent;
+}
+
+static double count_operations(const struct problem *problem, double parts)
+{
+    struct search_axes axes = search_axes_of(problem);
+    return axes.end_row == 0 ? 0
+                             : problem_count_operations(problem, parts) / (double)axes.rows.extent *
+                                   (double)(axes.end_row - axes.first_row);
 }
 
 /* With queries of the rows' own type and of f32, by each metric. */
@@ -88,12 +107,21 @@ static const struct likely_call searches[] = {SEARCHES(DTYPE_NONE), SEARCHES(DTY
 const struct operation search_operation = {
     .name = "search",
     .summary = "The best rows of b for each row of a",
-    .description = "Gives the scores and indices of top_k rows: 10 by default, and at most 4096. Rows where mask is 0 "
-                   "are never returned, and where too few qualify, the rest have index -1. With dtype and b in the "
-                   "query, the body may be raw: little-endian queries, back to back.",
+    .description =
+        "Gives the scores and indices of top_k rows: 10 by default, and at most 4096. mask, labels, threshold and rows "
+        "limit which may be returned, and where too few qualify, the rest have index -1. With dtype and b in the "
+        "query, the body may be raw: little-endian queries, back to back.",
     .example = "{\"a\": [[1, 0]], \"b\": [[0, 1], [2, 1], [1, 1]], \"top_k\": 2, \"metric\": \"cosine\"}",
     .model = "Search",
-    .operands = {{"a"}, {"b"}, {"mask"}},
+    .operands = {{"a"},
+                 {"b"},
+                 {"mask"},
+                 {"labels", "A stored vector with an integer for each row of b. Rows past its end are left out",
+                  .is_common = true},
+                 {"label", "Only rows with this label are returned. As an operand, it may have one for each query",
+                  .is_number = true},
+                 {"threshold", "Only rows that score at least this are returned; for l2, at most this",
+                  .is_number = true}},
     .options = OPTION_BIT(OPTION_TRANS_A) | OPTION_BIT(OPTION_TRANS_B) | OPTION_BIT(OPTION_DTYPE) |
                OPTION_BIT(OPTION_TOP_K) | METHOD_OPTIONS,
     .own_options =
@@ -101,12 +129,15 @@ const struct operation search_operation = {
                             "dot, the default, or cosine: largest first. l2, the squared distance: smallest first",
                             .words = {"dot", "cosine", "l2"}, .model = "Metric"},
          [SEARCH_RAW_M] = {"m", "For a raw body: the number of queries. Default: as many as it holds",
-                           .syntax = SYNTAX_RAW_SIZE}},
+                           .syntax = SYNTAX_RAW_SIZE},
+         [SEARCH_SLICE] = {"rows",
+                           "Searches only these rows, as in a Python slice: 10:20. Indices count from the first of b",
+                           .syntax = SYNTAX_RANGE}},
     .shape_raw_body = shape_raw_body,
     .raw_sizes_are_optional = true,
     .settle = settle,
     .lower = search_lower,
-    .count_operations = problem_count_operations,
+    .count_operations = count_operations,
     .plan = plan,
     .can_stack = can_stack,
     .likely_with_matrix = searches,

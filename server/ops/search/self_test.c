@@ -1,6 +1,6 @@
 /* A search's kernels and their self-tests. Each test runs a small search and checks it as verify=true would. */
 #include "ops/search/plan.h"
-#include "ops/search/screening.h"
+
 #include "ops/search/verify.h"
 #include "plan/kernel_test.h"
 #include "recipes/nvidia/wgmma_grid.h"
@@ -22,25 +22,30 @@ static bool search_and_verify(struct kernel_test *test, const struct kernel_use 
 {
     const struct search_test *search = (const struct search_test *)use;
     int64_t lines = search->is_transposed ? search->width : ROWS, best_count = search->queries * TOP_K;
-    const struct step step = {
+    struct step step = {
         .operands = {view_contiguous(search->query_dtype, 2, (int64_t[]){search->queries, search->width}),
                      view_contiguous(use->dtype, 2, (int64_t[]){lines, ROWS * search->width / lines}),
-                     view_contiguous(DTYPE_I8, 1, (int64_t[]){ROWS})},
+                     view_contiguous(DTYPE_I8, 1, (int64_t[]){ROWS}), view_contiguous(DTYPE_I32, 1, (int64_t[]){ROWS}),
+                     view_contiguous(DTYPE_I64, 1, &search->queries)},
         .dtype = use->dtype,
         .out_dtype = use->dtype == DTYPE_F64 ? DTYPE_F64 : DTYPE_F32,
-        .used_as = {[SEARCH_QUERIES] = search->query_dtype, [SEARCH_MASK] = DTYPE_I8},
+        .used_as = {search->query_dtype, use->dtype, DTYPE_I8, DTYPE_I32, DTYPE_I64},
         .trans_b = search->is_transposed ? TRANSPOSE_SWAP : TRANSPOSE_NONE,
         .top_k = TOP_K,
         .own = {[SEARCH_METRIC] = scalar_from_integer(search->metric)},
         .method.family = search->family};
+    /* Kernels take another path where no row is filtered out. */
+    enum operand operand_end = search->metric == METRIC_COSINE ? SEARCH_THRESHOLD : SEARCH_MASK;
+    for (enum operand operand = operand_end; operand < MAX_OPERANDS; operand++)
+        step.operands[operand] = (struct view){0};
     struct problem problem;
     struct place places[PLACE_COUNT] = {0}, workspace;
     struct verification verification = {.problem = &problem};
     if (!search_lower(&step, &problem, err))
         return false;
-    for (enum operand operand = OPERAND_A; operand < OPERAND_COUNT; operand++) {
+    for (enum operand operand = OPERAND_A; operand < operand_end; operand++) {
         const struct view *view = &step.operands[operand];
-        if (!kernel_test_add_array(test, view->dtype, view_element_count(view), operand == SEARCH_MASK ? 1 : LARGEST,
+        if (!kernel_test_add_array(test, view->dtype, view_element_count(view), operand >= SEARCH_MASK ? 1 : LARGEST,
                                    &places[operand], err))
             return false;
         verification.operands[operand] = kernel_test_data(test, places[operand]);
@@ -66,12 +71,11 @@ static bool passes(struct plan_runner runner, struct search_test test, struct er
 static bool test_search(struct plan_runner runner, const struct kernel_use *use, struct error *err)
 {
     enum dtype wide = use->dtype == DTYPE_F64 ? DTYPE_F64 : DTYPE_F32;
-    bool narrows = use->dtype != wide && runner.caps->type != DEVICE_TYPE_CPU;
+
     const struct search_test tests[] = {{*use, SCORING_DIRECT, METRIC_COSINE, FAMILY_NAIVE, wide, 2, .width = 40},
                                         {*use, SCORING_WIDE, METRIC_L2, FAMILY_NAIVE, wide, 2, .width = 11},
-                                        {*use, SCORING_NARROW, METRIC_DOT, FAMILY_NAIVE, wide, 2, .width = 8}};
-    return passes(runner, tests[0], err) && passes(runner, tests[1], err) &&
-           (!narrows || passes(runner, tests[2], err));
+                                        {*use, SCORING_DIRECT, METRIC_DOT, FAMILY_NAIVE, wide, 2, .width = 3}};
+    return passes(runner, tests[0], err) && passes(runner, tests[1], err) && passes(runner, tests[2], err);
 }
 
 static bool passes_every_metric(struct plan_runner runner, struct search_test test, struct error *err)
@@ -84,18 +88,21 @@ static bool passes_every_metric(struct plan_runner runner, struct search_test te
 
 static bool test_screen(struct plan_runner runner, const struct kernel_use *use, struct error *err)
 {
-    const struct search_test test = {*use, SCORING_SCREENED, .query_dtype = DTYPE_F32, .queries = 8, .width = 75};
+    const struct search_test test = {*use,         SCORING_SCREENED, .family = FAMILY_NAIVE, .query_dtype = DTYPE_F32,
+                                     .queries = 8, .width = 75};
     return passes_every_metric(runner, test, err);
 }
 
 static bool test_sift(struct plan_runner runner, const struct kernel_use *use, struct error *err)
 {
-    const struct search_test test = {*use,
-                                     SCORING_NARROW,
-                                     .query_dtype = use->dtype,
-                                     .queries = use->variant & WGMMA_SIFT_TALL ? 139 : 11,
-                                     .width = 72,
-                                     .is_transposed = use->variant & WGMMA_SIFT_B_ACROSS};
+    bool screens = use->dtype == DTYPE_I8;
+    const struct search_test test = {
+        {.kernel = use->kernel, .dtype = screens ? (enum dtype)(use->variant >> SIFT_ROWS_SHIFT) : use->dtype},
+        screens ? SCORING_SCREENED : SCORING_NARROW,
+        .query_dtype = screens ? DTYPE_F32 : use->dtype,
+        .queries = use->variant & WGMMA_SIFT_TALL ? 139 : 11,
+        .width = 72,
+        .is_transposed = use->variant & WGMMA_SIFT_B_ACROSS};
     return passes_every_metric(runner, test, err);
 }
 
@@ -104,7 +111,6 @@ static bool test_sift(struct plan_runner runner, const struct kernel_use *use, s
 
 const struct kernel search_kernel = {"search-direct", .dtypes = SCREENED_DTYPES | DTYPE_BIT(DTYPE_F64),
                                      .is_essential = true, .self_test = test_search};
-const struct kernel screen_kernel = {"search-screened", FAMILY_VECTOR, SCREENED_DTYPES, .supports = screening_supports,
-                                     .self_test = test_screen};
-const struct kernel sift_kernel = {"wgmma-sift", FAMILY_TENSOR, HALVES, .supports = wgmma_supports,
-                                   .self_test = test_sift};
+const struct kernel screen_kernel = {"search-screened", .dtypes = SCREENED_DTYPES, .self_test = test_screen};
+const struct kernel sift_kernel = {"wgmma-sift", FAMILY_TENSOR, HALVES | DTYPE_BIT(DTYPE_I8),
+                                   .supports = wgmma_supports, .self_test = test_sift};

@@ -1,4 +1,5 @@
-/* A search as a struct problem: the outer axes are the queries and the rows, and the inner axis is their width. */
+/* A search as a struct problem: the outer axes are the queries and all the rows of b, and the inner axis is their
+   width. The other operands are filters, whose elements begin at the first row that is searched. */
 #pragma once
 
 #include "graph/problem.h"
@@ -7,9 +8,13 @@
 #define SEARCH_QUERIES OPERAND_A
 #define SEARCH_ROWS OPERAND_B
 #define SEARCH_MASK OPERAND_C
+#define SEARCH_LABELS ((enum operand)(OPERAND_C + 1))
+#define SEARCH_LABEL ((enum operand)(OPERAND_C + 2))
+#define SEARCH_THRESHOLD ((enum operand)(OPERAND_C + 3))
 
-/* Indices into a step's `own` options. */
-enum { SEARCH_METRIC, SEARCH_RAW_M };
+/* Indices into a step's `own` options; and into a problem's, where the rows to search are known. */
+enum { SEARCH_METRIC, SEARCH_RAW_M, SEARCH_SLICE };
+enum { SEARCH_FIRST_ROW = SEARCH_METRIC + 1, SEARCH_END_ROW };
 
 static inline enum metric search_metric_of(const struct problem *problem)
 {
@@ -19,9 +24,10 @@ static inline enum metric search_metric_of(const struct problem *problem)
 /* An operation's `lower`. */
 int search_lower(const struct step *step, struct problem *problem, struct error *err);
 
-/* With the strides of the operands along each. */
+/* With the strides of the queries and the rows along each. */
 struct search_axes {
     struct axis queries, rows, width;
+    int64_t first_row, end_row; /* that are searched */
 };
 
 struct search_axes search_axes_of(const struct problem *problem);

@@ -16,7 +16,7 @@ struct checker {
     const struct problem *problem;
     const int64_t *indices;
     struct search_axes axes;
-    int64_t eligible_count;
+
     double relative_error, least_normal, largest;
     double *query, *row;
     int64_t *returned_for; /* for each row, one more than the last query that returned it */
@@ -44,11 +44,32 @@ static void load_vector(const struct checker *checker, enum operand operand, int
     }
 }
 
-static bool is_eligible(const struct checker *checker, int64_t row)
+static struct scalar filter_at(const struct checker *checker, enum operand operand, int64_t query, int64_t row)
 {
-    const struct access *mask = &checker->problem->operands[SEARCH_MASK];
-    int64_t at = mask->offset + row * checker->axes.rows.strides[SEARCH_MASK];
-    return !mask->is_read || !scalar_is_zero(dtype_load(mask->dtype, checker->verification->operands[SEARCH_MASK], at));
+    const struct access *access = &checker->problem->operands[operand];
+    int64_t at =
+        access->offset + query * access->repeats.stride + (row - checker->axes.first_row) * access->elements.stride;
+    enum dtype used = problem_dtype_for(checker->problem, operand);
+    double room;
+    dtype_store(used, &room, 0, dtype_load(access->dtype, checker->verification->operands[operand], at));
+    return dtype_load(used, &room, 0);
+}
+
+static bool is_eligible(const struct checker *checker, int64_t query, int64_t row)
+{
+    const struct access *operands = checker->problem->operands;
+    return row >= checker->axes.first_row && row < checker->axes.end_row &&
+           (!operands[SEARCH_MASK].is_read || !scalar_is_zero(filter_at(checker, SEARCH_MASK, query, row))) &&
+           (!operands[SEARCH_LABELS].is_read || filter_at(checker, SEARCH_LABELS, query, row).integer ==
+                                                    filter_at(checker, SEARCH_LABEL, query, row).integer);
+}
+
+/* Whether a score, which is negated for l2, meets the query's threshold if there is one. */
+static bool meets_threshold(const struct checker *checker, int64_t query, double score)
+{
+    double sign = search_metric_of(checker->problem) == METRIC_L2 ? -1 : 1;
+    return !checker->problem->operands[SEARCH_THRESHOLD].is_read ||
+           score >= sign * filter_at(checker, SEARCH_THRESHOLD, query, checker->axes.first_row).re;
 }
 
 static bool is_stopped(const struct checker *checker)
@@ -107,14 +128,12 @@ static bool check_returned(struct checker *checker, int64_t query, struct error 
     for (int64_t rank = 0; rank < checker->problem->top_k; rank++) {
         int64_t place = query * checker->problem->top_k + rank, row = checker->indices[place];
         double score = replied_score(checker, place);
-        if (rank >= checker->eligible_count) {
-            if (row != -1 || score != -INFINITY)
-                return refuse(query, row, "is returned when no more rows qualify", err);
+        if (row == -1 && score == -INFINITY)
             continue;
-        }
-        if (row < 0 || row >= checker->axes.rows.extent || !is_eligible(checker, row))
+        if (!is_eligible(checker, query, row) || !meets_threshold(checker, query, score))
             return refuse(query, row, "is returned but does not qualify", err);
-        if (checker->returned_for[row] == query + 1 || (rank > 0 && !follows_in_order(checker, place)))
+        if (checker->returned_for[row] == query + 1 ||
+            (rank > 0 && (checker->indices[place - 1] < 0 || !follows_in_order(checker, place))))
             return refuse(query, row, "is repeated or out of order", err);
         checker->returned_for[row] = query + 1;
         struct true_score truth = score_row(checker, row);
@@ -129,12 +148,16 @@ static bool check_returned(struct checker *checker, int64_t query, struct error 
 
 static bool check_left_out(const struct checker *checker, int64_t query, struct error *err)
 {
-    double last = replied_score(checker, (query + 1) * checker->problem->top_k - 1);
-    for (int64_t row = 0; row < checker->axes.rows.extent && !is_stopped(checker); row++) {
-        if (checker->returned_for[row] == query + 1 || !is_eligible(checker, row))
+    int64_t last_place = (query + 1) * checker->problem->top_k - 1;
+    double last = replied_score(checker, last_place);
+    for (int64_t row = checker->axes.first_row; row < checker->axes.end_row && !is_stopped(checker); row++) {
+        if (checker->returned_for[row] == query + 1 || !is_eligible(checker, query, row))
             continue;
         struct true_score truth = score_row(checker, row);
-        if (isfinite(truth.error) && !(truth.value - truth.error <= last))
+        if (checker->indices[last_place] < 0 &&
+            meets_threshold(checker, query, isfinite(truth.error) ? truth.value - truth.error : NAN))
+            return refuse(query, row, "qualifies but is not returned", err);
+        if (checker->indices[last_place] >= 0 && isfinite(truth.error) && !(truth.value - truth.error <= last))
             return refuse(query, row, "is better than the last that is returned", err);
     }
     return true;
@@ -169,8 +192,6 @@ bool verify_search(const struct verification *verification, struct error *err)
         .row = (double *)verification->workspace + width,
         .returned_for = (int64_t *)verification->workspace + 2 * width,
     };
-    for (int64_t row = 0; row < axes.rows.extent; row++)
-        checker.eligible_count += is_eligible(&checker, row);
 
     int64_t step = divide_up(axes.queries.extent, FULLY_CHECKED_QUERIES);
     int64_t phase = (int64_t)(verification->seed % (uint64_t)step);

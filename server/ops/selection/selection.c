@@ -12,7 +12,10 @@ enum {
     BLOCK_QUERIES = 1024,     /* enough for a product to run at full speed */
     MAX_TOP_K = 1 << 30,      /* pools are counted in 32 bits */
     MAX_TILES = 100000,       /* bounds the plan's own memory */
-    TILE_GROWTH = 8
+    TILE_GROWTH = 8,
+    /* A screen that gives up mostly does so in its first tile, so this is how little of its time is then lost. */
+    SCREENED_TILE_GROWTH = 16,
+    SCREENED_COLS_PER_BEST = 4 * SPAN /* in a tile, so that the spans' maxima show which rows to rescore first */
 };
 
 static bool is_cpu(const struct device_caps *caps)
@@ -49,47 +52,80 @@ static int64_t rounded_down(int64_t value, int64_t multiple)
     return max_i64(value / multiple, 1) * multiple;
 }
 
+static bool is_screened(const struct selection *selection)
+{
+    return selection->survivor_share > 0;
+}
+
+/* Tiles begin at multiples of this. */
+static int64_t grain_of(const struct selection *selection)
+{
+    return is_screened(selection) ? CHUNK_ROWS : SPAN;
+}
+
+static bool is_short(const struct device_caps *caps, const struct selection *selection)
+{
+    return selection->length <= SHORT_LINE && (selection->rescoring_ns == 0 || selection_group_items(caps) == 1);
+}
+
+/* A query's limit for all tiles so far. Ordinary data needs a few for each of top_k, and ever fewer in later tiles. The
+   share is doubled after the first tile, since giving up then wastes more. */
+static int64_t most_survivors(const struct selection *selection, int64_t tile_index, int64_t cols_done)
+{
+    double usual = 128 + 16 * (double)selection->top_k * fmin(1 + log(1 + (double)tile_index), 4);
+    return (int64_t)fmin(usual + selection->survivor_share * (double)cols_done * (tile_index ? 2 : 1), 1 << 24);
+}
+
 static void choose_sizes(const struct device_caps *caps, struct selection *selection)
 {
     int64_t top_k = selection->top_k, length = max_i64(selection->length, 1), room_bytes = tile_bytes(caps, selection);
     selection->bucket_count = length > 2 * top_k * SPAN ? round_up(2 * top_k, selection_group_items(caps)) : 0;
     int64_t batch = is_cpu(caps) ? SPAN : GPU_BATCH_SPANS * SPAN;
-    selection->capacity = max_i64(top_k, min_i64(2 * top_k + batch, length)) + selection->bucket_count;
+    selection->spare = is_screened(selection) ? most_survivors(selection, MAX_TILES, length) : top_k;
+    selection->capacity = max_i64(top_k, min_i64(top_k + selection->spare + batch, length)) + selection->bucket_count;
 
     int64_t room = room_bytes / (int64_t)dtype_size(tile_dtype(selection));
     int64_t query_bytes = (selection->capacity + top_k + 2) * ENTRY_BYTES + selection->query_bytes;
-    int64_t most_queries = min_i64(max_i64(BLOCK_QUERIES, room / length), room / SPAN);
+    int64_t least_cols = is_screened(selection) ? SCREENED_COLS_PER_BEST * top_k : SPAN;
+    int64_t most_queries = min_i64(max_i64(BLOCK_QUERIES, room / length), room / least_cols);
     most_queries = max_i64(1, min_i64(most_queries, (is_cpu(caps) ? 2 * room_bytes : room_bytes / 2) / query_bytes));
     selection->block_queries = min_i64(selection->queries, most_queries);
 
     double cols = (double)min_i64(room / selection->block_queries, room_bytes / max_i64(selection->col_bytes, 1));
     /* In the worst case one work-group rescores a query's whole tile, and that launch must still fit in a slice. */
-    if (selection->rescoring_ns > 0)
+    if (selection->rescoring_ns > 0 && !is_screened(selection))
         cols = fmin(cols, 1e9 * PLAN_MAX_SLICE_S / selection->rescoring_ns);
     if (selection->most_tile_cols)
         cols = fmin(cols, (double)selection->most_tile_cols);
-    int64_t round_cols = selection->is_sifted ? wgmma_sift_cols_per_round(selection->block_queries, caps) : SPAN;
+    int64_t grain = grain_of(selection);
+    int64_t round_cols =
+        round_up(selection->is_sifted ? wgmma_sift_cols_per_round(selection->block_queries, caps) : 1, grain);
     selection->tile_cols =
-        cols >= (double)length ? length : rounded_down((int64_t)cols, cols >= (double)round_cols ? round_cols : SPAN);
+        cols >= (double)length ? length : rounded_down((int64_t)cols, cols >= (double)round_cols ? round_cols : grain);
 
     /* Sifting saves writes only once the queries have thresholds, and the first tile is what sets them. So that tile is
        kept small, and later ones grow. */
     bool grows = selection->is_sifted && saturating_mul(selection->block_queries, length) > room / 2;
-    selection->first_tile_cols = min_i64(grows ? round_up(16 * top_k, round_cols) : length, selection->tile_cols);
+    int64_t first_cols = grows ? 16 * top_k : length;
+    if (is_screened(selection))
+        first_cols = max_i64(grows ? 0 : divide_up(length, SCREENED_TILE_GROWTH), least_cols);
+    selection->first_tile_cols = min_i64(round_up(first_cols, round_cols), selection->tile_cols);
 }
 
 static void take_workspace(struct builder *builder, struct selection *selection)
 {
     struct plan *plan = &builder->solution->plan;
     enum dtype dtype = tile_dtype(selection);
-    int64_t queries = selection->block_queries, spans = queries * divide_up(selection->tile_cols, SPAN);
+    int64_t queries = selection->block_queries,
+            spans = queries * (round_up(selection->tile_cols, grain_of(selection)) / SPAN);
     selection->scores = builder_scratch(builder, dtype, spans * SPAN).buffer;
     selection->maxima = builder_scratch(builder, dtype_accumulator(dtype), spans).buffer;
     selection->lists = builder_scratch(builder, DTYPE_I32, spans).buffer;
     selection->pools = plan_scratch(plan, queries * selection->capacity * ENTRY_BYTES);
     selection->spare_pools = plan_scratch(plan, queries * selection->top_k * ENTRY_BYTES);
     selection->thresholds = plan_scratch(plan, queries * ENTRY_BYTES);
-    selection->counts = builder_scratch(builder, DTYPE_I32, queries).buffer;
+    selection->counts = builder_scratch(builder, DTYPE_I32, 2 * queries).buffer;
+    selection->eligible = selection->is_filtered ? builder_scratch(builder, DTYPE_I64, spans).buffer : NO_BUFFER;
     selection->program = plan_program(plan, "kernels/search/select.cl", "-DDTYPE=%d -DROWS_DTYPE=%d -DITEMS=%d", dtype,
                                       selection->rows_dtype, selection_group_items(&builder->target->caps));
     if (!selection->rows_dtype) {
@@ -102,8 +138,9 @@ bool selection_can_sift(const struct builder *builder, const struct gemm *gemm)
 {
     const struct method *method = &builder->method;
     return (method->family == FAMILY_AUTO || method->family == FAMILY_TENSOR) && !method->work_group[0] &&
-           !method->device_launch && method->precision != PRECISION_IEEE && gemm->n >= 1024 && gemm->k <= 16384 &&
-           wgmma_can_sift(gemm, &builder->target->caps) && target_serves(builder->target, FAMILY_TENSOR, gemm->dtype) &&
+           !method->device_launch && method->precision != PRECISION_IEEE && gemm->batch * gemm->n >= 1024 &&
+           gemm->k <= 16384 && wgmma_can_sift(gemm, &builder->target->caps) &&
+           target_serves(builder->target, FAMILY_TENSOR, gemm->dtype) &&
            target_has_kernel(builder->target, &sift_kernel, gemm->dtype);
 }
 
@@ -112,12 +149,17 @@ void selection_sift(struct builder *builder, const struct selection *selection, 
 {
     struct gemm sized = *gemm;
     sized.m = tile->queries;
-    sized.n = tile->cols;
+    if (gemm->dtype != DTYPE_I8)
+        sized.n = tile->cols;
     sized.out = (struct matrix){.buffer = selection->scores, .dtype = selection->best.dtype, .row_stride = tile->pitch};
-    builder_use(builder, &sift_kernel, gemm->dtype, (uint32_t)wgmma_sift_variant(&sized));
+    uint32_t rows_dtype = gemm->dtype == DTYPE_I8 ? selection->rows_dtype : DTYPE_NONE;
+    builder_use(builder, &sift_kernel, gemm->dtype,
+                (uint32_t)wgmma_sift_variant(&sized) | rows_dtype << SIFT_ROWS_SHIFT);
     solution_report(builder->solution, &sift_kernel);
     builder_spend(builder, wgmma_sift_estimate_s(&sized, &builder->target->caps));
-    wgmma_sift(&sized, &(struct sieve){tile->first_col, selection->maxima, selection->thresholds, terms},
+    wgmma_sift(&sized,
+               &(struct sieve){tile->first_col, tile->cols, selection->maxima,
+                               tile->index ? selection->thresholds : NO_BUFFER, terms},
                &builder->target->caps, &builder->solution->plan);
 }
 
@@ -130,7 +172,7 @@ static void launch_tile(struct launch *launch, const struct selection *selection
     launch_int(launch, (int32_t)tile->cols);
     launch_buffer(launch, selection->maxima);
     if (selection->add_search_arguments)
-        selection->add_search_arguments(launch, selection->context);
+        selection->add_search_arguments(launch, selection, tile);
 }
 
 static void find_maxima(struct builder *builder, const struct selection *selection, const struct tile *tile)
@@ -149,11 +191,13 @@ static void keep_best(struct builder *builder, const struct selection *selection
 {
     const struct device_caps *caps = &builder->target->caps;
     double rounds = (double)divide_up(tile->queries, (int64_t)caps->compute_units * (is_cpu(caps) ? 1 : 4));
-    double entries = (double)min_i64(tile->cols, selection->top_k * (tile->first_col ? 1 : 4));
+    double entries = (double)min_i64(tile->cols, selection->top_k * (tile->index ? 1 : 4));
     double group_ns = is_cpu(caps) ? 100 + (double)tile->cols / SPAN + 30 * entries : 5000 + 30 * entries;
     builder_spend(builder, 1e-9 * (20000 + rounds * group_ns));
     /* Slices are cut for the worst case, in which every score is rescored. The estimate is for typical data. */
-    builder->slice_s += 1e-9 * rounds * (double)tile->cols * selection->rescoring_ns;
+    int64_t rescored =
+        is_screened(selection) ? min_i64(tile->cols, selection->spare + selection->top_k * 4 * SPAN) : tile->cols;
+    builder->slice_s += 1e-9 * rounds * (double)rescored * selection->rescoring_ns;
 
     struct launch *launch = plan_launch(&builder->solution->plan, selection->program, "keep_best");
     launch_groups(launch, tile->queries, selection_group_items(caps));
@@ -163,10 +207,40 @@ static void keep_best(struct builder *builder, const struct selection *selection
     launch_buffer(launch, selection->counts);
     launch_buffer(launch, selection->lists);
     launch_int(launch, (int32_t)selection->top_k);
+    launch_int(launch, (int32_t)selection->spare);
+    launch_int(launch, (int32_t)most_survivors(selection, tile->index, tile->cols_done));
     launch_int(launch, (int32_t)selection->bucket_count);
-    launch_int(launch, (int32_t)round_up(64 - __builtin_clzll((uint64_t)selection->length | 1), 8));
+    launch_int(launch,
+               (int32_t)round_up(64 - __builtin_clzll((uint64_t)(selection->first_col + selection->length) | 1), 8));
+    launch_int(launch, tile->index == 0);
     launch_int(launch, is_last);
     launch_tile(launch, selection, tile);
+}
+
+/* Passes REPLY_PARAMS of kernels/search/ranking.clh. */
+static void launch_reply(struct launch *launch, const struct selection *selection, const struct tile *block)
+{
+    launch_buffer(launch, selection->best.buffer);
+    launch_long(launch, selection->best.offset + block->first_query * selection->top_k);
+    launch_buffer(launch, selection->indices.buffer);
+    launch_long(launch, selection->indices.offset + block->first_query * selection->top_k);
+    launch_int(launch, selection->negates);
+}
+
+static void select_short(struct builder *builder, const struct selection *selection, const struct tile *tile)
+{
+    int64_t stretch = is_cpu(&builder->target->caps) ? 256 : 1;
+    double query_ns = (double)(5 + tile->cols * (3 + tile->cols / 4) + selection->top_k) +
+                      (double)tile->cols * selection->rescoring_ns;
+    struct sweep sweep = builder_sweep(builder, selection->program, "select_short", divide_up(tile->queries, stretch),
+                                       (double)min_i64(stretch, tile->queries) * query_ns);
+    for (struct launch *launch; (launch = builder_next_launch(builder, &sweep));) {
+        launch_long(launch, stretch);
+        launch_long(launch, tile->queries);
+        launch_long(launch, selection->top_k);
+        launch_reply(launch, selection, tile);
+        launch_tile(launch, selection, tile);
+    }
 }
 
 static bool add_tile(struct builder *builder, const struct selection *selection, struct tile *tile, bool is_last,
@@ -175,43 +249,52 @@ static bool add_tile(struct builder *builder, const struct selection *selection,
     struct plan *plan = &builder->solution->plan;
     tile->scores = (struct place){.buffer = selection->scores, .dtype = tile_dtype(selection)};
     plan->ways |= (unsigned)!is_last << WAY_TILES;
-    tile->pitch = selection->is_sifted ? round_up(tile->cols, SPAN) : tile->cols;
+    tile->pitch =
+        selection->is_sifted || is_screened(selection) ? round_up(tile->cols, grain_of(selection)) : tile->cols;
+    tile->cols_done += tile->cols;
     int mark = plan->scratch_taken;
     if (tile->cols > 0 && !selection->score(builder, selection, tile, err))
         return false;
     plan_free_scratch_since(plan, mark);
-    if (tile->cols > 0 && !selection->is_sifted)
+    if (is_short(&builder->target->caps, selection)) {
+        select_short(builder, selection, tile);
+        return true;
+    }
+    if (!selection->is_sifted)
         find_maxima(builder, selection, tile);
     keep_best(builder, selection, tile, is_last);
+    tile->index++;
     return true;
 }
 
 /* Tiles are made nearly equal in size, so that all get the same recipe and duplicate rows get identical scores. Sifted
-   tiles all use one kernel, so their sizes are free. */
-static int64_t spans_of_next_tile(const struct selection *selection, int64_t spans_left, int64_t most_cols,
-                                  bool is_in_front)
+ * tiles all use one kernel, and screened ones give no scores, so their sizes are free. */
+static int64_t grains_of_next_tile(const struct selection *selection, int64_t grains_left, int64_t most_cols,
+                                   bool is_in_front)
 {
-    int64_t most = max_i64(1, divide_up(most_cols, SPAN));
-    if (selection->is_sifted)
-        return is_in_front ? min_i64(most, spans_left) : (spans_left - 1) % most + 1;
-    return divide_up(spans_left, max_i64(1, divide_up(spans_left, most)));
+    int64_t most = max_i64(1, divide_up(most_cols, grain_of(selection)));
+    if (selection->is_sifted || is_screened(selection))
+        return is_in_front ? min_i64(most, grains_left) : (grains_left - 1) % most + 1;
+    return divide_up(grains_left, max_i64(1, divide_up(grains_left, most)));
 }
 
 /* The first, growing tiles come from the front, and full-size ones from the back. So the thresholds rise early whether
    the scores are in ascending or descending order. */
 static bool add_tiles(struct builder *builder, const struct selection *selection, struct tile tile, struct error *err)
 {
-    int64_t front = 0, back = divide_up(selection->length, SPAN), most_cols = selection->first_tile_cols;
+    int64_t grain = grain_of(selection), end_col = selection->first_col + selection->length;
+    int64_t front = 0, back = divide_up(selection->length, grain), most_cols = selection->first_tile_cols;
     do {
         bool is_in_front = front == 0 || most_cols < selection->tile_cols;
-        int64_t spans = spans_of_next_tile(selection, back - front, most_cols, is_in_front);
-        tile.first_col = SPAN * (is_in_front ? front : back - spans);
-        tile.cols = min_i64(SPAN * spans, selection->length - tile.first_col);
-        front += is_in_front ? spans : 0;
-        back -= is_in_front ? 0 : spans;
+        int64_t grains = grains_of_next_tile(selection, back - front, most_cols, is_in_front);
+        tile.first_col = selection->first_col + grain * (is_in_front ? front : back - grains);
+        tile.cols = min_i64(grain * grains, end_col - tile.first_col);
+        front += is_in_front ? grains : 0;
+        back -= is_in_front ? 0 : grains;
         if (!add_tile(builder, selection, &tile, front == back, err))
             return false;
-        most_cols = min_i64(most_cols * TILE_GROWTH, selection->tile_cols);
+        most_cols =
+            min_i64(most_cols * (is_screened(selection) ? SCREENED_TILE_GROWTH : TILE_GROWTH), selection->tile_cols);
     } while (front < back);
     return true;
 }
@@ -222,7 +305,8 @@ static bool estimate_tiles(struct builder *builder, const struct selection *sele
 {
     double *estimate_s = &builder->solution->estimate_s, before_s = *estimate_s;
     tile.cols = min_i64(selection->tile_cols, selection->length);
-    tile.first_col = tile.cols < selection->length ? tile.cols : 0;
+    tile.first_col = selection->first_col;
+    tile.index = tile.cols < selection->length;
     bool is_added = add_tile(builder, selection, &tile, true, err);
     *estimate_s += (*estimate_s - before_s) * fmax(0, (double)selection->length / (double)selection->tile_cols - 1);
     return is_added;
@@ -251,11 +335,7 @@ static void sort_block(struct builder *builder, const struct selection *selectio
                 launch_long(launch, is_spare ? top_k : selection->capacity);
             }
             launch_int(launch, is_last);
-            launch_buffer(launch, selection->best.buffer);
-            launch_long(launch, selection->best.offset + block->first_query * top_k);
-            launch_buffer(launch, selection->indices.buffer);
-            launch_long(launch, selection->indices.offset + block->first_query * top_k);
-            launch_int(launch, selection->negates);
+            launch_reply(launch, selection, block);
         }
     }
 }
@@ -280,7 +360,8 @@ bool build_selection(struct builder *builder, struct selection *selection, struc
                              fmax(blocks, tiles), MAX_TILES);
         if (!(builder->is_dry ? estimate_tiles : add_tiles)(builder, selection, block, err))
             return false;
-        sort_block(builder, selection, &block);
+        if (!is_short(&builder->target->caps, selection))
+            sort_block(builder, selection, &block);
         plan_free_scratch_since(plan, mark);
         if (builder->is_dry) {
             *estimate_s += (*estimate_s - before_s) * (blocks - 1);

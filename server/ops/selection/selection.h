@@ -9,11 +9,16 @@
    self-test is a search, so ops/search/ defines it. */
 extern const struct kernel top_k_kernel, sift_kernel;
 
-/* A queries x cols block of scores, row-major. `pitch` is cols, rounded up to whole spans if the tile is sifted. */
+/* In i8, the variant of a use of sift_kernel also holds the type of the rows that were quantized. */
+enum { SIFT_ROWS_SHIFT = 8 };
+
+/* A queries x cols block of scores, row-major. `pitch` is cols, rounded up to the grain if the tile is sifted or
+ * screened. */
 struct tile {
     int64_t first_query, queries, first_col, cols;
     struct place scores;
     int64_t pitch;
+    int64_t index, cols_done; /* of the block's tiles; the second counts this one too */
 };
 
 struct selection;
@@ -22,6 +27,7 @@ typedef bool tile_scorer(struct builder *builder, const struct selection *select
 
 struct selection {
     int64_t queries, length, top_k;
+    int64_t first_col;          /* of the `length` columns; a multiple of CHUNK_ROWS */
     struct place best, indices; /* dense, with top_k for each query. Scores have the type of `best` */
     bool negates;               /* the reply has the scores with their signs changed */
     bool is_sifted;             /* `score` calls selection_sift() */
@@ -32,16 +38,20 @@ struct selection {
     /* For a search: the rows' type, and the time to rescore one row, or zero if the tile's scores are exact. */
     enum dtype rows_dtype;
     double rescoring_ns;
+    /* Above zero if the tile is screened: the share of rows that it pays to rescore. With more, the plan gives up. */
+    double survivor_share;
+    bool is_filtered; /* `score` fills the buffer `eligible` */
 
     /* Returns how many queries the block takes, from 1 to `most`. */
     int64_t (*begin_block)(struct builder *builder, void *context, int64_t first_query, int64_t most);
     tile_scorer *score;
-    void (*add_search_arguments)(struct launch *launch, const void *context); /* SEARCH_PARAMS, for a search */
+    /* Passes SEARCH_PARAMS, for a search. */
+    void (*add_search_arguments)(struct launch *launch, const struct selection *selection, const struct tile *tile);
     void *context;
 
     /* Set by build_selection(). */
-    int64_t block_queries, tile_cols, first_tile_cols, capacity, bucket_count;
-    int program, scores, maxima, lists, pools, spare_pools, thresholds, counts;
+    int64_t block_queries, tile_cols, first_tile_cols, spare, capacity, bucket_count;
+    int program, scores, maxima, lists, pools, spare_pools, thresholds, counts, eligible;
 };
 
 bool build_selection(struct builder *builder, struct selection *selection, struct error *err);

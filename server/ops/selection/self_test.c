@@ -40,7 +40,7 @@ static bool select_best(struct kernel_test *test, struct selection selection, in
     for (int64_t i = 0; i < ROWS * top_k; i++) {
         float *row = rest + i / top_k * LENGTH;
         int best = 0;
-        for (int index = 1; index < LENGTH; index++)
+        for (int index = 1; index < selection.length; index++)
             best = row[index] > row[best] ? index : best;
         if (!kernel_test_expect(test, selection.best, i, row[best], err) ||
             !kernel_test_expect(test, selection.indices, i, best, err))
@@ -66,7 +66,10 @@ static bool select_few_and_many(struct kernel_test *test, const struct kernel_us
     /* Plant large values all along each row, so that every tile has some of the best. */
     for (int64_t i = LENGTH / 5 - 1; i < COUNT; i += LENGTH / 5)
         dtype_store(use->dtype, kernel_test_data(test, values), i, scalar_from_integer(2LL * LARGEST + i % 7));
-    return select_best(test, selection, FEW, err) && select_best(test, selection, MANY, err);
+    struct selection short_lines = selection;
+    short_lines.length = 3LL * FEW;
+    return select_best(test, selection, FEW, err) && select_best(test, selection, MANY, err) &&
+           select_best(test, short_lines, FEW, err);
 }
 
 static bool test_top_k(struct plan_runner runner, const struct kernel_use *use, struct error *err)

@@ -26,6 +26,11 @@ static int64_t tiles_down(int64_t rows)
     return divide_up(rows, (int64_t)CONSUMER_ROWS * consumers_for(rows));
 }
 
+static int64_t count_tiles(const struct gemm *gemm)
+{
+    return gemm->batch * tiles_down(gemm->m) * divide_up(gemm->n, tile_cols(gemm->m));
+}
+
 int wgmma_sift_variant(const struct gemm *gemm)
 {
     return (consumers_for(gemm->m) == 2 ? WGMMA_SIFT_TALL : 0) | (gemm->b.row_stride != 1 ? WGMMA_SIFT_B_ACROSS : 0);
@@ -40,9 +45,10 @@ static bool is_readable(const struct matrix *matrix, int64_t element_stride, int
 bool wgmma_can_sift(const struct gemm *gemm, const struct device_caps *caps)
 {
     const struct matrix *a = &gemm->a, *b = &gemm->b;
-    return wgmma_supports(NULL, caps, gemm->dtype) && (gemm->dtype == DTYPE_F16 || gemm->dtype == DTYPE_BF16) &&
-           gemm->batch == 1 && gemm->k < INT32_MAX && scalar_is_zero(gemm->beta) &&
-           gemm->activation == ACTIVATION_NONE && is_readable(a, a->col_stride, a->row_stride) &&
+    return wgmma_supports(NULL, caps, gemm->dtype) &&
+           (gemm->dtype == DTYPE_I8 || (dtype_is_half(gemm->dtype) && gemm->batch == 1)) && gemm->k < INT32_MAX &&
+           scalar_is_zero(gemm->beta) && gemm->activation == ACTIVATION_NONE &&
+           is_readable(a, a->col_stride, a->row_stride) &&
            (b->row_stride == 1 ? is_readable(b, 1, b->col_stride) : is_readable(b, b->col_stride, b->row_stride));
 }
 
@@ -56,27 +62,23 @@ int64_t wgmma_sift_cols_per_round(int64_t rows, const struct device_caps *caps)
 
 double wgmma_sift_estimate_s(const struct gemm *gemm, const struct device_caps *caps)
 {
-    double rounds =
-        (double)divide_up(tiles_down(gemm->m) * divide_up(gemm->n, tile_cols(gemm->m)), caps->compute_units);
-    double tile_flops = 2.0 * CONSUMER_ROWS * consumers_for(gemm->m) * tile_cols(gemm->m) * (double)(gemm->k + 64);
-    double read_s = 2 * (double)gemm->n * (double)gemm->k / caps_memory_bytes_per_s(caps);
+    double rounds = (double)divide_up(count_tiles(gemm), caps->compute_units);
+    double line_bytes = (double)gemm->k * (double)dtype_size(gemm->dtype);
+    /* Counted in operations on halves. Those on bytes take half the time. */
+    double tile_flops = CONSUMER_ROWS * consumers_for(gemm->m) * tile_cols(gemm->m) * (line_bytes + 128);
+    double read_s = (double)(gemm->batch * gemm->n) * line_bytes / caps_memory_bytes_per_s(caps);
     return LAUNCH_S + fmax(rounds * tile_flops / UNIT_FLOPS_PER_S, read_s);
-}
-
-static void launch_terms(struct launch *launch, int terms)
-{
-    launch_buffer(launch, terms);
-    launch_int(launch, terms != 0);
 }
 
 void wgmma_sift(const struct gemm *gemm, const struct sieve *sieve, const struct device_caps *caps, struct plan *plan)
 {
     struct gemm plain = *gemm;
-    plain.a.batch_stride = plain.b.batch_stride = 0; /* a tensor map needs aligned ones, even for a batch of one */
+    if (gemm->dtype != DTYPE_I8)
+        plain.a.batch_stride = plain.b.batch_stride = 0; /* a tensor map needs aligned ones, even for a batch of one */
     plain.out.dtype = DTYPE_F32;
     plain.c = plain.out;
     const struct wgmma_tile tile = {CONSUMER_ROWS * consumers_for(gemm->m), tile_cols(gemm->m)};
-    int64_t groups = min_i64(tiles_down(gemm->m) * divide_up(gemm->n, tile.cols), caps->compute_units);
+    int64_t groups = min_i64(count_tiles(gemm), caps->compute_units);
     const char *options =
         wgmma_sift_variant(gemm) & WGMMA_SIFT_B_ACROSS ? " -DA_ACROSS=0 -DB_ACROSS=1" : " -DA_ACROSS=0 -DB_ACROSS=0";
     struct launch *launch =
@@ -84,9 +86,13 @@ void wgmma_sift(const struct gemm *gemm, const struct sieve *sieve, const struct
     launch_buffer(launch, plan_scratch(plan, (int64_t)caps->compute_units * MAPS_BYTES));
     launch_int(launch, gemm->out.dtype);
     launch_long(launch, sieve->first_col);
+    launch_int(launch, (int32_t)sieve->cols);
     launch_buffer(launch, sieve->maxima);
     launch_buffer(launch, sieve->thresholds);
     launch_int(launch, sieve->terms.metric);
-    launch_terms(launch, sieve->terms.row_terms);
-    launch_terms(launch, sieve->terms.query_terms);
+    launch_buffer(launch, sieve->terms.row_terms);
+    launch_buffer(launch, sieve->terms.query_terms);
+    launch_buffer(launch, sieve->terms.eligible);
+    launch_int(launch, sieve->terms.eligible_count);
+    launch_buffer(launch, sieve->terms.status);
 }
