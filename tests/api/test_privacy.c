@@ -12,7 +12,7 @@
 #define MARK "@@" /* where a probe has the name or the id */
 
 enum thing { MATRIX, CLAIM, JOB, REGION, THING_COUNT };
-enum { MAX_PROBES = 512 };
+enum { MAX_PROBES = 1024 };
 
 static const char *const absent[THING_COUNT] = {"absent", "unused", NO_ID, NO_ID};
 
@@ -63,16 +63,27 @@ static const struct {
     {REGION, "{'region': '" MARK "', 'dtype': 'f64', 'shape': [2, 2]}"},
 };
 
-static void add_operand_probes(const char *path, const char *key, const char *equation)
+/* What else a request must have before the operand is looked up, as a key and its JSON. */
+static struct part companion_of(const char *path, const char *key)
+{
+    return strcmp(path, "/v1/einsum") == 0 ? (struct part){"equation", bytes_of("'ij,jk'")}
+           : strcmp(key, "labels") == 0    ? (struct part){"label", bytes_of("1")}
+           : strcmp(key, "label") == 0     ? (struct part){"labels", bytes_of("[1,1]")}
+                                           : (struct part){0};
+}
+
+static void add_operand_probes(const char *path, const char *key)
 {
     const char *a = strcmp(key, "a") == 0 ? "" : "'a': " SQUARE ", ",
                *b = strcmp(key, "b") == 0 ? "" : "'b': " SQUARE ", ";
-    const char *rest = text("%s%s%s", a, b, *equation ? "'equation': 'ij,jk', " : "");
-    const char *with_query = text("%s?%s", path, equation), *op = strrchr(path, '/') + 1;
+    struct part companion = companion_of(path, key);
+    const char *rest =
+        text("%s%s%s", a, b, companion.name ? text("'%s': %s, ", companion.name, companion.contents.data) : "");
+    const char *op = strrchr(path, '/') + 1;
     add(MATRIX, (struct probe){.method = "POST",
                                .path = text("%s?%s=" MARK, path, key),
                                .body = text("{%s'verify': false}", rest)});
-    add(MATRIX, (struct probe){.method = "POST", .path = with_query, .part_name = key, .part_text = MARK});
+    add(MATRIX, (struct probe){.method = "POST", .path = path, .part_name = key, .part_text = MARK});
     add(MATRIX, (struct probe){.method = "POST",
                                .path = text("%s?dry_run=true", path),
                                .body = text("{%s'%s': '" MARK "'}", rest, key)});
@@ -84,25 +95,20 @@ static void add_operand_probes(const char *path, const char *key, const char *eq
                                   .path = "/v1/steps",
                                   .body = text("{'steps': [{'op': '%s', %s'%s': %s}]}", op, rest, key, form)});
         if (*form == '{')
-            add(thing, (struct probe){.method = "POST", .path = with_query, .part_name = key, .part_text = form});
+            add(thing, (struct probe){.method = "POST", .path = path, .part_name = key, .part_text = form});
     }
 }
 
 static void add_operation_probes(const char *path, const cJSON *parameters)
 {
-    const char *equation = "";
     const cJSON *parameter;
-    cJSON_ArrayForEach(parameter, parameters) if (strcmp(cJSON_HasObjectItem(parameter, "name")
-                                                             ? cJSON_GetObjectItem(parameter, "name")->valuestring
-                                                             : "",
-                                                         "equation") == 0) equation = "equation=ij,jk";
     cJSON_ArrayForEach(parameter, parameters)
     {
         const char *key = cJSON_GetStringValue(cJSON_GetObjectItem(parameter, "name"));
         const char *schema =
             cJSON_GetStringValue(cJSON_GetObjectItem(cJSON_GetObjectItem(parameter, "schema"), "$ref"));
         if (schema && strcmp(strrchr(schema, '/'), "/Name") == 0 && strcmp(key, "store") != 0)
-            add_operand_probes(path, key, equation);
+            add_operand_probes(path, key);
     }
 }
 
@@ -214,7 +220,7 @@ static struct reply send_probe(const struct daemon *daemon, struct person person
                                const char *name)
 {
     struct call call = {.method = probe->method, .path = replaced(probe->path, MARK, name)};
-    struct part parts[4] = {0}, *end = parts;
+    struct part parts[5] = {0}, *end = parts;
     if (probe->body)
         call.body = json("%s", replaced(probe->body, MARK, name));
     if (probe->part_name) {
@@ -222,6 +228,9 @@ static struct reply send_probe(const struct daemon *daemon, struct person person
         for (const char *const *key = LIST("a", "b"); *key; key++)
             if (strcmp(*key, probe->part_name) != 0)
                 *end++ = (struct part){*key, bytes_of(SQUARE)};
+        *end = companion_of(probe->path, probe->part_name);
+        if (end->name)
+            end->contents = bytes_of(replaced(end->contents.data, "'", ""));
         call.parts = parts;
     }
     return call_as(daemon, person, call, probe->header);

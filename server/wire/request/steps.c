@@ -63,6 +63,12 @@ static bool find_stored(void *context, const char *name, struct view *view, stru
            error_set(err, err->code, "%s, and no input or earlier step has that name", err->detail);
 }
 
+static struct blob *find_region(void *context, const char *id, struct error *err)
+{
+    const struct matrix_source *source = &((struct listing *)context)->draft->matrices;
+    return source->find_region(source->context, id, err);
+}
+
 static void bind_name(const struct listing *listing, struct source *source)
 {
     const struct named_view *result = find_view(&listing->results, source->name);
@@ -203,9 +209,8 @@ bool draft_add_listed_steps(struct draft *draft, struct request *request, struct
     if (cJSON_GetArraySize(draft->steps) > GRAPH_MAX_STEPS)
         return error_set(err, ERROR_BAD_REQUEST, "there are %d steps; the limit is %d",
                          cJSON_GetArraySize(draft->steps), GRAPH_MAX_STEPS);
-    struct listing listing = {.draft = draft, .request = request, .matrices = draft->matrices};
-    listing.matrices.find = find_stored;
-    listing.matrices.context = &listing;
+    struct listing listing = {.draft = draft, .request = request};
+    listing.matrices = (struct matrix_source){find_stored, find_region, &listing};
     request->graph.names_steps = true;
     bool added = add_steps(&listing, draft->steps, err);
     release_views(&listing.results);
