@@ -118,7 +118,7 @@ test-faults: $(FAULT_TESTS)
 UNKIND_DAEMON := $(BUILD)/tests/faults/matmuld
 UNKIND_DRIVERS := gpu,copies,no-f64 integrated,copies-large
 # The API's tests of what is computed, and where it is kept.
-DRIVER_TESTS := $(addprefix $(BUILD)/tests/api/test_,bodies contractions growth matrices operations out pitfalls)
+DRIVER_TESTS := $(addprefix $(BUILD)/tests/api/test_,bodies contractions growth matrices operations out overwrite pitfalls)
 
 .PHONY: test-drivers
 

@@ -9,6 +9,7 @@
 
 #include "base/arith.h"
 #include "base/number.h"
+#include "base/patch.h"
 
 /* A strided read uses one cache line for each element. Short runs keep those lines cached until the next run. */
 enum { STRIDED_RUN_ELEMS = 64 };
@@ -271,6 +272,21 @@ static bool walk_or_refuse(struct walk walk, const char *operand, struct error *
                      shape_text(view->rank, walk.index).text, dtype_name(walk.to->dtype));
 }
 
+/* Keeps a stored matrix from being overwritten while it is copied. Returns what to give to end_hold(). */
+static struct blob *hold(const struct view *view)
+{
+    if (!view->blob || !view->blob->stored)
+        return NULL;
+    blob_hold(view->blob, HOLD_LONG);
+    return view->blob;
+}
+
+static void end_hold(struct blob *held)
+{
+    if (held)
+        blob_end_hold(held, HOLD_LONG);
+}
+
 static bool convert_view(struct view *view, enum dtype dtype, run_converter *convert, const char *operand,
                          struct allocator *allocator, struct error *err)
 {
@@ -282,7 +298,10 @@ static bool convert_view(struct view *view, enum dtype dtype, run_converter *con
     if (!view_allocate(&storage, allocator, err))
         return false;
     to.blob = storage.blob;
-    if (!walk_or_refuse((struct walk){.from = view, .to = &to, .convert = convert}, operand, err)) {
+    struct blob *held = hold(view);
+    bool fits = walk_or_refuse((struct walk){.from = view, .to = &to, .convert = convert}, operand, err);
+    end_hold(held);
+    if (!fits) {
         view_release(&to);
         return false;
     }
@@ -349,7 +368,9 @@ bool view_compact(struct view *view, struct allocator *allocator, struct error *
     }
     if (!view_allocate(&to, allocator, err))
         return false;
+    struct blob *held = hold(view);
     view_copy(view, &to);
+    end_hold(held);
     view_release(view);
     *view = to;
     return true;

@@ -21,12 +21,11 @@ void patch_free(struct patch *patch)
     free(patch);
 }
 
-void patch_apply(const struct patch *patch, void *data)
+void places_fill(void *data, const struct interval *places, int64_t count, const char *bytes)
 {
-    const char *from = patch->bytes->data;
-    for (const struct interval *place = patch->places; place < patch->places + patch->place_count; place++) {
-        memcpy((char *)data + place->first, from, (size_t)(place->end - place->first));
-        from += place->end - place->first;
+    for (const struct interval *place = places; place < places + count; place++) {
+        memcpy((char *)data + place->first, bytes, (size_t)(place->end - place->first));
+        bytes += place->end - place->first;
     }
 }
 
@@ -82,7 +81,7 @@ void blob_end_hold(struct blob *blob, enum hold hold)
     /* A patch stays on the list while it is applied, which keeps readers away. */
     for (struct patch *patch; blob->holds[HOLD_BRIEF] == 1 && (patch = blob->patches);) {
         pthread_mutex_unlock(&lock);
-        patch_apply(patch, blob->data);
+        places_fill(blob->data, patch->places, patch->place_count, patch->bytes->data);
         remember(blob, patch);
         blob_release(patch->bytes);
         pthread_mutex_lock(&lock);
@@ -128,12 +127,14 @@ void blob_freeze(struct blob *blob)
     blob_end_hold(blob, HOLD_LONG);
 }
 
-void blob_await_long_holds(struct blob *blob, double deadline_ms)
+bool blob_await_long_holds(struct blob *blob, double deadline_ms)
 {
     pthread_mutex_lock(&lock);
     while (blob->holds[HOLD_LONG] > 0 && clock_now_ms() < deadline_ms)
         clock_wait_until(&hold_ended, &lock, deadline_ms);
+    bool is_free = blob->holds[HOLD_LONG] == 0 && !blob->is_frozen;
     pthread_mutex_unlock(&lock);
+    return is_free;
 }
 
 bool blob_take_patch(struct blob *blob, struct patch *patch)

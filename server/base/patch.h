@@ -18,7 +18,9 @@ struct patch {
 
 /* Accepts NULL. */
 void patch_free(struct patch *patch);
-void patch_apply(const struct patch *patch, void *data);
+
+/* Copies bytes that lie end to end to their places in `data`. */
+void places_fill(void *data, const struct interval *places, int64_t count, const char *bytes);
 
 /* False while a patch waits. */
 bool blob_try_hold(struct blob *blob, enum hold hold);
@@ -35,8 +37,8 @@ struct blob *blob_snapshot(struct blob *held, struct error *err);
 /* A long hold with no end, for a blob that has other owners than one stored name. May wait, as blob_hold() does. */
 void blob_freeze(struct blob *blob);
 
-/* Waits until the blob has no long hold, or until the time. */
-void blob_await_long_holds(struct blob *blob, double deadline_ms);
+/* Waits until the blob has no long hold, or until the time. Returns whether it could take a patch then. */
+bool blob_await_long_holds(struct blob *blob, double deadline_ms);
 
 /* False if the blob has a long hold. Otherwise it owns the patch, and the caller has a brief hold to end. */
 bool blob_take_patch(struct blob *blob, struct patch *patch);

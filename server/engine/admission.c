@@ -4,6 +4,7 @@
 
 #include "array/convert.h"
 #include "base/arith.h"
+#include "base/patch.h"
 #include "engine/account.h"
 #include "engine/batch.h"
 #include "engine/placement.h"
@@ -27,7 +28,8 @@ bool engine_submit_is_quick(const struct request *request)
 {
     const struct graph *graph = &request->graph;
     for (const struct value *value = graph->values; value < graph->values + graph->value_count; value++)
-        if (value->origin == ORIGIN_CONVERTED && view_element_count(&value->source) > QUICK_ELEMENTS)
+        if ((value->origin == ORIGIN_CONVERTED && view_element_count(&value->source) > QUICK_ELEMENTS) ||
+            (value->origin == ORIGIN_STORED && graph->is_verified))
             return false;
     for (const struct step *step = graph->steps; step < graph->steps + graph->step_count; step++)
         for (enum operand operand = OPERAND_A; operand < step_operand_end(step); operand++)
@@ -169,11 +171,14 @@ static bool check_stored_operand(struct step *step, enum operand operand, struct
 {
     struct view *view = &step->operands[operand];
     enum dtype dtype = step_dtype_for(step, operand);
-    if (!blob_fetch(view->blob, err) || !view_check_fits(view, dtype, operand_name(step->operation, operand), err))
+    if (!blob_fetch(view->blob, err))
         return false;
-    if (view_is_contiguous(view) && view_size_bytes(view) == (int64_t)view->blob->size_bytes)
+    blob_hold(view->blob, HOLD_LONG);
+    bool fits = view_check_fits(view, dtype, operand_name(step->operation, operand), err);
+    if (fits && view_is_contiguous(view) && view_size_bytes(view) == (int64_t)view->blob->size_bytes)
         view->blob->held_by |= DTYPE_BIT(dtype);
-    return true;
+    blob_end_hold(view->blob, HOLD_LONG);
+    return fits;
 }
 
 static bool convert_inputs(struct job *job, struct error *err)
@@ -184,6 +189,9 @@ static bool convert_inputs(struct job *job, struct error *err)
             if (is_unchecked(step, operand) && !check_stored_operand(step, operand, err))
                 return graph_blame(graph, (int)(step - graph->steps), err);
     for (struct value *value = graph->values; value < graph->values + graph->value_count; value++) {
+        /* The host must check the result against the rows that the device had. */
+        if ((value->is_held = value->origin == ORIGIN_STORED && graph->is_verified))
+            blob_hold(value->view.blob, HOLD_LONG);
         if (value->origin != ORIGIN_CONVERTED)
             continue;
         if (!view_convert(&value->source, value->view.dtype, value->name, &job->account.allocator, err))
@@ -208,6 +216,10 @@ static bool allocate_outputs(struct job *job, struct error *err)
                 ? !(value->view.blob = region_use_open_window(&job->request.out, err))
                 : value->is_output && !view_allocate(&value->view, &job->account.allocator, err))
             return false;
+    /* A result may be sent, or fetched from its device, after it is stored. */
+    for (struct value *value = graph->values; value < graph->values + graph->value_count; value++)
+        if (value->is_to_be_stored)
+            blob_freeze(value->view.blob);
     const struct step *last = graph_last_step(graph);
     job->outcome.result = graph->values[last->result].view;
     job->outcome.result.blob = job->request.out.blob ? NULL : blob_retain(job->outcome.result.blob);

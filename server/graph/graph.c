@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/list.h"
+#include "base/patch.h"
 
 /* Ordering an einsum of this many factors takes a few microseconds, and each further factor triples that. */
 enum { QUICK_FACTORS = 6 };
@@ -86,6 +87,9 @@ void graph_release_blobs(struct graph *graph)
     for (int i = 0; i < graph->step_count; i++)
         step_release_operands(&graph->steps[i]);
     for (int i = 0; i < graph->value_count; i++) {
+        if (graph->values[i].is_held)
+            blob_end_hold(graph->values[i].view.blob, HOLD_LONG);
+        graph->values[i].is_held = false;
         view_release(&graph->values[i].view);
         view_release(&graph->values[i].source);
     }

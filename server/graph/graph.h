@@ -22,6 +22,7 @@ struct value {
     bool is_output;       /* it is computed, and is still needed after the job */
     bool is_to_be_stored; /* the result of a step that has `store` */
     bool stays;           /* an output that nobody is about to read, so it can stay on the device without a download */
+    bool is_held;         /* stored, and under a long hold (base/patch.h) until the graph lets go of its blobs */
 };
 
 /* A zeroed graph is empty. */

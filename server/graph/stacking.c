@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/arith.h"
+#include "base/patch.h"
 
 /* A batch computes the largest top_k of its members, so a small top_k must not join a much larger one. */
 enum { LEAST_TOP_K_CLASS = 32, TOP_K_CLASS_RATIO = 4 };
@@ -176,19 +177,27 @@ static bool is_same_stored_matrix(const struct stack_member *members, int member
     return first->origin == ORIGIN_STORED;
 }
 
-static void copy_rows(const struct view *to, const struct stack_member *members, int member_count, int value)
+/* False if a stored operand is about to be overwritten, which this thread may not wait for. */
+static bool copy_rows(const struct view *to, const struct stack_member *members, int member_count, int value)
 {
     int64_t element_bytes = (int64_t)dtype_size(to->dtype);
     size_t row_bytes = (size_t)(to->shape[1] * element_bytes);
     char *at = to->blob->data, *end = at + view_size_bytes(to);
     for (const struct stack_member *member = members; member < members + member_count; member++) {
         const struct row_share *share = &member->stacking->shares[value];
-        const char *from = member->graph->values[value].view.blob->data;
+        struct blob *blob = member->graph->values[value].view.blob;
+        bool is_stored = blob->stored;
+        if (is_stored && !blob_try_hold(blob, HOLD_BRIEF))
+            return false;
+        const char *from = blob->data;
         for (int64_t row = 0; row < member->stacking->row_count; row++)
             at = mempcpy(at, from + (share->first + row * share->stride) * element_bytes, row_bytes);
+        if (is_stored)
+            blob_end_hold(blob, HOLD_BRIEF);
     }
     for (; at < end; at += row_bytes)
         memcpy(at, at - row_bytes, row_bytes);
+    return true;
 }
 
 static void stack_problem(struct graph *stack, struct problem *problem, const struct stack_member *model,
@@ -253,8 +262,8 @@ bool stack_gather(struct graph *stack, const struct stack_member *members, int m
         struct value *value = &stack->values[i];
         if ((value->origin == ORIGIN_RECEIVED || value->is_output) && !view_allocate(&value->view, allocator, err))
             return false;
-        if (value->origin == ORIGIN_RECEIVED)
-            copy_rows(&value->view, members, member_count, i);
+        if (value->origin == ORIGIN_RECEIVED && !copy_rows(&value->view, members, member_count, i))
+            return error_set(err, ERROR_OVERLOADED, "rows of %s are about to be overwritten", value->name);
     }
     return true;
 }

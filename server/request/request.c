@@ -1,5 +1,6 @@
 #include "request/request.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "array/overlap.h"
@@ -117,4 +118,6 @@ void request_release(struct request *request)
     graph_release(&request->graph);
     view_release(&request->out);
     view_release(&request->matrix);
+    free(request->at.at);
+    request->at = (struct intervals){0};
 }

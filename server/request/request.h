@@ -31,6 +31,7 @@ struct request {
     enum dtype matrix_dtype; /* to store it in */
     double matrix_ttl_s;     /* zero if it does not expire */
     struct row_range rows;   /* to fetch */
+    struct intervals at;     /* the rows to overwrite */
     /* For the route that makes a region. */
     int64_t region_bytes;
     bool is_region_evictable;

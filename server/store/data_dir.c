@@ -17,7 +17,7 @@
 
 #include "array/convert.h"
 #include "base/log.h"
-#include "store/npy_file.h"
+#include "store/journal.h"
 #include "store/staging.h"
 
 #define SUFFIX ".npy"
@@ -143,6 +143,25 @@ static struct file_name place_of(const struct data_dir *dir)
     return place;
 }
 
+/* A file that is left torn gets a stamp that no file has, so that nothing is written to it before the next start. */
+static struct file_stamp torn_stamp(struct file_stamp stamp)
+{
+    stamp.modified_ns = -1;
+    return stamp;
+}
+
+static bool recover(const struct data_dir *dir, const char *path, const char *name, const struct npy_file *file,
+                    const struct view *view, struct file_stamp *stamp, struct error *err)
+{
+    struct npy_file writable = *file;
+    writable.fd = dir->top->is_read_only ? -1 : openat(dir->fd, path, O_WRONLY | O_NONBLOCK | O_CLOEXEC);
+    bool is_torn = false, ok = journal_recover(dir->fd, name, &writable, view, &is_torn, err);
+    if (writable.fd >= 0)
+        close(writable.fd);
+    *stamp = is_torn ? torn_stamp(*stamp) : file_stamp(dir->fd, path);
+    return ok;
+}
+
 /* A damaged file is skipped. Running out of memory or of store_memory is not the file's fault, and fails the load. */
 static bool load_file(const struct data_dir *dir, const char *path, const struct data_dir_loader *loader,
                       struct error *err)
@@ -154,7 +173,8 @@ static bool load_file(const struct data_dir *dir, const char *path, const struct
     struct file_stamp stamp = file_stamp(dir->fd, path); /* first, so that a change during the read shows later */
     bool ok = matrix_name_check(name, err) && npy_file_open(&file, dir->fd, path, O_RDONLY, name, err);
     if (ok) {
-        ok = read_matrix(&file, dir->owner, name, loader, &view, err);
+        ok = read_matrix(&file, dir->owner, name, loader, &view, err) &&
+             (!journal_exists(dir->fd, name) || recover(dir, path, name, &file, &view, &stamp, err));
         close(file.fd);
     }
     bool is_skipped = !ok && err->code != ERROR_OVERLOADED && err->code != ERROR_STORE_FULL;
@@ -262,16 +282,10 @@ static bool refuse_change(const char *name, int error_number, struct error *err)
                          "a temporary (ttl_s) under a name of its own stays in memory",
                          name);
     bool is_full = error_number == ENOSPC || error_number == EDQUOT || error_number == EFBIG;
+    if (error_number == ENOMEM)
+        return error_out_of_memory(err);
     return error_set(err, is_full ? ERROR_STORE_FULL : ERROR_INTERNAL, "cannot write '%s' in data_dir: %s", name,
                      strerror(error_number));
-}
-
-/* Gives the new file the old one's owner and mode. Each step may be refused, and the file is private until then. */
-static void copy_access(int fd, const struct stat *old)
-{
-    if (fchown(fd, old->st_uid, old->st_gid) != 0)
-        (void)!fchown(fd, (uid_t)-1, old->st_gid);
-    fchmod(fd, old->st_mode & ACCESSPERMS);
 }
 
 /* Writes and flushes `file` in folder_fd, to replace the change's file later. A change with no view leaves it empty. */
@@ -288,8 +302,8 @@ static bool write_flushed(const struct data_dir *dir, const struct data_dir_chan
     if (fd < 0)
         return refuse_change(change->name, errno, err);
     if (replaces)
-        copy_access(fd, &old);
-    bool ok = ((!change->view || npy_file_write(fd, change->view)) && fsync(fd) == 0) ||
+        file_copy_access(fd, &old);
+    bool ok = ((!change->view || npy_file_write(fd, change->view, change->patch)) && fsync(fd) == 0) ||
               refuse_change(change->name, errno, err);
     return close(fd) == 0 ? ok : ok && refuse_change(change->name, errno, err);
 }
@@ -316,6 +330,7 @@ static bool clear_names(const struct data_dir *dir, const struct data_dir_change
         int error_number = foreign_move_aside(dir->fd, file_of(changes[i].name).text, changes[i].stamp);
         if (error_number != 0)
             return refuse_change(changes[i].name, error_number, err);
+        journal_remove(dir->fd, changes[i].name); /* only a torn file, now aside, or a missing one has one */
     }
     return true;
 }
@@ -435,41 +450,55 @@ bool data_dir_change(struct data_dir *top, const struct data_dir_change *changes
 }
 
 /* A linked file's other names belong to someone else, such as a backup, so it is never changed in place. */
-static bool open_to_extend(const struct data_dir *dir, const struct data_dir_change *change, int64_t old_rows,
-                           struct npy_file *file)
+static bool open_in_place(const struct data_dir *dir, const struct data_dir_change *change, int64_t old_rows,
+                          struct npy_file *file)
 {
     struct error ignored;
     if (!npy_file_open(file, dir->fd, file_of(change->name).text, O_RDWR | O_NOFOLLOW, change->name, &ignored))
         return false;
-    if (file->link_count == 1 && npy_file_can_extend(file, change->view, old_rows))
+    if (file->link_count == 1 && npy_file_holds(file, change->view, old_rows) &&
+        (change->patch || npy_file_can_extend(file, change->view)))
         return true;
     close(file->fd);
     return false;
 }
 
-static bool append(struct data_dir *dir, const struct data_dir_change *change, int64_t old_rows, bool *is_changed,
-                   struct error *err)
+static bool patch_in_place(struct data_dir *dir, const struct data_dir_change *change, const struct npy_file *file,
+                           bool *is_torn, struct error *err)
+{
+    enum journal_outcome outcome = journal_overwrite(
+        dir->fd, change->name, hidden_name(PARTIAL_PREFIX, ++dir->top->write_count).text, file, change->patch);
+    *is_torn = outcome == JOURNAL_TORN;
+    return outcome == JOURNAL_WRITTEN || refuse_change(change->name, errno, err);
+}
+
+static bool edit(struct data_dir *dir, const struct data_dir_change *change, int64_t old_rows, bool *is_changed,
+                 struct error *err)
 {
     struct npy_file file;
     if (!check_name(dir, change, err))
         return false;
-    if (!open_to_extend(dir, change, old_rows, &file))
+    if (!open_in_place(dir, change, old_rows, &file))
         return change_one(dir, change, is_changed, err);
-    *is_changed = npy_file_extend(&file, change->view);
-    bool is_durable = *is_changed ? flush(file.fd, change->name, err) : refuse_change(change->name, errno, err);
+    bool is_torn = false;
+    *is_changed = change->patch ? patch_in_place(dir, change, &file, &is_torn, err)
+                                : npy_file_extend(&file, change->view) || refuse_change(change->name, errno, err);
+    bool is_durable = *is_changed && (change->patch || flush(file.fd, change->name, err));
     close(file.fd);
-    note_stamp(dir, change); /* an append that failed has touched the file too */
+    note_stamp(dir, change); /* a write that failed has touched the file too */
+    if (is_torn)
+        *change->stamp = torn_stamp(*change->stamp);
     return is_durable;
 }
 
-bool data_dir_append(struct data_dir *top, const struct data_dir_change *change, int64_t old_rows, bool *is_changed,
-                     struct error *err)
+bool data_dir_edit(struct data_dir *top, const struct data_dir_change *change, int64_t old_rows, bool *is_changed,
+                   struct error *err)
 {
     struct data_dir dir;
     *is_changed = false;
     if (!enter(top, change, &dir, err))
         return false;
-    bool is_durable = append(&dir, change, old_rows, is_changed, err);
+    bool is_durable = edit(&dir, change, old_rows, is_changed, err);
     close(dir.fd);
     return is_durable;
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/caller.h"
+#include "base/patch.h"
 #include "request/request.h"
 #include "store/foreign.h"
 
@@ -29,15 +30,17 @@ bool data_dir_load(struct data_dir *dir, const struct data_dir_loader *loader, s
 struct data_dir_change {
     struct caller *owner; /* the same for all changes in one call */
     const char *name;
-    const struct view *view;  /* NULL removes the file */
-    struct file_stamp *stamp; /* updated to describe the new file */
-    bool displaces;           /* a foreign file is moved aside; otherwise it is a conflict */
+    const struct view *view;   /* NULL removes the file */
+    struct file_stamp *stamp;  /* updated to describe the new file */
+    bool displaces;            /* a foreign file is moved aside; otherwise it is a conflict */
+    const struct patch *patch; /* to the view, for an overwrite; otherwise NULL */
 };
 
 /* Makes all of the changes or none, even across a crash. *is_changed says which. On success they are durable. */
 bool data_dir_change(struct data_dir *top, const struct data_dir_change *changes, int count, bool *is_changed,
                      struct error *err);
 
-/* The same for one file that already has the view's first old_rows. The others are appended in place if possible. */
-bool data_dir_append(struct data_dir *top, const struct data_dir_change *change, int64_t old_rows, bool *is_changed,
-                     struct error *err);
+/* The same for one file that holds the view's first old_rows. It takes the change's patch, or without one the view's
+   other rows, in place where it can. */
+bool data_dir_edit(struct data_dir *top, const struct data_dir_change *change, int64_t old_rows, bool *is_changed,
+                   struct error *err);

@@ -4,13 +4,13 @@
 
 #include "array/convert.h"
 #include "base/arith.h"
+#include "base/patch.h"
 
 /* Each reallocation copies the matrix, here and to each device. Doubling keeps that under two copies of each row, and
    the spare half costs only address space until it is written. */
 enum { CAPACITY_FACTOR = 2 };
 
-/* Returns how many rows are being added, or -1 if their shape does not fit the matrix. */
-static int64_t count_rows(const struct view *matrix, const struct view *rows)
+int64_t growth_count_rows(const struct view *matrix, const struct view *rows)
 {
     int row_rank = matrix->rank - 1;
     int extra_axes = rows->rank - row_rank;
@@ -23,7 +23,7 @@ static int64_t count_rows(const struct view *matrix, const struct view *rows)
 bool growth_plan(const char *name, const struct view *matrix, const struct view *rows, struct view *grown,
                  struct error *err)
 {
-    int64_t row_count = count_rows(matrix, rows);
+    int64_t row_count = growth_count_rows(matrix, rows);
     if (row_count < 0)
         return error_set(err, ERROR_SHAPE_MISMATCH, "'%s' has shape %s, so rows of shape %s cannot be appended to it",
                          name, view_shape_text(matrix).text, view_shape_text(rows).text);
@@ -32,16 +32,26 @@ bool growth_plan(const char *name, const struct view *matrix, const struct view 
            error_set(err, ERROR_TOO_LARGE, "'%s' would have more than 2^63 - 1 rows", name);
 }
 
+struct blob *growth_copy(const struct view *matrix, int64_t capacity_bytes, struct allocator *allocator,
+                         struct error *err)
+{
+    struct blob *blob = blob_allocate(allocator, (size_t)capacity_bytes, err);
+    if (!blob)
+        return NULL;
+    blob_hold(matrix->blob, HOLD_LONG);
+    memcpy(blob->data, matrix->blob->data, (size_t)view_size_bytes(matrix));
+    blob_end_hold(matrix->blob, HOLD_LONG);
+    blob->grown_bytes = matrix->blob->grown_bytes;
+    return blob;
+}
+
 static struct blob *blob_with_room(const struct view *matrix, int64_t size_bytes, int64_t limit_bytes,
                                    struct allocator *allocator, struct error *err)
 {
     if (size_bytes <= (int64_t)matrix->blob->size_bytes)
         return blob_retain(matrix->blob);
     int64_t capacity_bytes = min_i64(saturating_mul(size_bytes, CAPACITY_FACTOR), limit_bytes);
-    struct blob *blob = blob_allocate(allocator, (size_t)max_i64(capacity_bytes, size_bytes), err);
-    if (blob)
-        memcpy(blob->data, matrix->blob->data, (size_t)view_size_bytes(matrix));
-    return blob;
+    return growth_copy(matrix, max_i64(capacity_bytes, size_bytes), allocator, err);
 }
 
 bool growth_fill(const struct view *matrix, const struct view *rows, struct view *grown, int64_t limit_bytes,

@@ -73,7 +73,15 @@ bool npy_file_read(const struct npy_file *file, struct allocator *allocator, str
     return true;
 }
 
-static bool write_at(int fd, const void *bytes, size_t size_bytes, size_t offset_bytes)
+/* Gives the new file the old one's owner and mode. Each step may be refused, and the file is private until then. */
+void file_copy_access(int fd, const struct stat *old)
+{
+    if (fchown(fd, old->st_uid, old->st_gid) != 0)
+        (void)!fchown(fd, (uid_t)-1, old->st_gid);
+    fchmod(fd, old->st_mode & ACCESSPERMS);
+}
+
+bool file_write_at(int fd, const void *bytes, size_t size_bytes, size_t offset_bytes)
 {
     for (size_t done = 0; done < size_bytes;) {
         ssize_t count =
@@ -85,22 +93,48 @@ static bool write_at(int fd, const void *bytes, size_t size_bytes, size_t offset
     return true;
 }
 
-bool npy_file_write(int fd, const struct view *view)
+bool npy_file_read_places(const struct npy_file *file, const struct interval *places, int64_t count, char *bytes)
 {
-    char header[NPY_WRITTEN_HEADER_MAX_BYTES];
-    size_t header_bytes = npy_write_header(view, header);
-    return write_at(fd, header, header_bytes, 0) &&
-           write_at(fd, view->blob->data, (size_t)view_size_bytes(view), header_bytes);
+    errno = EIO; /* for a file that is cut short */
+    for (const struct interval *place = places; place < places + count; bytes += place->end - place->first, place++)
+        if (!read_at(file->fd, bytes, (size_t)(place->end - place->first), file->header_bytes + (size_t)place->first,
+                     &(struct error){0}))
+            return false;
+    return true;
 }
 
-bool npy_file_can_extend(const struct npy_file *file, const struct view *view, int64_t old_rows)
+bool npy_file_write_places(const struct npy_file *file, const struct interval *places, int64_t count, const char *bytes)
+{
+    for (const struct interval *place = places; place < places + count; bytes += place->end - place->first, place++)
+        if (!file_write_at(file->fd, bytes, (size_t)(place->end - place->first),
+                           file->header_bytes + (size_t)place->first))
+            return false;
+    return true;
+}
+
+bool npy_file_write(int fd, const struct view *view, const struct patch *patch)
+{
+    char header[NPY_WRITTEN_HEADER_MAX_BYTES];
+    const struct npy_file file = {fd, .header_bytes = npy_write_header(view, header)};
+    blob_hold(view->blob, HOLD_LONG);
+    bool ok = file_write_at(fd, header, file.header_bytes, 0) &&
+              file_write_at(fd, view->blob->data, (size_t)view_size_bytes(view), file.header_bytes);
+    blob_end_hold(view->blob, HOLD_LONG);
+    return ok && (!patch || npy_file_write_places(&file, patch->places, patch->place_count, patch->bytes->data));
+}
+
+bool npy_file_holds(const struct npy_file *file, const struct view *view, int64_t row_count)
 {
     const struct view *old = &file->header.view;
+    return old->dtype == view->dtype && !file->header.big_endian && view_is_contiguous(old) && old->rank > 0 &&
+           old->rank == view->rank && old->shape[0] == row_count &&
+           memcmp(old->shape + 1, view->shape + 1, (size_t)(view->rank - 1) * sizeof *view->shape) == 0;
+}
+
+bool npy_file_can_extend(const struct npy_file *file, const struct view *view)
+{
     char header[NPY_WRITTEN_HEADER_MAX_BYTES];
-    return old->dtype == view->dtype && !file->header.big_endian && view_is_contiguous(old) &&
-           old->rank == view->rank && old->shape[0] == old_rows &&
-           memcmp(old->shape + 1, view->shape + 1, (size_t)(view->rank - 1) * sizeof *view->shape) == 0 &&
-           npy_write_growing_header(view, header, file->header_bytes);
+    return npy_write_growing_header(view, header, file->header_bytes);
 }
 
 bool npy_file_extend(const struct npy_file *file, const struct view *view)
@@ -112,9 +146,9 @@ bool npy_file_extend(const struct npy_file *file, const struct view *view)
     size_t added_bytes = (size_t)view_size_bytes(view) - old_bytes;
     size_t old_end = file->header_bytes + old_bytes;
     if ((file->present_bytes == (int64_t)old_bytes || ftruncate(file->fd, (off_t)old_end) == 0) &&
-        write_at(file->fd, (const char *)view->blob->data + old_bytes, added_bytes, old_end) &&
+        file_write_at(file->fd, (const char *)view->blob->data + old_bytes, added_bytes, old_end) &&
         fdatasync(file->fd) == 0 && npy_write_growing_header(view, header, file->header_bytes) &&
-        write_at(file->fd, header, file->header_bytes, 0))
+        file_write_at(file->fd, header, file->header_bytes, 0))
         return true;
     int error_number = errno;
     (void)!ftruncate(file->fd, (off_t)old_end); /* if this fails too, the header still leaves those bytes out */

@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "store/growth.h"
+#include "store/overwrite.h"
 #include "store/rights.h"
 
 /* The functions from here to admit_loaded() need the lock. */
@@ -31,6 +32,11 @@ static bool change(struct store *store, struct entry *entry, const struct store_
     return is_durable;
 }
 
+static bool refuse_unknown(const char *name, struct error *err)
+{
+    return error_set(err, ERROR_NOT_FOUND, "no matrix named '%s' is stored", name);
+}
+
 static bool refuse_claimed(const char *name, struct error *err)
 {
     return error_set(err, ERROR_NOT_FINISHED, "'%s' is the store target of a job that has not finished", name);
@@ -53,9 +59,9 @@ static bool append(struct store *store, struct entry *entry, const struct view *
         growth_fill(&entry->view, rows, &grown, store->table.limit_bytes, memory_exempt_allocator(store->memory), err);
     bool is_changed = ok;
     if (ok && has_file)
-        ok = data_dir_append(store->dir,
-                             &(struct data_dir_change){entry->owner, entry->name, &grown, &entry->stamp, false},
-                             entry->view.shape[0], &is_changed, err);
+        ok = data_dir_edit(
+            store->dir, &(struct data_dir_change){entry->owner, entry->name, &grown, &entry->stamp, .displaces = false},
+            entry->view.shape[0], &is_changed, err);
     if (!is_changed)
         view_release(&grown);
     pthread_mutex_lock(&store->lock);
@@ -71,22 +77,21 @@ static bool write_in_turn(struct store *store, struct entry *entry, const struct
     uint64_t version = entry_version(entry);
     bool grows = write->appends && version != 0;
     *receipt = (struct store_receipt){.existed = version != 0, .first_row = grows ? entry->view.shape[0] : 0};
-    if (write->appends && entry->claim_count > 0)
+    if ((write->appends || write->at) && entry->claim_count > 0)
         return refuse_claimed(entry->name, err);
+    if (write->at && version == 0)
+        return refuse_unknown(entry->name, err);
     if (write->appends && !grows && write->view->rank == 0)
         return error_set(err, ERROR_SHAPE_MISMATCH, "a single number has no rows to begin '%s' with", entry->name);
     if (!condition_holds(&write->condition, entry->name, version, err) ||
-        !(grows ? append(store, entry, write->view, old, err) : change(store, entry, write, old, err)))
+        !(write->at ? turn_overwrite(store, entry, write, old, err)
+          : grows   ? append(store, entry, write->view, old, err)
+                    : change(store, entry, write, old, err)))
         return false;
     receipt->version = entry->version;
     receipt->matrix = entry->view;
     receipt->matrix.blob = NULL;
     return true;
-}
-
-static bool refuse_unknown(const char *name, struct error *err)
-{
-    return error_set(err, ERROR_NOT_FOUND, "no matrix named '%s' is stored", name);
 }
 
 /* These two run before any other thread knows the store. */
@@ -158,7 +163,7 @@ bool store_write(struct store *store, const struct identity *who, const struct s
     struct blob *old = NULL;
     bool ok = false;
     pthread_mutex_lock(&store->lock);
-    struct entry *entry = entry_to_write(store, who, write->name, write->appends, err);
+    struct entry *entry = entry_to_write(store, who, write->name, write->appends || write->at, err);
     if (entry && write->never_waits && (entry->writers > 0 || entry_is_lasting(entry))) {
         error_format(err, ERROR_OVERLOADED, "writing '%s' would have to wait", write->name);
     } else if (entry) {
@@ -217,6 +222,33 @@ bool store_get(struct store *store, const struct identity *who, const char *name
         return error_set(err, ERROR_NOT_FOUND,
                          "the temporary '%s' was lost when the device that held its only copy failed", name);
     return is_found || refuse_unknown(name, err);
+}
+
+bool store_get_snapshot(struct store *store, const struct identity *who, const char *name, bool may_wait,
+                        struct view *view, uint64_t *version, struct error *err)
+{
+    /* A patch is taken together with its version. So the version that is found during the hold is that of the bytes. */
+    for (struct blob *held = NULL;;) {
+        bool is_found = store_get(store, who, name, view, version, err), is_held = is_found && view->blob == held;
+        if (held && !is_held)
+            blob_end_hold(held, HOLD_LONG);
+        blob_release(held);
+        if (!is_found)
+            return false;
+        held = view->blob;
+        if (is_held) {
+            view->blob = blob_snapshot(held, err);
+            blob_release(held);
+            return view->blob != NULL;
+        }
+        if (may_wait)
+            blob_hold(held, HOLD_LONG);
+        else if (!blob_try_hold(held, HOLD_LONG))
+            break;
+        view->blob = NULL;
+    }
+    view_release(view);
+    return error_set(err, ERROR_OVERLOADED, "rows of '%s' are about to be overwritten", name);
 }
 
 bool store_claim(struct store *store, const struct identity *who, const char *name, int64_t size_bytes,

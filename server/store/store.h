@@ -39,6 +39,11 @@ bool store_delete(struct store *store, const struct identity *who, const char *n
 bool store_get(struct store *store, const struct identity *who, const char *name, struct view *view, uint64_t *version,
                struct error *err);
 
+/* For a matrix's own bytes to be sent: the view stays as that version was, whatever is overwritten. Where that takes
+   waiting for a device and it may not wait, it fails with overloaded. */
+bool store_get_snapshot(struct store *store, const struct identity *who, const char *name, bool may_wait,
+                        struct view *view, uint64_t *version, struct error *err);
+
 /* Marks a name as the target of an unfinished async job, and keeps room under it for a result of size_bytes, whatever
    happens to the name meanwhile. Fails with store_full. Claims are counted, and each ends with the size that it began
    with. Neither call frees a blob or waits for the disk. */

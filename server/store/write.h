@@ -19,5 +19,6 @@ struct store_write {
     double ttl_s;            /* zero for a lasting matrix */
     bool appends;            /* adds the view's rows to any matrix that is there, which keeps its type and lifetime */
     struct store_condition condition;
+    const struct intervals *at; /* if not NULL: the rows, none empty, that the view's overwrite in that order */
     bool never_waits; /* for a temporary: fail, with nothing changed, rather than wait for the disk or a turn */
 };

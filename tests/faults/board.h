@@ -56,6 +56,7 @@ struct board {
     atomic_long live_objects[OBJECT_KIND_COUNT];
     atomic_long contexts_created, launches;
     atomic_long device_bytes, uploaded_bytes, downloaded_bytes;
+    atomic_long filling_groups; /* work-groups that made derived copies for jobs */
 };
 
 /* In the daemon only. */

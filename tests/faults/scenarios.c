@@ -156,6 +156,24 @@ static bool append_rows(const struct daemon *daemon)
     return right;
 }
 
+/* In halves, so that there is a converted copy to keep up to date. */
+static bool overwrite_rows(const struct daemon *daemon)
+{
+    static const char *const products[] = {"[3,5,7]", "[3,5,9]", "[9,5,9]"};
+    bool right = succeeded(
+        TRY(.method = "PUT", .path = "/v1/matrices/patched?dtype=f16", .body = json("[[1, 1], [2, 1], [3, 1]]")));
+    for (int count = 0; right && count <= 2; count++) {
+        right = count == 0 || succeeded(TRY(.method = "PUT", .body = json("[4, 1]"),
+                                            .path = text("/v1/matrices/patched/rows?at=%d", 4 - 2 * count)));
+        struct reply reply = TRY(.path = "/v1/matmul?dtype=f64", .body = json("{'a': 'patched', 'b': [2, 1]}"));
+        if (right && (right = succeeded(reply)))
+            expect_field(reply, "data", products[count]);
+    }
+    right = right && succeeded(TRY(.path = "/v1/matrices/patched"));
+    WAIT_UNTIL(TRY(.method = "DELETE", .path = "/v1/matrices/patched").status == 404);
+    return right;
+}
+
 /* Columns of a stored matrix go to the device, are converted there, and make a temporary, of which a row and a column
    are then copied on the device, and the whole fetched. */
 static bool use_resident_copies(const struct daemon *daemon)
@@ -288,6 +306,7 @@ const struct scenario scenarios[] = {
     {"search", send_search, true},
     {"stored matrices", use_stored_matrices, true},
     {"append", append_rows, true},
+    {"overwrite", overwrite_rows, true},
     {"resident copies", use_resident_copies, true},
     {"files", send_files, false},
     {"named arrays", store_named_arrays, false},

@@ -92,6 +92,43 @@ TEST(a_growing_matrix_sends_only_its_new_rows)
     rig_stop(&rig);
 }
 
+/* The product needs a converted copy, which a CPU then packs, and the search needs the rows' lengths. */
+static long filling_groups_of_a_round(const struct rig *rig, struct bytes queries)
+{
+    long before = rig->board->filling_groups;
+    expect_status(http_post(rig->daemon, "/v1/matmul?b=w&trans_b=true&dtype=f32&format=none&device=0", queries), 200);
+    expect_status(http_post(rig->daemon, "/v1/search?b=w&metric=cosine&device=0", queries), 200);
+    return rig->board->filling_groups - before;
+}
+
+TEST(uploads_and_derived_copies_follow_the_rows_written)
+{
+    uint64_t seed = 6;
+    struct bytes row = npy_encode(tensor_random(I8, SHAPE(256), &seed));
+    struct bytes queries = npy_encode(tensor_random(F32, SHAPE(16, 256), &seed));
+    for (int is_gpu = 0; is_gpu <= 1; is_gpu++) {
+        struct rig rig = is_gpu ? start_gpu(NULL, NULL) : rig_create();
+        if (!is_gpu)
+            rig_start(&rig, NULL, NULL);
+        expect_status(
+            http_put(rig.daemon, "/v1/matrices/w?ttl_s=600", npy_encode(tensor_random(I8, SHAPE(20000, 256), &seed))),
+            201);
+        expect_status(http_post(rig.daemon, "/v1/matrices/w/rows", row), 200); /* moves it to a larger blob */
+        long whole_groups = filling_groups_of_a_round(&rig, queries), before = rig.board->uploaded_bytes;
+        assert_int_equal(filling_groups_of_a_round(&rig, queries), 0);
+        long steady_bytes = rig.board->uploaded_bytes - before;
+        for (int turn = 0; turn < 4; turn++) {
+            expect_status(turn % 2 ? http_post(rig.daemon, "/v1/matrices/w/rows", row)
+                                   : http_put(rig.daemon, "/v1/matrices/w/rows?at=7", row),
+                          200);
+            before = rig.board->uploaded_bytes;
+            assert_in_range(filling_groups_of_a_round(&rig, queries), 1, whole_groups / 20);
+            assert_in_range(rig.board->uploaded_bytes - before - steady_bytes, is_gpu * 256, 2 * 256);
+        }
+        rig_stop(&rig);
+    }
+}
+
 TEST(a_temporary_that_only_the_device_has_can_grow)
 {
     struct rig rig = start_gpu(NULL, NULL);
@@ -382,6 +419,7 @@ int main(void)
         cmocka_unit_test(a_driver_that_copies_host_memory_gets_a_stored_matrix_once),
         cmocka_unit_test(a_derived_copy_is_right_again_where_the_driver_copies_host_memory),
         cmocka_unit_test(poison_shows_what_no_kernel_wrote), cmocka_unit_test(a_growing_matrix_sends_only_its_new_rows),
+        cmocka_unit_test(uploads_and_derived_copies_follow_the_rows_written),
         cmocka_unit_test(a_temporary_that_only_the_device_has_can_grow),
         cmocka_unit_test(a_view_of_a_resident_matrix_moves_nothing),
         cmocka_unit_test(a_matrix_named_twice_counts_and_moves_once),

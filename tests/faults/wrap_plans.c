@@ -83,6 +83,9 @@ struct execution *__wrap_execution_start(const struct execution_setup *setup, st
         reused_copy_count += plan->buffers[i].role == BUFFER_DERIVED && attachment->memory && attachment->is_skipped;
         is_filling |= board->poisons && poison(queue, &plan->buffers[i], attachment);
     }
+    for (const struct launch *launch = plan->launches; launch < plan->launches + plan->launch_count; launch++)
+        if (launch->fills >= 0 && !setup->attachments[launch->fills].is_skipped && !setup->is_aside)
+            board->filling_groups += launch->groups[0];
     if (is_filling)
         clFinish(queue);
     return __real_execution_start(setup, err);

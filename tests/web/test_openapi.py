@@ -174,6 +174,7 @@ def test_results_conform_in_every_format(expect):
         expect(status, "PUT", "/v1/matrices/{name}", data=archive.getvalue())
     expect(200, "POST", "/v1/matmul", params={"store": "m"}, json=PRODUCT)
     expect(200, "POST", "/v1/matrices/{name}/rows", json=[[1, 2]])
+    expect(200, "PUT", "/v1/matrices/{name}/rows", params={"at": "0"}, json=[[1, 2]])
     expect(304, "GET", "/v1/matrices/{name}", headers={"If-None-Match": "*"})
     expect(412, "DELETE", "/v1/matrices/{name}", headers={"If-Match": '"x"'})
     expect(200, "GET", "/v1/matrices")

@@ -151,13 +151,13 @@ static bool intake_work(struct exchange *exchange, struct error *err)
     if (exchange->service->draining)
         return error_set(err, ERROR_UNAVAILABLE, "the daemon is shutting down");
     const struct account *account = &exchange->account;
-    if (goal == DECODE_MATRIX && !identity_may_write(&account->identity, err))
+    if (goal_is_to_store(goal) && !identity_may_write(&account->identity, err))
         return false;
     if (exchange->content_length > account_limit_bytes(account))
         return error_set(err, ERROR_TOO_LARGE, "the body has %lld bytes; %s is %lld",
                          (long long)exchange->content_length, account_limit_name(account),
                          (long long)account_limit_bytes(account));
-    return (goal == DECODE_MATRIX
+    return (goal_is_to_store(goal)
                 ? matrix_name_check(exchange->argument, err)
                 : goal == DECODE_REGION || engine_has_room(account->engine, account->identity.caller, err)) &&
            intake_decoder(exchange, goal, err);

@@ -5,6 +5,7 @@
 
 #include "array/convert.h"
 #include "base/arith.h"
+#include "base/patch.h"
 #include "http/net/intake.h"
 #include "http/routes/handlers.h"
 #include "http/routes/replies.h"
@@ -14,6 +15,11 @@
 static struct store *store_of(const struct exchange *exchange)
 {
     return engine_store(exchange->service->engine);
+}
+
+static bool overwrites(const struct exchange *exchange)
+{
+    return exchange->route->goal == DECODE_ROWS;
 }
 
 static struct view *matrix_of(struct exchange *exchange)
@@ -53,9 +59,12 @@ static bool make_storable(struct exchange *exchange, const char *name, struct vi
 {
     enum dtype dtype =
         exchange->request.matrix_dtype ? exchange->request.matrix_dtype : dtype_promote(matrix->dtype, matrix->dtype);
-    return check_stored_size(exchange, matrix, dtype, err) &&
-           view_convert_to_store(matrix, dtype, name, allocator_for_copy(exchange, matrix, other_bytes), err) &&
-           view_compact(matrix, allocator_for_copy(exchange, matrix, other_bytes), err);
+    bool ok = check_stored_size(exchange, matrix, dtype, err) &&
+              view_convert_to_store(matrix, dtype, name, allocator_for_copy(exchange, matrix, other_bytes), err) &&
+              view_compact(matrix, allocator_for_copy(exchange, matrix, other_bytes), err);
+    if (ok && matrix->blob->stored) /* the body named another matrix, whose blob now serves both */
+        blob_freeze(matrix->blob);
+    return ok;
 }
 
 static struct store_condition condition_of(const struct exchange *exchange)
@@ -84,8 +93,12 @@ static bool respond_with_receipt(struct exchange *exchange, const struct store_w
 static bool write_matrix(struct exchange *exchange, struct view *matrix, bool appends)
 {
     struct error *err = &exchange->error;
-    const struct store_write write = {exchange->argument, matrix, exchange->request.matrix_ttl_s, appends,
-                                      .condition = condition_of(exchange)};
+    const struct store_write write = {exchange->argument,
+                                      matrix,
+                                      exchange->request.matrix_ttl_s,
+                                      appends,
+                                      .condition = condition_of(exchange),
+                                      .at = overwrites(exchange) ? &exchange->request.at : NULL};
     struct store_receipt receipt;
     return make_storable(exchange, write.name, matrix, 0, err) &&
            store_write(store_of(exchange), &exchange->account.identity, &write, &receipt, err) &&
@@ -140,7 +153,7 @@ static bool write_decoded(struct exchange *exchange, bool appends)
     struct named_arrays *arrays = &exchange->arrays;
     if (arrays->count == 0)
         return write_matrix(exchange, matrix_of(exchange), appends);
-    if (!appends)
+    if (!appends && !overwrites(exchange))
         return write_arrays(exchange);
     if (arrays->count > 1)
         return error_set(&exchange->error, ERROR_BAD_REQUEST,
@@ -152,16 +165,20 @@ static bool write_body(struct exchange *exchange)
 {
     bool appends = strcmp(exchange->method, MHD_HTTP_METHOD_POST) == 0;
     struct view existing = {0};
-    if (appends && store_get(store_of(exchange), &exchange->account.identity, exchange->argument, &existing, NULL,
-                             &exchange->error))
-        decoder_impose_dtype(exchange->decoder, existing.dtype);
+    if (appends || overwrites(exchange)) {
+        if (store_get(store_of(exchange), &exchange->account.identity, exchange->argument, &existing, NULL,
+                      &exchange->error))
+            decoder_impose_dtype(exchange->decoder, existing.dtype);
+        else if (!appends && exchange->error.code == ERROR_NOT_FOUND)
+            return false;
+    }
     view_release(&existing);
     bool has_reply = finish_decoding(exchange) && write_decoded(exchange, appends);
     named_arrays_release(&exchange->arrays);
     return has_reply;
 }
 
-/* A PUT replaces the matrix, and a POST appends rows to it. */
+/* A PUT replaces the matrix, or some of its rows, and a POST appends rows to it. */
 bool route_write_matrix(struct exchange *exchange)
 {
     return exchange_offload(exchange, false, write_body, NULL);
@@ -214,23 +231,39 @@ static bool cut_to_rows(struct exchange *exchange, struct error *err)
     return true;
 }
 
+static bool find_matrix(struct exchange *exchange, bool may_wait)
+{
+    struct error *err = &exchange->error;
+    const struct conditions if_match = {.if_match = exchange->conditions.if_match};
+    return store_get_snapshot(store_of(exchange), &exchange->account.identity, exchange->argument, may_wait,
+                              matrix_of(exchange), &exchange->version, err) &&
+           cut_to_rows(exchange, err) && check_printed_size(exchange, err) &&
+           conditions_check(&if_match, exchange->argument, exchange->version, err);
+}
+
+static bool answer(struct exchange *exchange)
+{
+    return tag_list_has(&exchange->conditions.if_none_match, exchange->version)
+               ? respond(exchange, MHD_HTTP_NOT_MODIFIED) && add_version_headers(exchange)
+               : render(exchange);
+}
+
+static bool wait_and_answer(struct exchange *exchange)
+{
+    return find_matrix(exchange, true) && answer(exchange);
+}
+
 bool route_get_matrix(struct exchange *exchange)
 {
     struct error *err = &exchange->error;
-    const char *name = exchange->argument;
-    const struct conditions if_match = {.if_match = exchange->conditions.if_match};
-    if (!matrix_name_check(name, err) || !intake_decoder(exchange, DECODE_DOWNLOAD, err) ||
-        !decoder_finish(exchange->decoder, &exchange->request, err) ||
-        !store_get(store_of(exchange), &exchange->account.identity, name, matrix_of(exchange), &exchange->version,
-                   err) ||
-        !cut_to_rows(exchange, err) || !check_printed_size(exchange, err) ||
-        !conditions_check(&if_match, name, exchange->version, err))
+    if (!matrix_name_check(exchange->argument, err) || !intake_decoder(exchange, DECODE_DOWNLOAD, err) ||
+        !decoder_finish(exchange->decoder, &exchange->request, err))
         return false;
-    if (tag_list_has(&exchange->conditions.if_none_match, exchange->version))
-        return respond(exchange, MHD_HTTP_NOT_MODIFIED) && add_version_headers(exchange);
+    if (!find_matrix(exchange, false))
+        return err->code == ERROR_OVERLOADED && exchange_offload(exchange, false, wait_and_answer, NULL);
     bool is_on_host = !matrix_of(exchange)->blob->keeper;
     return exchange_offload(exchange, is_on_host && reply_is_quick(matrix_of(exchange), exchange->request.format),
-                            render, NULL);
+                            answer, NULL);
 }
 
 static bool delete_matrix(struct exchange *exchange)

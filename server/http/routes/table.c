@@ -41,6 +41,7 @@ const struct route route_table[] = {
     {"PUT", "/v1/matrices/{name}", route_write_matrix, BODY(DECODE_MATRIX), CONDITIONAL},
     {"DELETE", "/v1/matrices/{name}", route_delete_matrix, CONDITIONAL},
     {"POST", "/v1/matrices/{name}/rows", route_write_matrix, BODY(DECODE_MATRIX), CONDITIONAL},
+    {"PUT", "/v1/matrices/{name}/rows", route_write_matrix, BODY(DECODE_ROWS), CONDITIONAL},
     {"GET", "/v1/jobs", route_list_jobs, PLAIN},
     {"GET", "/v1/jobs/{id}", route_get_job, .option = "wait_ms"},
     {"DELETE", "/v1/jobs/{id}", route_delete_job, PLAIN},

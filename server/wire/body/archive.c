@@ -81,7 +81,7 @@ static bool distribute(struct draft *draft, struct named_arrays *arrays, struct 
         return give_to_part(arrays, part, err);
     if (draft->goal == DECODE_STEPS)
         return give_to_inputs(draft, arrays, err);
-    if (draft->goal != DECODE_MATRIX)
+    if (!goal_is_to_store(draft->goal))
         return give_to_operands(draft, arrays, err);
     if (draft->options.given[OPTION_KEY])
         return give(arrays->items, &draft->sources[OPERAND_A], err);

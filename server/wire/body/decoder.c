@@ -58,7 +58,7 @@ static bool choose_body(struct decoder *decoder, const struct decoder_setup *set
     }
     if (setup->goal == DECODE_DOWNLOAD || !text_is_word(header_kind(content_type), "multipart/form-data"))
         return true;
-    if (setup->goal == DECODE_MATRIX)
+    if (goal_is_to_store(setup->goal))
         return error_set(err, ERROR_UNSUPPORTED_MEDIA,
                          "send the matrix as the whole body, as curl -T does, not as multipart");
     decoder->kind = BODY_MULTIPART;

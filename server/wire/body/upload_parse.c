@@ -106,11 +106,11 @@ static bool parse_text(struct draft *draft, struct text text, struct source *sou
                          "%s looks like a .fvecs, .ivecs or .bvecs file; read it with numpy.fromfile, drop the length "
                          "before each row, and save it with numpy.save",
                          source_subject(source));
-    if (is_path(content) && (!source || draft->goal == DECODE_MATRIX || memchr(content.at, '/', text_length(content))))
+    if (is_path(content) && (!source || goal_is_to_store(draft->goal) || memchr(content.at, '/', text_length(content))))
         return error_set(err, ERROR_BAD_REQUEST,
                          "%s is only the name '%.*s'; to send a file with curl, put @ before its name",
                          source_subject(source), TEXT_QUOTED(content));
-    if (source && draft->goal != DECODE_MATRIX && is_bare_name(content))
+    if (source && !goal_is_to_store(draft->goal) && is_bare_name(content))
         return source_set_name(source, content, err);
     if ((source || draft->goal != DECODE_STEPS) && (csv_format.recognizes(text) || is_one_cell(draft, text)))
         return take_table(draft, text, source, err);
@@ -160,7 +160,7 @@ bool upload_parse(struct draft *draft, struct buffer *buffer, struct source *par
             return error_set(err, ERROR_UNSUPPORTED_MEDIA, "%s is gzipped twice; unpack it once", source_subject(part));
     }
     if (!format)
-        return parse_text(draft, buffer_text(buffer), draft->goal == DECODE_MATRIX ? &draft->sources[OPERAND_A] : part,
+        return parse_text(draft, buffer_text(buffer), goal_is_to_store(draft->goal) ? &draft->sources[OPERAND_A] : part,
                           err);
     bool is_read = draft_read_archive(draft, format, buffer_text(buffer), part, err);
     buffer_clear(buffer);

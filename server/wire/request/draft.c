@@ -1,6 +1,8 @@
 /* Collects options and operands from any body format, and guards the body's limits. */
 #include "wire/request/draft.h"
 
+#include <stdlib.h>
+
 #include "base/arith.h"
 #include "wire/request/out.h"
 #include "wire/request/source_json.h"
@@ -29,7 +31,7 @@ void draft_init(struct draft *draft, const struct decoder_setup *setup, struct s
 
     draft->out.label = "out";
     for (int i = 0; i < draft->source_count; i++) {
-        sources[i].label = setup->goal == DECODE_MATRIX ? "matrix" : operand_name(setup->operation, i);
+        sources[i].label = goal_is_to_store(setup->goal) ? "matrix" : operand_name(setup->operation, i);
         sources[i].is_number = setup->operation && i < MAX_OPERANDS && setup->operation->operands[i].is_number;
     }
 }
@@ -42,6 +44,7 @@ void draft_release(struct draft *draft)
     json_release(&draft->document);
     buffer_clear(&draft->steps_text);
     view_release(&draft->out.view);
+    free(draft->at.at);
     named_arrays_release(&draft->arrays_to_store);
 }
 
@@ -49,7 +52,7 @@ void draft_release(struct draft *draft)
 static int operand_count(const struct draft *draft)
 {
     const struct operation *operation = draft->options.operation;
-    return operation ? (int)operation_operand_count(operation) : draft->goal == DECODE_MATRIX;
+    return operation ? (int)operation_operand_count(operation) : goal_is_to_store(draft->goal);
 }
 
 bool draft_count_factors(const struct draft *draft, int *count, struct error *err)
@@ -62,7 +65,7 @@ bool draft_count_factors(const struct draft *draft, int *count, struct error *er
 
 struct source *draft_source(struct draft *draft, struct text key)
 {
-    if (draft->goal == DECODE_MATRIX || draft->goal == DECODE_DOWNLOAD)
+    if (goal_is_to_store(draft->goal) || draft->goal == DECODE_DOWNLOAD)
         return NULL;
     for (int i = 0; i < operand_count(draft); i++)
         if (text_is(key, draft->sources[i].label))
@@ -144,6 +147,12 @@ bool draft_set(struct draft *draft, struct text key, struct text value, enum opt
     if (text_is(key, "out"))
         return options_find(&draft->options, key, &(int){0}, err) &&
                out_set_text(&draft->out, value, draft->allocator, err);
+    if (draft->goal == DECODE_ROWS && text_is(key, "at")) {
+        if (draft->options.given[OPTION_AT])
+            return error_set(err, ERROR_BAD_REQUEST, "at is given twice; list its rows between commas");
+        draft->options.given[OPTION_AT] = true;
+        return options_read_rows(value.at ? value : text_of(""), &draft->at, err);
+    }
     return options_set(&draft->options, key, value, origin, err);
 }
 

@@ -30,6 +30,7 @@ struct draft {
     const cJSON *steps;
     struct buffer steps_text;
     struct source out;
+    struct intervals at;
 };
 
 /* How many sources a draft needs. Few operations take more than three, and the others should not pay to zero more. */

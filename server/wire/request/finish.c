@@ -7,6 +7,10 @@
 static bool finish_matrix(struct draft *draft, struct request *request, struct error *err)
 {
     const struct view *view = &draft->sources[OPERAND_A].view;
+    if (draft->goal == DECODE_ROWS && !draft->options.given[OPTION_AT])
+        return error_set(err, ERROR_BAD_REQUEST, "at is missing; name the rows to overwrite, or POST to append them");
+    request->at = draft->at;
+    draft->at = (struct intervals){0};
     if (draft->arrays_to_store.count > 0)
         return true;
     if (draft->sources[OPERAND_A].kind == SOURCE_ABSENT)
@@ -37,7 +41,7 @@ bool draft_finish(struct draft *draft, struct request *request, struct error *er
                error_set(err, ERROR_BAD_REQUEST, "bytes is missing; give the region's size");
     if (!out_take(&draft->out, &draft->matrices, draft->allocator, request, err))
         return false;
-    if (draft->goal == DECODE_MATRIX)
+    if (goal_is_to_store(draft->goal))
         return finish_matrix(draft, request, err);
     return draft->goal == DECODE_STEPS ? draft_add_listed_steps(draft, request, err)
                                        : draft_add_step(draft, &request->graph, err);

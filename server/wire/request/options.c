@@ -5,6 +5,7 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "base/list.h"
 #include "base/number.h"
 #include "ops/table.h"
 #include "wire/text/literal.h"
@@ -160,6 +161,8 @@ static const struct option_rule rules[OPTION_COUNT] = {
     [OPTION_DECIMAL] = {"decimal", "A table's decimal mark, if the file leaves doubt", .words = {"point", "comma"},
                         .model = "DecimalMark"},
     [OPTION_ROWS] = {"rows", "Only these rows, as in a Python slice: 10:20, 10: or -5:", .syntax = SYNTAX_RANGE},
+    [OPTION_AT] = {"at", "The rows that the body's replace, in that order. Needed", SYNTAX_TEXT,
+                   .expected = "row numbers and ranges from 0 up, like 3,7,10:20", .model = "RowList"},
 };
 
 _Static_assert(OPTION_COUNT <= 64, "each option has a bit");
@@ -173,6 +176,7 @@ static const uint64_t options_of_goal[] = {
     [DECODE_STEP] = RUNNING | REPLYING | TABLES,
     [DECODE_STEPS] = RUNNING | REPLYING | TABLES,
     [DECODE_MATRIX] = BIT(DTYPE) | BIT(TTL_S) | BIT(KEY) | TABLES,
+    [DECODE_ROWS] = BIT(AT) | BIT(KEY) | TABLES,
     [DECODE_DOWNLOAD] = BIT(FORMAT) | BIT(ROWS),
     [DECODE_REGION] = BIT(BYTES) | BIT(EVICTABLE),
     [DECODE_INFERENCE] = RUNNING,
@@ -219,6 +223,24 @@ static bool refuse_value(const struct option_rule *rule, struct text value, stru
     const char *expected = rule->expected ? rule->expected : syntaxes[rule->syntax].expected;
     return error_set(err, ERROR_BAD_REQUEST, "%s must be %s, not '%.*s'", rule->name, expected ? expected : words,
                      TEXT_QUOTED(value));
+}
+
+bool options_read_rows(struct text list, struct intervals *at, struct error *err)
+{
+    while (!text_is_empty(list)) {
+        struct text item = text_take_until(&list, ','), rest = item;
+        bool is_range = memchr(item.at, ':', text_length(item));
+        struct interval rows = {-1, -1};
+        if (!read_bound(text_take_until(&rest, ':'), &rows.first) || !read_bound(rest, &rows.end) || rows.first < 0 ||
+            rows.first == INT64_MAX || (is_range && rows.end < rows.first))
+            return refuse_value(&rules[OPTION_AT], item, err);
+        if (!LIST_MAKE_ROOM(&at->at, at->count))
+            return error_out_of_memory(err);
+        rows.end = is_range ? rows.end : rows.first + 1;
+        if (rows.end > rows.first)
+            at->at[at->count++] = rows;
+    }
+    return true;
 }
 
 static bool refuse_conflict(const struct option_rule *rule, struct error *err)

@@ -20,6 +20,7 @@ enum {
     OPTION_ROW_NAMES,
     OPTION_DECIMAL,
     OPTION_ROWS,
+    OPTION_AT, /* its value is kept in the draft */
     OPTION_COUNT
 };
 
@@ -61,3 +62,6 @@ struct table_options options_for_tables(const struct options *options);
 
 /* Appends a word to a list for a message, which ends up as "a, b or c". */
 void list_word(char *list, size_t size_bytes, const char *word, bool is_last);
+
+/* Adds the rows of a list such as 3,7,10:20 to `at`, in its order and without the empty ranges. */
+bool options_read_rows(struct text list, struct intervals *at, struct error *err);

@@ -7,10 +7,16 @@ enum decoder_goal {
     DECODE_STEP, /* one operation, on its own route */
     DECODE_STEPS,
     DECODE_MATRIX,   /* a PUT or an append: one array, given as operands[OPERAND_A] with dtype and ttl_s */
+    DECODE_ROWS,     /* an overwrite: one array too, with `at` */
     DECODE_DOWNLOAD, /* a GET of a matrix: format and rows */
     DECODE_REGION,   /* a new region: options alone */
     DECODE_INFERENCE /* the Open Inference Protocol */
 };
+
+static inline bool goal_is_to_store(enum decoder_goal goal)
+{
+    return goal == DECODE_MATRIX || goal == DECODE_ROWS;
+}
 
 /* Enlarges a blob that came from `allocator` and keeps its bytes, without ever holding two copies of a large one. */
 typedef bool blob_grower(struct allocator *allocator, struct blob **blob, size_t size_bytes, struct error *err);
