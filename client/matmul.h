@@ -175,7 +175,11 @@ bool matmul_delete_if(struct matmul_client *client, const char *name, const char
 bool matmul_append(struct matmul_client *client, const char *name, const struct matmul_operand *rows,
                    const char *const *options, int64_t *first_row);
 
-/* That of the matrix which the client's latest call put, appended to or got; otherwise "". */
+/* Replaces the rows that `at` lists, such as "3,7,10:20", with these, in that order. */
+bool matmul_overwrite(struct matmul_client *client, const char *name, const char *at, const struct matmul_operand *rows,
+                      const char *const *options);
+
+/* That of the matrix which the client's latest call wrote or got; otherwise "". */
 const char *matmul_etag(const struct matmul_client *client);
 
 /* The daemon's JSON documents, in reply->body. */

@@ -14,6 +14,7 @@ static const char help[] =
     "       matmul search QUERIES ROWS [MASK]    the best rows for each query, where MASK is not 0\n"
     "       matmul devices | status | ls [PREFIX]\n"
     "       matmul put NAME A | append NAME A | get NAME | etag NAME | rm NAME...\n"
+    "       matmul overwrite NAME AT A           the rows that AT lists, such as 3,7,10:20\n"
     "       matmul put PREFIX FOLDER             a model's safetensors shards, as PREFIX.KEY\n"
     "       matmul rm --prefix PREFIX            every matrix whose name begins so\n"
     "       matmul job ls | job [status | wait | result | rm] ID\n"

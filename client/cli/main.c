@@ -203,6 +203,13 @@ static bool run_append(struct session *session)
            printf("%" PRId64 "\n", first_row) > 0;
 }
 
+static bool run_overwrite(struct session *session)
+{
+    return input_open(session->inputs, session->words[2]) &&
+           checked(session, matmul_overwrite(session->client, session->words[0], session->words[1], session->inputs,
+                                             daemon_options(session)));
+}
+
 static bool run_etag(struct session *session)
 {
     return checked(session, matmul_get(session->client, session->words[0], (const char *[]){"format=none", NULL},
@@ -300,6 +307,7 @@ static const struct command {
     {"put", "put NAME A, or put PREFIX FOLDER", 2, 2, TAKES_OPTIONS, .run = run_put},
     {"get", "get NAME", 1, 1, TAKES_OUTPUT | TAKES_JSON | TAKES_OPTIONS, .run = run_get},
     {"append", "append NAME A", 2, 2, TAKES_OPTIONS, .run = run_append},
+    {"overwrite", "overwrite NAME AT A", 3, 3, TAKES_OPTIONS, .run = run_overwrite},
     {"etag", "etag NAME", 1, 1, 0, .run = run_etag},
     {"rm", "rm NAME...", 0, INT_MAX, TAKES_CONDITIONS, .run = run_rm},
     {"job", "job [status | wait | result | rm] ID, or job ls", 1, 2, TAKES_OUTPUT | TAKES_JSON, .run = run_job},

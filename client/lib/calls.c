@@ -182,6 +182,20 @@ bool matmul_append(struct matmul_client *client, const char *name, const struct 
     return true;
 }
 
+bool matmul_overwrite(struct matmul_client *client, const char *name, const char *at, const struct matmul_operand *rows,
+                      const char *const *options)
+{
+    char *option;
+    if (asprintf(&option, "at=%s", at) < 0)
+        return client_out_of_memory(client);
+    const struct exchange exchange = {"PUT", "/v1/matrices/%s/rows", name,
+                                      .options = {options, (const char *[]){option, NULL}}};
+    struct matmul_reply reply = {0};
+    bool ok = discard(&reply, send_matrix(client, exchange, rows, &reply));
+    free(option);
+    return ok;
+}
+
 const char *matmul_etag(const struct matmul_client *client)
 {
     return client->headers.etag;

@@ -163,7 +163,9 @@ bool store_write(struct store *store, const struct identity *who, const struct s
     struct blob *old = NULL;
     bool ok = false;
     pthread_mutex_lock(&store->lock);
-    struct entry *entry = entry_to_write(store, who, write->name, write->appends || write->at, err);
+    /* As for a DELETE, an absent name must not need room. */
+    bool may_exist = !write->at || entry_to_read(store, who, write->name) || refuse_unknown(write->name, err);
+    struct entry *entry = may_exist ? entry_to_write(store, who, write->name, write->appends || write->at, err) : NULL;
     if (entry && write->never_waits && (entry->writers > 0 || entry_is_lasting(entry))) {
         error_format(err, ERROR_OVERLOADED, "writing '%s' would have to wait", write->name);
     } else if (entry) {

@@ -146,7 +146,7 @@ static const char JOURNAL[] = "matmuld journal\0"
 static void write_vector(const char *folder, const char *name, const char *elements, size_t journal_bytes)
 {
     file_write(text("%s/%s.npy", folder, name),
-               npy_assemble(1, text("%-117s\n", "{'descr':'|i1','fortran_order':False,'shape':(3,)}"),
+               npy_assemble(1, text("%-117s\n", "{'descr': '|i1', 'fortran_order': False, 'shape': (3,), }"),
                             bytes_copy(elements, 3)));
     if (journal_bytes > 0)
         file_write(text("%s/.matmuld-journal.%s", folder, name), bytes_copy(JOURNAL, journal_bytes));

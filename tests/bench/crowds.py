@@ -9,7 +9,8 @@ import os
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote
@@ -19,6 +20,7 @@ from standalone import Daemon, argument_parser, is_wanted, narrowed, npy_header,
 
 BODY_COUNT, BATCH_ROWS, CHECKED_REPLIES = 2048, 64, 8
 COMPILING_S = 3
+WRITES_PER_S, WRITE_ROUNDS, RATE_BESIDE_WRITES = 100, 3, 0.8
 ON_BATCHES, BY_ROWS, LONE_CALLER = "the peer on batches", "the peer by rows", "a lone caller"
 
 
@@ -203,6 +205,13 @@ class Turn(NamedTuple):
     replies: dict[int, bytes]
 
 
+def figures_of(turns: Sequence[Turn]) -> tuple[float, float, float]:
+    """The rate, the median and the 99th percentile."""
+    times_ms = np.concatenate([turn.times_ms for turn in turns])
+    median_ms, p99_ms = np.percentile(times_ms, [50, 99])
+    return len(times_ms) / sum(turn.took_s for turn in turns), median_ms, p99_ms
+
+
 class Crowd:
     """Runs crowd.c on one row's requests."""
 
@@ -234,6 +243,39 @@ class Crowd:
                 self.check(turn.replies)
                 return turn
 
+    def turn_beside_writes(self, daemon: Daemon, callers: int, seconds: float, kind: str) -> tuple[Turn, float]:
+        """Also gives the writes a second. They leave the best rows as they were, so that replies can be checked."""
+        matrix, random = self.peer.stored[0], np.random.default_rng(2)
+        with ThreadPoolExecutor(1) as crowd, ThreadPoolExecutor(8) as writers:
+            turn, began, writes = crowd.submit(self.turn, daemon, callers, seconds), time.perf_counter(), []
+            while not turn.done():
+                at = int(random.integers(len(matrix)))
+                method, query, row = (
+                    ("PUT", f"?at={at}", matrix[at]) if kind == "overwrites" else ("POST", "", 0 * matrix[at])
+                )
+                writes.append(writers.submit(daemon.call, method, f"/v1/matrices/w0/rows{query}", row))
+                time.sleep(max(0, began + len(writes) / WRITES_PER_S - time.perf_counter()))
+            for write in writes:
+                write.result()
+            write_rate = len(writes) / (time.perf_counter() - began)
+        self.check(turn.result().replies)
+        return turn.result(), write_rate
+
+    def compare_with_writes(self, daemon: Daemon, callers: int, kind: str) -> None:
+        """Turns with and without writes alternate. A request that fails ends the benchmark."""
+        seconds = self.options.seconds or (2 if daemon.on_cpu else 0.5)
+        self.turn_beside_writes(daemon, callers, seconds / 2, kind)  # the first append moves the matrix
+        quiet, busy = [], []
+        for _ in range(WRITE_ROUNDS):
+            quiet.append(self.warm_turn(daemon, callers, seconds))
+            busy.append(self.turn_beside_writes(daemon, callers, seconds, kind))
+        rate, median_ms, p99_ms = figures_of([turn for turn, _ in busy])
+        share, write_rate = rate / figures_of(quiet)[0], np.mean([write_rate for _, write_rate in busy])
+        target = f"{share:.2f} of the rate with none, {verdict(share, RATE_BESIDE_WRITES)}"
+        name = f"{callers} callers, {write_rate:.0f} {kind} a second"
+        print_line(name, f"{rate:.0f}", f"{median_ms:.3f}", f"{p99_ms:.3f}", target)
+        record(self.options, self.row.name, f"{callers} callers beside {kind}, between replies", "matmuld", 1e3 / rate)
+
     def check(self, replies: dict[int, bytes]) -> None:
         for reply, expected in zip(map(io.BytesIO, replies.values()), self.peer.expected(self.queries[list(replies)])):
             values = widened(np.load(reply))[0]
@@ -244,18 +286,13 @@ class Crowd:
             np.testing.assert_allclose(values, expected, 0, slack)
 
     def measure(self, daemons: list[Daemon], callers: int) -> list[tuple[float, float, float]]:
-        """Each daemon's rate, median and 99th percentile. Several take turns."""
+        """Each daemon's figures. Several take turns."""
         seconds = self.options.seconds or (2 if daemons[0].on_cpu else 0.5)
         rounds = 1 if len(daemons) == 1 else 3
         for daemon in daemons:
             self.turn(daemon, callers, seconds / 10)
         turns = [[self.warm_turn(daemon, callers, seconds / rounds) for daemon in daemons] for _ in range(rounds)]
-        figures = []
-        for own in zip(*turns):
-            times_ms = np.concatenate([turn.times_ms for turn in own])
-            median_ms, p99_ms = np.percentile(times_ms, [50, 99])
-            figures.append((len(times_ms) / sum(turn.took_s for turn in own), median_ms, p99_ms))
-        return figures
+        return [figures_of(own) for own in zip(*turns)]
 
 
 def print_line(*cells: object) -> None:
@@ -288,6 +325,8 @@ def run_row(options: argparse.Namespace, row: Row, daemons: list[Daemon], folder
         print_line(name, f"{rate:.0f}", f"{median_ms:.3f}", f"{p99_ms:.3f}", "; ".join(targets))
         for measure, time_ms in ("between replies", 1e3 / rate), ("median", median_ms), ("p99", p99_ms):
             record(options, row.name, f"{name}, {measure}", "matmuld", time_ms)
+    for kind in ("overwrites", "appends") if row.kind in ("dot", "cosine") and options.writes else ():
+        crowd.compare_with_writes(daemons[0], max(sizes), kind)
     for rival, words in (ON_BATCHES, f"on batches of {BATCH_ROWS}"), (BY_ROWS, "a row at a time"):
         print_line(f"{peer.name}, {words}", f"{rivals[rival]:.0f}", "", "", "")
         record(options, row.name, f"{words}, between rows", peer.name, 1e3 / rivals[rival])
@@ -296,6 +335,7 @@ def run_row(options: argparse.Namespace, row: Row, daemons: list[Daemon], folder
 def main() -> None:
     parser = argument_parser(__doc__)
     parser.add_argument("--baseline", help="a matmuld that takes turns with ours for the lone caller")
+    parser.add_argument("--no-writes", dest="writes", action="store_false", help="for a release with no overwrites")
     parser.add_argument("--callers", help="sizes of crowd with commas between")
     parser.add_argument("--seconds", type=float, help="of load for each figure (default 0.5 on a GPU, 2 on a CPU)")
     options = parser.parse_args()

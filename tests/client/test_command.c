@@ -125,6 +125,9 @@ TEST(appends_and_conditions)
     shell_expect_failure(shell, "matmul get log --if-none-match \"$(<tag)\"", 1, "not_modified");
     shell_expect_failure(shell, "matmul put log 1 --if-none-match '*'", 1, "precondition_failed");
     expect_printed(shell, "matmul append log '[7,8]' --if-match $(tr -d '\"' <tag)", "3\n");
+    shell_expect_failure(shell, "matmul overwrite log 0 '[0,0]' --if-match \"$(<tag)\"", 1, "precondition_failed");
+    expect_printed(shell, "matmul overwrite log 3,0:1 '[[9,9],[0,0]]' && matmul get log --rows 3: -p", "[[9 9]]\n");
+    shell_expect_failure(shell, "matmul overwrite log 4 '[0,0]'", 1, "has 4 rows");
     shell_expect_failure(shell, "matmul rm log --if-match \"$(<tag)\"", 1, "precondition_failed");
     shell_expect(shell, "matmul rm log --if-match \"$(matmul etag log)\"");
 }

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ._arrays import dtype_name
 
@@ -28,6 +29,21 @@ def _option_text(key: str, value: Any) -> str:
     if key == "work_group" and not isinstance(value, str):
         return "x".join(map(str, value))
     return str(value)
+
+
+def rows_text(at: ArrayLike | slice) -> str:
+    """Row numbers as the daemon reads them, with neighbours joined: 3,7,10:20."""
+    if isinstance(at, slice):
+        if at.stop is None:
+            raise ValueError("a slice of rows to overwrite needs its stop")
+        at = range(at.start or 0, at.stop, at.step or 1)
+    rows = np.atleast_1d(at)
+    if rows.size == 0:
+        return ""
+    if rows.ndim > 1 or rows.dtype.kind not in "iu" or rows.min() < 0:
+        raise ValueError("at must hold row numbers from 0 up; for a mask, give numpy.flatnonzero(mask)")
+    runs = np.split(rows, np.flatnonzero(np.diff(rows.astype(np.int64)) != 1) + 1)
+    return ",".join(f"{run[0]}:{int(run[-1]) + 1}" if len(run) > 1 else str(run[0]) for run in runs)
 
 
 def _is_absent(key: str, value: Any) -> bool:

@@ -18,7 +18,7 @@ from ._arrays import Array, dtype_from_either_name, encode, map_file, numpy_dtyp
 from ._forms import pack
 from ._labels import check_labels
 from ._operands import to_array
-from ._options import option_texts
+from ._options import option_texts, rows_text
 from ._sharing import Request, Sharing
 from ._steps import steps_document
 from ._transport import Transport
@@ -347,7 +347,7 @@ class Client:
 class Matrix:
     """The matrix that is stored under a name. `x @ w` runs on the daemon, with whatever has that name by then.
 
-    `shape`, `dtype` and, from put() or matrix(), `etag` are those of when the handle was made or last appended to.
+    `shape`, `dtype` and, from put() or matrix(), `etag` are those of when the handle was made or last written through.
     SciPy takes it as a linear operator, and numpy.asarray fetches it.
     """
 
@@ -431,6 +431,20 @@ class Matrix:
             ) from None
         vars(self).update(vars(self.client._handle(description)))
         return int(description["first_row"])
+
+    def overwrite(self, at: ArrayLike | slice, rows: ArrayLike | File, *, if_match: str | None = None) -> None:
+        """Replaces the rows with these numbers, all at once, and brings this handle up to date."""
+        if self.is_transposed:
+            raise ValueError("rows cannot be overwritten through a handle's .T")
+        options = {"at": rows_text(at), "if_match": if_match}
+        try:
+            description = self.client._write("PUT", f"{_matrix_path(self.name)}/rows", rows, options)
+        except MatmulError as error:
+            if error.status not in (414, 431):
+                raise
+            detail = "the list of rows outgrows the daemon's connection_buffer; overwrite fewer scattered rows at once"
+            raise MatmulError._with_code(error.status, "too_large", detail) from None
+        vars(self).update(vars(self.client._handle(description)))
 
     def delete(self, *, if_match: str | None = None) -> None:
         self.client._transport.exchange("DELETE", _matrix_path(self.name), option_texts({"if_match": if_match}))

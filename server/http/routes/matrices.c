@@ -165,13 +165,9 @@ static bool write_body(struct exchange *exchange)
 {
     bool appends = strcmp(exchange->method, MHD_HTTP_METHOD_POST) == 0;
     struct view existing = {0};
-    if (appends || overwrites(exchange)) {
-        if (store_get(store_of(exchange), &exchange->account.identity, exchange->argument, &existing, NULL,
-                      &exchange->error))
-            decoder_impose_dtype(exchange->decoder, existing.dtype);
-        else if (!appends && exchange->error.code == ERROR_NOT_FOUND)
-            return false;
-    }
+    if ((appends || overwrites(exchange)) && store_get(store_of(exchange), &exchange->account.identity,
+                                                       exchange->argument, &existing, NULL, &exchange->error))
+        decoder_impose_dtype(exchange->decoder, existing.dtype);
     view_release(&existing);
     bool has_reply = finish_decoding(exchange) && write_decoded(exchange, appends);
     named_arrays_release(&exchange->arrays);
