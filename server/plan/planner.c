@@ -90,6 +90,8 @@ static bool build_problem(struct builder *builder, const struct planning *planni
 
     int mark = plan->scratch_taken;
     bool is_empty = view_element_count(&problem.outputs[OUTPUT_RESULT].view) == 0;
+    if (is_empty && !builder->solution->reported)
+        builder->solution->family = FAMILY_NAIVE;
     builder->step = problem.step;
     problem.method.is_cautious |= planning->is_frugal;
     builder->method = problem.method;

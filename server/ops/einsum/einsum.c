@@ -56,7 +56,7 @@ const struct operation einsum_operation = {
     .operands = {{.name = "a"}, {.name = "b"}, {.name = "c"}},
     .options = PRODUCT_OPTIONS,
     .own_options = {{"equation", "1 to 32 terms of letters and ..., with or without ->", SYNTAX_TEXT,
-                     .expected = "text of up to 511 characters, like ij,jk->ik"}},
+                     .expected = "text of up to 511 characters, like ij,jk->ik", .model = "Equation"}},
     .count_factors = count_factors,
     .settle = settle,
     .lower = lower,

@@ -155,7 +155,7 @@ static const struct option_rule rules[OPTION_COUNT] = {
                           "the last byte sent on its connection was `i`. Default: false",
                           FLAG},
     [OPTION_KEY] = {"key", "Takes only this array of a .npz or safetensors file", SYNTAX_TEXT,
-                    .expected = "an array's name of up to 128 characters"},
+                    .expected = "an array's name of up to 128 characters", .model = "Key"},
     [OPTION_HEADER] = {"header", "Whether a table's first line holds names, if the file leaves doubt", FLAG},
     [OPTION_ROW_NAMES] = {"row_names", "Whether a table's first column holds names, if the file leaves doubt", FLAG},
     [OPTION_DECIMAL] = {"decimal", "A table's decimal mark, if the file leaves doubt", .words = {"point", "comma"},
