@@ -11,7 +11,7 @@ enum { BUCKET_COUNT = 4096, IDLE_CALLERS_KEPT = 4096 };
 struct callers {
     pthread_mutex_t lock;
     uint64_t seed;
-    size_t lanes_bytes;
+    size_t flows_bytes;
     int count, sweep_count; /* at that count, the unused are dropped */
     struct caller *the_operator;
     struct caller *buckets[BUCKET_COUNT];
@@ -68,7 +68,7 @@ static struct caller *add(struct callers *callers, struct caller **bucket, const
         return NULL;
     if (callers->count >= callers->sweep_count)
         drop_unused(callers, false);
-    struct caller *caller = allocate_zeroed(sizeof *caller + callers->lanes_bytes, err);
+    struct caller *caller = allocate_zeroed(sizeof *caller + callers->flows_bytes, err);
     if (!caller)
         return NULL;
     *caller = (struct caller){.is_operator = strcmp(name, OPERATOR_NAME) == 0,
@@ -77,7 +77,7 @@ static struct caller *add(struct callers *callers, struct caller **bucket, const
                               .memory_quota_bytes = INT64_MAX,
                               .weight = 1,
                               .last_version = version >> 1, /* far from wrapping round to zero */
-                              .lanes = (struct lane *)(caller + 1)};
+                              .flows = (struct flow *)(caller + 1)};
     stpcpy(caller->name, name);
     callers->count++;
     return *bucket = caller;
@@ -95,13 +95,13 @@ struct caller *callers_get(struct callers *callers, const char *name, struct err
     return caller;
 }
 
-struct callers *callers_create(size_t lanes_bytes, struct error *err)
+struct callers *callers_create(size_t flows_bytes, struct error *err)
 {
     struct callers *callers = allocate_zeroed(sizeof *callers, err);
     if (!callers)
         return NULL;
     pthread_mutex_init(&callers->lock, NULL);
-    callers->lanes_bytes = lanes_bytes;
+    callers->flows_bytes = flows_bytes;
     if (hash_choose_seed(&callers->seed, err) && (callers->the_operator = callers_get(callers, OPERATOR_NAME, err)))
         return callers;
     callers_destroy(callers);

@@ -30,7 +30,7 @@ struct caller {
     uint64_t last_version;
     atomic_bool has_folder; /* in data_dir */
 
-    struct lane *lanes; /* one for each device, which is its scheduler's own */
+    struct flow *flows; /* one for each device, which is its scheduler's own */
 };
 
 /* A caller, with the rights that this request came with. Whoever keeps a copy holds a reference to the caller. */
@@ -48,7 +48,7 @@ bool identity_may_write(const struct identity *who, struct error *err);
 /* The callers by name. One that nothing refers to stays, with its counters, until its place is needed. */
 struct callers;
 
-struct callers *callers_create(size_t lanes_bytes, struct error *err);
+struct callers *callers_create(size_t flows_bytes, struct error *err);
 void callers_destroy(struct callers *callers);
 
 /* Borrowed. */

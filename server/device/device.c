@@ -66,7 +66,7 @@ static struct device *create(int id, const struct device_handle *handle, const s
         .waker = {.wake = wake, .context = &device->inbox},
         .residency = {.pool.counters = &device->counters, .keeper = &device->keeper, .lock = PTHREAD_MUTEX_INITIALIZER},
         .scheduler = {.residency = &device->residency,
-                      .lanes.device_id = id,
+                      .flows.device_id = id,
                       .self_tests = &device->self_tests,
                       .waker = handle->caps.nvidia_capability ? NULL : &device->waker},
         .next_open_ms = INFINITY,

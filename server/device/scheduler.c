@@ -25,7 +25,7 @@ static bool shares_host_memory(const struct scheduler *scheduler)
 
 void scheduler_add(struct scheduler *scheduler, struct task *task)
 {
-    lanes_add(&scheduler->lanes, task, false);
+    flows_add(&scheduler->flows, task, false);
 }
 
 static void end_task(struct scheduler *scheduler, struct task *task, enum task_end end)
@@ -64,7 +64,7 @@ static void put_back(struct scheduler *scheduler, struct run *run)
     int32_t *status = task_status(task);
     if (status)
         *status = PLAN_STATUS_OK;
-    lanes_add(&scheduler->lanes, task, true);
+    flows_add(&scheduler->flows, task, true);
 }
 
 static void fail_run(struct scheduler *scheduler, struct run *run, const struct error *err)
@@ -108,7 +108,7 @@ static bool is_charged_by_clock(const struct scheduler *scheduler, const struct 
 
 static void charge(struct scheduler *scheduler, struct run *run, double time_s)
 {
-    lanes_charge(&scheduler->lanes, run->task, time_s);
+    flows_charge(&scheduler->flows, run->task, time_s);
     run->charged_s += time_s;
 }
 
@@ -195,14 +195,14 @@ static bool can_compute(struct scheduler *scheduler)
     return count == 0 || (!shares_host_memory(scheduler) && count == 1 && slices_s < MAX_QUEUED_BEHIND_S);
 }
 
-/* Whether the lane should start a task of this tier now. It never needs more than one short task ready to compute. */
-static bool may_start(struct scheduler *scheduler, const struct lane *lane, enum tier tier)
+/* Whether the flow should start a task of this tier now. It never needs more than one short task ready to compute. */
+static bool may_start(struct scheduler *scheduler, const struct flow *flow, enum tier tier)
 {
     int count = 0, own_count = 0;
     for (const struct run *run = scheduler->runs; run < scheduler->runs + scheduler->run_end; run++) {
         if (!run->task || tier_of(run->task) != tier)
             continue;
-        bool is_own = lane_of(&scheduler->lanes, run->task) == lane;
+        bool is_own = flow_of(&scheduler->flows, run->task) == flow;
         if (is_own && tier != TIER_MANY_SLICES && run->stage == EXECUTION_BETWEEN_SLICES)
             return false;
         count++;
@@ -211,14 +211,14 @@ static bool may_start(struct scheduler *scheduler, const struct lane *lane, enum
     return count < RUNS_PER_TIER + (tier == TIER_MANY_SLICES && own_count == 0 ? EXTRA_LONG_RUNS : 0);
 }
 
-static struct lane *next_to_start(struct scheduler *scheduler, enum tier tier)
+static struct flow *next_to_start(struct scheduler *scheduler, enum tier tier)
 {
-    struct lanes *lanes = &scheduler->lanes;
-    struct lane *best = NULL;
-    for (struct lane *lane = lanes->first_waiting[tier]; lane; lane = lane->next_waiting[tier])
-        if ((!best || lanes_compare(lanes, lane->waiting[tier].first, best->waiting[tier].first) < 0) &&
-            may_start(scheduler, lane, tier))
-            best = lane;
+    struct flows *flows = &scheduler->flows;
+    struct flow *best = NULL;
+    for (struct flow *flow = flows->first_waiting[tier]; flow; flow = flow->next_waiting[tier])
+        if ((!best || flows_compare(flows, flow->waiting[tier].first, best->waiting[tier].first) < 0) &&
+            may_start(scheduler, flow, tier))
+            best = flow;
     return best;
 }
 
@@ -246,7 +246,7 @@ static bool has_room_for(const struct scheduler *scheduler, const struct task *t
     int64_t room_bytes = pool->limit_bytes - pool->in_use_bytes - need_bytes(scheduler, task);
     bool gives_way = tier_of(task) == TIER_MANY_SLICES || !runs_long_task(scheduler);
     for (enum tier tier = 0; gives_way && tier < TIER_DIRECT; tier++) {
-        const struct lane *oldest = scheduler->lanes.first_waiting[tier];
+        const struct flow *oldest = scheduler->flows.first_waiting[tier];
         const struct task *other = oldest && tier != tier_of(task) ? oldest->waiting[tier].first : NULL;
         if (other && other->since_ms < task->since_ms)
             room_bytes -= need_bytes(scheduler, other);
@@ -301,18 +301,18 @@ static void open_run(struct scheduler *scheduler, struct task *task)
 
 static bool start_next(struct scheduler *scheduler, enum tier tier)
 {
-    struct lane *lane = tier == TIER_DIRECT || scheduler->is_trusted ? next_to_start(scheduler, tier) : NULL;
-    if (!lane)
+    struct flow *flow = tier == TIER_DIRECT || scheduler->is_trusted ? next_to_start(scheduler, tier) : NULL;
+    if (!flow)
         return false;
-    struct task *task = lane->waiting[tier].first;
+    struct task *task = flow->waiting[tier].first;
     if (task_is_stopped(task)) {
-        end_task(scheduler, lanes_take(&scheduler->lanes, lane, tier), TASK_STOPPED);
+        end_task(scheduler, flows_take(&scheduler->flows, flow, tier), TASK_STOPPED);
         return true;
     }
     if (task->solution &&
         !self_tests_cover(scheduler->self_tests, scheduler->residency->pool.context, task->solution)) {
         tiers_count_waiting(&scheduler->counts, task, -1);
-        task_queue_push(&scheduler->unprepared, lanes_take(&scheduler->lanes, lane, tier));
+        task_queue_push(&scheduler->unprepared, flows_take(&scheduler->flows, flow, tier));
         return true;
     }
     if (!has_room_for(scheduler, task) || awaits_update(scheduler, task))
@@ -321,7 +321,7 @@ static bool start_next(struct scheduler *scheduler, enum tier tier)
         scheduler->awaits_patch = true;
         return false;
     }
-    open_run(scheduler, lanes_take(&scheduler->lanes, lane, tier));
+    open_run(scheduler, flows_take(&scheduler->flows, flow, tier));
     return true;
 }
 
@@ -334,7 +334,7 @@ static struct run *next_to_compute(struct scheduler *scheduler)
             continue;
         if (is_direct(run))
             return run;
-        double order = best ? lanes_compare(&scheduler->lanes, run->task, best->task) : 0;
+        double order = best ? flows_compare(&scheduler->flows, run->task, best->task) : 0;
         if (!best || order < 0 || (order == 0 && run->stage_began_ms < best->stage_began_ms))
             best = run;
     }
@@ -346,7 +346,7 @@ static bool compute_next(struct scheduler *scheduler)
     struct run *run = next_to_compute(scheduler);
     if (!run)
         return false;
-    lanes_advance_clocks(&scheduler->lanes, run->task);
+    flows_advance_clocks(&scheduler->flows, run->task);
     charge(scheduler, run, run->slice_s);
     struct error err;
     enter_stage(scheduler, run, EXECUTION_COMPUTING);
@@ -398,8 +398,8 @@ void scheduler_dismiss(struct scheduler *scheduler, unsigned tiers)
 {
     for (enum tier tier = 0; tier < TIER_COUNT; tier++) {
         struct task_queue staying = {0};
-        for (struct lane *lane; (lane = scheduler->lanes.first_waiting[tier]);) {
-            struct task *task = lanes_take(&scheduler->lanes, lane, tier);
+        for (struct flow *flow; (flow = scheduler->flows.first_waiting[tier]);) {
+            struct task *task = flows_take(&scheduler->flows, flow, tier);
             if (task_is_stopped(task) || (tiers >> tier & 1))
                 end_task(scheduler, task, task_is_stopped(task) ? TASK_STOPPED : TASK_OUTDATED);
             else

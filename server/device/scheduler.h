@@ -2,7 +2,7 @@
 #pragma once
 
 #include "device/bindings.h"
-#include "device/lanes.h"
+#include "device/flows.h"
 #include "device/self_tests.h"
 #include "opencl/execution.h"
 
@@ -26,7 +26,7 @@ struct scheduler {
     struct self_tests *self_tests;
     struct waker *waker; /* NULL to poll */
     bool is_trusted;     /* the context has passed its own test, so more than direct runs may start */
-    struct lanes lanes;
+    struct flows flows;
     struct run runs[RUN_COUNT];
     int run_end; /* those from here on are free */
     bool has_commands_in_flight;
@@ -48,7 +48,7 @@ void scheduler_add(struct scheduler *scheduler, struct task *task);
 /* Collects what has ended and enqueues what can start, stopping at a fault. Returns whether anything changed. */
 bool scheduler_step(struct scheduler *scheduler);
 
-/* Abandons every run, and puts its tasks back at the head of their lanes. */
+/* Abandons every run, and puts its tasks back at the head of their flows. */
 void scheduler_recall(struct scheduler *scheduler);
 
 /* Ends the waiting tasks that have been stopped. Those of the tiers in the mask (1 << tier) all end, as outdated. */

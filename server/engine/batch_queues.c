@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "device/lanes.h"
+#include "device/flows.h"
 
 /* A product reaches its full speed well before this many rows. The limit on bytes bounds the time spent copying. */
 enum { MAX_ROWS = 1024, MAX_BYTES = 64 << 20 };
@@ -84,7 +84,7 @@ struct job *batch_queue_enter(struct job *job)
     struct job *leaving = job;
     const struct caller *caller = job_caller(job);
     const struct caller *sole =
-        caller->lanes[device_id(job->device)].waiting_count > MOST_BACKLOG_TO_SHARE ? caller : NULL;
+        caller->flows[device_id(job->device)].waiting_count > MOST_BACKLOG_TO_SHARE ? caller : NULL;
     pthread_mutex_lock(&engine->batch_lock);
     struct batch_queue *queue = engine->batch_queues;
     while (queue && !(queue->device == job->device && queue->sole_caller == sole &&

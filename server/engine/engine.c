@@ -10,7 +10,7 @@
 #include "base/lock.h"
 #include "base/log.h"
 #include "base/resources.h"
-#include "device/lanes.h"
+#include "device/flows.h"
 #include "engine/housekeeper.h"
 #include "engine/job_table.h"
 #include "engine/stages.h"
@@ -30,16 +30,16 @@ static bool assemble(struct engine *engine, const struct device_selection *selec
 {
     const struct engine_settings *settings = &engine->settings;
     bool needs_pinning = false;
-    size_t lane_count = 0;
+    size_t flow_count = 0;
     for (int i = 0; i < selection->count; i++) {
         needs_pinning |= selection->handles[selection->ids[i]].caps.pins_host_memory;
-        lane_count = (size_t)max_i64((int64_t)lane_count, selection->ids[i] + 1);
+        flow_count = (size_t)max_i64((int64_t)flow_count, selection->ids[i] + 1);
     }
     const struct pinner pinner = {pin, context_free, engine};
     /* Some workers wait on the disk or the driver, so there are more than cores. */
     int worker_count = (int)min_i64(usable_core_count() + 2, 16);
 
-    if (!(engine->callers = callers_create(lane_count * sizeof(struct lane), err)) ||
+    if (!(engine->callers = callers_create(flow_count * sizeof(struct flow), err)) ||
         !(engine->workers = pool_create("worker", worker_count, err)) ||
         !(engine->memory =
               memory_create(settings->memory_bytes, needs_pinning ? &pinner : NULL, engine->workers, err)) ||

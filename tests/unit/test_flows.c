@@ -7,15 +7,15 @@
 
 #include <cmocka.h>
 
-#include "device/lanes.h"
+#include "device/flows.h"
 
 #define TEST(name) static void name(void **state __attribute__((unused)))
 
 enum { CALLER_COUNT = 3, BACKLOG = 50 };
 
 static struct rig {
-    struct lanes lanes;
-    struct lane caller_lanes[CALLER_COUNT];
+    struct flows flows;
+    struct flow caller_flows[CALLER_COUNT];
     struct caller callers[CALLER_COUNT];
     struct payer sole[CALLER_COUNT];
     double used_s[CALLER_COUNT];
@@ -27,7 +27,7 @@ static void set_up(const double *weights)
 {
     rig = (struct rig){0};
     for (int i = 0; i < CALLER_COUNT; i++) {
-        rig.callers[i].lanes = &rig.caller_lanes[i];
+        rig.callers[i].flows = &rig.caller_flows[i];
         rig.callers[i].weight = weights[i];
         rig.sole[i] = (struct payer){&rig.callers[i], 1};
     }
@@ -36,7 +36,7 @@ static void set_up(const double *weights)
 static void add(struct task *task, struct solution *solution, const struct payer *payers, int payer_count)
 {
     *task = (struct task){.solution = solution, .payers = payers, .payer_count = payer_count};
-    lanes_add(&rig.lanes, task, false);
+    flows_add(&rig.flows, task, false);
 }
 
 /* The task then joins its queue again. */
@@ -44,17 +44,17 @@ static struct task *run_next(void)
 {
     struct task *best = NULL;
     for (enum tier tier = 0; tier < TIER_COUNT; tier++)
-        for (struct lane *lane = rig.lanes.first_waiting[tier]; lane; lane = lane->next_waiting[tier])
-            if (!best || lanes_compare(&rig.lanes, lane->waiting[tier].first, best) < 0)
-                best = lane->waiting[tier].first;
+        for (struct flow *flow = rig.flows.first_waiting[tier]; flow; flow = flow->next_waiting[tier])
+            if (!best || flows_compare(&rig.flows, flow->waiting[tier].first, best) < 0)
+                best = flow->waiting[tier].first;
     if (!best)
         return NULL;
-    assert_ptr_equal(lanes_take(&rig.lanes, lane_of(&rig.lanes, best), tier_of(best)), best);
-    lanes_advance_clocks(&rig.lanes, best);
-    lanes_charge(&rig.lanes, best, best->solution->estimate_s);
+    assert_ptr_equal(flows_take(&rig.flows, flow_of(&rig.flows, best), tier_of(best)), best);
+    flows_advance_clocks(&rig.flows, best);
+    flows_charge(&rig.flows, best, best->solution->estimate_s);
     for (int i = 0; i < best->payer_count; i++)
         rig.used_s[best->payers[i].caller - rig.callers] += best->payers[i].share * best->solution->estimate_s;
-    lanes_add(&rig.lanes, best, false);
+    flows_add(&rig.flows, best, false);
     return best;
 }
 
@@ -118,5 +118,5 @@ int main(void)
         cmocka_unit_test(a_batch_does_not_wait_for_its_first_members_backlog),
         cmocka_unit_test(a_light_member_does_not_carry_a_heavy_one_past_the_others),
     };
-    return cmocka_run_group_tests_name("lanes", tests, NULL, NULL);
+    return cmocka_run_group_tests_name("flows", tests, NULL, NULL);
 }

@@ -1,0 +1,39 @@
+/* Decides who gets a device next, by start-time fair queuing: between callers by weight, and then between each caller's
+   tiers. Only the owner thread calls it. */
+#pragma once
+
+#include "device/tiers.h"
+
+/* A flow, as fair queuing calls it, holds one caller's queues and clocks for one device. It starts out zeroed. */
+struct flow {
+    double virtual_end_s;                      /* the virtual time at which its use so far ends */
+    double tier_now_s, tier_end_s[TIER_COUNT]; /* the same between its tiers, on a clock of its own */
+    struct task_queue waiting[TIER_COUNT];
+    struct flow *next_waiting[TIER_COUNT];
+    atomic_int waiting_count; /* for any thread to read */
+};
+
+struct flows {
+    int device_id; /* which of each caller's flows is this device's */
+    double virtual_now_s;
+    struct flow *first_waiting[TIER_COUNT]; /* those with a task in the tier, in the order that they came */
+    struct flow own;                        /* for tasks that have no caller, or several */
+};
+
+/* A batch of several callers waits in none of theirs, or the others would wait for that one's whole queue. */
+struct flow *flow_of(struct flows *flows, const struct task *task);
+
+/* A task that `returns` after an interruption goes to the head of its flow. */
+void flows_add(struct flows *flows, struct task *task, bool returns);
+
+/* Takes the first task of a flow in this tier. */
+struct task *flows_take(struct flows *flows, struct flow *flow, enum tier tier);
+
+/* Negative if the first task should run before the second, and zero if they have the same claim. */
+double flows_compare(struct flows *flows, const struct task *one, const struct task *other);
+
+/* Advances the virtual clocks to the task's start. */
+void flows_advance_clocks(struct flows *flows, const struct task *task);
+
+/* Charges the task's callers for device time, or refunds it. */
+void flows_charge(struct flows *flows, const struct task *task, double time_s);
