@@ -10,7 +10,6 @@
 
 #include "arguments.h"
 #include "files.h"
-#include "print_array.h"
 #include "report.h"
 #include "run.h"
 #include "shards.h"

@@ -1,4 +1,4 @@
-/* What the CLI tells people: tables, timings and progress. */
+/* What the CLI tells people: arrays, tables, timings and progress. */
 #pragma once
 
 #include <cjson/cJSON.h>
@@ -22,3 +22,6 @@ struct progress {
 /* A matmul_progress whose context is a zeroed struct progress. It shows nothing during the first half second. */
 matmul_progress progress_show;
 void progress_clear(struct progress *progress);
+
+/* In aligned columns, and only the edges of a large one. */
+void print_array(const struct matmul_array *array);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "check/strip.h"
+#include "graph/method.h"
 #include "graph/problem.h"
 
 struct bound {
@@ -21,6 +22,9 @@ struct expectation {
     double tolerance;
     bool may_overflow;
 };
+
+/* The reference for an activation, in doubles. */
+double activation_of(enum activation activation, double x);
 
 struct bound bound_of(const struct problem *problem);
 

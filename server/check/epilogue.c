@@ -10,7 +10,7 @@
 #include <string.h>
 
 #include "base/arith.h"
-#include "check/activation.h"
+#include "check/bound.h"
 
 enum { PART_COUNT = 16 };
 

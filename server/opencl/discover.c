@@ -1,15 +1,56 @@
-/* Lists the devices behind the ICD loader and reads their limits. */
+/* Lists the devices behind the ICD loader and reads their limits and features. */
 #include "opencl/inside.h"
 
 #include <CL/cl_ext.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "base/arith.h"
 #include "base/log.h"
 #include "opencl/context.h"
 #include "opencl/pocl.h"
-#include "opencl/processor.h"
+
+#ifdef __x86_64__
+#include <cpuid.h>
+
+/* Bits of CPUID's leaf 7. Compilers' headers do not agree on their names. */
+enum { EBX_AVX2 = 1 << 5, EBX_AVX512_BW = 1 << 30, ECX_AVX512_VNNI = 1 << 11 };
+enum { EDX_AMX = 1 << 22 | 1 << 24 | 1 << 25 }; /* bf16, tiles and i8 */
+enum { SUBLEAF_AVX_VNNI = 1 << 4, SUBLEAF_AVX512_BF16 = 1 << 5 };
+
+/* Linux lets a process use the AMX registers only after it has asked for them. */
+static bool obtain_amx(void)
+{
+    enum { REQUEST_PERMISSION = 0x1023, TILE_DATA = 18 };
+    return syscall(SYS_arch_prctl, REQUEST_PERMISSION, TILE_DATA) == 0;
+}
+
+/* Completes the caps of a CPU device whose kernels may hold the processor's own instructions. */
+static void read_cpu_features(struct device_caps *caps)
+{
+    /* Other runtimes compile through SPIR, which has no inline assembly. */
+    if (caps->type != DEVICE_TYPE_CPU || !pocl_drives(caps))
+        return;
+    /* Told to compile for AVX2, PoCL still reports the processor's own width. */
+    const char *target = getenv("POCL_KERNELLIB_NAME");
+    if (target && strcmp(target, "avx2") == 0)
+        caps->vector_floats = 8;
+
+    unsigned subleaves = 0, ebx = 0, ecx = 0, edx = 0, subleaf = 0, unused;
+    __get_cpuid_count(7, 0, &subleaves, &ebx, &ecx, &edx);
+    if (subleaves > 0)
+        __get_cpuid_count(7, 1, &subleaf, &unused, &unused, &unused);
+    if (caps->vector_floats == 8 && (ebx & EBX_AVX2))
+        caps->cpu_features = CPU_I16_PAIRS | (subleaf & SUBLEAF_AVX_VNNI ? CPU_I8_DOTS : 0);
+    if (caps->vector_floats == 16 && (ebx & EBX_AVX512_BW))
+        caps->cpu_features = CPU_I16_PAIRS | (ecx & ECX_AVX512_VNNI ? CPU_I8_DOTS : 0) |
+                             (subleaf & SUBLEAF_AVX512_BF16 ? CPU_BF16_DOTS : 0) |
+                             ((edx & EDX_AMX) == EDX_AMX && obtain_amx() ? CPU_AMX : 0);
+}
+#endif
 
 enum { MAX_PLATFORMS = 16, INFO_TEXT_BYTES = 16384 };
 enum { VENDOR_AMD = 0x1002, VENDOR_NVIDIA = 0x10DE };
@@ -85,7 +126,9 @@ static struct device_caps read_caps(cl_platform_id platform, cl_device_id id)
     /* PoCL keeps subnormal numbers on every CPU, but reports that only on x86. */
     caps.flushes_f32_subnormals = !(number_of(id, CL_DEVICE_SINGLE_FP_CONFIG) & CL_FP_DENORM) &&
                                   !(caps.type == DEVICE_TYPE_CPU && pocl_drives(&caps));
-    processor_describe(&caps);
+#ifdef __x86_64__
+    read_cpu_features(&caps);
+#endif
     return caps;
 }
 

@@ -5,7 +5,6 @@
 #include "opencl/events.h"
 #include "opencl/pace.h"
 #include "opencl/programs.h"
-#include "opencl/stream.h"
 #include "opencl/transfers.h"
 
 enum {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "graph/method.h"
+#include "graph/problem.h"
 #include "launch/launch.h"
 
 struct gemm_shape {
@@ -43,3 +44,6 @@ enum dense_buffer { DENSE_A, DENSE_B, DENSE_C, DENSE_OUT, DENSE_BUFFER_COUNT };
 /* A dense gemm on DENSE_A, DENSE_B and DENSE_OUT with alpha 1 and beta 0; c is laid out as out is, in DENSE_C.
    A transposed operand is stored k x m, or n x k. */
 struct gemm gemm_dense(enum dtype dtype, enum dtype out_dtype, struct gemm_shape shape, bool trans_a, bool trans_b);
+
+/* The problem that it solves, so that one reference checks jobs, self-tests and the tuner's runs. out must be dense. */
+struct problem problem_of_gemm(const struct gemm *gemm);

@@ -4,7 +4,7 @@
 
 #include "base/random.h"
 #include "check/verify.h"
-#include "recipes/gemm_problem.h"
+#include "recipes/gemm.h"
 #include "recipes/recipe.h"
 
 enum { ALPHA = 2, BETA = -3 };

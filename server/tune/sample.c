@@ -9,7 +9,7 @@
 #include "base/arith.h"
 #include "base/random.h"
 #include "check/reference.h"
-#include "recipes/gemm_problem.h"
+#include "recipes/gemm.h"
 
 enum {
     POOL_ELEMENTS = 1 << 17,

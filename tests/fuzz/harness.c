@@ -8,7 +8,6 @@
 #include "base/arith.h"
 #include "graph/problem.h"
 #include "ops/lower.h"
-#include "wire/reply/describe.h"
 #include "wire/reply/reply.h"
 
 /* Small, so that inputs can reach the limits and every run is quick. */

@@ -10,9 +10,9 @@
 
 #include "base/arith.h"
 #include "base/random.h"
-#include "check/activation.h"
+#include "check/bound.h"
 #include "check/verify.h"
-#include "recipes/gemm_problem.h"
+#include "recipes/gemm.h"
 
 #define TEST(name) static void name(void **state __attribute__((unused)))
 

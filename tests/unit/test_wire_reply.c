@@ -3,7 +3,6 @@
 
 #include "base/random.h"
 #include "unit/wire_checks.h"
-#include "wire/reply/describe.h"
 #include "wire/reply/reply.h"
 
 static struct view random_bits(enum dtype dtype, int rank, const int64_t *shape, uint64_t *seed)

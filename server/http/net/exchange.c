@@ -137,7 +137,11 @@ static void record(const struct exchange *exchange, const char *loss)
         .detail = failed ? exchange->error.detail : loss,
     };
     int route = exchange->route ? (int)(exchange->route - exchange->service->routes) : ROUTE_UNMATCHED;
-    metrics_count_request(&exchange->service->metrics, route, &line);
+    struct metrics *metrics = &exchange->service->metrics;
+    metrics->requests[route][line.status]++;
+    histogram_observe(&metrics->durations[route], line.duration_ms);
+    metrics->received_bytes += (uint64_t)line.received_bytes;
+    metrics->sent_bytes += (uint64_t)line.sent_bytes;
     if (caller) {
         caller->requests++;
         if (line.status == MHD_HTTP_TOO_MANY_REQUESTS || line.status == MHD_HTTP_INSUFFICIENT_STORAGE)

@@ -15,5 +15,3 @@ struct metrics {
     struct histogram durations[METRICS_MAX_ROUTES];
     atomic_uint_fast64_t received_bytes, sent_bytes, slow_peers;
 };
-
-void metrics_count_request(struct metrics *metrics, int route, const struct log_request *request);

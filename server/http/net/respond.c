@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "wire/reply/describe.h"
+#include "wire/reply/reply.h"
 
 /* libmicrohttpd sends a body that is one buffer in the same system call as the headers. Up to this size, that is worth
    copying a body's parts together. */

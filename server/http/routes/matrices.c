@@ -9,7 +9,6 @@
 #include "http/net/intake.h"
 #include "http/routes/handlers.h"
 #include "http/routes/replies.h"
-#include "wire/reply/describe.h"
 #include "wire/reply/reply.h"
 
 static struct store *store_of(const struct exchange *exchange)

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "base/number.h"
-#include "wire/reply/describe.h"
 #include "wire/reply/reply.h"
 
 static bool is_inference(const struct exchange *exchange)

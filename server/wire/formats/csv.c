@@ -5,7 +5,7 @@
 #include "base/arith.h"
 #include "base/number.h"
 #include "wire/formats/table/cell.h"
-#include "wire/formats/table/decimal_mark.h"
+#include "wire/formats/table/layout.h"
 #include "wire/text/literal.h"
 
 enum { GLANCE_BYTES = 4096, COPIED_BYTES = 64 };
@@ -229,8 +229,7 @@ static bool read_file(const struct file *file, struct named_arrays *arrays, stru
     struct row_reader reader = {.file = file, .err = err};
     if (memchr(file->bytes.at, '\0', text_length(file->bytes)))
         return error_set(err, ERROR_BAD_REQUEST, "%s begins as text, but holds a NUL byte", file->subject);
-    if (!check_octave_text(file, err) || !table_find_layout(file, &reader.layout, err) ||
-        !table_find_decimal_mark(file, &reader.layout, err))
+    if (!check_octave_text(file, err) || !table_find_layout(file, &reader.layout, err))
         return false;
     int64_t shape[2] = {0, reader.layout.end - reader.layout.begin};
     for (struct records rows = reader.layout.rows; records_seek(&rows); shape[0]++)

@@ -9,7 +9,6 @@ enum { PIECE_BYTES = 64 * 1024, GZIP_WINDOW_BITS = 16 + MAX_WBITS };
 bool gzip_recognizes(struct text signature)
 {
     return text_starts_with(signature, "\x1F\x8B\x08"); /* the magic number, and deflate, the only method */
-    ;
 }
 
 static bool refuse(const z_stream *stream, int status, const char *subject, struct error *err)

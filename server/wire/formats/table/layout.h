@@ -14,7 +14,6 @@ struct table_layout {
     bool rows_seem_named; /* they begin with text */
 };
 
-/* Fills in all but the decimal mark. */
 bool table_find_layout(const struct file *file, struct table_layout *layout, struct error *err);
 
 /* Fails if the row at this position is a total, which would pass for data. */
