@@ -54,6 +54,7 @@ bool view_equals(const struct view *a, const struct view *b)
 struct view view_transposed(const struct view *view)
 {
     struct view out = *view;
+    out.is_growing = false;
     for (int i = 1; i <= 2 && view->rank >= 2; i++) {
         out.shape[view->rank - i] = view->shape[view->rank - 3 + i];
         out.strides[view->rank - i] = view->strides[view->rank - 3 + i];

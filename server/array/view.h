@@ -14,6 +14,7 @@ struct view {
     int64_t shape[VIEW_MAX_AXES];
     int64_t strides[VIEW_MAX_AXES]; /* in elements; may be zero or negative */
     int64_t offset;                 /* in elements */
+    bool is_growing; /* it is all of a stored matrix that has been appended to, so its reader may see later rows too */
 };
 
 static inline bool view_is_present(const struct view *view)

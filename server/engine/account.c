@@ -85,7 +85,10 @@ bool engine_add_region(struct engine *engine, const struct region_order *order, 
 static bool find_matrix(void *context, const char *name, struct view *view, struct error *err)
 {
     const struct account *account = context;
-    return store_get(account->engine->store, &account->identity, name, view, NULL, err);
+    if (!store_get(account->engine->store, &account->identity, name, view, NULL, err))
+        return false;
+    view->is_growing = view->blob->grown_bytes > 0;
+    return true;
 }
 
 static struct blob *find_region(void *context, const char *id, struct error *err)

@@ -65,6 +65,10 @@ struct operation {
        as one batch (graph/stacking.h). If this is NULL, its requests are never batched. */
     bool (*can_stack)(const struct problem *stacked);
 
+    /* For a problem that takes_new_rows: erases all that depends on how many rows it reads, and returns that number.
+       Requests that are then alike run as one batch on the most rows, or each append would start a batch of its own. */
+    int64_t (*forget_rows)(struct problem *problem);
+
     /* What any daemon is likely to be asked, and what one is that has stored a matrix. Either may be NULL. */
     const struct likely_call *likely_calls, *likely_with_matrix;
 

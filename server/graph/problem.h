@@ -66,6 +66,7 @@ struct problem {
     enum activation activation;
     int64_t top_k;
     struct method method;
+    bool takes_new_rows; /* it may as well be done on more rows of the same stored matrices: see forget_rows */
 
     /* Its place in a graph. */
     int step;

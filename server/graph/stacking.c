@@ -101,7 +101,8 @@ static bool describe_values(struct stacking *stacking, const struct graph *graph
         if (stacking->row_count > 1 && is_input &&
             (is_stored ? share->stride != 0 : share->is_factor && !share->stride))
             return false;
-        if (is_stored && (share->is_factor || value->view.blob->keeper))
+        if (is_stored && (share->is_factor || value->view.blob->keeper ||
+                          (value->view.is_growing && stacking->problems->takes_new_rows)))
             share->common = value->view.blob;
         int64_t *total = share->common ? &stacking->common_bytes
                          : is_input    ? &stacking->input_row_bytes
@@ -156,6 +157,19 @@ struct stacking *stacking_of(const struct graph *graph, bool as_one_row)
     return NULL;
 }
 
+/* A request that names its device is promised the bits that it would have alone, which more rows could change. */
+static bool takes_new_rows(const struct stacking *stacking)
+{
+    return stacking->problem_count == 1 && stacking->problems->takes_new_rows &&
+           !stacking->problems->method.batch_recipe;
+}
+
+static int64_t forget_rows(const struct stacking *stacking, struct problem *rest)
+{
+    memcpy(rest, stacking->problems, sizeof *rest);
+    return rest->operation->forget_rows(rest);
+}
+
 bool stackings_match(const struct stacking *a, const struct stacking *b)
 {
     if (a->problem_count != b->problem_count || a->value_count != b->value_count)
@@ -163,8 +177,10 @@ bool stackings_match(const struct stacking *a, const struct stacking *b)
     for (int i = 0; i < a->value_count; i++)
         if (a->shares[i].common != b->shares[i].common)
             return false;
+    struct problem rests[2];
+    bool forgets = takes_new_rows(a) && takes_new_rows(b) && forget_rows(a, &rests[0]) && forget_rows(b, &rests[1]);
     /* Uninitialised padding can only cause a false mismatch, which is harmless. */
-    return memcmp((const void *)a->problems, (const void *)b->problems,
+    return memcmp((const void *)(forgets ? &rests[0] : a->problems), (const void *)(forgets ? &rests[1] : b->problems),
                   (size_t)a->problem_count * sizeof *a->problems) == 0;
 }
 
@@ -231,13 +247,18 @@ static void stack_problem(struct graph *stack, struct problem *problem, const st
 bool stack_gather(struct graph *stack, const struct stack_member *members, int member_count, int64_t row_count,
                   struct allocator *allocator, struct error *err)
 {
-    const struct stacking *model = members->stacking;
+    const struct stack_member *newest = members;
+    struct problem rest;
+    for (int i = 1; i < member_count && takes_new_rows(newest->stacking); i++)
+        if (forget_rows(members[i].stacking, &rest) > forget_rows(newest->stacking, &rest))
+            newest = &members[i];
+    const struct stacking *model = newest->stacking;
     stack->values = calloc((size_t)model->value_count, sizeof *stack->values);
     stack->problems = malloc((size_t)model->problem_count * sizeof *stack->problems);
     if (!stack->values || !stack->problems)
         return error_out_of_memory(err);
     for (int i = 0; i < model->value_count; i++) {
-        const struct value *given = &members->graph->values[i];
+        const struct value *given = &newest->graph->values[i];
         struct value *value = &stack->values[stack->value_count++];
         *value = (struct value){
             .origin = given->origin == ORIGIN_COMPUTED ? ORIGIN_COMPUTED : ORIGIN_RECEIVED,
@@ -254,7 +275,7 @@ bool stack_gather(struct graph *stack, const struct stack_member *members, int m
     for (int i = 0; i < member_count; i++)
         stack->problems[last].top_k = max_i64(stack->problems[last].top_k, members[i].graph->problems[last].top_k);
     for (struct problem *problem = stack->problems; problem <= stack->problems + last; problem++) {
-        stack_problem(stack, problem, members, row_count);
+        stack_problem(stack, problem, newest, row_count);
         if (!problem->operation->can_stack(problem))
             return error_set(err, ERROR_UNSUPPORTED, "%s cannot take these requests as one", problem->operation->name);
     }

@@ -334,6 +334,68 @@ TEST(each_reader_sees_whole_writes_and_all_that_were_acknowledged)
     run_threads(RACE_THREADS, run_race, &race);
 }
 
+enum { FIRST_ROWS = 20000, GROWING_WIDTH = 16, SEARCHERS = 12 };
+
+/* Row r is r and then zeros, so the best is the last. Rows are appended before their labels, which are r % 2. */
+struct growth {
+    const struct daemon *daemon;
+    atomic_int labelled_count;
+    atomic_bool is_over;
+};
+
+static void append_numbered(struct growth *growth, int count)
+{
+    struct tensor *rows = tensor_zeros(F32, SHAPE(count, GROWING_WIDTH)), *labels = tensor_zeros(I32, SHAPE(count));
+    for (int64_t i = 0; i < count; i++) {
+        tensor_set(rows, i * GROWING_WIDTH, growth->labelled_count + i);
+        tensor_set(labels, i, (growth->labelled_count + i) % 2);
+    }
+    int status = growth->labelled_count ? 200 : 201;
+    expect_status(http_post(growth->daemon, "/v1/matrices/grown/rows", npy_encode(rows)), status);
+    expect_status(http_post(growth->daemon, "/v1/matrices/parity/rows", npy_encode(labels)), status);
+    growth->labelled_count += count;
+}
+
+/* A view or a slice that was the whole matrix when it was sent must not gain rows. */
+static void search_or_grow(void *context, int role)
+{
+    struct growth *growth = context;
+    struct bytes query = npy_encode(tensor_filled(F32, SHAPE(GROWING_WIDTH), 1));
+    int turns = 0;
+    for (void *mark = arena_mark(); !growth->is_over; arena_release(mark)) {
+        if (role == SEARCHERS) {
+            append_numbered(growth, 1);
+            growth->is_over = ++turns == 300;
+            continue;
+        }
+        int count = growth->labelled_count;
+        const char *filter = role == 1  ? text("&rows=:%d", count)
+                             : role < 8 ? ""
+                                        : text("&labels=parity&label=%d", role % 2);
+        struct bytes rows =
+            role ? json("'grown'") : json("{'name': 'grown', 'shape': [%d, %d], 'offset': 0}", count, GROWING_WIDTH);
+        struct reply found = CALL(growth->daemon, .path = text("/v1/search?top_k=1&format=json%s", filter),
+                                  .parts = PARTS({"a", query}, {"b", rows}));
+        int row = (int)reply_number(expect_status(found, 200), "indices.0");
+        assert_in_range(row, count - 1 - (role >= 8), role <= 1 ? count - 1 : growth->labelled_count);
+        assert_true(reply_number(found, "data.0") == row && (role < 8 || row % 2 == role % 2));
+    }
+}
+
+static void run_growth(struct growth *growth)
+{
+    growth->is_over = false;
+    run_threads(SEARCHERS + 1, search_or_grow, growth);
+}
+
+TEST(searches_that_share_a_batch_see_the_rows_appended_before_each)
+{
+    struct growth growth = {.daemon = shared_daemon()};
+    append_numbered(&growth, FIRST_ROWS);
+    double shared_before = daemon_metric(growth.daemon, "matmuld_jobs_shared_total");
+    WAIT_UNTIL((run_growth(&growth), daemon_metric(growth.daemon, "matmuld_jobs_shared_total") > shared_before + 50));
+}
+
 /* The reply is larger than the sockets' buffers, so most of it is still in the matrix when the write comes. */
 TEST(a_get_in_progress_keeps_its_version)
 {
@@ -373,6 +435,7 @@ int main(void)
                      cmocka_unit_test(nothing_is_written_through_a_link_or_into_another_layout),
                      cmocka_unit_test(products_and_searches_follow_random_writes),
                      cmocka_unit_test(each_reader_sees_whole_writes_and_all_that_were_acknowledged),
+                     cmocka_unit_test(searches_that_share_a_batch_see_the_rows_appended_before_each),
                      cmocka_unit_test(a_get_in_progress_keeps_its_version),
                      cmocka_unit_test(neither_a_write_nor_a_search_waits_for_a_long_job));
 }

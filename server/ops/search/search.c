@@ -140,6 +140,7 @@ const struct operation search_operation = {
     .count_operations = count_operations,
     .plan = plan,
     .can_stack = can_stack,
+    .forget_rows = search_forget_rows,
     .likely_with_matrix = searches,
     .verify_workspace_bytes = verify_search_workspace_bytes,
     .verify = verify_search,

@@ -119,6 +119,16 @@ static void add_axis(const struct problem *problem, struct axes *axes, struct ax
         axes->at[axes->count++] = axis;
 }
 
+/* The host checks a result against the rows that the request began with. */
+static bool takes_new_rows(const struct step *step, const struct search_axes *axes)
+{
+    for (enum operand operand = SEARCH_ROWS; operand <= SEARCH_LABELS; operand++)
+        if (view_is_present(&step->operands[operand]) && !step->operands[operand].is_growing)
+            return false;
+    return axes->end_row > 1 && step->trans_b == TRANSPOSE_NONE && !step->is_checked &&
+           !step_has_option(step, OPTION_OWN + SEARCH_SLICE);
+}
+
 int search_lower(const struct step *step, struct problem *problem, struct error *err)
 {
     struct search_axes axes = {0};
@@ -141,6 +151,7 @@ int search_lower(const struct step *step, struct problem *problem, struct error 
     memcpy(problem->used_as, step->used_as, sizeof problem->used_as);
     if (!place_filters(step, &axes, problem->operands, err))
         return 0;
+    problem->takes_new_rows = takes_new_rows(step, &axes);
     problem->own[SEARCH_FIRST_ROW] = scalar_from_integer(axes.first_row);
     problem->own[SEARCH_END_ROW] = scalar_from_integer(axes.end_row);
     if (axes.end_row > 0 && axes.width.extent > 0) {
@@ -151,6 +162,16 @@ int search_lower(const struct step *step, struct problem *problem, struct error 
     add_axis(problem, &problem->outer, axes.queries, axes.rows.extent);
     add_axis(problem, &problem->outer, axes.rows, 1);
     return 1;
+}
+
+int64_t search_forget_rows(struct problem *problem)
+{
+    int64_t row_count = problem->own[SEARCH_END_ROW].integer;
+    problem->own[SEARCH_END_ROW] = problem->own[SEARCH_FIRST_ROW];
+    problem->result = view_contiguous(problem->result.dtype, 1, problem->result.shape);
+    problem->outer.at[problem->outer.count - 1].extent = 0;
+    problem->operands[SEARCH_MASK].elements.extent = problem->operands[SEARCH_LABELS].elements.extent = 0;
+    return row_count;
 }
 
 struct search_axes search_axes_of(const struct problem *problem)

@@ -24,6 +24,9 @@ static inline enum metric search_metric_of(const struct problem *problem)
 /* An operation's `lower`. */
 int search_lower(const struct step *step, struct problem *problem, struct error *err);
 
+/* An operation's `forget_rows`. */
+int64_t search_forget_rows(struct problem *problem);
+
 /* With the strides of the queries and the rows along each. */
 struct search_axes {
     struct axis queries, rows, width;
