@@ -115,7 +115,7 @@ def test_its_options_are_the_daemons(document, daemon):
             taken = {
                 name
                 for name in names
-                if not re.search("does not apply|unknown option|but no|belongs in", replies[name])
+                if not re.search("does not apply|unknown option|takes no|but no|belongs in", replies[name])
             }
             assert set(query_parameters(document, operation)) == taken, path
 
