@@ -12,7 +12,7 @@
 
 /* The upload of a stored matrix ahead of need, where there is room to spare. */
 struct preload {
-    uint64_t change;              /* the store's changes up to this one have been seen */
+    struct store_cursor cursor;
     struct view matrix;           /* the one being uploaded; one reference */
     struct device_buffer *buffer; /* NULL if no upload is under way */
     int64_t sent_bytes;
@@ -33,7 +33,7 @@ static bool preload_begin_next(struct preload *preload, struct store *store, str
                                struct view *shape)
 {
     struct view *matrix = &preload->matrix;
-    if (!store_get_newer(store, &preload->change, matrix))
+    if (!store_get_newer(store, &preload->cursor, matrix))
         return false;
     *shape = view_contiguous(matrix->dtype, matrix->rank, matrix->shape);
     preload->sent_bytes = 0;
@@ -80,7 +80,7 @@ static bool preload_continue(struct preload *preload, struct residency *residenc
 static void preload_abandon(struct preload *preload, struct residency *residency)
 {
     if (preload->buffer) {
-        preload->change--;
+        preload->cursor.repeats = true;
         let_go(preload, residency);
     }
 }

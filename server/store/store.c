@@ -277,17 +277,23 @@ void store_unclaim(struct store *store, const struct identity *who, const char *
     pthread_mutex_unlock(&store->lock);
 }
 
-bool store_get_newer(struct store *store, uint64_t *change, struct view *view)
+bool store_get_newer(struct store *store, struct store_cursor *cursor, struct view *view)
 {
     const struct entry *next = NULL;
     pthread_mutex_lock(&store->lock);
-    for (size_t i = 0; *change != store->change_count && i < store->table.count; i++) {
-        const struct entry *entry = store->table.entries[i];
-        if (entry->view.blob && entry->ttl_ms == 0 && entry->change > *change &&
-            (!next || entry->change < next->change))
+    if (!cursor->owner)
+        cursor->last_change = store->change_count;
+    size_t position = table_position(&store->table, cursor->owner, cursor->name);
+    position += !cursor->repeats && table_find(&store->table, cursor->owner, cursor->name);
+    while (!next && cursor->seen_change != cursor->last_change && position < store->table.count) {
+        const struct entry *entry = store->table.entries[position++];
+        if (entry_is_lasting(entry) && entry->change > cursor->seen_change && entry->change <= cursor->last_change)
             next = entry;
     }
-    *change = next ? next->change : store->change_count;
+    cursor->seen_change = next ? cursor->seen_change : cursor->last_change;
+    cursor->owner = next ? next->owner : NULL;
+    cursor->repeats = false;
+    stpcpy(cursor->name, next ? next->name : "");
     if (next)
         *view = view_retain(&next->view);
     pthread_mutex_unlock(&store->lock);

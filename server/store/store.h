@@ -61,9 +61,16 @@ bool store_each(struct store *store, const struct identity *who, const char *pre
 bool store_delete_each(struct store *store, const struct identity *who, const char *prefix, int64_t *count,
                        struct error *err);
 
-/* Gives, as store_get() does, whoever's lasting matrix was written next after the store's change of that number, and
-   moves the number on. Quick when nothing has changed since it last returned false. */
-bool store_get_newer(struct store *store, uint64_t *change, struct view *view);
+/* A place in a round through all callers' names. Each round gives what was written since the one before it began. */
+struct store_cursor {
+    uint64_t seen_change, last_change; /* the round is for the store's changes between these */
+    const struct caller *owner;        /* only compared; NULL between rounds */
+    char name[MATRIX_NAME_MAX + 1];
+    bool repeats; /* set this to be given the same matrix again */
+};
+
+/* Gives, as store_get() does, the round's next lasting matrix, or false at its end. Quick if nothing has changed. */
+bool store_get_newer(struct store *store, struct store_cursor *cursor, struct view *view);
 
 /* Drops temporaries that have expired. Call it periodically. */
 void store_expire(struct store *store);

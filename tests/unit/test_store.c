@@ -269,6 +269,35 @@ TEST(concurrent_writers_leave_disk_and_memory_alike)
     }
 }
 
+/* The first element of the next matrix that the cursor gives. */
+static int32_t next_newer(struct store_cursor *cursor)
+{
+    struct view view;
+    if (!store_get_newer(rig.store, cursor, &view))
+        return ABSENT;
+    int32_t value = *(int32_t *)view.blob->data;
+    view_release(&view);
+    return value;
+}
+
+TEST(a_cursor_gives_each_lasting_version_once)
+{
+    struct store_cursor cursor = {0};
+    put("b", 1, 2, 0);
+    put("a", 1, 1, 0);
+    put("temporary", 1, 9, 60);
+    assert_int_equal(next_newer(&cursor), 1);
+    cursor.repeats = true;
+    assert_int_equal(next_newer(&cursor), 1);
+    assert_true(store_delete(rig.store, &rig.who, "a", NULL, &err));
+    assert_int_equal(next_newer(&cursor), 2);
+    put("a", 1, 3, 0);
+    assert_int_equal(next_newer(&cursor), ABSENT);
+    assert_int_equal(next_newer(&cursor), 3);
+    for (int round = 0; round < 2; round++)
+        assert_int_equal(next_newer(&cursor), ABSENT);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -276,6 +305,7 @@ int main(void)
         cmocka_unit_test_setup_teardown(a_full_store_evicts_nothing, set_up, tear_down),
         cmocka_unit_test_setup_teardown(empty_matrices_cannot_grow_without_end, set_up, tear_down),
         cmocka_unit_test_setup_teardown(temporaries_expire_and_never_reach_the_disk, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_cursor_gives_each_lasting_version_once, set_up, tear_down),
         cmocka_unit_test_setup_teardown(claims_are_counted, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_claim_keeps_room_for_its_result, set_up, tear_down),
         cmocka_unit_test_setup_teardown(no_blob_is_freed_under_the_lock, set_up, tear_down),
