@@ -12,7 +12,8 @@ struct callers {
     pthread_mutex_t lock;
     uint64_t seed;
     size_t flows_bytes;
-    int count, sweep_count; /* at that count, the unused are dropped */
+    atomic_int count;
+    int sweep_count; /* at that count, the unused are dropped */
     struct caller *the_operator;
     struct caller *buckets[BUCKET_COUNT];
 };
@@ -118,6 +119,11 @@ void callers_destroy(struct callers *callers)
 struct caller *callers_operator(struct callers *callers)
 {
     return callers->the_operator;
+}
+
+int callers_count(const struct callers *callers)
+{
+    return callers->count;
 }
 
 void callers_each(struct callers *callers, void (*visit)(void *context, struct caller *caller), void *context)

@@ -57,6 +57,9 @@ struct caller *callers_operator(struct callers *callers);
 /* A reference. Adds the caller if it is new. */
 struct caller *callers_get(struct callers *callers, const char *name, struct error *err);
 
+/* The operator is one of them. */
+int callers_count(const struct callers *callers);
+
 /* Visits each, under a lock that comes before all others. */
 void callers_each(struct callers *callers, void (*visit)(void *context, struct caller *caller), void *context);
 
@@ -66,16 +69,10 @@ bool caller_name_check(const char *name, struct error *err);
 struct caller *caller_retain(struct caller *caller);
 void caller_release(struct caller *caller);
 
-/* The rule for all that callers compete for, once its limit is reached: whether a caller may come to hold `held`, out
-   of the margin beyond the limit. It may if the others hold more, and if it takes no more than is left of the margin.
-   So whoever holds the most is refused first, a lone caller meets the limit itself, and a newcomer finds some room. */
-static inline bool may_use_margin(int64_t held, int64_t held_by_others, int64_t margin_left)
-{
-    return held <= held_by_others && held <= margin_left;
-}
-
-/* Whether a caller that holds `held` of `total` may have `more`. */
+/* Whether a caller that holds `held` of `total` may have `more`. Beyond the limit it may if the others hold more, and
+   if it then holds no more than is left of the margin. So whoever holds the most is refused first, a lone caller meets
+   the limit itself, and a newcomer finds some room. */
 static inline bool has_fair_room(int64_t held, int64_t more, int64_t total, int64_t limit, int64_t margin)
 {
-    return more <= limit - total || may_use_margin(held + more, total - held, limit - total + margin);
+    return more <= limit - total || (held + more <= total - held && held + more <= limit - total + margin);
 }

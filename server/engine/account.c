@@ -71,10 +71,25 @@ static bool check_sharing(const struct engine *engine, struct error *err)
     return engine->regions || error_set(err, ERROR_UNSUPPORTED, "this daemon has no regions: shared_memory is false");
 }
 
+/* A job's memory comes free by itself, but a region's does not. So one of several callers may not fill it with them. */
+static bool leave_room_for_others(struct engine *engine, const struct region_order *order, struct error *err)
+{
+    int64_t limit_bytes = engine->settings.memory_bytes, most_bytes = limit_bytes - limit_bytes / 8;
+    if (order->caller->is_operator || callers_count(engine->callers) <= 2)
+        return true;
+    while (order->size_bytes > most_bytes - order->caller->memory_bytes)
+        if (order->size_bytes > most_bytes || !regions_evict_one(engine->regions, order->caller))
+            return error_set(err, order->size_bytes > most_bytes ? ERROR_TOO_LARGE : ERROR_OVERLOADED,
+                             "with this region, %s would hold over %" PRId64
+                             " bytes; the last eighth of memory is kept for other callers",
+                             order->caller->name, most_bytes);
+    return true;
+}
+
 bool engine_add_region(struct engine *engine, const struct region_order *order, struct region_offer *offer,
                        struct error *err)
 {
-    if (!check_sharing(engine, err))
+    if (!check_sharing(engine, err) || !leave_room_for_others(engine, order, err))
         return false;
     while (!regions_add(engine->regions, order, offer, err))
         if (!shed(engine, order->caller, order->size_bytes, err))

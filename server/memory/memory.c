@@ -18,8 +18,15 @@ enum {
     PAGEABLE_IDLE_MS = 5000,
     PINNED_IDLE_MS = 60000,
     PIN_RETRY_MS = 5000,
-    MARGIN_DIVISOR = 4, /* see may_use_margin(); the default limits leave a quarter of the host free */
-    WANT_MS = 3000      /* covers a retry after Retry-After */
+    NEED_MS = 3000, /* covers a retry after Retry-After */
+    MAX_NEEDS = 8
+};
+
+/* The most that a caller has lately held or asked for, while others held more. */
+struct need {
+    struct caller *caller; /* one reference, or NULL */
+    int64_t size_bytes;
+    double until_ms;
 };
 
 struct memory {
@@ -30,11 +37,7 @@ struct memory {
     pthread_mutex_t lock;
     int64_t used_bytes, idle_bytes, shared_slab_bytes;
     int64_t owned_bytes; /* the part of used_bytes that counts against callers */
-    struct {
-        const struct caller *caller; /* only compared */
-        int64_t size_bytes;
-        double until_ms;
-    } want;                 /* of a caller that was refused although others hold more */
+    struct need needs[MAX_NEEDS];
     struct slab_queue idle; /* oldest first */
     struct slab_queue to_pin, to_unpin;
     struct errand chores;
@@ -96,27 +99,32 @@ static void count_used(struct memory *memory, struct caller *caller, int64_t cha
     }
 }
 
-/* A request larger than the margin would starve while another caller refills all the memory that comes free. So for a
-   while after it is refused, callers that hold more must leave it that room. */
-static bool has_room(struct memory *memory, const struct caller *caller, int64_t size_bytes)
+static void note_need(struct memory *memory, struct caller *caller, int64_t size_bytes)
+{
+    struct need *need = memory->needs; /* its own, or else the one that ends first */
+    for (struct need *other = need; other < memory->needs + MAX_NEEDS && need->caller != caller; other++)
+        need = other->caller == caller || other->until_ms < need->until_ms ? other : need;
+    double now_ms = clock_now_ms();
+    if (need->caller == caller && need->size_bytes > size_bytes && need->until_ms > now_ms)
+        return;
+    caller_release(need->caller);
+    *need = (struct need){caller_retain(caller), size_bytes, now_ms + NEED_MS};
+}
+
+/* A caller could refill all the memory that comes free. So it must leave room for the needs of those who need less. */
+static bool has_room(struct memory *memory, struct caller *caller, int64_t size_bytes)
 {
     int64_t free_bytes = memory->limit_bytes - memory->used_bytes;
     if (!caller)
         return size_bytes <= free_bytes;
-    int64_t held_bytes = caller->memory_bytes, others_bytes = memory->owned_bytes - held_bytes;
-    if (memory->want.caller && clock_now_ms() > memory->want.until_ms)
-        memory->want.caller = NULL;
-    if (memory->want.caller && memory->want.caller != caller && held_bytes > memory->want.size_bytes)
-        return size_bytes <= free_bytes - memory->want.size_bytes;
-    if (size_bytes <= free_bytes ||
-        may_use_margin(held_bytes + size_bytes, others_bytes, free_bytes + memory->limit_bytes / MARGIN_DIVISOR))
-        return true;
-    if (held_bytes + size_bytes <= others_bytes) {
-        memory->want.caller = caller;
-        memory->want.size_bytes = held_bytes + size_bytes;
-        memory->want.until_ms = clock_now_ms() + WANT_MS;
-    }
-    return false;
+    int64_t wanted_bytes = caller->memory_bytes + size_bytes;
+    if (wanted_bytes <= memory->owned_bytes - caller->memory_bytes)
+        note_need(memory, caller, wanted_bytes);
+    double now_ms = memory->needs->caller ? clock_now_ms() : 0;
+    for (const struct need *need = memory->needs; need < memory->needs + MAX_NEEDS && need->caller; need++)
+        if (need->caller != caller && need->until_ms > now_ms && need->size_bytes < wanted_bytes)
+            free_bytes -= max_i64(need->size_bytes - need->caller->memory_bytes, 0);
+    return size_bytes <= free_bytes;
 }
 
 static bool charge(struct memory *memory, struct caller *caller, int64_t size_bytes, struct error *err)
@@ -138,10 +146,8 @@ static bool charge(struct memory *memory, struct caller *caller, int64_t size_by
             "the request needs %" PRId64 " more bytes of memory, but %" PRId64 " of %" PRId64
             " are in use%s (setting: memory)",
             size_bytes, memory->used_bytes, memory->limit_bytes,
-            size_bytes <= memory->limit_bytes - memory->used_bytes ? ", and another caller waits for the rest" : "");
+            size_bytes <= memory->limit_bytes - memory->used_bytes ? ", and the rest is kept for other callers" : "");
     count_used(memory, caller, size_bytes);
-    if (caller && memory->want.caller == caller && caller->memory_bytes >= memory->want.size_bytes)
-        memory->want.caller = NULL;
     return true;
 }
 

@@ -6,7 +6,7 @@
 #include "memory/region.h"
 
 /* Each region takes a file descriptor. */
-enum { MAX_REGIONS = 1024, REGION_MARGIN = 64 /* see may_use_margin() */ };
+enum { MAX_REGIONS = 1024, REGION_MARGIN = 64 /* see has_fair_room() */ };
 
 struct regions;
 

@@ -245,21 +245,28 @@ TEST(whoever_holds_the_most_memory_is_refused)
 {
     struct daemon *a = DAEMON(.flags = LIST("--token-file", token_file(TEAMS), "--memory", "16M"), .token = "a"),
                   *b = as(a, "b");
-    region_open(a, 9 << 20, "");
-    struct region *second = region_open(a, 7 << 20, "");
-    expect_error(http_post(a, "/v1/matmul", bytes_of(SMALL_PRODUCT)), 429, "overloaded", "memory");
+    region_open(a, 8 << 20, "");
+    struct region *second = region_open(a, 6 << 20, "");
+    expect_error(http_post(a, "/v1/regions", json("{'bytes': 4096}")), 429, "overloaded", "other callers");
+    expect_error(http_post(a, "/v1/regions", json("{'bytes': %d}", 15 << 20)), 413, "too_large", "other callers");
     expect_small_product(b);
-    expect_status(put_bytes(b, "w", 3 << 20), 201);
+    expect_status(put_bytes(b, "w", 1 << 20), 201);
 
-    /* This is more than the margin, so room is kept for it as that comes free. */
+    /* The limit holds, and room is kept for this as it comes free. */
     double refused_ms = now_ms();
-    expect_error(put_bytes(b, "v", 6 << 20), 429, "overloaded", "memory");
+    expect_error(put_bytes(b, "v", 3 << 20), 429, "overloaded", "memory");
     region_close(second);
-    WAIT_UNTIL(daemon_status(a, "caller.memory_bytes") == 9 << 20);
-    bool is_kept = http_post(a, "/v1/regions", json("{'bytes': %d}", 7 << 20)).status == 429;
-    assert_true(is_kept || now_ms() - refused_ms > 3000);
-    if (is_kept)
-        expect_status(put_bytes(b, "v", 6 << 20), 201);
+    WAIT_UNTIL(daemon_status(a, "caller.memory_bytes") == 8 << 20);
+    assert_true(put_bytes(a, "v", 6 << 20).status == 429 || now_ms() - refused_ms > 3000);
+    expect_status(put_bytes(b, "v", 3 << 20), 201);
+}
+
+TEST(a_lone_caller_may_fill_the_memory_with_regions)
+{
+    struct daemon *a =
+        DAEMON(.flags = LIST("--token-file", token_file("op\na name=a"), "--memory", "16M"), .token = "a");
+    region_open(a, 16 << 20, "");
+    assert_int_equal(daemon_status(a, "memory_bytes"), 16 << 20);
 }
 
 TEST(whoever_holds_most_of_the_queue_is_refused_and_waits_longest)
@@ -390,6 +397,7 @@ int main(void)
         cmocka_unit_test(quotas_bind_only_their_caller), cmocka_unit_test(callers_that_hold_nothing_do_not_pile_up),
         cmocka_unit_test(sighup_applies_names_quotas_and_weights),
         cmocka_unit_test(whoever_holds_the_most_memory_is_refused),
+        cmocka_unit_test(a_lone_caller_may_fill_the_memory_with_regions),
         cmocka_unit_test(whoever_holds_most_of_the_queue_is_refused_and_waits_longest),
         cmocka_unit_test(whoever_holds_the_most_connections_is_refused),
         cmocka_unit_test(callers_on_a_shared_matrix_run_as_one_and_each_is_charged),

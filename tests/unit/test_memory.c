@@ -216,11 +216,33 @@ TEST(threads_never_share_a_block)
     rig_close(&rig);
 }
 
+TEST(callers_stay_within_the_limit_and_leave_room_for_those_who_need_less)
+{
+    struct rig rig = {0};
+    struct error err;
+    rig_open(&rig, false);
+    struct caller heavy = {.memory_quota_bytes = INT64_MAX}, light = heavy, medium = heavy;
+    assert_true(memory_reserve(rig.memory, &heavy, LIMIT, &err));
+    assert_false(memory_reserve(rig.memory, &light, MIB, &err));
+    assert_false(memory_reserve(rig.memory, &medium, (int64_t)2 * MIB, &err));
+    memory_unreserve(rig.memory, &heavy, (int64_t)3 * MIB);
+    for (int round = 0; round < 2; round++) {
+        assert_false(memory_reserve(rig.memory, &heavy, 1, &err));
+        assert_true(memory_reserve(rig.memory, &medium, (int64_t)2 * MIB, &err));
+        assert_true(memory_reserve(rig.memory, &light, MIB, &err));
+        memory_unreserve(rig.memory, &medium, (int64_t)2 * MIB);
+        memory_unreserve(rig.memory, &light, MIB);
+    }
+    memory_unreserve(rig.memory, &heavy, heavy.memory_bytes);
+    rig_close(&rig);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(size_classes_waste_little),
         cmocka_unit_test(the_budget_is_exact_and_idle_blocks_give_way),
+        cmocka_unit_test(callers_stay_within_the_limit_and_leave_room_for_those_who_need_less),
         cmocka_unit_test(exempt_blobs_leave_the_budget_once),
         cmocka_unit_test(a_repeated_request_gets_pinned_blocks),
         cmocka_unit_test(failed_pinning_falls_back_to_pageable_blocks),
