@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import http.client
 import io
 import json
 import math
@@ -10,7 +11,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote
@@ -243,21 +244,28 @@ class Crowd:
                 self.check(turn.replies)
                 return turn
 
-    def turn_beside_writes(self, daemon: Daemon, callers: int, seconds: float, kind: str) -> tuple[Turn, float]:
-        """Also gives the writes a second. They leave the best rows as they were, so that replies can be checked."""
+    def write_until(self, daemon: Daemon, kind: str, turn: Future[Turn]) -> float:
+        """Gives the writes a second. They leave the best rows as they were, so that replies can still be checked."""
         matrix, random = self.peer.stored[0], np.random.default_rng(2)
-        with ThreadPoolExecutor(1) as crowd, ThreadPoolExecutor(8) as writers:
-            turn, began, writes = crowd.submit(self.turn, daemon, callers, seconds), time.perf_counter(), []
+        header, began, count = npy_header(matrix[0]), time.perf_counter(), 0
+        with contextlib.closing(http.client.HTTPConnection(daemon.address)) as connection:
             while not turn.done():
                 at = int(random.integers(len(matrix)))
-                method, query, row = (
-                    ("PUT", f"?at={at}", matrix[at]) if kind == "overwrites" else ("POST", "", 0 * matrix[at])
-                )
-                writes.append(writers.submit(daemon.call, method, f"/v1/matrices/w0/rows{query}", row))
-                time.sleep(max(0, began + len(writes) / WRITES_PER_S - time.perf_counter()))
-            for write in writes:
-                write.result()
-            write_rate = len(writes) / (time.perf_counter() - began)
+                if kind == "overwrites":
+                    connection.request("PUT", f"/v1/matrices/w0/rows?at={at}", header + matrix[at].tobytes())
+                else:
+                    connection.request("POST", "/v1/matrices/w0/rows", header + bytes(matrix[at].nbytes))
+                reply = connection.getresponse()
+                body = reply.read()
+                assert reply.status == 200, body
+                count += 1
+                time.sleep(max(0, began + count / WRITES_PER_S - time.perf_counter()))
+        return count / (time.perf_counter() - began)
+
+    def turn_beside_writes(self, daemon: Daemon, callers: int, seconds: float, kind: str) -> tuple[Turn, float]:
+        with ThreadPoolExecutor(1) as crowd:
+            turn = crowd.submit(self.turn, daemon, callers, seconds)
+            write_rate = self.write_until(daemon, kind, turn)
         self.check(turn.result().replies)
         return turn.result(), write_rate
 
