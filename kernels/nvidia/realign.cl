@@ -6,10 +6,10 @@
 
 // x has `lines` rows of k; `packed` gets rows of line_stride, a multiple of VECTOR. A group moves a square of SIDE.
 kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void
-realign(MATRIX_PARAMS(const in_t, x), global in_t *packed, int lines, int k, long line_stride)
+realign(long first, long end, MATRIX_PARAMS(const in_t, x), global in_t *packed, int lines, int k, long line_stride)
 {
     local in_t square[SIDE][PITCH] __attribute__((aligned(16)));
-    uint item = get_local_id(0), group = get_group_id(0);
+    uint item = get_local_id(0), group = (uint)first + (uint)get_group_id(0);
     uint along = ((uint)k + SIDE - 1) / SIDE, across = ((uint)lines + SIDE - 1) / SIDE;
     int batch = group / along / across, first_line = group / along % across * SIDE, first_p = group % along * SIDE;
     int height = lines - first_line, width = k - first_p;

@@ -21,8 +21,11 @@ struct lines realign(const struct gemm *gemm, const struct lines *lines, struct 
     /* Whole cache lines, unless they would be mostly padding. */
     int64_t multiple_bytes = gemm->k > CACHE_LINE_BYTES ? CACHE_LINE_BYTES : CHUNK_BYTES;
     int64_t line_stride = round_up(gemm->k, multiple_bytes / element_bytes), batch_stride = lines->count * line_stride;
-    int buffer = plan_derive_matrix(plan, &lines->matrix, (int64_t[]){matrices, lines->count, gemm->k},
-                                    saturating_mul(batch_stride, matrices * element_bytes), "aligned lines");
+    int64_t size_bytes = saturating_mul(batch_stride, matrices * element_bytes);
+    int buffer = matrices == 1
+                     ? plan_derive_rows(plan, &lines->matrix, lines->count, gemm->k, size_bytes, "aligned lines")
+                     : plan_derive_matrix(plan, &lines->matrix, (int64_t[]){matrices, lines->count, gemm->k},
+                                          size_bytes, "aligned lines");
     struct matrix copy = {.buffer = buffer,
                           .dtype = lines->matrix.dtype,
                           .batch_stride = matrices > 1 ? batch_stride : 0,
@@ -35,6 +38,9 @@ struct lines realign(const struct gemm *gemm, const struct lines *lines, struct 
                                (int)side, ITEMS);
     struct launch *launch = plan_launch_filling(plan, buffer, program, "realign");
     launch_groups(launch, saturating_mul(divide_up(lines->count, side) * divide_up(gemm->k, side), matrices), ITEMS);
+    launch->row_map = (struct row_map){side, divide_up(gemm->k, side), 1};
+    launch_long(launch, 0);
+    launch_long(launch, launch->groups[0]);
     launch_matrix(launch, &lines->matrix);
     launch_buffer(launch, copy.buffer);
     launch_int(launch, (int32_t)lines->count);
