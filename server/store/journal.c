@@ -141,8 +141,10 @@ bool journal_recover(int dir_fd, const char *name, const struct npy_file *file, 
         is_between(matrix, journal, old, size_bytes)) {
         log_warning("undid an overwrite of '%s' in data_dir that was interrupted", name);
         places_fill(matrix->blob->data, journal->places, journal->place_count, old);
-        *is_torn = !npy_file_write_places(file, journal->places, journal->place_count, old) || fdatasync(file->fd) != 0;
+        *is_torn = !npy_file_write_places(file, journal->places, journal->place_count, old);
     }
+    /* A process that was killed may have written all of the rows, and flushed none. */
+    *is_torn |= file->fd >= 0 && fdatasync(file->fd) != 0;
     if (journal != MAP_FAILED)
         munmap(journal, (size_t)status.st_size);
     if (old && !*is_torn)

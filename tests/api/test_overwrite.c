@@ -87,7 +87,7 @@ TEST(a_faulty_write_says_why_and_changes_nothing)
 TEST(what_shares_a_matrixs_bytes_keeps_them)
 {
     struct daemon *daemon = shared_daemon();
-    expect_status(http_put(daemon, "/v1/matrices/original", json("[1, 2]")), 201);
+    expect_status(http_put(daemon, "/v1/matrices/original?dtype=f32", json("[1, 2]")), 201);
     expect_status(http_put(daemon, "/v1/matrices/copy", json("'original'")), 201);
     expect_status(overwrite(daemon, "original", "1,0", json("'original'")), 200);
     expect_field(get(daemon, "copy?format=json"), "data", "[1,2]");
@@ -295,7 +295,7 @@ static void read_race(const struct race *race, int role)
     if (role == 1) {
         expect_one_write(reply_tensor(get(race->daemon, "raced")), 1, least);
     } else if (role <= 4) {
-        const char *path = text("/v1/matmul?a=raced&dtype=%s", LIST("f32", "f64", "f32&verify=true")[role - 2]);
+        const char *path = text("/v1/matmul?a=raced&dtype=%s", LIST("f32", "c64", "f32&verify=true")[role - 2]);
         expect_one_write(reply_tensor(http_post(race->daemon, path, ones)), RACE_WIDTH, least);
     } else {
         struct reply found =
@@ -326,6 +326,7 @@ static void run_race(void *context, int role)
 
 TEST(each_reader_sees_whole_writes_and_all_that_were_acknowledged)
 {
+    unsetenv("TEST_TWICE"); /* beside a writer, the same request has another result */
     struct race race = {.daemon = shared_daemon()};
     expect_status(
         http_put(race.daemon, "/v1/matrices/raced", npy_encode(tensor_zeros(F16, SHAPE(RACE_ROWS, RACE_WIDTH)))), 201);
@@ -390,6 +391,7 @@ static void run_growth(struct growth *growth)
 
 TEST(searches_that_share_a_batch_see_the_rows_appended_before_each)
 {
+    unsetenv("TEST_TWICE");
     struct growth growth = {.daemon = shared_daemon()};
     append_numbered(&growth, FIRST_ROWS);
     double shared_before = daemon_metric(growth.daemon, "matmuld_jobs_shared_total");
