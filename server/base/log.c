@@ -1,7 +1,6 @@
 /* Formats log lines as text or JSON, and batches request lines so that network threads never write to stderr. */
 #include "base/log.h"
 
-#include <errno.h>
 #include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -139,25 +138,12 @@ static void put_number_field(struct log_line *line, const char *key, int64_t val
     put_number(line, value, 1);
 }
 
-static void write_out(const char *text, size_t length)
-{
-    while (length > 0) {
-        ssize_t written = write(STDERR_FILENO, text, length);
-        if (written < 0 && errno == EINTR)
-            continue;
-        if (written <= 0)
-            break;
-        text += written;
-        length -= (size_t)written;
-    }
-}
-
 static void write_message(enum log_level level, const char *message)
 {
     struct log_line line;
     begin_line(&line, level, message);
     end_line(&line);
-    write_out(line.text, line.length);
+    fwrite(line.text, 1, line.length, stderr);
 }
 
 /* Writes the waiting request lines and then the message, if there is one, so that the log stays in order. */
@@ -168,7 +154,7 @@ static void flush(enum log_level level, const char *message)
     struct line_batch *batch = &batches[writer.filling];
     writer.filling ^= 1;
     pthread_mutex_unlock(&writer.lock);
-    write_out(batch->text, batch->length);
+    fwrite(batch->text, 1, batch->length, stderr);
     if (batch->dropped > 0) {
         char warning[96];
         snprintf(warning, sizeof warning, "dropped %lld request lines: stderr is too slow", (long long)batch->dropped);

@@ -46,8 +46,8 @@ static bool start_threads(struct device *device, struct error *err)
     return (device->thread = pool_start_loop("device", owner_run, device, err)) != NULL;
 }
 
-static struct device *create(int id, const struct device_handle *handle, const struct device_settings *settings,
-                             struct owner_call *opening, struct error *err)
+struct device *device_create(int id, const struct device_handle *handle, const struct device_settings *settings,
+                             struct error *err)
 {
     struct device *device = allocate_zeroed(sizeof *device, err);
     if (!device)
@@ -69,8 +69,7 @@ static struct device *create(int id, const struct device_handle *handle, const s
                       .flows.device_id = id,
                       .self_tests = &device->self_tests,
                       .waker = handle->caps.nvidia_capability ? NULL : &device->waker},
-        .next_open_ms = INFINITY,
-        .opening = opening};
+        .next_open_ms = INFINITY};
     device->residency.pool.limit_bytes = device_memory_bytes(device);
     rates_obtain(&device->handle, settings->cache_dir);
     target_init(&device->target, &device->handle.caps);
@@ -83,24 +82,21 @@ static struct device *create(int id, const struct device_handle *handle, const s
     return device;
 }
 
-struct device *device_create(int id, const struct device_handle *handle, const struct device_settings *settings,
-                             struct error *err)
+bool device_await_ready(const struct device *device, struct error *err)
 {
-    return create(id, handle, settings, NULL, err);
+    while (device->state == DEVICE_STARTING)
+        usleep(1000);
+    return device->state == DEVICE_READY ||
+           error_set(err, ERROR_UNAVAILABLE, "it did not pass its self-test, as the log says");
 }
 
 struct device *device_open(const struct device_handle *handle, const char *cache_dir, struct error *err)
 {
-    struct owner_call opening = {0};
     const struct device_settings settings = {
         .cache_dir = cache_dir, .spin_ms = spin_default_ms(usable_core_count()), .is_for_tools = true};
-    struct device *device = create(0, handle, &settings, &opening, err);
-    if (!device)
-        return NULL;
-    inbox_await_answer(&device->inbox, &opening);
-    if (device->state == DEVICE_READY)
+    struct device *device = device_create(0, handle, &settings, err);
+    if (device && device_await_ready(device, err))
         return device;
-    *err = opening.error;
     device_close(device);
     return NULL;
 }

@@ -25,6 +25,9 @@ struct device;
 struct device *device_create(int id, const struct device_handle *handle, const struct device_settings *settings,
                              struct error *err);
 
+/* Waits for the first attempt to open and test it. */
+bool device_await_ready(const struct device *device, struct error *err);
+
 /* For tools and tests. Creates a device, and waits until it is open for direct runs. */
 struct device *device_open(const struct device_handle *handle, const char *cache_dir, struct error *err);
 

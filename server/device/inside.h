@@ -33,7 +33,6 @@ struct device {
     struct scheduler scheduler;
     int failed_attempts;
     double next_open_ms, next_trim_ms;
-    struct owner_call *opening; /* the call that device_open() is waiting on */
 
     /* These belong to the opener thread, which replaces the context only while no owner or builder is using it. */
     struct pool *opener;

@@ -30,16 +30,6 @@ static void let_go_of_context(struct device *device)
     device->scheduler.is_trusted = false;
 }
 
-static void settle(struct device *device, enum device_state state)
-{
-    device->state = state;
-    if (device->opening) {
-        device->opening->error = device->failure;
-        inbox_answer(&device->inbox, device->opening);
-    }
-    device->opening = NULL;
-}
-
 static void enter_service(struct device *device)
 {
     const struct device_caps *caps = &device->handle.caps;
@@ -48,7 +38,7 @@ static void enter_service(struct device *device)
                  caps->platform);
     device->scheduler.is_trusted = device->has_served = true;
     device->failed_attempts = 0;
-    settle(device, DEVICE_READY);
+    device->state = DEVICE_READY;
 }
 
 static void count_failed_attempt(struct device *device)
@@ -58,12 +48,10 @@ static void count_failed_attempt(struct device *device)
         opening_open(device, false);
         return;
     }
-    if (!device->settings.is_for_tools)
-        log_error("device %d, %s, failed its self-test: %s", device->id, device->handle.caps.name,
-                  device->failure.detail);
+    log_error("device %d, %s, failed its self-test: %s", device->id, device->handle.caps.name, device->failure.detail);
     opening_close(device);
     device->next_open_ms = clock_now_ms() + REOPEN_MS;
-    settle(device, DEVICE_FAILED);
+    device->state = DEVICE_FAILED;
     device->is_beyond_repair = device->has_served || device->failed_attempts > OPEN_ATTEMPTS;
 }
 

@@ -135,21 +135,6 @@ void engine_destroy(struct engine *engine)
     free(engine);
 }
 
-struct callers *engine_callers(struct engine *engine)
-{
-    return engine->callers;
-}
-
-struct store *engine_store(struct engine *engine)
-{
-    return engine->store;
-}
-
-struct pool *engine_workers(struct engine *engine)
-{
-    return engine->workers;
-}
-
 struct job *engine_submit(struct engine *engine, const struct submission *submission, struct error *err)
 {
     struct job *job = job_create(engine, submission, err);
@@ -257,7 +242,7 @@ void engine_report(struct engine *engine, struct engine_report *report)
                                      .regions = engine->regions ? regions_count(engine->regions) : 0,
                                      .phases = engine->phases};
     pthread_mutex_lock(&engine->lock);
-    report->kept_result_bytes = job_table_bytes(engine->async_jobs);
+    report->kept_result_bytes = engine->async_jobs->used_bytes;
     pthread_mutex_unlock(&engine->lock);
     for (int i = 0; i < engine->device_count; i++) {
         struct device_report device;
@@ -266,14 +251,4 @@ void engine_report(struct engine *engine, struct engine_report *report)
         report->programs_compiled += device.counters->programs_compiled;
         report->programs_loaded += device.counters->programs_loaded;
     }
-}
-
-int engine_device_count(const struct engine *engine)
-{
-    return engine->device_count;
-}
-
-void engine_report_device(struct engine *engine, int index, struct device_report *report)
-{
-    device_report(engine->devices[index], report);
 }

@@ -23,10 +23,6 @@ void engine_drain(struct engine *engine);
 /* Call this after callers have released every job and blob, and their errands have run. */
 void engine_destroy(struct engine *engine);
 
-struct callers *engine_callers(struct engine *engine);
-struct store *engine_store(struct engine *engine);
-struct pool *engine_workers(struct engine *engine);
-
 /* Fails as the allocator does, or with `unsupported`. */
 bool engine_add_region(struct engine *engine, const struct region_order *order, struct region_offer *offer,
                        struct error *err);
@@ -52,5 +48,3 @@ bool engine_list_jobs(struct engine *engine, const struct identity *who, struct 
                       struct error *err);
 
 void engine_report(struct engine *engine, struct engine_report *report);
-int engine_device_count(const struct engine *engine);
-void engine_report_device(struct engine *engine, int index, struct device_report *report);

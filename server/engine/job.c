@@ -1,35 +1,20 @@
 /* Creates jobs, counts their references, and frees what they own. */
 #include "engine/job.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/random.h>
-
-#include "base/clock.h"
-
-static bool make_id(char id[JOB_ID_LENGTH + 1], struct error *err)
-{
-    /* getrandom() never returns less than was asked for up to 256 bytes, which is enough for sixteen jobs. */
-    static _Thread_local unsigned char supply[256];
-    static _Thread_local size_t left_bytes;
-    if (left_bytes == 0 && getrandom(supply, sizeof supply, 0) != sizeof supply)
-        return error_set(err, ERROR_INTERNAL, "cannot get random bytes for a job id: %s", strerror(errno));
-    left_bytes = (left_bytes ? left_bytes : sizeof supply) - JOB_ID_LENGTH / 2;
-    const unsigned char *bits = supply + left_bytes;
-    for (int i = 0; i < JOB_ID_LENGTH; i++)
-        id[i] = "0123456789abcdef"[bits[i / 2] >> (i % 2 * 4) & 15];
-    return true;
-}
 
 struct job *job_create(struct engine *engine, const struct submission *submission, struct error *err)
 {
     struct job *job = allocate_zeroed(sizeof *job, err);
-    if (!job || !make_id(job->outcome.id, err)) {
+    struct secret id;
+    if (!job || !secret_make(&id, err)) {
         request_release(submission->request);
         free(job);
         return NULL;
     }
+    _Static_assert(sizeof id == sizeof job->outcome.id, "an id is a secret");
+    memcpy(job->outcome.id, id.text, sizeof id);
     job->engine = engine;
     job->account = engine_account(engine, *submission->identity);
     job->payer = (struct payer){caller_retain(job_caller(job)), 1};
@@ -98,31 +83,6 @@ void job_release(struct job *job)
     free(job);
 }
 
-const char *job_id(const struct job *job)
-{
-    return job->outcome.id;
-}
-
-const char *job_caller_name(const struct job *job)
-{
-    return job_caller(job)->name;
-}
-
-bool job_is_async(const struct job *job)
-{
-    return job->is_async;
-}
-
-double job_age_s(const struct job *job)
-{
-    return (clock_now_ms() - job->accepted_ms) / 1e3;
-}
-
-enum job_state job_state(const struct job *job)
-{
-    return job->state;
-}
-
 const char *job_state_name(enum job_state state)
 {
     static const char *const names[] = {"queued", "running", "done", "failed", "cancelled"};
@@ -133,16 +93,6 @@ bool job_leaves_cores_free(const struct job *job)
 {
     const struct device *device = job->device;
     return device && device_caps(device)->type != DEVICE_TYPE_CPU;
-}
-
-const struct outcome *job_outcome(const struct job *job)
-{
-    return &job->outcome;
-}
-
-const struct error *job_error(const struct job *job)
-{
-    return &job->error;
 }
 
 struct blob *job_take_reply_space(struct job *job)

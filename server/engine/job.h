@@ -1,4 +1,4 @@
-/* An accepted request. Reference-counted. Outside engine/, use the functions, which any thread may call. */
+/* An accepted request. Reference-counted. Outside engine/, its fields are only read. */
 #pragma once
 
 #include "engine/account.h"
@@ -59,7 +59,7 @@ struct job {
         int64_t size_bytes;
     } * claims; /* the names that an async job has claimed in the store */
     int claim_count;
-    struct error error;
+    struct error error; /* of a failed or cancelled job; it does not change once that has finished */
     struct blob *_Atomic reply_space;
     double began_ms, accepted_ms, timeout_ms, deadline_ms;
 
@@ -86,19 +86,10 @@ struct job {
     struct payer member_payers[];        /* a batch's */
 };
 
-const char *job_id(const struct job *job);
-const char *job_caller_name(const struct job *job);
-bool job_is_async(const struct job *job);
-double job_age_s(const struct job *job); /* since it was accepted */
-enum job_state job_state(const struct job *job);
 const char *job_state_name(enum job_state state); /* "queued" */
 
 /* Whether the job has been placed on a device other than the host's own processor. */
 bool job_leaves_cores_free(const struct job *job);
-
-/* These do not change once the job has finished. A done job has an outcome, and a failed or cancelled one an error. */
-const struct outcome *job_outcome(const struct job *job);
-const struct error *job_error(const struct job *job);
 
 /* Takes the room that was reserved for a done job's text reply, or NULL. The caller gets the reference. */
 struct blob *job_take_reply_space(struct job *job);

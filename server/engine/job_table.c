@@ -6,15 +6,6 @@
 
 #include "base/clock.h"
 
-enum { BUCKET_COUNT = 4096 };
-
-struct job_table {
-    int64_t limit_bytes, used_bytes;
-    double ttl_s;
-    TAILQ_HEAD(, job) finished; /* all are kept equally long, so they expire in this order */
-    LIST_HEAD(bucket, job) buckets[BUCKET_COUNT];
-};
-
 struct job_table *job_table_create(int64_t limit_bytes, double ttl_s, struct error *err)
 {
     struct job_table *table = allocate_zeroed(sizeof *table, err);
@@ -38,7 +29,7 @@ static struct bucket *bucket_of(struct job_table *table, const char *id)
 {
     char digits[4] = "";
     strncat(digits, id, 3);
-    return &table->buckets[strtoul(digits, NULL, 16) % BUCKET_COUNT];
+    return &table->buckets[strtoul(digits, NULL, 16) % JOB_BUCKET_COUNT];
 }
 
 static void charge(struct job_table *table, struct job *job, int64_t size_bytes)
@@ -66,7 +57,7 @@ bool job_table_add(struct job_table *table, struct job *job, struct error *err)
                          "async jobs keep %" PRId64 " bytes, this one needs %" PRId64 " and job_memory is %" PRId64
                          "; DELETE the jobs whose results you have",
                          table->used_bytes, size_bytes, table->limit_bytes);
-    struct bucket *bucket = bucket_of(table, job_id(job));
+    struct bucket *bucket = bucket_of(table, job->outcome.id);
     LIST_INSERT_HEAD(bucket, job, kept.in_bucket);
     charge(table, job_retain(job), size_bytes);
     return true;
@@ -95,7 +86,7 @@ void job_table_each_finished(struct job_table *table, void (*visit)(void *contex
 struct job *job_table_find(struct job_table *table, const struct caller *caller, const char *id, struct error *err)
 {
     for (struct job *job = LIST_FIRST(bucket_of(table, id)); job; job = LIST_NEXT(job, kept.in_bucket))
-        if (strcmp(job_id(job), id) == 0 && job_is_visible_to(job, caller) && !has_expired(job))
+        if (strcmp(job->outcome.id, id) == 0 && job_is_visible_to(job, caller) && !has_expired(job))
             return job;
     error_format(err, ERROR_NOT_FOUND, "there is no job '%.64s'; a finished one is kept for job_ttl_s=%g", id,
                  table->ttl_s);
@@ -116,9 +107,4 @@ struct job *job_table_take_expired(struct job_table *table)
         return NULL;
     job_table_remove(table, oldest);
     return oldest;
-}
-
-int64_t job_table_bytes(const struct job_table *table)
-{
-    return table->used_bytes;
 }

@@ -3,7 +3,14 @@
 
 #include "engine/job.h"
 
-struct job_table;
+enum { JOB_BUCKET_COUNT = 4096 };
+
+struct job_table {
+    int64_t limit_bytes, used_bytes;
+    double ttl_s;
+    TAILQ_HEAD(, job) finished; /* all are kept equally long, so they expire in this order */
+    LIST_HEAD(bucket, job) buckets[JOB_BUCKET_COUNT];
+};
 
 struct job_table *job_table_create(int64_t limit_bytes, double ttl_s, struct error *err);
 void job_table_destroy(struct job_table *table); /* once every job has finished */
@@ -24,5 +31,3 @@ void job_table_each_finished(struct job_table *table, void (*visit)(void *contex
    take long to free. The second returns NULL if no job has expired. */
 void job_table_remove(struct job_table *table, struct job *job);
 struct job *job_table_take_expired(struct job_table *table);
-
-int64_t job_table_bytes(const struct job_table *table);

@@ -1,4 +1,4 @@
-/* The engine's settings, and the state that the files of engine/ share. Other folders use engine.h. */
+/* The engine's settings and state. Other folders read only the parts, from `callers` to `device_count`. */
 #pragma once
 
 #include <pthread.h>

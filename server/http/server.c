@@ -79,7 +79,7 @@ bool http_server_start(struct service *service, struct engine *engine, struct er
     service->engine = engine;
     struct token_file *tokens = service->first_tokens;
     service->first_tokens = NULL;
-    if (tokens && !tokens_apply(&service->tokens, tokens, engine_callers(engine), err))
+    if (tokens && !tokens_apply(&service->tokens, tokens, engine->callers, err))
         return false;
     if (settings->thread_count == 0)
         settings->thread_count = min_i64(
@@ -105,7 +105,7 @@ void http_server_reload(struct service *service)
     if (!service->settings.token_file)
         log_info("SIGHUP: there is no token_file to read again");
     else if ((file = tokens_read(service->settings.token_file, &err)) &&
-             tokens_apply(&service->tokens, file, engine_callers(service->engine), &err))
+             tokens_apply(&service->tokens, file, service->engine->callers, &err))
         log_write(file->count > 0 ? LOG_LEVEL_INFO : LOG_LEVEL_WARNING, "SIGHUP: tokens read again, now %d",
                   file->count);
     else

@@ -16,11 +16,15 @@ enum { ACCEPT_PAUSE_MS = 50 };
 
 bool secret_make(struct secret *secret, struct error *err)
 {
-    unsigned char bits[SECRET_LENGTH / 2];
-    if (getrandom(bits, sizeof bits, 0) != sizeof bits)
-        return error_set(err, ERROR_INTERNAL, "cannot get random bytes for a region: %s", strerror(errno));
-    for (size_t i = 0; i < sizeof bits; i++)
-        snprintf(secret->text + 2 * i, 3, "%02x", bits[i]);
+    /* Each job's id is one. getrandom() never returns less than was asked for up to 256 bytes, enough for sixteen. */
+    static _Thread_local unsigned char supply[256];
+    static _Thread_local size_t left_bytes;
+    if (left_bytes == 0 && getrandom(supply, sizeof supply, 0) != sizeof supply)
+        return error_set(err, ERROR_INTERNAL, "cannot get random bytes: %s", strerror(errno));
+    left_bytes = (left_bytes ? left_bytes : sizeof supply) - SECRET_LENGTH / 2;
+    for (size_t i = 0; i < SECRET_LENGTH; i++)
+        secret->text[i] = "0123456789abcdef"[supply[left_bytes + i / 2] >> (i % 2 * 4) & 15];
+    secret->text[SECRET_LENGTH] = '\0';
     return true;
 }
 

@@ -24,8 +24,6 @@
 #include "opencl/selection.h"
 #include "tune/measure.h"
 
-enum { POLL_US = 10000 };
-
 /* In memory that the children share. */
 struct checkup {
     struct checkup_settings settings;
@@ -158,13 +156,11 @@ static void check_kernels(struct checkup *checkup, struct device *device)
 /* It opens the device as the daemon does. The log has the reason for a failure, and a GPU's measured rates. */
 static void check_device(struct checkup *checkup, int id, const struct device_handle *handle)
 {
-    struct error err = {.detail = "it did not pass its self-test, as the log says"};
+    struct error err;
     wind_watchdog(checkup);
     struct device *device =
         device_create(id, handle, &(struct device_settings){.cache_dir = checkup->settings.cache_dir}, &err);
-    while (device && device_state(device) == DEVICE_STARTING)
-        usleep(POLL_US);
-    if (device && device_state(device) == DEVICE_READY)
+    if (device && device_await_ready(device, &err))
         check_kernels(checkup, device);
     else
         fail(checkup, err.detail);

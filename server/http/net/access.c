@@ -120,7 +120,7 @@ bool access_check_site(struct exchange *exchange, const char *host, struct error
 
 struct identity access_identify_peer(const struct service *service, int fd, const struct sockaddr_storage *peer)
 {
-    struct callers *callers = engine_callers(service->engine);
+    struct callers *callers = service->engine->callers;
     if (service->settings.token_file)
         return (struct identity){0};
     uid_t uid = 0;
@@ -161,7 +161,7 @@ bool access_identify(struct exchange *exchange, struct error *err)
         return error_set(err, ERROR_FORBIDDEN,
                          "only the operator may act as another with " CALLER_HEADER ", and this is %s",
                          identity->caller->name);
-    struct caller *other = callers_get(engine_callers(exchange->service->engine), name, err);
+    struct caller *other = callers_get(exchange->service->engine->callers, name, err);
     if (!other)
         return false;
     caller_release(identity->caller);

@@ -88,7 +88,7 @@ bool exchange_offload(struct exchange *exchange, bool is_quick, exchange_step *w
     exchange->work = work;
     exchange->next_step = next;
     exchange->is_waiting = true;
-    pool_submit(engine_workers(exchange->service->engine), &exchange->errand, work_then_return, exchange);
+    pool_submit(exchange->service->engine->workers, &exchange->errand, work_then_return, exchange);
     return true;
 }
 

@@ -14,7 +14,7 @@ static bool follow_job(struct exchange *exchange)
     if (exchange->owns_job)
         return exchange_await_job(exchange, INFINITY, reply_with_result);
     char location[sizeof "/v1/jobs/" + JOB_ID_LENGTH];
-    stpcpy(stpcpy(location, "/v1/jobs/"), job_id(exchange->job));
+    stpcpy(stpcpy(location, "/v1/jobs/"), exchange->job->outcome.id);
     return respond_with_job(exchange, MHD_HTTP_ACCEPTED) &&
            respond_header(exchange, MHD_HTTP_HEADER_LOCATION, location);
 }

@@ -2,6 +2,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "http/routes/handlers.h"
 #include "http/routes/replies.h"
 
@@ -25,10 +26,10 @@ bool route_get_job(struct exchange *exchange)
 
 static bool reply_if_finished(struct exchange *exchange)
 {
-    enum job_state state = job_state(exchange->job);
+    enum job_state state = exchange->job->state;
     if (state != JOB_DONE && state != JOB_FAILED)
-        return error_set(&exchange->error, ERROR_NOT_FINISHED, "job %s is %s, and has no result", job_id(exchange->job),
-                         job_state_name(state));
+        return error_set(&exchange->error, ERROR_NOT_FINISHED, "job %s is %s, and has no result",
+                         exchange->job->outcome.id, job_state_name(state));
     return reply_with_result(exchange);
 }
 
@@ -56,11 +57,11 @@ bool route_delete_job(struct exchange *exchange)
 static void write_job(struct writer *writer, const struct job *job)
 {
     write_object_start(writer, NULL);
-    write_string(writer, "id", job_id(job));
-    write_string(writer, "caller", job_caller_name(job));
-    write_string(writer, "state", job_state_name(job_state(job)));
-    write_boolean(writer, "async", job_is_async(job));
-    write_number(writer, "age_s", round(job_age_s(job) * 1e3) / 1e3);
+    write_string(writer, "id", job->outcome.id);
+    write_string(writer, "caller", job_caller(job)->name);
+    write_string(writer, "state", job_state_name(job->state));
+    write_boolean(writer, "async", job->is_async);
+    write_number(writer, "age_s", round(clock_now_ms() - job->accepted_ms) / 1e3);
     write_object_end(writer);
 }
 

@@ -13,7 +13,7 @@
 
 static struct store *store_of(const struct exchange *exchange)
 {
-    return engine_store(exchange->service->engine);
+    return exchange->service->engine->store;
 }
 
 static bool overwrites(const struct exchange *exchange)

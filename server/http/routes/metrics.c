@@ -132,8 +132,8 @@ static void print_devices(struct writer *writer, struct engine *engine)
 {
     struct device_report device = {.counters = &(struct device_counters){0}};
     for (int index = 0; device_sample(&device, index).name; index++) {
-        for (int i = 0; i < engine_device_count(engine); i++) {
-            engine_report_device(engine, i, &device);
+        for (int i = 0; i < engine->device_count; i++) {
+            device_report(engine->devices[i], &device);
             struct metric_sample sample = device_sample(&device, index);
             if (i == 0)
                 print_family(writer, sample.name, sample.type, sample.help);
@@ -176,7 +176,7 @@ static void print_callers(struct writer *writer, const struct account *account)
         struct metric_sample sample = caller_sample(own, family.index);
         print_family(writer, sample.name, sample.type, sample.help);
         if (own->is_operator || account->identity.sees_all_metrics)
-            callers_each(engine_callers(account->engine), print_caller, &family);
+            callers_each(account->engine->callers, print_caller, &family);
         else
             print_caller(&family, own);
     }

@@ -57,7 +57,7 @@ struct allocator *reply_allocator(struct exchange *exchange, const struct view *
 
 static bool render(struct exchange *exchange)
 {
-    const struct outcome *outcome = job_outcome(exchange->job);
+    const struct outcome *outcome = &exchange->job->outcome;
     struct blob *space = job_take_reply_space(exchange->job);
     struct allocator *allocator = reply_allocator(exchange, &outcome->result, outcome->format);
     int64_t inference_bytes = -1;
@@ -76,11 +76,11 @@ static bool render(struct exchange *exchange)
 
 bool reply_with_result(struct exchange *exchange)
 {
-    if (job_state(exchange->job) != JOB_DONE) {
-        exchange->error = *job_error(exchange->job);
+    if (exchange->job->state != JOB_DONE) {
+        exchange->error = exchange->job->error;
         return false;
     }
-    const struct outcome *outcome = job_outcome(exchange->job);
+    const struct outcome *outcome = &exchange->job->outcome;
     return exchange_offload(exchange, reply_is_quick(&outcome->result, outcome->format), render, NULL);
 }
 
@@ -100,16 +100,16 @@ bool finish_decoding(struct exchange *exchange)
 
 bool respond_with_job(struct exchange *exchange, unsigned status)
 {
-    enum job_state state = job_state(exchange->job);
+    enum job_state state = exchange->job->state;
     struct writer writer = {.allocator = &heap_allocator};
     write_object_start(&writer, NULL);
     if (state == JOB_DONE)
-        describe_outcome(&writer, job_outcome(exchange->job));
+        describe_outcome(&writer, &exchange->job->outcome);
     else
-        write_string(&writer, "id", job_id(exchange->job));
+        write_string(&writer, "id", exchange->job->outcome.id);
     write_string(&writer, "state", job_state_name(state));
     if (state == JOB_FAILED)
-        write_problem(&writer, "error", job_error(exchange->job));
+        write_problem(&writer, "error", &exchange->job->error);
     write_object_end(&writer);
     return respond_json(exchange, status, &writer);
 }

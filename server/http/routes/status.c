@@ -111,9 +111,9 @@ bool route_devices(struct exchange *exchange)
     struct writer writer = {.allocator = &heap_allocator};
     write_object_start(&writer, NULL);
     write_array_start(&writer, "devices");
-    for (int i = 0; i < engine_device_count(engine); i++) {
+    for (int i = 0; i < engine->device_count; i++) {
         struct device_report device;
-        engine_report_device(engine, i, &device);
+        device_report(engine->devices[i], &device);
         write_device(&writer, &device);
     }
     write_array_end(&writer);
@@ -177,7 +177,7 @@ static void write_callers(struct writer *writer, const struct account *account)
     if (!account->identity.caller->is_operator)
         return;
     write_array_start(writer, "callers");
-    callers_each(engine_callers(account->engine), list_caller, writer);
+    callers_each(account->engine->callers, list_caller, writer);
     write_array_end(writer);
 }
 
