@@ -2,12 +2,13 @@
 #include "config.h"
 
 #include <ctype.h>
+#include <ini.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/resources.h"
 #include "base/spin.h"
-#include "config_file.h"
+#include "base/text_file.h"
 
 enum { NAME_BYTES = 64 };
 
@@ -110,12 +111,83 @@ static bool read_environment(struct loader *loader, struct error *err)
     return true;
 }
 
-static bool take_key(void *context, const char *key, const char *value, const char *source, struct error *err)
+struct config_reader {
+    char *rest, *line;
+    int line_number;
+    struct loader *loader;
+    struct error failure; /* the first ends the reading */
+};
+
+/* Trimmed, because inih takes an indented line as more of the value above it. */
+static char *next_line(char *buffer, int size_bytes, void *stream)
 {
+    struct config_reader *reader = stream;
+    if (!reader->rest || reader->failure.code)
+        return NULL;
+    reader->line = text_trim(strsep(&reader->rest, "\n"));
+    reader->line_number++;
+    /* inih would drop a setting that follows a section's name. */
+    char *close = *reader->line == '[' ? strchr(reader->line, ']') : NULL;
+    if (close && !strchr("#;", *text_trim(close + 1))) {
+        error_format(&reader->failure, ERROR_BAD_REQUEST, "%s:%d: a section's name must be alone on its line",
+                     reader->loader->file, reader->line_number);
+        return NULL;
+    }
+    snprintf(buffer, (size_t)size_bytes - 2, "%s", reader->line);
+    return buffer;
+}
+
+/* Without its quotes or trailing comment. NULL if a quote is not closed, or more than a comment follows it. */
+static const char *bare_value(char *text)
+{
+    char *value = text + strspn(text, " \t");
+    if (*value == '"' || *value == '\'') {
+        char *close = strchr(value + 1, *value);
+        if (!close || !strchr("#;", *text_trim(close + 1)))
+            return NULL;
+        *close = 0;
+        return value + 1;
+    }
+    for (char *at = text; *at; at++) {
+        if (isblank((unsigned char)at[0]) && (at[1] == '#' || at[1] == ';')) {
+            *at = 0;
+            break;
+        }
+    }
+    return text_trim(text);
+}
+
+/* The value comes from the whole line, since inih holds only its first 200 bytes. */
+static int take_pair(void *context, const char *section, const char *key, const char *cut_value)
+{
+    (void)section;
+    (void)cut_value;
+    struct config_reader *reader = context;
+    char source[256];
+    snprintf(source, sizeof source, "%s:%d", reader->loader->file, reader->line_number);
+    const char *value = bare_value(reader->line + strcspn(reader->line, "=:") + 1);
     const struct setting *setting = setting_find(key, strlen(key));
+    if (!value)
+        return error_set(&reader->failure, ERROR_BAD_REQUEST, "%s: %s has unbalanced quotes", source, key);
     if (!setting)
-        return error_set(err, ERROR_BAD_REQUEST, "%s: unknown setting '%s'; %s", source, key, advice_on_unknown(key));
-    return give(context, setting, LAYER_FILE, value, source, err);
+        return error_set(&reader->failure, ERROR_BAD_REQUEST, "%s: unknown setting '%s'; %s", source, key,
+                         advice_on_unknown(key));
+    return give(reader->loader, setting, LAYER_FILE, value, source, &reader->failure);
+}
+
+/* Takes an INI file as people save them: any line ending, indentation, quotes, and '#' or ';' comments. Section
+   headings only group keys, and are ignored. */
+static bool read_file(struct loader *loader, struct error *err)
+{
+    char *text = text_file_read(loader->file, "the settings file", err);
+    if (!text)
+        return false;
+    struct config_reader reader = {.rest = text, .loader = loader};
+    int bad_line = ini_parse_stream(next_line, &reader, take_pair, &reader);
+    free(text);
+    *err = reader.failure;
+    return !err->code && (bad_line == 0 || error_set(err, ERROR_BAD_REQUEST, "%s:%d: this line is not 'key = value'",
+                                                     loader->file, bad_line));
 }
 
 /* Gives a path its default, unless `folder` is NULL. */
@@ -158,8 +230,7 @@ bool config_load(struct config *config, int argc, char *const *argv, struct erro
         return false;
     if (config->action >= CONFIG_HELP)
         return true;
-    return read_environment(&loader, err) && (!loader.file || config_file_read(loader.file, take_key, &loader, err)) &&
-           fill_defaults(&loader, err);
+    return read_environment(&loader, err) && (!loader.file || read_file(&loader, err)) && fill_defaults(&loader, err);
 }
 
 void config_release(struct config *config)

@@ -1,4 +1,4 @@
-#include "blas/arguments.h"
+#include "blas/stand_in.h"
 
 enum { CBLAS_NO_TRANS = 111, CBLAS_TRANS, CBLAS_CONJ_TRANS, CBLAS_UPPER = 121, CBLAS_LOWER };
 

@@ -2,7 +2,6 @@
 
    Some libraries give 64-bit integers the plain names. So integers travel at full width and are passed on untouched,
    and under a plain name only their low half is read, which is enough on a little-endian machine. */
-#include "blas/arguments.h"
 #include "blas/stand_in.h"
 
 static inline bool is_small(int64_t m, int64_t n, int64_t k)

@@ -5,7 +5,6 @@
 #include <stdlib.h>
 
 #include "base/arith.h"
-#include "base/clock.h"
 #include "base/list.h"
 #include "base/lock.h"
 #include "base/log.h"

@@ -11,7 +11,7 @@
 #include "base/text_file.h"
 #include "http/net/access.h"
 #include "http/net/network.h"
-#include "http/routes/table.h"
+#include "http/routes/handlers.h"
 
 enum { OTHER_DESCRIPTORS = 256 };
 

@@ -1,6 +1,4 @@
-/* Lists the devices behind the ICD loader and reads their limits and features. */
-#include "opencl/inside.h"
-
+/* Lists the devices behind the ICD loader, reads their limits and features, and selects among them. */
 #include <CL/cl_ext.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,8 +8,11 @@
 
 #include "base/arith.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "opencl/context.h"
+#include "opencl/inside.h"
 #include "opencl/pocl.h"
+#include "opencl/selection.h"
 
 #ifdef __x86_64__
 #include <cpuid.h>
@@ -64,7 +65,7 @@ static int64_t number_of(cl_device_id id, cl_device_info name)
     return value > INT64_MAX ? INT64_MAX : (int64_t)value;
 }
 
-static void text_of(cl_device_id id, cl_device_info name, char *text, size_t size_bytes)
+static void read_info_text(cl_device_id id, cl_device_info name, char *text, size_t size_bytes)
 {
     char whole[INFO_TEXT_BYTES] = "";
     clGetDeviceInfo(id, name, sizeof whole - 1, whole, NULL);
@@ -74,7 +75,7 @@ static void text_of(cl_device_id id, cl_device_info name, char *text, size_t siz
 static bool has_extension(cl_device_id id, const char *extension)
 {
     char extensions[INFO_TEXT_BYTES];
-    text_of(id, CL_DEVICE_EXTENSIONS, extensions, sizeof extensions);
+    read_info_text(id, CL_DEVICE_EXTENSIONS, extensions, sizeof extensions);
     return strstr(extensions, extension) != NULL;
 }
 
@@ -116,9 +117,9 @@ static struct device_caps read_caps(cl_platform_id platform, cl_device_id id)
     clGetDeviceInfo(id, CL_DEVICE_MAX_WORK_ITEM_SIZES, sizeof item_sizes, item_sizes, NULL);
     for (int axis = 0; axis < 3; axis++)
         caps.max_work_item_sizes[axis] = max_i64((int64_t)item_sizes[axis], 1);
-    text_of(id, CL_DEVICE_NAME, caps.name, sizeof caps.name);
-    text_of(id, CL_DEVICE_VENDOR, caps.vendor, sizeof caps.vendor);
-    text_of(id, CL_DRIVER_VERSION, caps.driver, sizeof caps.driver);
+    read_info_text(id, CL_DEVICE_NAME, caps.name, sizeof caps.name);
+    read_info_text(id, CL_DEVICE_VENDOR, caps.vendor, sizeof caps.vendor);
+    read_info_text(id, CL_DRIVER_VERSION, caps.driver, sizeof caps.driver);
     clGetPlatformInfo(platform, CL_PLATFORM_NAME, sizeof caps.platform, caps.platform, NULL);
     /* Other drivers, such as Intel's, would answer context_pin() with a copy in the device's memory. */
     int64_t vendor = number_of(id, CL_DEVICE_VENDOR_ID);
@@ -167,4 +168,53 @@ int device_discover(struct device_handle handles[DEVICE_MAX_COUNT])
         }
     }
     return count;
+}
+
+#define SEPARATORS ", \t"
+
+static unsigned named_by(struct text word, const struct device_handle *handles, int count)
+{
+    unsigned devices = 0;
+    for (int id = 0; id < count; id++) {
+        char number[16];
+        snprintf(number, sizeof number, "%d", id);
+        if (text_is_word(word, number) || text_is_word(word, "all") ||
+            text_is_word(word, device_type_name(handles[id].caps.type)))
+            devices |= 1U << id;
+    }
+    return devices;
+}
+
+bool device_select(const char *list, const char *cache_dir, struct device_selection *selection, struct error *err)
+{
+    if (cache_dir)
+        pocl_take_folder(cache_dir);
+    int count = device_discover(selection->handles);
+    if (count == 0)
+        return error_set(
+            err, ERROR_UNAVAILABLE,
+            "found no OpenCL device. Install your GPU's OpenCL driver, or PoCL to use the CPU "
+            "(apt-get install pocl-opencl-icd); a driver is found through its .icd file in /etc/OpenCL/vendors, "
+            "and matmuld --check says why one did not load");
+
+    const char *word = list && list[strspn(list, SEPARATORS)] ? list : "all";
+    unsigned chosen = 0;
+    for (size_t length; word += strspn(word, SEPARATORS), (length = strcspn(word, SEPARATORS)) > 0; word += length) {
+        unsigned named = named_by((struct text){word, word + length}, selection->handles, count);
+        if (!named)
+            return error_set(err, ERROR_BAD_REQUEST,
+                             "devices: '%.*s' matches no device; use gpu, cpu or an id from 0 to %d", (int)length, word,
+                             count - 1);
+        chosen |= named;
+    }
+    selection->count = 0;
+    for (int id = 0; id < count; id++) {
+        struct device_handle *handle = &selection->handles[id];
+        if (!(chosen >> id & 1))
+            continue;
+        selection->ids[selection->count++] = id;
+        /* If the driver would copy each job's buffers anyway, it is better to treat its memory as separate. */
+        handle->caps.shares_host_memory = handle->caps.shares_host_memory && opencl_works_in_place(handle->id);
+    }
+    return true;
 }

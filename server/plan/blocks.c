@@ -1,5 +1,4 @@
 /* Picks the recipe for a gemm, and cuts the gemm into blocks that each fit a slice and the device's memory. */
-#include <inttypes.h>
 #include <math.h>
 
 #include "base/arith.h"

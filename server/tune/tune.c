@@ -2,7 +2,6 @@
 #include "tune/tune.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/log.h"
 #include "base/text_file.h"

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "base/histogram.h"
-#include "base/log.h"
 
 enum {
     METRICS_MAX_ROUTES = 48,

@@ -1,7 +1,9 @@
-/* The handler of each route. It runs on the network thread, once the whole body has arrived. */
+/* Every route that the daemon serves. A handler runs on the network thread, once the whole body has arrived. */
 #pragma once
 
 #include "http/net/router.h"
+
+extern const struct route route_table[];
 
 exchange_step route_compute, route_get_job, route_get_job_result, route_delete_job, route_list_jobs;
 exchange_step route_write_matrix, route_get_matrix, route_delete_matrix, route_list_matrices, route_delete_matrices;

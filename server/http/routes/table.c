@@ -1,9 +1,8 @@
-#include "http/routes/table.h"
 
+#include "ops/table.h"
 #include "base/arith.h"
 #include "http/net/metrics.h"
 #include "http/routes/handlers.h"
-#include "ops/table.h"
 
 #define ANY_QUERY .takes_any_query = true
 #define BODY(decoder_goal) .takes_body = true, .goal = (decoder_goal), ANY_QUERY

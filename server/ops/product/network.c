@@ -4,7 +4,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "base/arith.h"
 #include "graph/operation.h"
 
 /* Such as "a (2, 3)". */

@@ -1,7 +1,7 @@
 /* Turns a query and a body of any format into a request, while the body arrives. Use it from one thread at a time. */
 #pragma once
 
-#include "wire/formats/named_arrays.h"
+#include "wire/formats/format.h"
 #include "wire/inference/reply.h"
 #include "wire/request/setup.h"
 

@@ -1,7 +1,31 @@
 /* The kinds of file that are read whole, on a worker. A .npy file is not among them, since it streams into place. */
 #pragma once
 
-#include "wire/formats/named_arrays.h"
+#include "base/text.h"
+#include "request/request.h"
+
+enum { NAMED_ARRAYS_MAX = 4096 };
+
+struct named_array {
+    char key[MATRIX_NAME_MAX + 1];
+    struct view view;
+};
+
+/* Zeroed, it is empty. */
+struct named_arrays {
+    struct named_array *items;
+    int count;
+    int64_t size_bytes; /* of their elements */
+};
+
+/* A new last item with no view yet, or NULL. `subject` names the file in errors. */
+struct named_array *named_arrays_add(struct named_arrays *arrays, struct text key, const char *subject,
+                                     struct error *err);
+
+/* Puts them in order of key. Fails if a key is repeated. */
+bool named_arrays_sort(struct named_arrays *arrays, const char *subject, struct error *err);
+
+void named_arrays_release(struct named_arrays *arrays);
 
 /* How many of a file's first bytes show its kind. */
 enum { FILE_SIGNATURE_BYTES = 12 };

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <math.h>
 
-#include "base/arith.h"
 #include "wire/formats/format.h"
 #include "wire/text/json.h"
 
