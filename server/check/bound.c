@@ -125,9 +125,9 @@ static void activate(const struct bound *bound, struct expectation *expected)
                               bound->activation_error * fabs(expected->value.re);
 }
 
-static inline struct expectation expect(const struct bound *bound, enum arithmetic arithmetic, struct bounded product,
-                                        struct bounded addend)
+struct expectation bound_expect(const struct bound *bound, struct bounded product, struct bounded addend)
 {
+    enum arithmetic arithmetic = bound->arithmetic;
     struct expectation expected = {0};
     struct bounded *value = &expected.value;
     bounded_add_product(arithmetic, value, bound->alpha, product);
@@ -153,11 +153,10 @@ static inline struct expectation expect(const struct bound *bound, enum arithmet
 
 /* Inf and NaN are treated alike, since the order of operations can decide which comes out. Zero is accepted after a
    possible overflow, since an activation maps -Inf to it. */
-static inline bool accepts(const struct bound *bound, enum arithmetic arithmetic, const struct expectation *expected,
-                           struct bounded found)
+static inline bool accepts(const struct bound *bound, const struct expectation *expected, struct bounded found)
 {
     const struct bounded *value = &expected->value;
-    if (arithmetic == ARITHMETIC_INTEGER)
+    if (bound->arithmetic == ARITHMETIC_INTEGER)
         return value->bits == found.bits;
     if (found.flags & VALUE_NON_FINITE)
         return expected->may_overflow || modulus(value->re, value->im) + expected->tolerance > bound->largest_output;
@@ -169,30 +168,18 @@ static inline bool accepts(const struct bound *bound, enum arithmetic arithmetic
             (expected->may_overflow && !isfinite(difference + expected->tolerance)));
 }
 
-struct expectation bound_expect(const struct bound *bound, struct bounded product, struct bounded addend)
-{
-    return expect(bound, bound->arithmetic, product, addend);
-}
-
-static inline int count_accepted(const struct bound *bound, enum arithmetic arithmetic, const struct strip *products,
-                                 const struct strip *addends, const struct strip *found, int length)
-{
-    for (int i = 0; i < length; i++) {
-        struct expectation expected =
-            expect(bound, arithmetic, strip_get(arithmetic, products, i), strip_get(arithmetic, addends, i));
-        if (!accepts(bound, arithmetic, &expected, strip_get(arithmetic, found, i)))
-            return i;
-    }
-    return length;
-}
-
-/* Everything is inlined, so that real arithmetic, the commonest, gets a specialized loop. */
+/* Everything is inlined, since this runs for each element of a result. */
 __attribute__((flatten)) int bound_accepted_count(const struct bound *bound, const struct strip *products,
                                                   const struct strip *addends, const struct strip *found, int length)
 {
-    return bound->arithmetic == ARITHMETIC_REAL
-               ? count_accepted(bound, ARITHMETIC_REAL, products, addends, found, length)
-               : count_accepted(bound, bound->arithmetic, products, addends, found, length);
+    enum arithmetic arithmetic = bound->arithmetic;
+    for (int i = 0; i < length; i++) {
+        struct expectation expected =
+            bound_expect(bound, strip_get(arithmetic, products, i), strip_get(arithmetic, addends, i));
+        if (!accepts(bound, &expected, strip_get(arithmetic, found, i)))
+            return i;
+    }
+    return length;
 }
 
 struct value_text {
@@ -224,7 +211,7 @@ struct shape_text position_text(const struct view *result, int64_t index)
 bool bound_judge(const struct bound *bound, const struct view *result, int64_t index,
                  const struct expectation *expected, struct bounded found, struct error *err)
 {
-    return accepts(bound, bound->arithmetic, expected, found) ||
+    return accepts(bound, expected, found) ||
            error_set(err, ERROR_VERIFICATION_FAILED, "element %s of the result is %s but should be %s (tolerance %.3g)",
                      position_text(result, index).text, value_text(bound, found).text,
                      value_text(bound, expected->value).text, expected->tolerance);
