@@ -80,7 +80,7 @@ TEST(the_benchmark_measures_a_table_of_shapes)
     const char *shapes = temp_file("mine\t3\t40\t50\t60\t1\t0\t1\r\n");
     const char *figures = temp_file("");
     const char *const *flags = LIST("--device", "0", "--shapes", shapes, "--figures", figures, "--rows", "mine",
-                                    "--modes", "f32", "--rounds", "1", "--no-clblast");
+                                    "--modes", "f32", "--rounds", "1", "--no-clblast", "--sections", "kernels");
     expect_text(run("tests/bench/bench", flags, 0), "| mine | 3 of 40 × 50 × 60, aᵀ |");
     expect_text(file_read(figures).data, "\tkernels\tmine\tf32\tmatmuld\t");
     expect_text(run("tests/bench/bench", LIST("--shapes", temp_file("# none\nmine 1 2\n")), 1), "line 2");
