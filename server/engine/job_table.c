@@ -28,7 +28,7 @@ void job_table_destroy(struct job_table *table)
 static struct bucket *bucket_of(struct job_table *table, const char *id)
 {
     char digits[4] = "";
-    strncat(digits, id, 3);
+    memcpy(digits, id, strnlen(id, 3));
     return &table->buckets[strtoul(digits, NULL, 16) % JOB_BUCKET_COUNT];
 }
 
