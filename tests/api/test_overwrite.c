@@ -412,14 +412,34 @@ TEST(a_get_in_progress_keeps_its_version)
     expect_status(http_delete(daemon, "/v1/matrices/large"), 204);
 }
 
+/* Each element is the square of w's first, summed that many times, or ten times as many on a quick device. */
+static const char *start_long_job(const struct daemon *daemon, int term_count)
+{
+    int k = term_count * (daemon_device(daemon).is_slow ? 1 : 10);
+    const char *job = submit_job(daemon, "/v1/matmul?async=true&kernel=naive&format=npy",
+                                 json("{'a': {'name': 'w', 'shape': [1024, %d], 'strides': [0, 0]},"
+                                      " 'b': {'name': 'w', 'shape': [%d, 1024], 'strides': [0, 0]}}",
+                                      k, k));
+    WAIT_UNTIL(strcmp(state_of_job(daemon, job), "queued") != 0);
+    return job;
+}
+
+TEST(all_slices_of_a_job_see_the_same_rows)
+{
+    struct daemon *daemon = shared_daemon();
+    expect_status(http_put(daemon, "/v1/matrices/w?dtype=f32", json("[1]")), 201);
+    const char *job = start_long_job(daemon, 1000);
+    for (int turn = 0; strcmp(state_of_job(daemon, job), "running") == 0; turn++)
+        expect_status(overwrite(daemon, "w", "0", json("%d", 2 + turn % 5)), 200);
+    struct tensor *product = reply_tensor(http_get(daemon, text("%s/result", job)));
+    expect_all(product, tensor_get(product, 0));
+}
+
 TEST(neither_a_write_nor_a_search_waits_for_a_long_job)
 {
     struct daemon *daemon = DAEMON(.flags = LIST(ENDLESS_FLAGS));
     expect_status(http_put(daemon, "/v1/matrices/w?dtype=f32", json("[[1, 0], [0, 1]]")), 201);
-    const char *job = submit_job(daemon, "/v1/matmul?async=true",
-                                 json("{'a': {'name': 'w', 'shape': [1024, 100000000], 'strides': [0, 0]},"
-                                      " 'b': {'name': 'w', 'shape': [100000000, 1024], 'strides': [0, 0]}}"));
-    WAIT_UNTIL(strcmp(state_of_job(daemon, job), "running") == 0);
+    const char *job = start_long_job(daemon, 500000);
     for (int value = 2; value < 6; value++) {
         expect_status(overwrite(daemon, "w", "1", json("[%d, 0]", value)), 200);
         expect_field(http_post(daemon, "/v1/search?b=w&top_k=1", json("{'a': [1, 0]}")), "data", text("[%d]", value));
@@ -439,5 +459,6 @@ int main(void)
                      cmocka_unit_test(each_reader_sees_whole_writes_and_all_that_were_acknowledged),
                      cmocka_unit_test(searches_that_share_a_batch_see_the_rows_appended_before_each),
                      cmocka_unit_test(a_get_in_progress_keeps_its_version),
+                     cmocka_unit_test(all_slices_of_a_job_see_the_same_rows),
                      cmocka_unit_test(neither_a_write_nor_a_search_waits_for_a_long_job));
 }
