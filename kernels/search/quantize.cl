@@ -7,6 +7,7 @@
 // The last factor is the row's error term. Little is lost if r is near the usual |y - y'| / |y|.
 //
 // PANEL_ROWS is 1 unless screen.cl reads the rows. If that sums in 16 bits, SHORT_SUMS is set.
+#define TEAM_ITEMS (ITEMS < GPU_QUANTIZING_ITEMS ? ITEMS : GPU_QUANTIZING_ITEMS)
 #include "search/rows.clh"
 
 #define USUAL_ERROR 0x1p-7f // r
@@ -62,8 +63,6 @@ INLINE float8 eight_of(const struct vector *vector, long at)
     return values * vector->factor - vector->weight * vector->centre[(ulong)at / 8];
 }
 
-#define LARGER(a, b) ((a) > (b) ? (a) : (b))
-
 // Gives each work-item its team's sums of a, b and c, and maximum of `most`. The whole work-group must call it.
 INLINE float4 over_team(float8 a, float8 b, float8 c, float8 most, local float4 parts[ITEMS])
 {
@@ -96,9 +95,9 @@ INLINE struct rounding quantize(const struct vector *vector, float most_value, f
 {
     float8 squares = 0, along = 0, most = 0, errors = 0, kept = 0;
     float4 widest = 0;
-    for (long run = 0; run < vector->pitch; run += RUN_BYTES) {
+    for (long run = 0, length = SHORT_SUMS ? RUN_BYTES : vector->pitch; run < vector->pitch; run += length) {
         float8 run_squares = 0;
-        FOR_TEAM (at, run, run + RUN_BYTES) {
+        FOR_TEAM (at, run, run + length) {
             float8 values = eight_of(vector, at), square = values * values;
             run_squares += square;
             along += values * vector->centre[(ulong)at / 8];

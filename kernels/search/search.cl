@@ -81,6 +81,16 @@ INLINE long load_integer(global const void *data, int size_bytes, long at)
                              : -1;
 }
 
+// For a whole span. With a constant `size_bytes` there are no branches, so a GPU has many loads in flight.
+INLINE long8 match_labels(long8 wanted, global const void *labels, int size_bytes, long at, long stride)
+{
+    long8 bits = 0;
+#pragma unroll 16 // no further: with a constant first bit, Oclgrind gets the comparison wrong
+    for (int i = 0; i < SPAN; i++)
+        bits |= (wanted == load_integer(labels, size_bytes, at + i * stride)) & (long)(1ul << i);
+    return bits;
+}
+
 // Writes the words of eligible_bits() for a tile, in which rows from `first_row` to `end_row` may be eligible. A
 // work-item takes one span for MARKED_QUERIES queries. `value_bits` omits a float's sign bit, so that -0 masks a row.
 kernel void mark_eligible(long first, long end, long first_row, long end_row, int count, FILTER_PARAMS(mask),
@@ -94,19 +104,25 @@ kernel void mark_eligible(long first, long end, long first_row, long end_row, in
     for (int i = 0; i < MARKED_QUERIES; i++)
         labels_wanted[i] = INTEGER_AT(label, min(query + i, count - 1L), 0);
     long8 wanted = vload8(0, labels_wanted), bits = 0;
-    ulong unmasked = 0;
     long start = max(span * SPAN, first_row), stop = min(span * SPAN + SPAN, end_row);
-    for (long row = start; row < stop; row++) {
-        bits |= (wanted == INTEGER_AT(labels, 0, row)) & (long)(1ul << row % SPAN);
-        unmasked |= (ulong)(mask_query != 0 || (INTEGER_AT(mask, 0, row) & value_bits) != 0) << row % SPAN;
-    }
+    long at = labels_offset + start * labels_row;
+    if (stop - start == SPAN && labels_size_bytes >= 4)
+        bits = labels_size_bytes == 4 ? match_labels(wanted, labels, 4, at, labels_row)
+                                      : match_labels(wanted, labels, 8, at, labels_row);
+    else
+        for (long row = start; row < stop; row++)
+            bits |= (wanted == INTEGER_AT(labels, 0, row)) & (long)(1ul << row % SPAN);
+    ulong masked = 0;
     long words[MARKED_QUERIES];
     vstore8(bits, 0, words);
     for (int i = 0; i < min((long)MARKED_QUERIES, count - query); i++) {
-        ulong word = words[i] & unmasked;
-        for (long row = start; mask_query != 0 && row < stop; row++)
-            word &= ~((ulong)((INTEGER_AT(mask, query + i, row) & value_bits) == 0) << row % SPAN);
-        eligible[span * count + query + i] = word;
+        // A mask that the queries share is read once.
+        if (mask_size_bytes && (i == 0 || mask_query != 0)) {
+            masked = 0;
+            for (long row = start; row < stop; row++)
+                masked |= (ulong)((INTEGER_AT(mask, query + i, row) & value_bits) == 0) << row % SPAN;
+        }
+        eligible[span * count + query + i] = words[i] & ~masked;
     }
 }
 

@@ -4,6 +4,8 @@
 #include "search/trim.clh"
 
 #define BATCH_SPANS (IS_CPU ? 1 : GPU_BATCH_SPANS)
+// A GPU waits long for each load, so it starts this many before it branches on any.
+#define LOADS (IS_CPU ? 1 : 8)
 
 #define TILE_PARAMS global const void *scores, long pitch, long first_col, int cols, global score_t *maxima
 
@@ -89,8 +91,6 @@ INLINE score_t score_at(const struct line *line, int col)
 #endif
     return score;
 }
-
-#define LARGER(candidate, most) ((candidate) > (most) ? (candidate) : (most)) // ignores a NaN candidate
 
 // `is_aligned`, `is_screened` and `is_filtered` are constants.
 INLINE score_t whole_span_maximum(const struct line *line, int first, bool is_aligned, bool is_screened,
@@ -202,11 +202,18 @@ INLINE uint open_spans(const struct line *line, entry_t threshold, global int *o
     if (get_local_id(0) == 0)
         shared->open_count = 0;
     SYNC();
-#pragma unroll 4
-    for (int span = get_local_id(0); span < line->spans; span += ITEMS)
-        if (reaches(entry_of(line->maxima[span], line->first_col + (long)span * SPAN), threshold) &&
-            eligible_in(line, span))
-            open[TAKE_NEXT(&shared->open_count)] = span;
+    score_t least = score_of((bits_t)threshold.x);
+    for (int first = get_local_id(0); first < line->spans; first += LOADS * ITEMS) {
+        score_t maxima[LOADS];
+#pragma unroll
+        for (int i = 0; i < LOADS; i++)
+            maxima[i] = line->maxima[min(first + i * ITEMS, line->spans - 1)];
+#pragma unroll
+        for (int i = 0, span = first; i < LOADS; i++, span += ITEMS)
+            if (!(maxima[i] < least) && span < line->spans &&
+                reaches(entry_of(maxima[i], line->first_col + (long)span * SPAN), threshold) && eligible_in(line, span))
+                open[TAKE_NEXT(&shared->open_count)] = span;
+    }
     SYNC();
     return shared->open_count;
 }
@@ -275,17 +282,25 @@ INLINE void read_batch(const struct line *line, struct pool *pool, struct band b
     // One comparison with the least score rejects nearly every other. If it is NaN, it rejects none.
     entry_t least = least_in(band, pool);
     score_t least_score = score_of((bits_t)least.x);
-    for (uint i = get_local_id(0); i < min((uint)BATCH_SPANS, open_count - first) * SPAN; i += ITEMS) {
-        uint nth = first + (IS_CPU ? 0 : i / SPAN);
-        int col = open[nth % 2 ? open_count - 1 - nth / 2 : nth / 2] * SPAN + i % SPAN;
-        if (col >= line->cols)
-            continue;
-        score_t score = score_at(line, col);
-        if (score < least_score || !is_eligible(line, col))
-            continue;
-        entry_t entry = entry_of(score, line->first_col + col);
-        if (reaches(entry, least) && entry.x < band.ceiling)
-            pool->entries[TAKE_NEXT(&shared->pool_count)] = entry;
+    uint count = min((uint)BATCH_SPANS, open_count - first) * SPAN;
+    for (uint start = get_local_id(0); start < count; start += LOADS * ITEMS) {
+        int cols[LOADS];
+        score_t scores[LOADS];
+#pragma unroll
+        for (int i = 0; i < LOADS; i++) {
+            uint at = min(start + i * ITEMS, count - 1), nth = first + (IS_CPU ? 0 : at / SPAN);
+            cols[i] = open[nth % 2 ? open_count - 1 - nth / 2 : nth / 2] * SPAN + at % SPAN;
+            scores[i] = score_at(line, min(cols[i], line->cols - 1));
+        }
+#pragma unroll
+        for (int i = 0; i < LOADS; i++) {
+            if (scores[i] < least_score || start + i * ITEMS >= count || cols[i] >= line->cols ||
+                !is_eligible(line, cols[i]))
+                continue;
+            entry_t entry = entry_of(scores[i], line->first_col + cols[i]);
+            if (reaches(entry, least) && entry.x < band.ceiling)
+                pool->entries[TAKE_NEXT(&shared->pool_count)] = entry;
+        }
     }
     SYNC();
     pool->count = shared->pool_count;
@@ -351,7 +366,8 @@ INLINE void read_tile(const struct line *line, struct pool *pool, global int *op
                       bool is_last, local struct shared *shared)
 {
 #if ROWS_DTYPE
-    bool rescores = line->rescores, is_listed = !is_first || line->is_screened;
+    bool rescores = line->rescores,
+         is_listed = !is_first || (line->is_screened && (line->eligible_count || line->floor.x));
     if (is_first)
         raise_threshold(line, pool, line->floor);
 #else
@@ -422,6 +438,7 @@ GROUP_KERNEL void keep_best(global entry_t *pools, long capacity, global entry_t
 #endif
         read_tile(&line, &pool, lists + query * line.spans, bucket_count, is_first, is_last, &shared);
 
+    SYNC();
     for (uint i = get_local_id(0); is_last && i < pool.top_k; i += ITEMS)
         if (i >= pool.count || !is_wanted(&line, pool.entries[i]))
             pool.entries[i] = NO_ENTRY;
@@ -435,8 +452,8 @@ GROUP_KERNEL void keep_best(global entry_t *pools, long capacity, global entry_t
 #endif
 }
 
-// Does all the work for lines of at most SHORT_LINE scores, by a rank sort. A work-item takes `stretch` queries. Only a
-// CPU rescores here, since that takes a team.
+// Does all the work for lines of at most SHORT_LINE scores, by a selection sort. A work-item takes `stretch` queries.
+// Only a CPU rescores here, since that takes a team.
 kernel void select_short(long first, long end, long stretch, long query_count, long top_k, REPLY_PARAMS,
                          TILE_PARAMS SEARCH_PARAMS)
 {
@@ -444,29 +461,28 @@ kernel void select_short(long first, long end, long stretch, long query_count, l
     for (long query = item * stretch; item < end && query < min((item + 1) * stretch, query_count); query++) {
         const struct line line = LINE_FROM_PARAMS(query);
         bits_t keys[SHORT_LINE];
-        uchar kept_cols[SHORT_LINE], order[SHORT_LINE];
-        int count = 0;
-        for (int col = 0; col < cols; col++) {
-            score_t score = score_at(&line, col);
+        for (int col = 0; col < cols; col++)
 #if ROWS_DTYPE && IS_CPU
             if (rescores)
-                score = direct_score(&line, partial_score(metric, line.query, &line.rows, first_col + col),
-                                     first_col + col);
+                keys[col] = key_of(direct_score(&line, partial_score(metric, line.query, &line.rows, first_col + col),
+                                                first_col + col));
+            else
 #endif
-            keys[count] = key_of(score);
-            kept_cols[count] = col;
-            count += is_eligible(&line, col) & is_wanted(&line, entry_of(score, first_col + col));
+                keys[col] = key_of(score_at(&line, col));
+        uint left = cols ? (uint)eligible_in(&line, 0) & ~0u >> (SHORT_LINE - cols) : 0;
+        for (long rank = 0; rank < top_k; rank++) {
+            // It has no branch on a comparison, which would be mispredicted. Going backwards gives ties to the first.
+            bits_t most = 0;
+            int chosen = 0;
+#pragma nounroll
+            for (int col = left ? cols - 1 : -1; col >= 0; col--) {
+                bits_t takes = -(bits_t)((left >> col & 1) & (keys[col] >= most));
+                most ^= (most ^ keys[col]) & takes;
+                chosen ^= (chosen ^ col) & (int)takes;
+            }
+            entry_t entry = (entry_t)((ulong)most, (ulong) ~(first_col + chosen));
+            write_reply(REPLY_ARGS, query * top_k + rank, left && is_wanted(&line, entry) ? entry : NO_ENTRY);
+            left &= ~(1u << chosen);
         }
-        for (int i = 0; i < count; i++) {
-            int rank = 0;
-            for (int other = 0; other < count; other++)
-                rank += (keys[other] > keys[i]) | ((keys[other] == keys[i]) & (other < i));
-            order[rank] = i;
-        }
-        for (long rank = 0; rank < top_k; rank++)
-            write_reply(REPLY_ARGS, query * top_k + rank,
-                        rank < count
-                            ? (entry_t)((ulong)keys[order[rank]], (ulong) ~(first_col + kept_cols[order[rank]]))
-                            : NO_ENTRY);
     }
 }

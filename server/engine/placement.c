@@ -250,6 +250,13 @@ static bool bind_buffers(struct job *job, struct error *err)
 
 bool placement_bind(struct job *job, struct error *err)
 {
+    bool has_same_bits = job->solution->is_row_wise && job->request.graph.problem_count == 1;
+    if (job->solution->skips_left > 0 && (has_same_bits || job->request.device_choice != DEVICE_CHOICE_ID)) {
+        job->solution->skips_left--;
+        graph_make_cautious(&job->request.graph);
+        if (!plan_on(job, job->device, false, err))
+            return false;
+    }
     return bind_buffers(job, err) || (err->code == ERROR_OVERLOADED && job->solution->has_shortcut &&
                                       plan_on(job, job->device, true, err) && bind_buffers(job, err));
 }

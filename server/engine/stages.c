@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/arith.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "check/overflow.h"
@@ -16,6 +17,8 @@
 
 /* A stage's function returns the next stage, or this if it has handed the job to another thread. */
 enum { HANDED_OVER = -1 };
+
+enum { MOST_SKIPS = 15 }; /* of a failing shortcut, before a job tries it again */
 
 static void advance(struct job *job, bool is_worker);
 
@@ -188,11 +191,15 @@ static int plan_again(struct job *job, unsigned avoided_devices)
 static int act_on_status(struct job *job, int status)
 {
     struct graph *graph = &job->request.graph;
+    if (job->solution->has_shortcut) {
+        int skips = job->solution->skips_left = status == PLAN_STATUS_GAVE_UP ? job->solution->next_skips : 0;
+        job->solution->next_skips = status == PLAN_STATUS_GAVE_UP ? (int)min_i64(2 * skips + 1, MOST_SKIPS) : 0;
+    }
     if (status == PLAN_STATUS_OK)
         return STAGE_CHECK;
     /* On the same device, so that a caller who named it gets the same bits every time. */
-    for (int i = 0; i < graph->problem_count && status == PLAN_STATUS_GAVE_UP; i++)
-        graph->problems[i].method.is_cautious = true;
+    if (status == PLAN_STATUS_GAVE_UP)
+        graph_make_cautious(graph);
     if (status == PLAN_STATUS_GAVE_UP || (status == PLAN_STATUS_NEEDS_IEEE && graph_insist_on_ieee(graph)))
         return plan_again(job, ~placement_bit(job->device));
     if (status >= PLAN_STATUS_MISFIT && status - PLAN_STATUS_MISFIT < graph->step_count)

@@ -72,6 +72,12 @@ bool graph_insist_on_ieee(struct graph *graph)
     return changed;
 }
 
+void graph_make_cautious(struct graph *graph)
+{
+    for (int i = 0; i < graph->problem_count; i++)
+        graph->problems[i].method.is_cautious = true;
+}
+
 double graph_operations(const struct graph *graph)
 {
     return total(graph, 1);

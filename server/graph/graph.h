@@ -55,6 +55,7 @@ static inline const struct step *graph_last_step(const struct graph *graph)
 
 /* Sets precision=ieee on every problem that accumulates in f32. Returns false if they all had it already. */
 bool graph_insist_on_ieee(struct graph *graph);
+void graph_make_cautious(struct graph *graph);
 
 /* The arithmetic that the caller asked for. graph_flops() counts a complex operation as several real ones. */
 double graph_operations(const struct graph *graph);

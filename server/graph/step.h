@@ -54,11 +54,6 @@ static inline bool step_has_factor(const struct step *step, int factor)
     return view_is_present(&step->operands[factor_operand(factor)]);
 }
 
-static inline bool step_reads_stored(const struct step *step, enum operand operand)
-{
-    return step->stored >> operand & 1;
-}
-
 /* The type in which the step uses an operand: normally dtype for a factor, and out_dtype for c. */
 static inline enum dtype step_dtype_for(const struct step *step, enum operand operand)
 {

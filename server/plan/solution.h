@@ -1,4 +1,4 @@
-/* A plan, with what a device needs in order to test and schedule it. It is immutable once made, so jobs share it. */
+/* A plan, with what a device needs in order to test and schedule it. Jobs share it; only atomics change. */
 #pragma once
 
 #include <stdatomic.h>
@@ -18,7 +18,9 @@ struct solution {
     bool has_shortcut;       /* a cautious method would need less memory */
     bool is_row_wise;        /* its last problem gives each row the same bits in a batch that names `reported` */
     double estimate_s;       /* once the device has the derived buffers */
-    atomic_uint ready_on;    /* the serial number of the device's self-tests when they last covered it */
+    /* While the shortcut keeps failing, ever more jobs skip it between tries. Races only change how many. */
+    atomic_int skips_left, next_skips;
+    atomic_uint ready_on; /* the serial number of the device's self-tests when they last covered it */
 };
 
 /* The caller gets the one reference. */

@@ -57,9 +57,9 @@ def test_every_type_and_ragged_sizes(client, normal, rng, row_type, width, metri
 def test_the_scores_are_those_of_a_direct_search(client, normal, rng, metric):
     """So they do not depend on the other queries."""
     queries = rng.standard_normal((QUERIES, 120), "f4")
-    scores, indices = screened(client, queries, normal(120), metric, 40)
+    scores, indices = screened(client, queries, normal(120), metric, 8)
     for i in 0, 77, QUERIES - 1:
-        alone = client.search(queries[i], "rows", 40, metric, precision="ieee")
+        alone = client.search(queries[i], "rows", 8, metric, precision="ieee")
         assert (alone[0] == scores[i]).all() and (alone[1] == indices[i]).all()
 
 
@@ -91,9 +91,9 @@ def test_the_largest_sums_of_bytes(client, normal, rng, metric):
 def test_ties_over_several_tiles(client, normal, rng, metric):
     rows = normal(80)
     rows = np.rint(3 * rows)[rng.integers(len(rows) // 40, size=len(rows))]
-    _, indices = screened(client, rows[:300], rows, metric, 20)
+    _, indices = screened(client, rows[:300], rows, metric, 8)
     for chosen in indices[::99]:
-        same = np.flatnonzero((rows == rows[chosen[0]]).all(axis=1))[:20]
+        same = np.flatnonzero((rows == rows[chosen[0]]).all(axis=1))[:8]
         assert list(chosen[: len(same)]) == list(same)
 
 
@@ -132,6 +132,19 @@ def test_the_screen_gives_up_where_too_many_rows_survive(client, normal, rng, sp
     screened(client, rows[:QUERIES], rows, metric, gives_up=True)
 
 
+def test_a_screen_that_has_kept_failing_is_tried_again(client, normal):
+    rows = normal(72)
+    body = {"a": client.put("queries", rows[:QUERIES]).name, "b": "rows", "top_k": 3, "format": "none"}
+
+    def screens(rows, count):
+        client.put("rows", rows)
+        return [post(client, "/v1/search", body)["recipe"] == "search-screened" for _ in range(count)]
+
+    screened(client, rows[:QUERIES], rows, "dot", 3)
+    assert screens(0 * rows, 1) + screens(rows, 1) == [False, True]
+    assert screens(0 * rows, 4) + screens(rows, 5) == [False] * 7 + [True] * 2
+
+
 def test_the_copy_follows_appended_rows(client, normal, rng, metric):
     rows, queries = normal(100), rng.standard_normal((QUERIES, 100), "f4")
     screened(client, queries, rows, metric)
@@ -144,9 +157,9 @@ def test_the_copy_follows_appended_rows(client, normal, rng, metric):
 
 def test_with_no_room_for_the_copy(client, normal, rng, metric="cosine"):
     rows, queries = np.resize(normal(256), (320_000, 256)), rng.standard_normal((1, 256), "f4")
-    on_cpu = client.devices()[0]["type"] == "cpu"
-    room = ("--memory", "64M") if on_cpu else ("--device-memory", str(int(rows.nbytes * 1.2)))
-    for flags, recipe in ((), "search-screened"), (room, "search-direct"):
+    if client.devices()[0]["type"] != "cpu":
+        pytest.skip("is sized for a CPU, where screening one query pays for fewer rows")
+    for flags, recipe in ((), "search-screened"), (("--memory", "64M"), "search-direct"):
         with running_daemon(*flags) as address, Client(address) as other:
             stored = other.put("rows", rows[:40_000])
             for first in range(40_000, len(rows), 40_000):

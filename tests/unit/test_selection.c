@@ -105,6 +105,30 @@ static void test_a_cpu_screens_where_that_pays(void **state)
     }
 }
 
+static void test_hopper_screens_a_million_rows_unless_the_copy_has_no_room(void **state)
+{
+    (void)state;
+    static struct target target;
+    target_init(&target, &hopper);
+    const struct {
+        int64_t queries, top_k;
+        bool is_frugal;
+        const char *kernel;
+    } cases[] = {{1, 10, false, "search-screened"},    {32, 10, false, "search-screened"},
+                 {1000, 10, false, "search-screened"}, {1, 10, true, "search-direct"},
+                 {32, 10, true, "wgmma-sift"},         {1, 100, false, "wgmma-sift"}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct problem problem = search_of(cases[i].queries, 1000000, 768, DTYPE_F16, cases[i].top_k);
+        problem.operands[OPERAND_A].dtype = problem.used_as[OPERAND_A] = DTYPE_F16;
+        const struct planning planning = {.problems = &problem, .problem_count = 1, .is_frugal = cases[i].is_frugal};
+        struct solution *solution = planner_solve(&planning, &target, &(struct error){0});
+        assert_non_null(solution);
+        assert_string_equal(solution->reported->name, cases[i].kernel);
+        assert_int_equal(plan_bytes(&solution->plan, 1 << BUFFER_DERIVED) > 0, solution->has_shortcut);
+        solution_release(solution);
+    }
+}
+
 static void test_verification_refuses_each_kind_of_wrong_reply(void **state)
 {
     (void)state;
@@ -176,6 +200,7 @@ int main(void)
         cmocka_unit_test(test_the_workspace_is_fixed_and_a_cautious_search_copies_no_rows),
         cmocka_unit_test(test_a_plain_product_stands_in_for_sifting),
         cmocka_unit_test(test_a_cpu_screens_where_that_pays),
+        cmocka_unit_test(test_hopper_screens_a_million_rows_unless_the_copy_has_no_room),
         cmocka_unit_test(test_screening_passes_its_self_test),
         cmocka_unit_test(test_verification_refuses_each_kind_of_wrong_reply),
         cmocka_unit_test(test_the_kernels_pass_their_self_tests)};

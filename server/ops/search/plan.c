@@ -1,14 +1,14 @@
 #include "ops/search/plan.h"
 
 #include <math.h>
-
 #include <string.h>
 
 #include "base/arith.h"
 #include "ops/search/screening.h"
 
-/* Screening pays only if the rescored rows are a small fraction of all. Ordinary data has about this many. */
-enum { LEAST_SCREENED_ROWS_PER_BEST = 512, SURVIVORS_PER_BEST = 12 };
+/* Screening pays only if the rescored rows are a small fraction of all. On ordinary data, finding them costs as much as
+   reading this many. */
+enum { LEAST_SCREENED_ROWS_PER_BEST = 512, SURVIVORS_PER_BEST = 40, LEAST_SIFTED_ELEMENTS = 1 << 26 };
 
 /* A screen that gains less is not worth its copy. Its rescoring may take a share of the plain product's time. */
 static const double MOST_SCREENED_TIME = 0.85, RESCORING_SHARE = 0.25, SCREENING_LAUNCHES_S = 30e-6;
@@ -229,6 +229,10 @@ static double consider_screening(struct builder *builder, struct scorer *scorer,
         builder->method.precision == PRECISION_IEEE || row_count < LEAST_SCREENED_ROWS_PER_BEST * top_k ||
         !screening_fits(builder->target, operands))
         return 0;
+    /* A label usually keeps few rows. Direct scoring skips the others, which a GPU's screen cannot do. */
+    if (operands->labels.dtype && scorer->scoring == SCORING_DIRECT && caps->type != DEVICE_TYPE_CPU &&
+        operands->query_count == 1)
+        return 0;
     struct scorer screened = open_scorer(builder, operands, SCORING_SCREENED);
     /* The time to rescore one row for every query, which the cores or the memory may limit. */
     double survivor_s = fmax(
@@ -241,6 +245,15 @@ static double consider_screening(struct builder *builder, struct scorer *scorer,
         return 0;
     *scorer = screened;
     return fmin(RESCORING_SHARE * plain_s / survivor_s / (double)row_count, 0.25);
+}
+
+/* Hopper's TMA reads many stored halves faster than score_directly does, unless a label lets that skip most. */
+static bool gains_by_sifting(struct builder *builder, const struct search_operands *operands)
+{
+    return dtype_is_half(operands->queries.dtype) && operands->rows.is_stored && !operands->labels.dtype &&
+           !builder->method.is_cautious &&
+           (operands->end_row - operands->first_row) * operands->width > LEAST_SIFTED_ELEMENTS &&
+           open_scorer(builder, operands, SCORING_NARROW).is_sifted;
 }
 
 static struct matrix filter_of(const struct problem *problem, const struct place *places, enum operand operand)
@@ -304,6 +317,10 @@ bool build_search(struct builder *builder, const struct problem *given, const st
     solution->is_row_wise = scorer.scoring == SCORING_DIRECT;
     double survivor_share =
         choices.scoring ? choices.scoring == SCORING_SCREENED : consider_screening(builder, &scorer, problem->top_k);
+    if (!choices.scoring && !keeps_bits && scorer.scoring == SCORING_DIRECT && gains_by_sifting(builder, operands)) {
+        scorer = open_scorer(builder, operands, SCORING_NARROW);
+        solution->is_row_wise = false;
+    }
     solution->plan.ways |= 1U << (WAY_SCORING_DIRECT + scorer.scoring - SCORING_DIRECT);
     solution->has_shortcut |= scorer.scoring == SCORING_SCREENED;
     if (operands->end_row > 0)
@@ -326,7 +343,7 @@ bool build_search(struct builder *builder, const struct problem *given, const st
         .rows_dtype = operands->rows.dtype,
         .rescoring_ns = rescores(&scorer) ? rescoring_ns(operands) : 0,
         .survivor_share = survivor_share,
-        .is_filtered = search_is_filtered(operands),
+        .is_filtered = operands->mask.dtype || operands->labels.dtype || operands->first_row > whole.first_col,
         .begin_block = prepare_queries,
         .score = score_tile,
         .add_search_arguments = add_search_arguments,

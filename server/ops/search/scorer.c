@@ -12,7 +12,7 @@ struct sweep sweep_rows(const struct builder *builder, int program, const char *
                           kernel,
                           count,
                           .group_size = items,
-                          .items_per_group = items == 1 ? CPU_ITEM_ROWS : items / team_items,
+                          .items_per_group = items == 1 ? CPU_ITEM_ROWS : divide_up(items, team_items),
                           .item_s = (double)(row_bytes + 32) / caps_memory_bytes_per_s(caps),
                           .launch_s = 5e-6};
 }
@@ -45,10 +45,10 @@ void scorer_measure_rows(struct builder *builder, struct scorer *scorer)
     const struct search_operands *operands = scorer->operands;
     if (operands->metric != METRIC_COSINE && scorer->margin == 0)
         return;
-    scorer->row_terms = plan_derive_rows(
-        &builder->solution->plan, &operands->rows, operands->row_count, operands->width,
-        saturating_mul(operands->row_count, (int64_t)dtype_size(scorer->dtype)), "%s",
-        operands->metric == METRIC_COSINE ? "inverse lengths" : "negated squared lengths");
+    scorer->row_terms =
+        plan_derive_rows(&builder->solution->plan, &operands->rows, operands->row_count, operands->width,
+                         saturating_mul(operands->row_count, (int64_t)dtype_size(scorer->dtype)), "%s",
+                         operands->metric == METRIC_COSINE ? "inverse lengths" : "negated squared lengths");
     struct sweep sweep = sweep_rows(builder, scorer->program, "measure_rows", operands->row_count,
                                     search_row_bytes(operands), GPU_TEAM_ITEMS);
     /* A stored matrix's row terms are cached on the device, so only the first job pays for them. */
@@ -59,11 +59,6 @@ void scorer_measure_rows(struct builder *builder, struct scorer *scorer)
         launch_int(launch, operands->metric);
     }
     builder->filling = NULL;
-}
-
-bool search_is_filtered(const struct search_operands *operands)
-{
-    return operands->mask.dtype || operands->labels.dtype || operands->first_row % CHUNK_ROWS != 0;
 }
 
 int eligible_count(const struct selection *selection, const struct tile *tile)

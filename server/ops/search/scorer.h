@@ -53,9 +53,6 @@ void launch_filter(struct launch *launch, const struct matrix *filter, int64_t q
 /* Sets the scorer's row_terms, if its metric needs them. */
 void scorer_measure_rows(struct builder *builder, struct scorer *scorer);
 
-/* Whether some rows of the tiles are not eligible for some queries. */
-bool search_is_filtered(const struct search_operands *operands);
-
 /* How many words of eligibility bits each span of the tile has; zero if it is not filtered. */
 int eligible_count(const struct selection *selection, const struct tile *tile);
 

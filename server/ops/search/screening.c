@@ -5,6 +5,8 @@
 /* Narrower rows are mostly padding. In wider ones the rounding errors add up to more than the scores differ by. */
 enum { LEAST_WIDTH = 48, MOST_WIDTH = 8192 };
 
+static const char QUANTIZER[] = "kernels/search/quantize.cl", MULTIPLIER[] = "kernels/search/screen.cl";
+
 /* Of screen.cl, which serves x86 CPUs. It is 1 on other devices, where a gemm reads the copy. */
 static int panel_rows(const struct device_caps *caps)
 {
@@ -31,16 +33,6 @@ static int add_program(struct builder *builder, const char *path, enum dtype row
                         has_short_sums(caps));
 }
 
-static int add_quantizer(struct builder *builder, const struct scorer *scorer)
-{
-    return add_program(builder, "kernels/search/quantize.cl", scorer->operands->rows.dtype);
-}
-
-static int add_multiplier(struct builder *builder)
-{
-    return add_program(builder, "kernels/search/screen.cl", DTYPE_NONE);
-}
-
 /* The margin is twice the error bound of the kernels' sums in f32, which run in at least eight chains. */
 static void launch_metric(struct launch *launch, const struct search_operands *operands)
 {
@@ -59,8 +51,8 @@ void screening_quantize_rows(struct builder *builder, struct scorer *scorer)
     scorer->quantized = plan_derive_rows(&builder->solution->plan, &operands->rows, operands->row_count, width,
                                          size_bytes, "quantized for metric %d", operands->metric);
     builder->filling = operands->rows.is_stored ? &(struct place){.buffer = scorer->quantized} : NULL;
-    struct sweep sweep =
-        builder_sweep(builder, add_quantizer(builder, scorer), "find_centre", QUANTIZED_PITCH(width), 500);
+    struct sweep sweep = builder_sweep(builder, add_program(builder, QUANTIZER, operands->rows.dtype), "find_centre",
+                                       QUANTIZED_PITCH(width), 500);
     for (struct launch *launch; (launch = builder_next_launch(builder, &sweep));) {
         launch->is_made_once = true;
         launch_vectors(launch, &operands->rows, 0, width);
@@ -70,7 +62,7 @@ void screening_quantize_rows(struct builder *builder, struct scorer *scorer)
         launch_buffer(launch, scorer->quantized);
     }
     sweep = sweep_rows(builder, sweep.program, "quantize_rows", operands->row_count,
-                       search_row_bytes(operands) + 4 * width, GPU_TEAM_ITEMS);
+                       search_row_bytes(operands) + 4 * width, GPU_QUANTIZING_ITEMS);
     for (struct launch *launch; (launch = builder_next_launch(builder, &sweep));) {
         launch_vectors(launch, &operands->rows, 0, width);
         launch_buffer(launch, scorer->row_terms);
@@ -85,9 +77,9 @@ void screening_quantize_queries(struct builder *builder, struct scorer *scorer, 
     const struct search_operands *operands = scorer->operands;
     int64_t pitch = QUANTIZED_PITCH(operands->width);
     scorer->narrow = builder_scratch(builder, DTYPE_I8, count * pitch).buffer;
-    struct sweep sweep =
-        sweep_rows(builder, add_quantizer(builder, scorer), "quantize_queries", count, 16 * pitch, GPU_TEAM_ITEMS);
-    sweep.items_per_group = divide_up(sweep.group_size, GPU_TEAM_ITEMS);
+    struct sweep sweep = sweep_rows(builder, add_program(builder, QUANTIZER, operands->rows.dtype), "quantize_queries",
+                                    count, 16 * pitch, GPU_QUANTIZING_ITEMS);
+    sweep.items_per_group = divide_up(sweep.group_size, GPU_QUANTIZING_ITEMS);
     for (struct launch *launch; (launch = builder_next_launch(builder, &sweep));) {
         launch_buffer(launch, scorer->wide);
         launch_long(launch, operands->width);
@@ -99,7 +91,8 @@ void screening_quantize_queries(struct builder *builder, struct scorer *scorer, 
     if (panel_rows(&builder->target->caps) == 1)
         return;
     scorer->starts = builder_scratch(builder, DTYPE_I32, count * pitch / RUN_BYTES).buffer;
-    sweep = builder_sweep(builder, add_multiplier(builder), "find_starts", count, (double)pitch / 4);
+    sweep =
+        builder_sweep(builder, add_program(builder, MULTIPLIER, DTYPE_NONE), "find_starts", count, (double)pitch / 4);
     for (struct launch *launch; (launch = builder_next_launch(builder, &sweep));) {
         launch_buffer(launch, scorer->narrow);
         launch_int(launch, (int32_t)(pitch / RUN_BYTES));
@@ -141,7 +134,8 @@ bool screening_score(struct builder *builder, const struct selection *selection,
     const struct gemm gemm = screening_gemm(builder, scorer, tile);
     if (panel_rows(caps) == 1)
         return scorer_multiply(builder, selection, tile, &gemm, err);
-    struct sweep sweep = builder_sweep(builder, add_multiplier(builder), "screen_chunks", gemm.batch, 0);
+    struct sweep sweep =
+        builder_sweep(builder, add_program(builder, MULTIPLIER, DTYPE_NONE), "screen_chunks", gemm.batch, 0);
     sweep.item_s = chunk_s(caps, scorer->operands->width, tile->queries);
     for (struct launch *launch; (launch = builder_next_launch(builder, &sweep));) {
         launch_buffer(launch, scorer->quantized);

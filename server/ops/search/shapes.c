@@ -53,7 +53,7 @@ static bool place_row_filter(const struct step *step, enum operand operand, cons
     struct spacing vector = as_vector(view);
     int64_t rows = axes->rows.extent, sliced = axes->end_row - axes->first_row;
     bool is_whole =
-        vector.extent == rows || (step_reads_stored(step, operand) && vector.extent >= 0 && vector.extent < rows);
+        vector.extent == rows || ((step->stored >> operand & 1) && vector.extent >= 0 && vector.extent < rows);
     if (!is_whole && vector.extent != sliced)
         return error_set(err, ERROR_SHAPE_MISMATCH,
                          "%s %s must be a vector with an element for each of the %" PRId64 " rows of b%s",

@@ -8,13 +8,14 @@
 
 enum {
     ENTRY_BYTES = 16,         /* sizeof(entry_t) */
-    GROUP_LOCAL_BYTES = 4096, /* the local memory that a GPU's work-group needs */
+    GROUP_LOCAL_BYTES = 8192, /* the local memory that a GPU's work-group needs */
     BLOCK_QUERIES = 1024,     /* enough for a product to run at full speed */
     MAX_TOP_K = 1 << 30,      /* pools are counted in 32 bits */
     MAX_TILES = 100000,       /* bounds the plan's own memory */
     TILE_GROWTH = 8,
     /* A screen that gives up mostly does so in its first tile, so this is how little of its time is then lost. */
     SCREENED_TILE_GROWTH = 16,
+    FEW_QUERIES = 8,                  /* on Hopper, a tile of its own for that would add a sixth to their time */
     SCREENED_COLS_PER_BEST = 4 * SPAN /* in a tile, so that the spans' maxima show which rows to rescore first */
 };
 
@@ -107,7 +108,7 @@ static void choose_sizes(const struct device_caps *caps, struct selection *selec
        kept small, and later ones grow. */
     bool grows = selection->is_sifted && saturating_mul(selection->block_queries, length) > room / 2;
     int64_t first_cols = grows ? 16 * top_k : length;
-    if (is_screened(selection))
+    if (is_screened(selection) && !(selection->is_sifted && selection->block_queries <= FEW_QUERIES))
         first_cols = max_i64(grows ? 0 : divide_up(length, SCREENED_TILE_GROWTH), least_cols);
     selection->first_tile_cols = min_i64(round_up(first_cols, round_cols), selection->tile_cols);
 }
@@ -230,7 +231,7 @@ static void launch_reply(struct launch *launch, const struct selection *selectio
 static void select_short(struct builder *builder, const struct selection *selection, const struct tile *tile)
 {
     int64_t stretch = is_cpu(&builder->target->caps) ? 256 : 1;
-    double query_ns = (double)(5 + tile->cols * (3 + tile->cols / 4) + selection->top_k) +
+    double query_ns = (double)(5 + tile->cols * (3 + min_i64(selection->top_k, tile->cols)) + selection->top_k) +
                       (double)tile->cols * selection->rescoring_ns;
     struct sweep sweep = builder_sweep(builder, selection->program, "select_short", divide_up(tile->queries, stretch),
                                        (double)min_i64(stretch, tile->queries) * query_ns);
