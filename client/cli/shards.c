@@ -70,10 +70,12 @@ static bool check_siblings(const struct model *model, const char *name)
     while (number && number > name && strchr("0123456789", number[-1]))
         number--;
     long total = number == tail ? 0 : strtol(tail + strlen("-of-"), NULL, 10);
-    for (long i = 0, absent_count = 0; i <= total && total > 0; i++) {
+    for (long i = 0, last = total; i <= last && total > 0; i++) {
         char sibling[NAME_MAX + 32];
         snprintf(sibling, sizeof sibling, "%.*s%0*ld%s", (int)(number - name), name, (int)(tail - number), i, tail);
-        if (access(path_of(model, sibling), F_OK) != 0 && ++absent_count > 1)
+        bool exists = access(path_of(model, sibling), F_OK) == 0;
+        last -= i == 0 && exists;
+        if (i > 0 && !exists)
             return complain("the shard %s is missing", path_of(model, sibling));
     }
     return true;

@@ -97,6 +97,15 @@ def test_a_faulty_shard_is_named_and_nothing_is_stored(address, client, tmp_path
     assert client.matrices() == []
 
 
+@pytest.mark.parametrize("total", [2, 3])
+def test_a_gap_among_shards_that_count_from_zero_is_named(address, client, tmp_path, total):
+    names = [f"model-0000{number}-of-0000{total}.safetensors" for number in range(3)]
+    save_model(tmp_path, False, names)
+    (tmp_path / names[1]).unlink()
+    assert f"{names[1]} is missing" in put(address, tmp_path).stderr
+    assert client.matrices() == []
+
+
 def test_a_faulty_index_or_an_empty_folder_is_named(address, client, tmp_path):
     assert "has no .safetensors file" in put(address, tmp_path).stderr
     save_model(tmp_path, has_index=False)
