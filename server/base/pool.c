@@ -8,6 +8,7 @@ struct pool {
     pthread_mutex_t lock;
     pthread_cond_t has_work;
     struct errand *first, *last;
+    uint64_t round;     /* of the errand that started last */
     struct errand loop; /* of pool_start_loop() */
     bool stopping;
     int thread_count;
@@ -25,6 +26,7 @@ static void *work(void *context)
         }
         struct errand errand = *pool->first;
         pool->first = errand.next;
+        pool->round = errand.round;
         pthread_mutex_unlock(&pool->lock);
         errand.run(errand.context);
         pthread_mutex_lock(&pool->lock);
@@ -52,15 +54,28 @@ struct pool *pool_create(const char *thread_name, int thread_count, struct error
     return pool;
 }
 
-void pool_submit(struct pool *pool, struct errand *errand, void (*run)(void *context), void *context)
+/* The link before which an errand goes: one round after its owner's last, or in the next round if it has none. */
+static struct errand **find_place(struct pool *pool, struct errand *errand)
 {
-    *errand = (struct errand){run, context, NULL};
+    struct errand *previous = pool->first && pool->last->owner == errand->owner ? pool->last : NULL;
+    for (struct errand *other = previous ? NULL : pool->first; other; other = other->next)
+        previous = other->owner == errand->owner ? other : previous;
+    errand->round = (previous ? previous->round : pool->round) + 1;
+    struct errand **link = previous ? &previous->next : &pool->first;
+    while (*link && (*link)->round <= errand->round)
+        link = &(*link)->next;
+    return link;
+}
+
+void pool_submit_for(struct pool *pool, const void *owner, struct errand *errand, void (*run)(void *context),
+                     void *context)
+{
+    *errand = (struct errand){.run = run, .context = context, .owner = owner};
     pthread_mutex_lock(&pool->lock);
-    if (pool->first)
-        pool->last->next = errand;
-    else
-        pool->first = errand;
-    pool->last = errand;
+    struct errand **link = find_place(pool, errand);
+    errand->next = *link;
+    *link = errand;
+    pool->last = errand->next ? pool->last : errand;
     pthread_cond_signal(&pool->has_work);
     pthread_mutex_unlock(&pool->lock);
 }

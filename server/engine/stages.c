@@ -40,7 +40,7 @@ static int fail(struct job *job, const struct error *err)
 
 static int move_to_worker(struct job *job)
 {
-    pool_submit(job->engine->workers, &job->errand, advance_on_worker, job);
+    pool_submit_for(job->engine->workers, job_caller(job), &job->errand, advance_on_worker, job);
     return HANDED_OVER;
 }
 

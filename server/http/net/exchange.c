@@ -88,7 +88,8 @@ bool exchange_offload(struct exchange *exchange, bool is_quick, exchange_step *w
     exchange->work = work;
     exchange->next_step = next;
     exchange->is_waiting = true;
-    pool_submit(exchange->service->engine->workers, &exchange->errand, work_then_return, exchange);
+    pool_submit_for(exchange->service->engine->workers, exchange->account.identity.caller, &exchange->errand,
+                    work_then_return, exchange);
     return true;
 }
 

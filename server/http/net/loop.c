@@ -5,7 +5,7 @@
 
 void loop_post(struct loop *loop, struct errand *errand, void (*run)(void *context), void *context)
 {
-    *errand = (struct errand){run, context, loop->posted};
+    *errand = (struct errand){.run = run, .context = context, .next = loop->posted};
     while (!atomic_compare_exchange_weak(&loop->posted, &errand->next, errand))
         continue;
     if (atomic_exchange(&loop->asleep, false))
