@@ -17,8 +17,7 @@
 
 /* A stage's function returns the next stage, or this if it has handed the job to another thread. */
 enum { HANDED_OVER = -1 };
-
-enum { MOST_SKIPS = 15 }; /* of a failing shortcut, before a job tries it again */
+enum { MOST_SKIPS = 15 }; /* of a failing shortcut before it is tried again; one less than a power of two */
 
 static void advance(struct job *job, bool is_worker);
 
@@ -191,9 +190,10 @@ static int plan_again(struct job *job, unsigned avoided_devices)
 static int act_on_status(struct job *job, int status)
 {
     struct graph *graph = &job->request.graph;
-    if (job->solution->has_shortcut) {
-        int skips = job->solution->skips_left = status == PLAN_STATUS_GAVE_UP ? job->solution->next_skips : 0;
-        job->solution->next_skips = status == PLAN_STATUS_GAVE_UP ? (int)min_i64(2 * skips + 1, MOST_SKIPS) : 0;
+    struct solution *solution = job->solution;
+    if (solution->has_shortcut) {
+        solution->skips_left = status == PLAN_STATUS_GAVE_UP ? solution->next_skips : 0;
+        solution->next_skips = status == PLAN_STATUS_GAVE_UP ? (2 * solution->next_skips + 1) & MOST_SKIPS : 0;
     }
     if (status == PLAN_STATUS_OK)
         return STAGE_CHECK;

@@ -120,10 +120,10 @@ struct gemm screening_gemm(const struct builder *builder, const struct scorer *s
 /* It counts cycles as recipes/cpu/vector_cost.c does, since the two estimates compete. */
 static double chunk_s(const struct device_caps *caps, int64_t width, int64_t queries)
 {
-    double vectors = (double)CHUNK_BYTES(width) / (4 * caps->vector_floats);
-    double cycles = (double)round_up(queries, 2) * vectors * (has_short_sums(caps) ? 0.7 : 0.6);
-    return cycles * 1e-6 / caps->clock_mhz / caps->compute_units +
-           (double)CHUNK_BYTES(width) / caps_memory_bytes_per_s(caps);
+    int64_t size_bytes = CHUNK_BYTES(width);
+    double cycles =
+        (double)(round_up(queries, 2) * size_bytes) / (4 * caps->vector_floats) * (has_short_sums(caps) ? 0.7 : 0.6);
+    return cycles * 1e-6 / caps->clock_mhz / caps->compute_units + (double)size_bytes / caps_memory_bytes_per_s(caps);
 }
 
 bool screening_score(struct builder *builder, const struct selection *selection, const struct tile *tile,
