@@ -12,6 +12,8 @@ enum { MAX_COPIES = 2048 };
 /* The spare room for appends. It is within the slack that the pool allows when it reuses a buffer. */
 enum { GROWTH_ROOM_DIVISOR = 10 };
 
+static const int64_t BEFORE_ALL_HISTORY = INT64_MIN / 2;
+
 struct copy {
     struct copy *next;
     struct blob *source;
@@ -71,20 +73,24 @@ static void mark_filled(struct copy *copy, const struct plan_buffer *described)
     copy->revision = copy->source->revision;
 }
 
-/* An update that is cut short leaves the copy's revision as it was, so the next one does the same rows again. */
-static void begin_update(struct copy *copy, const struct plan_buffer *described, struct finding *finding)
+/* An update that is cut short leaves the copy's revision behind, so the next one does the same rows again. False if the
+   copy would have to be filled whole while it is current, and so perhaps in use. */
+static bool begin_update(struct copy *copy, const struct plan_buffer *described, struct finding *finding)
 {
-    bool is_listed =
-        copy->has_rows && copy->row_count > 0 &&
-        upkeep_list_stale_rows(copy->source, described->rows, copy->row_count, copy->revision, &finding->stale);
-    if (is_listed && finding->stale.count == 0) {
+    if (!copy->has_rows ||
+        !upkeep_list_stale_rows(copy->source, described->rows, copy->row_count, copy->revision, &finding->stale)) {
+        finding->stale.count = 0;
+        if (copy->revision == copy->source->revision)
+            return false;
+        copy->revision = BEFORE_ALL_HISTORY;
+    } else if (finding->stale.count == 0) {
         mark_filled(copy, described);
-        return;
+        return true;
     }
-    finding->stale.count = is_listed ? finding->stale.count : 0;
     copy->row_count = min_i64(copy->row_count, described->rows.count);
     copy->is_being_updated = true;
     finding->outdated = copy;
+    return true;
 }
 
 struct finding residency_use(struct residency *residency, const struct blob *source,
@@ -94,13 +100,14 @@ struct finding residency_use(struct residency *residency, const struct blob *sou
     pthread_mutex_lock(&residency->lock);
     struct copy **link = find_locked(residency, source, described);
     struct copy *copy = link && !(*link)->is_being_updated ? move_to_front_locked(residency, link) : NULL;
+    if (copy && (copy->revision != source->revision || copy->row_count < described->rows.count) &&
+        !begin_update(copy, described, &finding))
+        copy = NULL;
     *(copy ? &residency->pool.counters->resident_hits : &residency->pool.counters->resident_misses) += 1;
     if (copy) {
         finding.buffer = copy->buffer ? buffer_pool_use(&residency->pool, copy->buffer) : NULL;
         finding.bytes = blob_retain(copy->bytes);
         copy->grown_bytes = (int64_t)source->grown_bytes;
-        if (copy->revision != source->revision || copy->row_count < described->rows.count)
-            begin_update(copy, described, &finding);
     }
     pthread_mutex_unlock(&residency->lock);
     return finding;

@@ -28,7 +28,7 @@ struct finding {
     struct intervals stale;       /* the rows to fill, for the task to free; none for all of it */
 };
 
-/* During a hold on the source. Zeroed if there is no such copy. */
+/* During a hold on the source. It has no buffer and no bytes if there is no such copy. */
 struct finding residency_use(struct residency *residency, const struct blob *source,
                              const struct plan_buffer *described);
 
