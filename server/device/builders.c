@@ -8,14 +8,11 @@
 /* A compiler takes some hundreds of MiB, and most of a container's memory is meant for matrices. */
 #define MEMORY_BYTES_PER_BUILDER ((int64_t)2 << 30)
 
-/* Within a process, NVIDIA's driver keeps about 1.3 cores busy however many threads call it. Further ones would only
-   queue there, ahead of a job's. */
-enum { MAX_IN_PROCESS = 2 };
-
 bool builders_start(struct builders *builders, const struct device_caps *caps, struct error *err)
 {
     int64_t count = min_i64(usable_core_count(), usable_memory_bytes() / MEMORY_BYTES_PER_BUILDER);
-    builders->ahead_count = (int)max_i64(1, min_i64(count, compile_apart_serves(caps) ? BUILDERS_MAX : MAX_IN_PROCESS));
+    /* Threads beyond one for each child and one for this process would only queue in the driver, ahead of a job's. */
+    builders->ahead_count = (int)max_i64(1, min_i64(min_i64(count, BUILDERS_MAX), compile_apart_most(caps) + 1));
     return (builders->pool = pool_create("builder", builders->ahead_count + 1, err)) != NULL;
 }
 

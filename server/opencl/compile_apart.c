@@ -10,6 +10,11 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/arith.h"
+
+/* On NVIDIA a child's context takes about half a GiB of the device's memory, which a small card cannot spare. */
+#define NVIDIA_BYTES_PER_CHILD ((int64_t)12 << 30)
+
 enum { LIVENESS_CHECK_NS = 20000000, NS_PER_S = 1000000000 };
 
 static bool is_enabled;
@@ -19,10 +24,10 @@ void compile_apart_enable(void)
     is_enabled = true;
 }
 
-/* On NVIDIA a second context takes hundreds of MiB of the device's memory. */
-bool compile_apart_serves(const struct device_caps *caps)
+int compile_apart_most(const struct device_caps *caps)
 {
-    return is_enabled && !caps->nvidia_capability;
+    int64_t most = caps->nvidia_capability ? caps->global_mem_bytes / NVIDIA_BYTES_PER_CHILD : COMPILE_CHILDREN_MAX;
+    return is_enabled ? (int)min_i64(most, COMPILE_CHILDREN_MAX) : 0;
 }
 
 static void stop(struct compile_child *child)
@@ -113,7 +118,7 @@ static bool compile_in(struct compile_child *child, const struct device_caps *ca
 bool compile_apart(struct compile_children *children, const struct device_caps *caps, const char *cache_dir,
                    const struct program_spec *spec, struct error *err)
 {
-    for (struct compile_child *child = children->at; child < children->at + COMPILE_CHILDREN_MAX; child++) {
+    for (struct compile_child *child = children->at; child < children->at + compile_apart_most(caps); child++) {
         if (atomic_exchange(&child->is_taken, true))
             continue;
         bool has_survived = compile_in(child, caps, cache_dir, spec, err);

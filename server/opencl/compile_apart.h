@@ -40,7 +40,8 @@ struct compile_children {
 /* Call this before any thread starts, and only in a program whose main() can act as the child. */
 void compile_apart_enable(void);
 
-bool compile_apart_serves(const struct device_caps *caps);
+/* How many children may compile for the device at once; perhaps none. */
+int compile_apart_most(const struct device_caps *caps);
 
 /* Has a child compile the program, and waits. It fails, as unsupported, only if the driver crashed the child. Look in
    the cache to see whether the program was built. */

@@ -151,11 +151,15 @@ cl_program compiler_obtain(struct context *context, const struct program_spec *s
         context->counters->programs_loaded++;
         return program;
     }
-    if (!pocl_check_room(&context->caps, COMPILING_BYTES, err) ||
-        (compile_apart_serves(&context->caps) && !compile_in_child(context, spec, key, &program, err)))
-        return NULL;
-    if (!program)
+    /* NVIDIA's driver compiles about one program at a time in a process, and a child is slow to start. So there only
+       further programs go to children, and only if cache_dir can bring them back. */
+    bool is_first = context->compiling++ == 0;
+    bool is_apart = compile_apart_most(&context->caps) > 0 &&
+                    !(context->caps.nvidia_capability && (is_first || !context->cache_dir));
+    if (pocl_check_room(&context->caps, COMPILING_BYTES, err) &&
+        (!is_apart || compile_in_child(context, spec, key, &program, err)) && !program)
         program = compile_here(context, spec, source->text, key, err);
+    context->compiling--;
     context->counters->programs_compiled += program != NULL;
     return program;
 }

@@ -144,12 +144,24 @@ static const char *reason_unusable(cl_device_id id, const struct device_caps *ca
     return number_of(id, CL_DEVICE_ENDIAN_LITTLE) ? NULL : "it is big-endian";
 }
 
+/* The Khronos loader splits OCL_ICD_FILENAMES in place, so a child process would inherit only its first driver. */
+static cl_int list_platforms(cl_platform_id platforms[MAX_PLATFORMS], cl_uint *count)
+{
+    const char *given = getenv("OCL_ICD_FILENAMES");
+    char *whole = given ? strdup(given) : NULL;
+    cl_int status = clGetPlatformIDs(MAX_PLATFORMS, platforms, count);
+    if (whole)
+        setenv("OCL_ICD_FILENAMES", whole, 1);
+    free(whole);
+    return status;
+}
+
 int device_discover(struct device_handle handles[DEVICE_MAX_COUNT])
 {
     pocl_configure();
     cl_platform_id platforms[MAX_PLATFORMS];
     cl_uint platform_count = 0;
-    if (clGetPlatformIDs(MAX_PLATFORMS, platforms, &platform_count) != CL_SUCCESS)
+    if (list_platforms(platforms, &platform_count) != CL_SUCCESS)
         return 0;
 
     int count = 0;

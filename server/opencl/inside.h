@@ -25,6 +25,7 @@ struct context {
     struct program *unfinished; /* those that some thread is building */
     pthread_cond_t program_settled;
     struct compile_children children;
+    atomic_int compiling; /* threads, here or through a child */
 };
 
 /* Tests whether CL_MEM_USE_HOST_PTR is zero-copy. OpenCL lets a driver work on a copy, and has no query for that. */

@@ -99,7 +99,7 @@ bool programs_build(struct context *context, const struct program_spec *specs, i
 
 void programs_end_spare_compilers(struct context *context)
 {
-    compile_apart_stop_idle(&context->children, 1);
+    compile_apart_stop_idle(&context->children, context->caps.nvidia_capability ? 0 : 1);
 }
 
 bool programs_are_built(struct context *context, const struct plan *plan)

@@ -125,14 +125,14 @@ def main() -> None:
     dtypes = [dtype for dtype in options.dtypes.split(",") if is_wanted(options, f"first-{dtype}")]
     if not dtypes:
         return
-    # NVIDIA's driver keeps compiled programs too.
-    os.environ.setdefault("CUDA_CACHE_DISABLE", "1")
     print("\n## First calls\n")
     print("| matrix | `cache_dir`, idle time | programs built while idle | in all: compiled; loaded ", end="")
     print(f"| median, ms: first; second | slowest first calls, ms | over {TARGET_MS} ms | target |")
     print("|---|---|--:|--:|--:|---|--:|---|")
     for dtype in dtypes:
         with tempfile.TemporaryDirectory() as os.environ["TEST_CACHE_DIR"]:
+            # NVIDIA's driver keeps compiled programs too.
+            os.environ["CUDA_CACHE_PATH"] = os.environ["TEST_CACHE_DIR"] + "/nvidia"
             for cache, idle_s in ("empty", options.idle), ("filled", options.restart_idle):
                 with started(options) as daemon:
                     run_life(options, daemon, dtype, cache, idle_s)

@@ -16,7 +16,7 @@ static struct blob blob;
 static struct view random_view(uint64_t *seed)
 {
     static const enum dtype dtypes[] = {DTYPE_I8, DTYPE_F16, DTYPE_F32, DTYPE_F64};
-    struct view view = {&blob, dtypes[random_next(seed) % 4], (int)(random_next(seed) % 4), {0}, {0}, 0};
+    struct view view = {&blob, dtypes[random_next(seed) % 4], (int)(random_next(seed) % 4), {0}, .offset = 0};
     view.offset = (int64_t)(random_next(seed) % 24);
     for (int axis = 0; axis < view.rank; axis++) {
         view.shape[axis] = (int64_t)(random_next(seed) % 5);
@@ -65,7 +65,7 @@ static void parts_of_a_huge_matrix_are_told_apart(void **state)
 {
     (void)state;
     const int64_t side = 1000000;
-    struct view left = {&blob, DTYPE_F32, 2, {side, side / 2}, {side, 1}, 0}, right = left, even = left, odd;
+    struct view left = {&blob, DTYPE_F32, 2, {side, side / 2}, {side, 1}, .offset = 0}, right = left, even = left, odd;
     right.offset = side / 2;
     assert_false(views_overlap(&left, &right));
     right.offset--;
@@ -76,7 +76,7 @@ static void parts_of_a_huge_matrix_are_told_apart(void **state)
     assert_false(views_overlap(&even, &odd));
     assert_false(view_overlaps_itself(&even));
     assert_false(
-        view_overlaps_itself(&(struct view){&blob, DTYPE_F32, 3, {side, 3, side}, {-1, side * side, side}, side}));
+        view_overlaps_itself(&(struct view){&blob, DTYPE_F32, 3, {side, 3, side}, {-1, side * side, side}, .offset = side}));
 }
 
 int main(void)
