@@ -1,6 +1,7 @@
 #include "device/scheduler.h"
 
 #include "base/clock.h"
+#include "opencl/pocl.h"
 #include "plan/builder.h"
 
 /* A GPU gets a second slice queued only behind one this short, for which the gap between slices matters. */
@@ -325,6 +326,16 @@ static bool start_next(struct scheduler *scheduler, enum tier tier)
     return true;
 }
 
+/* Direct runs have a queue of their own. PoCL miscounts its references to a kernel that runs on two queues at once with
+   different grids, and aborts the process. So there a direct run and a job do not compute at the same time. */
+static bool would_overlap_on_pocl(const struct scheduler *scheduler, const struct run *next)
+{
+    for (const struct run *run = scheduler->runs; run < scheduler->runs + scheduler->run_end; run++)
+        if (run->task && run->stage == EXECUTION_COMPUTING && is_direct(run) != is_direct(next))
+            return pocl_drives(context_caps(scheduler->residency->pool.context));
+    return false;
+}
+
 /* Between tasks with the same claim, the one that has waited longest goes first. */
 static struct run *next_to_compute(struct scheduler *scheduler)
 {
@@ -344,7 +355,7 @@ static struct run *next_to_compute(struct scheduler *scheduler)
 static bool compute_next(struct scheduler *scheduler)
 {
     struct run *run = next_to_compute(scheduler);
-    if (!run)
+    if (!run || would_overlap_on_pocl(scheduler, run))
         return false;
     flows_advance_clocks(&scheduler->flows, run->task);
     charge(scheduler, run, run->slice_s);
