@@ -40,12 +40,17 @@ TEST(files_and_pipes_give_the_same_product)
         expect_result(shell, *command, product);
 }
 
-TEST(search_takes_a_metric_and_a_mask)
+TEST(search_takes_a_metric_and_filters)
 {
     const char *command = "matmul search '[5, 5]' '[[9, 9], [5, 6], [3, 5]]' '[1, 0, 1]' --metric l2 --top-k 2 --json";
     const char *reply = shell_expect(shell_for(shared_daemon()), text("%s --dtype f32 | tr -d ' '", command)).data;
     expect_text(reply, "[4,32]");
     expect_text(reply, "\"indices\":[2,0]");
+    reply = shell_expect(shell_for(shared_daemon()), "matmul put tags '[7, 7, 7, 8, 7]' && matmul search '[1]' '[[9], "
+                                                     "[1], [3], [4], [5]]' --labels tags --label 7 "
+                                                     "--threshold 2 --rows 1: --top-k 3 --json | tr -d ' '")
+                .data;
+    expect_text(reply, "\"indices\":[4,2,-1]");
 }
 
 TEST(ls_and_rm_take_a_prefix)
@@ -306,7 +311,7 @@ TEST(the_helps_examples_run_over_a_unix_socket)
 int main(void)
 {
     return RUN_TESTS(
-        cmocka_unit_test(files_and_pipes_give_the_same_product), cmocka_unit_test(search_takes_a_metric_and_a_mask),
+        cmocka_unit_test(files_and_pipes_give_the_same_product), cmocka_unit_test(search_takes_a_metric_and_filters),
         cmocka_unit_test(options_reach_the_daemon), cmocka_unit_test(ls_and_rm_take_a_prefix),
         cmocka_unit_test(status_and_job_ls_show_a_caller_its_own_and_the_operator_all),
         cmocka_unit_test(stored_matrices_and_devices), cmocka_unit_test(appends_and_conditions), cmocka_unit_test(jobs),

@@ -145,7 +145,7 @@ def test_a_screen_that_has_kept_failing_is_tried_again(client, normal):
     assert screens(0 * rows, 4) + screens(rows, 5) == [False] * 7 + [True] * 2
 
 
-def test_the_copy_follows_appended_rows(client, normal, rng, metric):
+def test_the_copy_follows_appended_and_overwritten_rows(client, normal, rng, metric):
     rows, queries = normal(100), rng.standard_normal((QUERIES, 100), "f4")
     screened(client, queries, rows, metric)
     for count in 1, 300:
@@ -153,6 +153,9 @@ def test_the_copy_follows_appended_rows(client, normal, rng, metric):
         client.matrix("rows").append(more)
         rows = np.concatenate([rows, more])
         assert check(client, queries, rows, 5, metric, stored=client.matrix("rows"))[1][0, 0] >= len(rows) - 301
+    rows[4321] = queries[1]
+    client.matrix("rows").overwrite([4321], rows[4321:4322])
+    assert 4321 in check(client, queries, rows, 5, metric, stored=client.matrix("rows"))[1][1]
 
 
 def test_with_no_room_for_the_copy(client, normal, rng, metric="cosine"):
