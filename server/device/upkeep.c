@@ -56,7 +56,7 @@ bool upkeep_narrow_plan(const struct plan *plan, const struct attachment *attach
         if (stale.count == 0 || !(launch->row_map.rows || launch->is_made_once))
             ok = add_launch(narrowed, launch);
         struct launch part;
-        for (int i = 0; ok && launch->row_map.rows && i < stale.count; i++)
+        for (int i = 0; ok && launch->row_map.rows && !launch->is_made_once && i < stale.count; i++)
             ok = !launch_narrow(launch, stale.at[i], &part) || add_launch(narrowed, &part);
     }
     return ok || error_out_of_memory(err);

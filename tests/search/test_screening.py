@@ -158,6 +158,17 @@ def test_the_copy_follows_appended_and_overwritten_rows(client, normal, rng, met
     assert 4321 in check(client, queries, rows, 5, metric, stored=client.matrix("rows"))[1][1]
 
 
+def test_the_copy_keeps_its_centre_when_rows_change(client, normal, rng, metric):
+    """The other rows stay rounded around it. This changes the first rows, and all that it was sampled from."""
+    rows, queries = normal(100), rng.standard_normal((QUERIES, 100), "f4")
+    screened(client, queries, rows, metric)
+    at = np.r_[:100, len(rows) * np.arange(1, 192, 2) // 192]
+    rows[at] = rng.standard_normal((len(at), 100)) - 1
+    client.matrix("rows").overwrite(at, rows[at])
+    check(client, queries, rows, 5, metric, stored=client.matrix("rows"))
+    assert recipe_for(client, queries, metric=metric, top_k=5) == "search-screened"
+
+
 def test_with_no_room_for_the_copy(client, normal, rng, metric="cosine"):
     rows, queries = np.resize(normal(256), (320_000, 256)), rng.standard_normal((1, 256), "f4")
     if client.devices()[0]["type"] != "cpu":
