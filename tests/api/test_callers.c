@@ -199,6 +199,8 @@ TEST(quotas_bind_only_their_caller)
                               "[1, 400], 'strides': [0, 0]}, 'format': 'none'}");
     expect_error(http_post(a, "/v1/matmul", outer), 413, "too_large", "memory quota");
     expect_error(put_bytes(a, "v", 2 << 20), 413, "too_large", "memory quota");
+    /* A GPU lets go of a temporary that was refused a moment later. */
+    WAIT_UNTIL(daemon_status(a, "caller.memory_bytes") == 0);
     struct region *region = region_open(a, 1 << 20, "");
     expect_error(http_post(a, "/v1/matmul", bytes_of(SMALL_PRODUCT)), 429, "overloaded", "memory quota");
     expect_status(put_bytes(as(a, "b"), "v", 2 << 20), 201);

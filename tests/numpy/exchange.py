@@ -33,7 +33,14 @@ class Client:
         self.send(self.message(method, path, body, headers))
         return self.receive()
 
+    def close(self):
+        if self.socket:
+            self.replies.close()
+            self.socket.close()
+        self.socket = None
+
     def message(self, method, path, body, headers):
+        body = body.encode() if isinstance(body, str) else body
         fields = {"Host": self.address[0], "Content-Length": len(body), **(headers or {})}
         lines = [f"{method} {path} HTTP/1.1", *(f"{name}: {value}" for name, value in fields.items())]
         return "\r\n".join([*lines, "", ""]).encode() + body
@@ -59,7 +66,7 @@ class Client:
             else self.replies.read(int(fields.get("Content-Length", 0)))
         )
         if fields.get("Connection") == "close":
-            self.socket = None
+            self.close()
         if int(status.split()[1]) >= 300:
             raise Refusal(int(status.split()[1]), data)
         return fields, data

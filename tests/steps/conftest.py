@@ -22,4 +22,4 @@ def client(address):
 def http(address):
     client = Client(address)
     yield client
-    client.connection.close()
+    client.close()

@@ -75,8 +75,8 @@ static void parts_of_a_huge_matrix_are_told_apart(void **state)
     odd.offset = 1;
     assert_false(views_overlap(&even, &odd));
     assert_false(view_overlaps_itself(&even));
-    assert_false(
-        view_overlaps_itself(&(struct view){&blob, DTYPE_F32, 3, {side, 3, side}, {-1, side * side, side}, .offset = side}));
+    assert_false(view_overlaps_itself(
+        &(struct view){&blob, DTYPE_F32, 3, {side, 3, side}, {-1, side * side, side}, .offset = side}));
 }
 
 int main(void)
