@@ -288,14 +288,17 @@ static void plant_non_finite(struct sample *sample)
                 (struct scalar){.re = NAN});
 }
 
+enum { USUAL_MAX_EXTENT = 160, MAX_ATTEMPTS = 2400 };
+
 void test_recipe(void **state)
 {
     const struct subject *subject = *state;
-    int64_t rounds = setting("ROUNDS", 12), limit = setting("MAX_EXTENT", 160);
+    int64_t rounds = setting("ROUNDS", 12), limit = setting("MAX_EXTENT", USUAL_MAX_EXTENT);
     struct sample sample = {.seed = (uint64_t)setting("SEED", 1) * 1000 + subject->dtype};
     int64_t done = 0;
-    for (int64_t attempt = 0; done < rounds && attempt < 200 * rounds; attempt++) {
-        draw(&sample, subject, limit);
+    for (int64_t attempt = 0; done < rounds && attempt < (done ? 200 * rounds : MAX_ATTEMPTS); attempt++) {
+        /* A recipe that splits long sums may decline every case within a simulator's small limit. */
+        draw(&sample, subject, attempt < 200 * rounds ? limit : max_i64(limit, USUAL_MAX_EXTENT));
         if (is_accepted(&sample.gemm, subject)) {
             struct error err;
             if (done < setting("SELF_TESTS", 2) &&
