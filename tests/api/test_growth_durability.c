@@ -17,6 +17,7 @@ struct storm {
     atomic_int acknowledged[WRITER_COUNT];
     atomic_int reply_count, writers_left;
     int64_t kill_delay_us; /* negative for no kill */
+    bool disk_is_full;
 };
 
 /* Its length and every element follow from the first two, so that no part or mixture passes for a batch. */
@@ -53,7 +54,7 @@ static bool write_once(struct storm *storm, int writer)
 {
     struct reply reply = CALL(storm->daemon, .path = "/v1/matrices/w/rows", .may_fail = true,
                               .body = npy_encode(batch_of(writer, storm->acknowledged[writer] + 1)));
-    if (reply.status < 200 || (reply.status == 507 && storm->kill_delay_us < 0))
+    if (reply.status < 200 || (reply.status == 507 && storm->disk_is_full))
         return false;
     expect_status(reply, 200);
     storm->acknowledged[writer]++;
@@ -85,6 +86,11 @@ static void search_once(struct storm *storm)
         CALL(storm->daemon, .path = "/v1/search?b=w&top_k=1&format=json", .body = npy_encode(query), .may_fail = true);
     if (found.status == 0 || latest == 0)
         return;
+    /* The kernel cache is on the same disk, so a search that has to compile is refused too. */
+    if (found.status == 507 && storm->disk_is_full) {
+        expect_error(found, 507, "store_full", "cache_dir");
+        return;
+    }
     double score = reply_number(expect_status(found, 200), "data.0"), row = reply_number(found, "indices.0");
     assert_true(score >= latest);
     struct reply fetched =
@@ -163,6 +169,7 @@ TEST(a_full_disk_refuses_whole_appends)
     storm.daemon = DAEMON(.flags = LIST("--data-dir", storm.folder));
     struct rlimit limit = {2 << 20, RLIM_INFINITY};
     assert_int_equal(prlimit(storm.daemon->pid, RLIMIT_FSIZE, &limit, NULL), 0);
+    storm.disk_is_full = true;
     run_storm(&storm, -1);
     expect_acknowledged(&storm, 0);
     struct bytes file = file_read(text("%s/w.npy", storm.folder));
@@ -171,6 +178,7 @@ TEST(a_full_disk_refuses_whole_appends)
 
     limit.rlim_cur = RLIM_INFINITY;
     assert_int_equal(prlimit(storm.daemon->pid, RLIMIT_FSIZE, &limit, NULL), 0);
+    storm.disk_is_full = false;
     for (int writer = WRITER_COUNT - 1; writer >= 0; writer--)
         assert_true(write_once(&storm, writer));
     expect_acknowledged(&storm, 0);
