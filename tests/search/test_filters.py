@@ -129,3 +129,9 @@ def test_python_refuses_a_slice_with_a_step_and_a_fraction_for_a_label(client):
         client.search([1.0], [[1.0]], within=slice(0, 4, 2))
     with pytest.raises(matmuld.BadRequest, match="label"):
         client.search([1.0], [[1.0]], labels=[1], label=np.array([0.5]))
+
+
+@pytest.mark.parametrize("label", [2**63, 2**64 - 1, -(2**64)])
+def test_a_label_beyond_i64_is_refused(client, label):
+    reply = post(client, f"/v1/search?label={label}", {"a": [1], "b": [[1]], "labels": [1]})
+    assert reply["status"] == 400 and "label" in reply["detail"]

@@ -34,8 +34,8 @@ bool source_set_name(struct source *source, struct text name, struct error *err)
     if (source->is_number && literal_parse_from_url(name, &number)) {
         if (number.is_integer)
             snprintf(source->name, sizeof source->name, "%lld", (long long)number.integer);
-        else if (isfinite(number.re))
-            snprintf(source->name, sizeof source->name, "%.17g", number.re);
+        else if (isfinite(number.re)) /* with 17 digits, 2^63 would be read back as a smaller whole number */
+            snprintf(source->name, sizeof source->name, "%.20g", number.re);
         else
             strcpy(source->name, isnan(number.re) ? "NaN" : number.re > 0 ? "Infinity" : "-Infinity");
         source->kind = SOURCE_NUMBERS;
