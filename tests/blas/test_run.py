@@ -112,6 +112,8 @@ def test_a_call_that_is_computed_again_adds_c_once(runner):
 def test_ctrl_c_does_not_wait_for_a_stopped_daemon():
     with daemon_process() as (process, address):
         command = Runner(address).command("--always", "--", sys.executable, PROGRAMS, "product_on_request")
+        # A shell's background jobs ignore SIGINT, and pass that on.
+        command = ["env", "--default-signal=INT", *command]
         with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as program:
             program.stdout.readline()
             process.send_signal(signal.SIGSTOP)

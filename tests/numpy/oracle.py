@@ -73,7 +73,8 @@ def expectation(case):
     eps = 2 * roundoff(accumulator(case.dtype)) * (2 if is_complex(case.dtype) else 1)
     pairs = max(1, len(case.factors) - 1)
     # Sums of whole numbers are rounded only where alpha scales each of their blocks.
-    depth = min(case.depth, 16) if case.flavour == "whole" else case.depth
+    blocks = 16 + (case.depth // 256 if "alpha" in case.options else 0)
+    depth = min(case.depth, blocks) if case.flavour == "whole" else case.depth
     tolerance = (depth + 5 * pairs - 1) * eps * (product_size + addend_size) + UNDERFLOW
     if case.options.get("precision") == "tf32" and case.dtype in ("f32", "c64"):
         tolerance = tolerance + pairs * 2.0**-9 * product_size

@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include "api/async.h"
-#include "ops/table.h"
 
 enum { SHARED_ROWS = 48, SHARED_COLUMNS = 40, WARM_UP_ROUNDS = 3000 };
 

@@ -171,6 +171,7 @@ static void check_random_case(const struct target *target, enum dtype dtype)
         fail_msg("%s", err.detail);
     expect_result(&step, direct.blobs);
     plan_release(&solution.plan);
+    free(solution.uses);
     for (int tensor = 0; tensor < TENSOR_COUNT; tensor++)
         blob_release(direct.blobs[tensor]);
 }
