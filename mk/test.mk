@@ -59,7 +59,7 @@ test-unit:
 
 ## the API tests
 test-api: $(API_TESTS)
-	@$(RUN_TESTS) $(API_TESTS)
+	@$(RUN_TESTS) $(filter $(API_TESTS),$(CHOSEN_TESTS))
 
 GPU_TESTS = $(API_TESTS) $(filter %/test_elementwise %/test_rates %/test_recipes %/test_tensor_ranges,$(UNIT_TESTS))
 
@@ -131,6 +131,9 @@ test-drivers: $(UNKIND_DAEMON) $(DRIVER_TESTS)
 
 .PHONY: test-intel
 
+# These are about HTTP, rights and files, which no driver changes.
+test-intel: export TEST_EXCEPT := $(if $(TEST_EXHAUSTIVE),,$(addprefix test_,access callers dialects durability \
+	foreign_files growth_durability listening overwrite_durability peers))
 ## the API tests on Intel's CPU runtime
 test-intel: deps-test intel-runtime
 	+@OCL_ICD_VENDORS=$(INTEL_ALONE) TEST_TWO_PLATFORMS=$(INTEL_BESIDE_POCL) $(SUBMAKE) test-api

@@ -85,7 +85,7 @@ static struct measurement measured(enum dtype dtype, double time_ms, enum error_
                                 .gemm = gemm_dense(dtype, dtype, (struct gemm_shape){2, 30, 40, 50}, false, false),
                                 .estimate_ms = 1,
                                 .time_ms = time_ms,
-                                .failure = {failure, "two\nlines"}};
+                                .failure = {.code = failure, .detail = "two\nlines"}};
 }
 
 static void a_new_section_replaces_only_its_own_device(void **state)
