@@ -51,6 +51,7 @@ TEST(search_takes_a_metric_and_filters)
                                                      "--threshold 2 --rows 1: --top-k 3 --json | tr -d ' '")
                 .data;
     expect_text(reply, "\"indices\":[4,2,-1]");
+    shell_expect(shell_for(shared_daemon()), "matmul rm tags");
 }
 
 TEST(ls_and_rm_take_a_prefix)
