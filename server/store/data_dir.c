@@ -1,13 +1,9 @@
 /* The files of lasting matrices. A write goes to a hidden file, which is flushed and then renamed. An append is
    written after the data and flushed, and only then does the header count it. */
-#include "store/data_dir.h"
+#include "store/data_dir_layout.h"
 
-#include <dirent.h>
 #include <errno.h>
-#include <fcntl.h>
-#include <fnmatch.h>
 #include <inttypes.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,33 +11,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "array/convert.h"
 #include "base/log.h"
-#include "store/journal.h"
-#include "store/staging.h"
-
-#define SUFFIX ".npy"
-#define CALLERS_FOLDER "callers"
-#define PARTIAL_PREFIX ".matmuld-partial."
 
 enum { NEW_FILE_MODE = 0660, NEW_FOLDER_MODE = 0770 };
-
-/* A caller's subfolder gets one of these on the stack for a single call, so that callers hold no descriptors. */
-struct data_dir {
-    int fd;
-    struct data_dir *top;
-    struct caller *owner; /* while it is loaded */
-    /* The remaining fields are used only in the top folder. */
-    atomic_bool is_read_only;
-    /* On a case-insensitive file system, two names may map to one file. So hidden files are numbered and not named, and
-       the lock is held from checking a name until the file has taken it. */
-    atomic_uint_least64_t write_count;
-    pthread_mutex_t naming_lock;
-};
-
-struct file_name {
-    char text[MATRIX_NAME_MAX + sizeof SUFFIX];
-};
 
 static struct file_name file_of(const char *name)
 {
@@ -55,11 +27,6 @@ static struct file_name hidden_name(const char *prefix, uint64_t number)
     struct file_name file;
     snprintf(file.text, sizeof file.text, "%s%" PRIu64, prefix, number);
     return file;
-}
-
-static int open_folder(int parent_fd, const char *name)
-{
-    return openat(parent_fd, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 }
 
 /* A new folder's entry in its parent must be durable too, or a crash could lose the folder with all its files. */
@@ -113,165 +80,6 @@ void data_dir_close(struct data_dir *dir)
     if (dir && dir->fd >= 0)
         close(dir->fd);
     free(dir);
-}
-
-/* The caller releases *view, even after a failure. */
-static bool read_matrix(const struct npy_file *file, struct caller *owner, const char *name,
-                        const struct data_dir_loader *loader, struct view *view, struct error *err)
-{
-    struct view stored = file->header.view;
-    stored.dtype = dtype_is_computable(stored.dtype) ? stored.dtype : DTYPE_I64;
-    if (!loader->admit(loader->context, owner, name, view_size_bytes(&stored), err))
-        return error_set(err, err->code, "its %s of shape %s is held as %s, and %s",
-                         dtype_name(file->header.view.dtype), view_shape_text(&stored).text, dtype_name(stored.dtype),
-                         err->detail);
-    int64_t data_bytes = view_size_bytes(&file->header.view);
-    if (file->present_bytes > data_bytes)
-        log_warning("%s" SUFFIX " in data_dir has %" PRId64 " bytes of data, but its shape %s needs %" PRId64
-                    "; the rest is ignored",
-                    name, file->present_bytes, view_shape_text(&stored).text, data_bytes);
-    return npy_file_read(file, loader->allocator, view, err) &&
-           view_convert(view, stored.dtype, name, loader->allocator, err) && view_compact(view, loader->allocator, err);
-}
-
-/* What follows "data_dir" in a message. */
-static struct file_name place_of(const struct data_dir *dir)
-{
-    struct file_name place = {""};
-    if (dir != dir->top)
-        snprintf(place.text, sizeof place.text, "/" CALLERS_FOLDER "/%s", dir->owner->name);
-    return place;
-}
-
-/* A file that is left torn gets a stamp that no file has, so that nothing is written to it before the next start. */
-static struct file_stamp torn_stamp(struct file_stamp stamp)
-{
-    stamp.modified_ns = -1;
-    return stamp;
-}
-
-static bool recover(const struct data_dir *dir, const char *path, const char *name, const struct npy_file *file,
-                    const struct view *view, struct file_stamp *stamp, struct error *err)
-{
-    struct npy_file writable = *file;
-    writable.fd = dir->top->is_read_only ? -1 : openat(dir->fd, path, O_WRONLY | O_NONBLOCK | O_CLOEXEC);
-    bool is_torn = false, ok = journal_recover(dir->fd, name, &writable, view, &is_torn, err);
-    if (writable.fd >= 0)
-        close(writable.fd);
-    *stamp = is_torn ? torn_stamp(*stamp) : file_stamp(dir->fd, path);
-    return ok;
-}
-
-/* A damaged file is skipped. Running out of memory or of store_memory is not the file's fault, and fails the load. */
-static bool load_file(const struct data_dir *dir, const char *path, const struct data_dir_loader *loader,
-                      struct error *err)
-{
-    char name[NAME_MAX + 1];
-    snprintf(name, sizeof name, "%.*s", (int)(strlen(path) - strlen(SUFFIX)), path);
-    struct view view = {0};
-    struct npy_file file;
-    struct file_stamp stamp = file_stamp(dir->fd, path); /* first, so that a change during the read shows later */
-    bool ok = matrix_name_check(name, err) && npy_file_open(&file, dir->fd, path, O_RDONLY, name, err);
-    if (ok) {
-        ok = read_matrix(&file, dir->owner, name, loader, &view, err) &&
-             (!journal_exists(dir->fd, name) || recover(dir, path, name, &file, &view, &stamp, err));
-        close(file.fd);
-    }
-    bool is_skipped = !ok && err->code != ERROR_OVERLOADED && err->code != ERROR_STORE_FULL;
-    if (is_skipped)
-        log_warning("skipped %s in data_dir%s: %s", path, place_of(dir).text, err->detail);
-    ok = ok && loader->keep(loader->context, dir->owner, name, &view, stamp, err);
-    view_release(&view);
-    return ok || is_skipped ||
-           error_set(err, err->code, "cannot load %s from data_dir%s: %s", path, place_of(dir).text, err->detail);
-}
-
-static int is_committed(const struct dirent *entry)
-{
-    return fnmatch(COMMITTED_PREFIX "*", entry->d_name, 0) == 0;
-}
-
-static bool finish_commits(const struct data_dir *dir, struct error *err)
-{
-    struct dirent **folders;
-    int count = scandirat(dir->fd, ".", &folders, is_committed, NULL);
-    if (count < 0)
-        return error_set(err, ERROR_INTERNAL, "cannot list data_dir: %s", strerror(errno));
-    bool ok = true;
-    for (int i = 0; i < count; i++) {
-        int error_number = ok ? staging_publish(dir->fd, folders[i]->d_name) : 0;
-        if (error_number != 0)
-            ok = error_set(err, ERROR_INTERNAL, "cannot move the files of %s up into data_dir: %s", folders[i]->d_name,
-                           strerror(error_number));
-        free(folders[i]);
-    }
-    free(folders);
-    return ok;
-}
-
-static bool load_folder(struct data_dir *dir, const struct data_dir_loader *loader, struct error *err)
-{
-    if (!finish_commits(dir, err))
-        return false;
-    struct dirent **files;
-    int count = scandirat(dir->fd, ".", &files, NULL, alphasort);
-    if (count < 0)
-        return error_set(err, ERROR_INTERNAL, "cannot list data_dir: %s", strerror(errno));
-    bool ok = true;
-    for (int i = 0; i < count; i++) {
-        const char *file = files[i]->d_name;
-        if (fnmatch("*" SUFFIX, file, FNM_PERIOD) == 0)
-            ok = ok && load_file(dir, file, loader, err);
-        else if (*file != '.' && !(dir == dir->top && strcmp(file, CALLERS_FOLDER) == 0))
-            log_warning("skipped %s in data_dir%s: only files named NAME" SUFFIX " are read", file, place_of(dir).text);
-        else if (!dir->top->is_read_only && fnmatch(PARTIAL_PREFIX "*", file, 0) == 0)
-            unlinkat(dir->fd, file, 0);
-        else if (!dir->top->is_read_only && fnmatch(STAGED_PREFIX "*", file, 0) == 0)
-            staging_discard(dir->fd, file);
-        free(files[i]);
-    }
-    free(files);
-    return ok;
-}
-
-static bool load_caller(struct data_dir *top, int callers_fd, const char *name, const struct data_dir_loader *loader,
-                        struct error *err)
-{
-    bool is_named = caller_name_check(name, err) && strcmp(name, OPERATOR_NAME) != 0;
-    struct data_dir dir = {.fd = is_named ? open_folder(callers_fd, name) : -1, .top = top};
-    if (dir.fd < 0) {
-        log_warning("skipped %s in data_dir/" CALLERS_FOLDER ": %s", name,
-                    is_named ? strerror(errno) : "no caller can have that name");
-        return true;
-    }
-    bool ok = (dir.owner = callers_get(loader->callers, name, err)) && load_folder(&dir, loader, err);
-    caller_release(dir.owner);
-    close(dir.fd);
-    return ok;
-}
-
-bool data_dir_load(struct data_dir *dir, const struct data_dir_loader *loader, struct error *err)
-{
-    dir->owner = callers_operator(loader->callers);
-    if (!load_folder(dir, loader, err))
-        return false;
-    int fd = open_folder(dir->fd, CALLERS_FOLDER);
-    if (fd < 0) {
-        if (errno != ENOENT)
-            log_warning("skipped " CALLERS_FOLDER " in data_dir: %s", strerror(errno));
-        return true;
-    }
-    struct dirent **folders = NULL;
-    int count = scandirat(fd, ".", &folders, NULL, alphasort);
-    bool ok =
-        count >= 0 || error_set(err, ERROR_INTERNAL, "cannot list data_dir/" CALLERS_FOLDER ": %s", strerror(errno));
-    for (int i = 0; i < count; i++) {
-        ok = ok && (folders[i]->d_name[0] == '.' || load_caller(dir, fd, folders[i]->d_name, loader, err));
-        free(folders[i]);
-    }
-    free(folders);
-    close(fd);
-    return ok;
 }
 
 static bool refuse_change(const char *name, int error_number, struct error *err)
