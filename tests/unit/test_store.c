@@ -12,47 +12,18 @@
 #include <unistd.h>
 
 #include "base/arith.h"
-#include "store/store.h"
+#include "unit/store_rig.h"
 
 #define TEST(name) static void name(void **state __attribute__((unused)))
 
 enum { LIMIT_ELEMENTS = 1000, ABSENT = -1 };
 
-static struct {
-    char folder[32];
-    struct memory *memory;
-    struct store *store;
-    struct callers *callers;
-    struct identity who;
-    atomic_int next_value;
-} rig;
-
 static _Thread_local struct error err;
-
-static struct blob *allocate(struct allocator *allocator __attribute__((unused)), size_t size_bytes,
-                             struct error *error)
-{
-    return memory_allocate(rig.memory, rig.who.caller, size_bytes, error);
-}
-
-static struct allocator budgeted = {allocate};
-
-static void reopen(void)
-{
-    store_close(rig.store);
-    rig.store = store_open(rig.folder, LIMIT_ELEMENTS * sizeof(int32_t), rig.memory, rig.callers, &err);
-    assert_non_null(rig.store);
-}
+static atomic_int next_value;
 
 static int set_up(void **state __attribute__((unused)))
 {
-    snprintf(rig.folder, sizeof rig.folder, "/tmp/matmuld-store-XXXXXX");
-    assert_non_null(mkdtemp(rig.folder));
-    rig.memory = memory_create(1 << 20, NULL, NULL, &err);
-    rig.callers = callers_create(0, &err);
-    rig.who.caller = callers_operator(rig.callers);
-    rig.store = NULL;
-    reopen();
+    rig_open(LIMIT_ELEMENTS * sizeof(int32_t));
     return 0;
 }
 
@@ -61,18 +32,14 @@ static int tear_down(void **state __attribute__((unused)))
 {
     store_delete(rig.store, &rig.who, "a", NULL, &err);
     store_delete(rig.store, &rig.who, "b", NULL, &err);
-    store_close(rig.store);
-    assert_int_equal(memory_used_bytes(rig.memory), 0);
-    memory_destroy(rig.memory);
-    callers_destroy(rig.callers);
-    return rmdir(rig.folder);
+    return rig_close();
 }
 
 /* The status that a PUT would get. */
 static int put(const char *name, int64_t count, int32_t value, double ttl_s)
 {
     struct view view = view_contiguous(DTYPE_I32, 1, &count);
-    if (!view_allocate(&view, &budgeted, &err))
+    if (!view_allocate(&view, &rig_allocator, &err))
         return 429;
     for (int64_t i = 0; i < count; i++)
         ((int32_t *)view.blob->data)[i] = value;
@@ -109,7 +76,7 @@ TEST(a_held_version_outlives_its_replacement)
     assert_int_equal(*(int32_t *)held.blob->data, 1);
     view_release(&held);
     assert_int_equal(put("a", 0, 0, 0), 201);
-    reopen();
+    rig_reopen();
     assert_int_equal(value_of("b"), 2);
     assert_int_equal(store_used_bytes(rig.store), 80);
     char names[8] = "";
@@ -118,7 +85,7 @@ TEST(a_held_version_outlives_its_replacement)
     assert_true(store_delete(rig.store, &rig.who, "b", NULL, &err));
     assert_false(store_delete(rig.store, &rig.who, "b", NULL, &err));
     assert_int_equal(err.code, ERROR_NOT_FOUND);
-    reopen();
+    rig_reopen();
     assert_int_equal(value_of("b"), ABSENT);
 }
 
@@ -134,7 +101,7 @@ TEST(a_full_store_evicts_nothing)
     rig.store = store_open(rig.folder, 100, rig.memory, rig.callers, &err);
     assert_null(rig.store);
     assert_non_null(strstr(err.detail, "store_memory"));
-    reopen();
+    rig_reopen();
 }
 
 TEST(empty_matrices_cannot_grow_without_end)
@@ -159,7 +126,7 @@ TEST(temporaries_expire_and_never_reach_the_disk)
     assert_int_equal(put("b", 1, 3, 600), 201);
     assert_int_equal(put("b", 1, 4, 0), 200);
     assert_int_equal(value_of("a"), 2);
-    reopen();
+    rig_reopen();
     assert_int_equal(value_of("a"), ABSENT);
     assert_int_equal(value_of("b"), 4);
 }
@@ -246,7 +213,7 @@ TEST(no_blob_is_freed_under_the_lock)
 static void *write_often(void *unused)
 {
     for (int round = 0; round < 5; round++) {
-        int value = ++rig.next_value;
+        int value = ++next_value;
         if (value % 5 == 0)
             store_delete(rig.store, &rig.who, "a", NULL, &err);
         put("a", 1 + value % 900, value, 0);
@@ -264,7 +231,7 @@ TEST(concurrent_writers_leave_disk_and_memory_alike)
             pthread_join(threads[i], NULL);
         int32_t in_memory = value_of("a");
         assert_int_equal(store_used_bytes(rig.store), 4 * (1 + in_memory % 900));
-        reopen();
+        rig_reopen();
         assert_int_equal(value_of("a"), in_memory);
     }
 }

@@ -18,7 +18,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "store/store.h"
+#include "unit/store_rig.h"
 
 #define TEST(name) static void name(void **state __attribute__((unused)))
 
@@ -64,50 +64,17 @@ int unlinkat(int dir_fd, const char *file, int flags)
 }
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
 
-static struct {
-    char folder[32];
-    struct memory *memory;
-    struct store *store;
-    struct callers *callers;
-    struct identity who;
-} rig;
-
 static _Thread_local struct error err;
-
-static struct blob *allocate(struct allocator *allocator __attribute__((unused)), size_t size_bytes,
-                             struct error *error)
-{
-    return memory_allocate(rig.memory, rig.who.caller, size_bytes, error);
-}
-
-static struct allocator budgeted = {allocate};
-
-static void reopen(void)
-{
-    store_close(rig.store);
-    rig.store = store_open(rig.folder, 1 << 20, rig.memory, rig.callers, &err);
-    assert_non_null(rig.store);
-}
 
 static int set_up(void **state __attribute__((unused)))
 {
-    snprintf(rig.folder, sizeof rig.folder, "/tmp/matmuld-store-XXXXXX");
-    assert_non_null(mkdtemp(rig.folder));
-    rig.memory = memory_create(1 << 20, NULL, NULL, &err);
-    rig.callers = callers_create(0, &err);
-    rig.who.caller = callers_operator(rig.callers);
-    rig.store = NULL;
-    reopen();
+    rig_open(1 << 20);
     return 0;
 }
 
-/* Fails if any file is left. */
 static int tear_down(void **state __attribute__((unused)))
 {
-    store_close(rig.store);
-    memory_destroy(rig.memory);
-    callers_destroy(rig.callers);
-    return rmdir(rig.folder);
+    return rig_close();
 }
 
 /* Stores each name's first letter under it. `second` may be NULL. */
@@ -118,7 +85,7 @@ static enum error_code put(const char *first, const char *second)
     int count = second ? 2 : 1;
     for (int i = 0; i < count; i++) {
         views[i] = view_contiguous(DTYPE_I8, 1, (int64_t[]){1});
-        if (!view_allocate(&views[i], &budgeted, &err))
+        if (!view_allocate(&views[i], &rig_allocator, &err))
             abort();
         *(char *)views[i].blob->data = *writes[i].name;
     }
@@ -146,11 +113,11 @@ TEST(the_second_spelling_is_refused)
     assert_int_equal(put("A", "W"), ERROR_CONFLICT);
     assert_int_equal(put("V", "v"), ERROR_CONFLICT);
     assert_int_equal(put("w", NULL), ERROR_NONE);
-    reopen();
+    rig_reopen();
     assert_int_equal(put("W", NULL), ERROR_CONFLICT);
     expect_then_delete("w");
     assert_int_equal(put("W", NULL), ERROR_NONE);
-    reopen();
+    rig_reopen();
     expect_then_delete("W");
 }
 
@@ -169,7 +136,7 @@ TEST(of_two_spellings_at_once_one_wins)
         enum error_code lower = put("w", NULL);
         pthread_join(thread, NULL);
         assert_int_equal(upper, lower == ERROR_NONE ? ERROR_CONFLICT : ERROR_NONE);
-        reopen();
+        rig_reopen();
         expect_then_delete(lower == ERROR_NONE ? "w" : "W");
     }
 }
