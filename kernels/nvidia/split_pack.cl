@@ -83,13 +83,16 @@ INLINE uint2 find_sum_and_traits(float runs[RUNS][8], float factor, local uint2 
 {
     float sum = 0;
     uint bits = 0;
-    bool has_fractions = false;
+    bool has_fractions = runs[0][0] != rint(runs[0][0]);
+    if (!has_fractions) // rounding is slow, and one value usually settles it
+#pragma unroll
+        for (int i = 1; i < RUNS * 8; i++)
+            has_fractions |= runs[i / 8][i % 8] != rint(runs[i / 8][i % 8]);
 #pragma unroll
     for (int i = 0; i < RUNS * 8; i++) {
         float value = runs[i / 8][i % 8];
         sum = fma(fabs(value), factor, sum);
         bits |= as_uint(value);
-        has_fractions |= value != rint(value);
     }
     // Of a value's 24 bits, the high term holds 11, and both hold 23.
     uint traits =

@@ -1,6 +1,9 @@
 // Computes a tile of scores for search/select.cl on Hopper. It writes every span's maximum, but its products only if
 // the maximum reaches the query's threshold, which is rare. Products are rounded to out_dtype, but stored as f32.
 // Those of i8 are stored as they are: b is then a batch of the chunks that search/quantize.cl writes.
+
+// Few queries read each row once. The rows should then not push out of L2 the code and data of the kernels that follow.
+#define EVICTS_FIRST (CONSUMERS == 1)
 #include "nvidia/wgmma_sources.clh"
 
 #include "nvidia/half_pairs.clh"

@@ -78,9 +78,9 @@ INLINE void supply(struct ring ring, const struct extents *size, const struct op
 
 enum term { HIGH, LOW };
 
-INLINE ulong term_at(uint slab, enum term term, int half_of_slab)
+INLINE ulong term_at(const struct ring *ring, int slot, enum term term, int half_of_slab)
 {
-    return describe_operand(slab, CELL_BYTES, EIGHT_LINES_BYTES, SWIZZLE_NONE) +
+    return describe_operand(ring, slot * SLAB_BYTES, CELL_BYTES, EIGHT_LINES_BYTES, SWIZZLE_NONE) +
            (4 * term + 2 * half_of_slab) * CELL_BYTES / 16;
 }
 
@@ -89,13 +89,23 @@ struct stats {
     struct block_stats a, b[B_SLABS];
 };
 
+// The compiler would load the whole struct, and then wait for that load so as to reuse the last word's register.
+INLINE struct block_stats read_floats(global const struct block_stats *from)
+{
+    struct block_stats stats;
+    PTX("ld.global.v2.f32 {%0, %1}, [%3]; ld.global.f32 %2, [%3+8];"
+        : "=f"(stats.scale), "=f"(stats.spread), "=f"(stats.weight)
+        : "l"((ulong)from));
+    return stats;
+}
+
 INLINE struct stats read_stats(const struct operand *a, const struct operand *b, const struct tile *tile, int consumer,
                                uint block)
 {
-    struct stats stats = {a->stats[tile_block(a, tile, tile->row, consumer) + block]};
+    struct stats stats = {read_floats(a->stats + (tile_block(a, tile, tile->row, consumer) + block))};
 #pragma unroll
     for (int i = 0; i < B_SLABS; i++)
-        stats.b[i] = b->stats[tile_block(b, tile, tile->col, i) + block];
+        stats.b[i] = read_floats(b->stats + (tile_block(b, tile, tile->col, i) + block));
     return stats;
 }
 
@@ -126,28 +136,31 @@ INLINE void add_scaled(float totals[SUMS], const float sums[SUMS], const float s
 INLINE void sum_block(struct ring *ring, int consumer, int steps, const float scales[B_SLABS], float highs[SUMS],
                       float mixed[SUMS], float totals[SUMS])
 {
+    const int a = consumer, b = CONSUMERS; // their slots in a stage
     uint previous = 0;
     int step = 0;
+    await_stage(ring);
 #pragma unroll 1
     do {
-        uint a = stage_address(ring) + consumer * SLAB_BYTES, b = stage_address(ring) + CONSUMERS * SLAB_BYTES;
-        await_stage(ring);
         begin_products();
 #pragma unroll
         for (int i = 0; i < 2; i++)
-            start_product(highs, term_at(a, HIGH, i), term_at(b, HIGH, i), i);
+            start_product(highs, term_at(ring, a, HIGH, i), term_at(ring, b, HIGH, i), i);
         end_products();
 #pragma unroll
         for (int i = 0; i < 2; i++) {
-            start_product(mixed, term_at(a, HIGH, i), term_at(b, LOW, i), step | i);
-            start_product(mixed, term_at(a, LOW, i), term_at(b, HIGH, i), true);
+            start_product(mixed, term_at(ring, a, HIGH, i), term_at(ring, b, LOW, i), step | i);
+            start_product(mixed, term_at(ring, a, LOW, i), term_at(ring, b, HIGH, i), true);
         }
         end_products();
-        await_earlier_sums(highs);
-        if (step)
-            release_stage(previous);
+        uint spent = previous;
         previous = empty_barrier(ring);
         advance(ring);
+        if (step + 1 < steps)
+            await_stage(ring); // here, so that the next products need not wait for it
+        await_earlier_sums(highs);
+        if (step)
+            release_stage(spent);
         add_scaled(totals, highs, scales, 1);
     } while (++step < steps);
     await_products(mixed);
@@ -181,7 +194,6 @@ WGMMA_KERNEL multiply_split(GEMM_PARAMS, global int *status, int tile_count, int
     local uint staging[4 * CONSUMERS][STAGING_WORDS] __attribute__((aligned(16)));
 #endif
     local int first_status[1]; // other groups may change the status, and this one's items must agree on it
-    local int may_be_exact[1];
     const struct extents size = {
         batch_count, IS_COMPLEX ? 16 * count_steps(m, 8) : m, PARTS * n, k, PARTS * diagonal, tile_count, splits,
         k_per_split};
@@ -189,8 +201,6 @@ WGMMA_KERNEL multiply_split(GEMM_PARAMS, global int *status, int tile_count, int
     const int warp = warp_id();
     if (get_local_id(0) == 0)
         *first_status = *status;
-    if (get_local_id(0) == 32)
-        *may_be_exact = begin_as_exact_case(*rows.stats, *cols.stats);
     struct ring ring = open_ring();
     barrier(CLK_LOCAL_MEM_FENCE);
     if (*first_status)
@@ -203,6 +213,7 @@ WGMMA_KERNEL multiply_split(GEMM_PARAMS, global int *status, int tile_count, int
         return;
     }
     take_registers();
+    const bool may_be_exact = begin_as_exact_case(*rows.stats, *cols.stats);
     for (uint index = get_group_id(0); index < count_tiles(&size); index += get_num_groups(0)) {
         struct tile tile = find_tile(&size, index);
 #if !IS_COMPLEX
@@ -218,7 +229,7 @@ WGMMA_KERNEL multiply_split(GEMM_PARAMS, global int *status, int tile_count, int
             !reduce_splits(REDUCE_ARGS, share, tile.split, splits, totals, TOTALS))
             continue;
         bool is_right = is_within_bound(totals, k);
-        if (from_first_lane(*may_be_exact)) {
+        if (may_be_exact) {
 #pragma unroll
             for (int i = 0; i < B_SLABS; i++)
                 is_right &=
