@@ -7,6 +7,7 @@
 #define BATCH_SPANS (IS_CPU ? 1 : GPU_BATCH_SPANS)
 // A GPU waits long for each load, so it starts this many before it branches on any.
 #define LOADS (IS_CPU ? 1 : 8)
+#define MAXIMA_LOADS (IS_CPU ? 1 : 32) // a maximum takes only one register
 
 // Writes each span's maximum. A work-item takes `stretch` spans of one query.
 kernel void find_maxima(long first, long end, int stretch, TILE_PARAMS SEARCH_PARAMS)
@@ -59,16 +60,17 @@ INLINE uint open_spans(const struct line *line, entry_t threshold, global int *o
         shared->open_count = 0;
     SYNC();
     score_t least = score_of((bits_t)threshold.x);
-    for (int first = get_local_id(0); first < line->spans; first += LOADS * GROUP_ITEMS) {
-        score_t maxima[LOADS];
+    for (int first = get_local_id(0); first < line->spans; first += MAXIMA_LOADS * GROUP_ITEMS) {
+        uint reaching = 0;
 #pragma unroll
-        for (int i = 0; i < LOADS; i++)
-            maxima[i] = line->maxima[min(first + i * GROUP_ITEMS, line->spans - 1)];
-#pragma unroll
-        for (int i = 0, span = first; i < LOADS; i++, span += GROUP_ITEMS)
-            if (!(maxima[i] < least) && span < line->spans &&
-                reaches(entry_of(maxima[i], line->first_col + (long)span * SPAN), threshold) && eligible_in(line, span))
+        for (int i = 0; i < MAXIMA_LOADS; i++)
+            reaching |= (uint) !(line->maxima[min(first + i * GROUP_ITEMS, line->spans - 1)] < least) << i;
+        for (; reaching; reaching &= reaching - 1) {
+            int span = first + popcount(~reaching & (reaching - 1)) * GROUP_ITEMS;
+            if (span < line->spans && eligible_in(line, span) &&
+                reaches(entry_of(line->maxima[span], line->first_col + (long)span * SPAN), threshold))
                 open[TAKE_NEXT(&shared->open_count)] = span;
+        }
     }
     SYNC();
     return shared->open_count;
@@ -82,9 +84,10 @@ INLINE entry_t threshold_from_maxima(const struct line *line, const struct pool 
     global entry_t *buckets = pool->entries + pool->count;
     for (uint bucket = get_local_id(0); bucket < bucket_count; bucket += GROUP_ITEMS) {
         score_t most = LOWEST;
-#pragma unroll 8
-        for (uint span = bucket; span < line->spans; span += bucket_count)
-            most = LARGER(line->maxima[span], most);
+        for (uint first = bucket; first < line->spans; first += MAXIMA_LOADS * bucket_count)
+#pragma unroll
+            for (uint i = 0, span = first; i < MAXIMA_LOADS; i++, span += bucket_count)
+                most = LARGER(line->maxima[span < line->spans ? span : first], most);
         buckets[bucket] = entry_of(most, bucket);
     }
     SYNC();
@@ -101,6 +104,8 @@ INLINE score_t direct_score(const struct line *line, score_t sum, long row)
 
 INLINE void rescore(const struct line *line, global entry_t *entries, uint count, local struct shared *shared)
 {
+    for (uint i = get_local_id(0) / TEAM_ITEMS; i < count; i += GROUP_ITEMS / TEAM_ITEMS)
+        prefetch_row(&line->rows, index_of(entries[i]));
     for (uint first = 0; first < count; first += GROUP_ITEMS / TEAM_ITEMS) {
         uint i = first + get_local_id(0) / TEAM_ITEMS;
         long row = i < count ? index_of(entries[i]) : 0;
@@ -197,6 +202,7 @@ INLINE void trim_pool(const struct line *line, struct pool *pool, local struct s
 #if ROWS_DTYPE && !IS_CPU
     // Radix select gives some value below the last entry, which depends on the order in which spans were read. The
     // count of survivors must not, since it decides which method gives the reply.
+#pragma unroll 4
     for (uint i = 0; line->is_screened && i < pool->top_k; i++)
         threshold = i == 0 || reaches(threshold, pool->entries[i]) ? pool->entries[i] : threshold;
 #endif
