@@ -93,7 +93,9 @@ static void choose_sizes(const struct device_caps *caps, struct selection *selec
     int64_t least_cols = is_screened(selection) ? SCREENED_COLS_PER_BEST * top_k : SPAN;
     int64_t most_queries = min_i64(max_i64(BLOCK_QUERIES, room / length), room / least_cols);
     most_queries = max_i64(1, min_i64(most_queries, (is_cpu(caps) ? 2 * room_bytes : room_bytes / 2) / query_bytes));
-    selection->block_queries = min_i64(selection->queries, most_queries);
+    /* A CPU's blocks are equal, since a small last one would still take the time to read every row. */
+    int64_t block_count = divide_up(max_i64(selection->queries, 1), most_queries);
+    selection->block_queries = min_i64(divide_up(selection->queries, is_cpu(caps) ? block_count : 1), most_queries);
 
     double cols = (double)min_i64(room / selection->block_queries, room_bytes / max_i64(selection->col_bytes, 1));
     /* In the worst case one work-group rescores a query's whole tile, and that launch must still fit in a slice. */
@@ -102,8 +104,9 @@ static void choose_sizes(const struct device_caps *caps, struct selection *selec
     if (selection->most_tile_cols)
         cols = fmin(cols, (double)selection->most_tile_cols);
     int64_t grain = grain_of(selection);
-    int64_t round_cols =
-        round_up(selection->is_sifted ? wgmma_sift_cols_per_round(selection->block_queries, caps) : 1, grain);
+    int64_t round_cols = selection->is_sifted
+                             ? round_up(wgmma_sift_cols_per_round(selection->block_queries, caps), grain)
+                             : grain * (selection->has_maxima ? caps->compute_units : 1);
     int64_t step_cols = cols >= (double)round_cols ? round_cols : grain;
     selection->tile_cols = cols >= (double)length ? length : max_i64((int64_t)cols / step_cols, 1) * step_cols;
 
