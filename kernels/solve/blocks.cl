@@ -1,5 +1,6 @@
 // What a solve does besides products: it factors panels, solves with blocks on the diagonal, and moves rows. A panel or
-// a block is at most LEAF wide. A work-group has ITEMS items, and each item takes LANES neighbouring columns or rows.
+// a block is at most LEAF wide. A work-group has ITEMS items, or SPAN_ITEMS if it takes a span of columns, and each
+// item takes LANES neighbouring columns or rows.
 #include "common/types.clh"
 
 // All kernels take the same, and each says what it makes of them. The corner is a row and a column of a's diagonal.
@@ -81,7 +82,7 @@ struct span {
 
 INLINE struct span span_of(long group, long cols)
 {
-    long groups = (cols + ITEMS * LANES - 1) / (ITEMS * LANES), first = (group % groups * ITEMS + ID) * LANES;
+    long groups = (cols - 1) / (SPAN_ITEMS * LANES) + 1, first = (group % groups * SPAN_ITEMS + ID) * LANES;
     return (struct span){group / groups, first, min(first + LANES, cols)};
 }
 

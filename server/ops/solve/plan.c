@@ -5,6 +5,7 @@
 #include "ops/solve/system.h"
 
 enum { LEAF = 32, CPU_LANES = 64, RELAY_MOST_SIDES = 16, TALL_LEAF_MOST_SIDES = 4 };
+enum { MOST_SPAN_ITEMS = 64 }; /* small work-groups spread a few thousand columns over all of a GPU */
 
 /* Part of each matrix of a batch. The flags are for one that is triangular. */
 struct block {
@@ -19,7 +20,7 @@ struct solver {
     const struct problem *problem;
     struct system system;
     struct error *err;
-    int program, leaf, run, panel_cols, items, lanes, corner;
+    int program, leaf, run, panel_cols, items, span_items, lanes, corner;
     struct place pivots, order, mailbox;
     struct block panel;
 };
@@ -56,11 +57,12 @@ static void choose_program(struct solver *solver, enum dtype dtype)
     solver->run = (int)min_i64(solver->leaf, LEAF);
     /* A team's rows must stay in the first cache, which shares its room with local memory. */
     solver->panel_cols = dtype == DTYPE_F32 ? solver->leaf : solver->run;
+    solver->span_items = (int)min_i64(solver->items, MOST_SPAN_ITEMS);
     solver->lanes = solver->items == 1 ? CPU_LANES : 1;
-    solver->program =
-        plan_program(&solver->builder->solution->plan, "kernels/solve/blocks.cl",
-                     "-DDTYPE=%d -DLEAF=%d -DRUN=%d -DPANEL=%d -DITEMS=%d -DLANES=%d -DHAS_TEAMS=%d", dtype,
-                     solver->leaf, solver->run, solver->panel_cols, solver->items, solver->lanes, is_nvidia);
+    solver->program = plan_program(
+        &solver->builder->solution->plan, "kernels/solve/blocks.cl",
+        "-DDTYPE=%d -DLEAF=%d -DRUN=%d -DPANEL=%d -DITEMS=%d -DSPAN_ITEMS=%d -DLANES=%d -DHAS_TEAMS=%d", dtype,
+        solver->leaf, solver->run, solver->panel_cols, solver->items, solver->span_items, solver->lanes, is_nvidia);
     builder_use(solver->builder, &solve_kernel, dtype, 0);
 }
 
@@ -89,8 +91,8 @@ static void build_leaf(const struct solver *solver, const char *kernel, int64_t 
 static void build_spans(const struct solver *solver, const char *kernel, int64_t lines, int64_t flops, struct block a,
                         struct block x)
 {
-    int64_t groups = lines * divide_up(x.cols, (int64_t)solver->items * solver->lanes);
-    build_leaf(solver, kernel, groups, solver->items, (double)(lines * x.cols) * (double)flops, a, x);
+    int64_t groups = lines * divide_up(x.cols, (int64_t)solver->span_items * solver->lanes);
+    build_leaf(solver, kernel, groups, solver->span_items, (double)(lines * x.cols) * (double)flops, a, x);
 }
 
 /* Whole leaves, so that only the last is ragged and blocks stay aligned. */
