@@ -12,6 +12,10 @@ enum { NAIVE_MAX_FLOPS = 1 << 24 };
 
 #define PASS_LAUNCH_S 8e-6
 
+/* A tip is whole rows of tiles. A shorter product would not repay its launch. */
+enum { TIP_STEP = 128, MOST_TIP_ROWS = 1024 };
+static const double LEAST_TIPPED_S = 150e-6, MOST_TIPPED_TIME = 0.98;
+
 struct blocks {
     const struct target *target;
     const struct gemm *gemm;
@@ -25,9 +29,8 @@ static void move_to(struct matrix *matrix, int64_t batch, int64_t row, int64_t c
     matrix->offset += batch * matrix->batch_stride + row * matrix->row_stride + col * matrix->col_stride;
 }
 
-struct gemm gemm_block(const struct gemm *gemm, const struct grid *grid, int64_t index)
+static struct gemm gemm_in_box(const struct gemm *gemm, struct box box)
 {
-    const struct box box = grid_box(grid, index);
     const struct interval batch = box.along[DIMENSION_BATCH], m = box.along[DIMENSION_M], n = box.along[DIMENSION_N],
                           k = box.along[DIMENSION_K];
     struct gemm block = *gemm;
@@ -45,6 +48,11 @@ struct gemm gemm_block(const struct gemm *gemm, const struct grid *grid, int64_t
         block.beta = scalar_from_integer(1);
     }
     return block;
+}
+
+struct gemm gemm_block(const struct gemm *gemm, const struct grid *grid, int64_t index)
+{
+    return gemm_in_box(gemm, grid_box(grid, index));
 }
 
 /* The time of a block with this recipe, and of them all. */
@@ -180,34 +188,63 @@ static void emit_blocks(struct builder *builder, const struct blocks *blocks, in
     builder->solution->is_device_launched = recipe->device_launch;
 }
 
+/* The estimate, or INFINITY if no recipe serves or the blocks would cut k. */
+static double uncut_sum_s(const struct target *target, const struct gemm *gemm)
+{
+    struct blocks blocks;
+    bool is_chosen = gemm_is_needed(gemm) && choose_blocks(target, gemm, &blocks, &(struct error){0});
+    return is_chosen && blocks.grid.at[DIMENSION_K].side >= gemm->k ? blocks.total_s : INFINITY;
+}
+
 bool gemm_fuses_activation(const struct builder *builder, const struct gemm *gemm)
 {
     struct gemm linear = *gemm;
     linear.activation = ACTIVATION_NONE;
-    struct blocks fused, apart;
-    struct error ignored;
-    if (builder->target->keeps_activations_apart || !choose_blocks(builder->target, gemm, &fused, &ignored) ||
-        fused.grid.at[DIMENSION_K].side < gemm->k || !choose_blocks(builder->target, &linear, &apart, &ignored))
+    struct blocks apart;
+    if (builder->target->keeps_activations_apart ||
+        !choose_blocks(builder->target, &linear, &apart, &(struct error){0}))
         return false;
     /* A separate pass costs three transfers: the sums are written, read back and written again. */
     double pass_bytes = 3 * (double)gemm->batch * (double)gemm->m * (double)gemm->n *
                         (double)dtype_size(dtype_accumulator(gemm->dtype));
-    return fused.total_s <=
+    return uncut_sum_s(builder->target, gemm) <=
            apart.total_s + PASS_LAUNCH_S + pass_bytes / caps_memory_bytes_per_s(&builder->target->caps);
 }
 
 bool gemm_cuts_sum(const struct builder *builder, const struct gemm *gemm)
 {
-    struct blocks blocks;
-    struct error ignored;
-    return choose_blocks(builder->target, gemm, &blocks, &ignored) && blocks.grid.at[DIMENSION_K].side < gemm->k;
+    return isinf(uncut_sum_s(builder->target, gemm));
+}
+
+/* A triangle may have a few tiles more than fill whole waves of a GPU's compute units. Its top rows, the tip, are then
+   better done apart, by a recipe that splits k. Returns whether that gains, and if so the tip and the rest. */
+static bool cut_off_tip(const struct blocks *whole, struct gemm best[2])
+{
+    const struct gemm *gemm = whole->gemm;
+    if (!gemm->is_triangle || whole->target->caps.type == DEVICE_TYPE_CPU || whole->total_s < LEAST_TIPPED_S ||
+        whole->total_s > PLAN_MAX_SLICE_S)
+        return false;
+    double enough_s = MOST_TIPPED_TIME * whole->total_s, least_s = enough_s;
+    for (int64_t rows = TIP_STEP; rows <= min_i64(MOST_TIP_ROWS, gemm->m / 2); rows += TIP_STEP) {
+        const struct interval batch = {0, gemm->batch}, cols = {0, min_i64(gemm->n, rows + gemm->diagonal)};
+        const struct gemm parts[] = {
+            gemm_in_box(gemm, (struct box){{batch, {0, rows}, cols, {0, gemm->k}}}),
+            gemm_in_box(gemm, (struct box){{batch, {rows, gemm->m}, {0, gemm->n}, {0, gemm->k}}})};
+        double total_s = uncut_sum_s(whole->target, &parts[0]) + uncut_sum_s(whole->target, &parts[1]);
+        if (total_s < least_s)
+            least_s = total_s, best[0] = parts[0], best[1] = parts[1];
+    }
+    return least_s < enough_s;
 }
 
 bool build_by_recipe(struct builder *builder, const struct gemm *gemm, struct error *err)
 {
     struct blocks blocks;
+    struct gemm parts[2];
     if (!choose_blocks(builder->target, gemm, &blocks, err))
         return false;
+    if (cut_off_tip(&blocks, parts))
+        return build_by_recipe(builder, &parts[0], err) && build_by_recipe(builder, &parts[1], err);
     int64_t count = grid_tile_count(&blocks.grid);
     if (builder->is_dry)
         builder_spend(builder, blocks.total_s);

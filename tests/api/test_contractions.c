@@ -117,6 +117,19 @@ TEST(a_matrix_times_its_own_transpose)
     assert_null(strstr(daemon_log(daemon), "withdrawn"));
 }
 
+/* On an H100, the top rows of this triangle are a launch of their own. A CPU would take long over it. */
+TEST(a_triangle_of_just_over_whole_waves_of_tiles)
+{
+    struct daemon *daemon = shared_daemon();
+    int64_t n = daemon_device(daemon).is_slow ? 256 : 4096;
+    const enum type chosen[] = {F16, I8, F64};
+    uint64_t seed = 2;
+    for (size_t i = 0; i < sizeof chosen / sizeof *chosen; i++)
+        check_gram(daemon, (struct product){.a = tensor_random(chosen[i], SHAPE(3 * n + 8, n), &seed),
+                                            .trans_a = "true",
+                                            .sample_count = 5000});
+}
+
 int main(void)
 {
     return RUN_TESTS(cmocka_unit_test(each_way_gives_the_right_result),
@@ -124,5 +137,6 @@ int main(void)
                      cmocka_unit_test(a_stored_view_is_rounded_to_the_type_of_a_long_einsum),
                      cmocka_unit_test(a_broadcast_is_summed_without_a_copy),
                      cmocka_unit_test(a_result_that_repeats_is_right_in_every_place),
-                     cmocka_unit_test(a_matrix_times_its_own_transpose));
+                     cmocka_unit_test(a_matrix_times_its_own_transpose),
+                     cmocka_unit_test(a_triangle_of_just_over_whole_waves_of_tiles));
 }

@@ -1,6 +1,8 @@
 /* The ways in which the planner runs a contraction, for shapes and strides that do not suit a plain gemm. */
 #include "unit/planning.h"
 
+#include <string.h>
+
 static const struct device_caps *const devices[] = {&cpu, &hopper};
 
 static struct view with_strides(struct view view, const int64_t *strides)
@@ -84,6 +86,33 @@ static void test_a_matrix_times_its_own_transpose_is_planned_as_less_work(void *
     }
 }
 
+static int int_argument(const struct launch *launch, int index)
+{
+    int32_t value;
+    memcpy(&value, launch->values + launch->args[index].offset_bytes, sizeof value);
+    return value;
+}
+
+/* The triangle has 272 of Hopper's largest tiles, which is eight more than two waves. */
+static void test_the_tip_of_a_triangle_is_done_apart_and_the_rest_follows_it(void **state)
+{
+    enum { SIDE = 4096, M = 21, N = 22, DIAGONAL = 28 }; /* the last three are places among GEMM_PARAMS */
+    struct bench *bench = bench_on(state, &hopper);
+    struct view matrix = view_contiguous(DTYPE_F16, 2, (int64_t[]){32768, SIDE});
+    struct step step = einsum("ki,kj->ij", matrix, matrix);
+    step.dtype = step.out_dtype = DTYPE_F16;
+    assert_true(mirrors(bench, step));
+    const struct plan *plan = &bench->solution->plan;
+    assert_in_range(plan->launch_count, 3, 4);
+    int rows = 0;
+    for (const struct launch *launch = plan->launches; strcmp(launch->kernel, "mirror") != 0; launch++) {
+        assert_int_equal(int_argument(launch, DIAGONAL), rows);
+        rows += int_argument(launch, M);
+        assert_int_equal(int_argument(launch, N), rows);
+    }
+    assert_int_equal(rows, SIDE);
+}
+
 static void test_only_a_symmetric_product_is_mirrored(void **state)
 {
     struct bench *bench = bench_on(state, &cpu);
@@ -162,6 +191,7 @@ int main(void)
         PLANNING_TEST(test_a_chosen_kernel_is_used_even_so),
         PLANNING_TEST(test_sums_across_memory_are_neither_copied_nor_done_one_at_a_time),
         PLANNING_TEST(test_a_matrix_times_its_own_transpose_is_planned_as_less_work),
+        PLANNING_TEST(test_the_tip_of_a_triangle_is_done_apart_and_the_rest_follows_it),
         PLANNING_TEST(test_only_a_symmetric_product_is_mirrored),
         PLANNING_TEST(test_a_matrix_and_its_transpose_are_converted_and_split_once),
         PLANNING_TEST(test_interleaved_matrices_are_pulled_apart),
