@@ -2,13 +2,12 @@
 
 import contextlib
 import ctypes
-import functools
 import os
 import statistics
 import sys
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any
 
@@ -50,20 +49,38 @@ class Peer:
 
     def __init__(self, cublas: Any, arena: Any) -> None:
         self.cublas, self.cuda, self.host = cublas, ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p(arena.ctypes.data)
-        context, self.handle = ctypes.c_void_p(), ctypes.c_void_p()
+        context = ctypes.c_void_p()
         call(self.cuda, "cuInit", 0)
         call(self.cuda, "cuDevicePrimaryCtxRetain", ctypes.byref(context), 0)
         call(self.cuda, "cuCtxSetCurrent", context)
         call(self.cuda, "cuMemHostRegister_v2", self.host, ctypes.c_size_t(arena.nbytes), 1)
-        call(cublas, "cublasXtCreate", ctypes.byref(self.handle))
-        call(cublas, "cublasXtDeviceSelect", self.handle, 1, ctypes.byref(ctypes.c_int(0)))
 
-    def multiply(self, a: Any, b: Any, out: Any, block: int) -> None:
+    def free_bytes(self) -> int:
+        free, total = ctypes.c_size_t(), ctypes.c_size_t()
+        call(self.cuda, "cuMemGetInfo_v2", ctypes.byref(free), ctypes.byref(total))
+        return free.value
+
+    def time_product(self, a: Any, b: Any, out: Any, block: int) -> tuple[float, int]:
+        """The time in ms, and the most bytes of the device's memory that it takes."""
         name, number = ("cublasXtSgemm", ctypes.c_float) if a.itemsize == 4 else ("cublasXtDgemm", ctypes.c_double)
         side, one, zero = ctypes.c_size_t(len(a)), ctypes.byref(number(1)), ctypes.byref(number(0))
-        at = [ctypes.c_void_p(array.ctypes.data) for array in (b, a, out)]
-        call(self.cublas, "cublasXtSetBlockDim", self.handle, block)
-        call(self.cublas, name, self.handle, 0, 0, side, side, side, one, at[0], side, at[1], side, zero, at[2], side)
+        at, handle = [ctypes.c_void_p(array.ctypes.data) for array in (b, a, out)], ctypes.c_void_p()
+        call(self.cublas, "cublasXtCreate", ctypes.byref(handle))
+        call(self.cublas, "cublasXtDeviceSelect", handle, 1, ctypes.byref(ctypes.c_int(0)))
+        call(self.cublas, "cublasXtSetBlockDim", handle, block)
+
+        def multiply() -> None:
+            call(self.cublas, name, handle, 0, 0, side, side, side, one, at[0], side, at[1], side, zero, at[2], side)
+
+        before_bytes = least_bytes = self.free_bytes()
+        with ThreadPoolExecutor(1) as pool:
+            first = pool.submit(multiply)
+            while wait([first], timeout=0.02).not_done:
+                least_bytes = min(least_bytes, self.free_bytes())
+        first.result()
+        time_ms = median_ms(multiply)
+        call(self.cublas, "cublasXtDestroy", handle)
+        return time_ms, before_bytes - least_bytes
 
     def bus_bytes_per_s(self) -> float:
         device, size = ctypes.c_void_p(), ctypes.c_size_t(1 << 30)
@@ -95,15 +112,15 @@ def check_search(query: Any, rows: Any, indices: Any) -> None:
     np.testing.assert_allclose(scores[indices], np.sort(np.partition(scores, -10)[-10:])[::-1], 1e-4)
 
 
-def time_product(client: Client, peer: Peer, operands: Any) -> tuple[float, dict[int, float]]:
+def time_product(client: Client, peer: Peer, operands: Any) -> tuple[float, dict[int, tuple[float, int]]]:
     fill(operands[:2])
     a, b, out = operands
     client.matmul(a, b, out=out)
     check_product(a, b, out)
     our_ms = median_ms(lambda: client.matmul(a, b, out=out))
-    their_ms = {block: median_ms(functools.partial(peer.multiply, a, b, out, block)) for block in XT_BLOCKS}
+    by_block = {block: peer.time_product(a, b, out, block) for block in XT_BLOCKS}
     check_product(a, b, out)
-    return our_ms, their_ms
+    return our_ms, by_block
 
 
 def time_searches(client: Client, queries: Any, rounds: int) -> float:
@@ -142,8 +159,9 @@ def main() -> None:
         for name, dtype in ("f32", "f4"), ("f64", "f8"):
             if is_wanted(options, f"streamed-{name}"):
                 our_ms, by_block = time_product(client, peer, matrices(arena, dtype))
-                for block, their_ms in by_block.items():
-                    report(f"{SIDE}³ {name}", our_ms, f"cuBLASXt, blocks of {block}", their_ms, 2)
+                for block, (their_ms, taken_bytes) in by_block.items():
+                    other = f"cuBLASXt, blocks of {block} in {taken_bytes / 2**30:.1f} GiB"
+                    report(f"{SIDE}³ {name}", our_ms, other, their_ms, 2)
         if not is_wanted(options, "streamed-search"):
             return
         rows = arena[: 4 * DEVICE_BYTES].view(np.float32).reshape(-1, WIDTH)
