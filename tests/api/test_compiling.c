@@ -23,8 +23,10 @@ TEST(likely_kernels_are_built_before_any_job_asks)
 {
     struct daemon *daemon = DAEMON(.flags = LIST("--warm-up", "true"));
     int64_t at_start = programs(daemon);
-    /* The small product's program is the first to be built, so once there are two more it has been tested too. */
-    WAIT_UNTIL(programs(daemon) >= at_start + 3);
+    /* The small product's program is the first to be built, beside one for each other builder. Once there are two more
+       than those, it has been tested too. */
+    long cores = sysconf(_SC_NPROCESSORS_ONLN), builders = cores < 12 ? cores : 12;
+    WAIT_UNTIL(programs(daemon) >= at_start + builders + 2);
     struct reply reply = check_product(daemon, small(F32), text("format=json&device=%d", daemon_device(daemon).id));
     assert_true(reply_number(reply, "timings.compile_ms") == 0);
 }
