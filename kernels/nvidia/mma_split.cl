@@ -123,19 +123,19 @@ GROUP_KERNEL(TEAM_ITEMS) multiply_split(TILING_PARAMS, global int *status)
     struct operand rows = find_operand(a, a_batch, m, k);
     struct operand cols = find_operand(b, b_batch, n, k);
     uint item = get_local_id(0), down = item / 64, left = item / 32 % 2 * WARP_N, cell = item / 8 % 4;
-    uint blocks[PANELS] = {first_block(&rows, tile.batch, tile.row, 0), first_block(&rows, tile.batch, tile.row, 1),
-                           first_block(&cols, tile.batch, tile.col, 0)};
+    uint bands[PANELS] = {find_band(&rows, tile.batch, tile.row, 0), find_band(&rows, tile.batch, tile.row, 1),
+                          find_band(&cols, tile.batch, tile.col, 0)};
     struct feed feed = {.ring = (uint)(ulong)ring, .steps = (k - 1) / STEP_K + 1};
     UNROLL
     for (int i = 0; i < PANELS; i++)
-        feed.cursors[i] = (i < 2 ? rows.blocks : cols.blocks) + (ulong)blocks[i] * BLOCK_BYTES +
+        feed.cursors[i] = (i < 2 ? rows.blocks : cols.blocks) + (ulong)bands[i] * STATS_BYTES +
                           item / 32 * EIGHT_LINES_BYTES + (cell / 2 * 4 + cell % 2) * CELL_BYTES + item % 8 * 16;
 
     float totals[TOTALS] = {0};
     uint a_place = feed.ring + down * PANEL_BYTES + lane_offset(true);
     uint b_place = feed.ring + 2 * PANEL_BYTES + left / 8 * PANEL_EIGHT_BYTES + lane_offset(false);
-    global const struct block_stats *a_stats = rows.stats + (down ? blocks[1] : blocks[0]),
-                                    *b_stats = cols.stats + blocks[2];
+    global const struct block_stats *a_stats = rows.stats + (down ? bands[1] : bands[0]),
+                                    *b_stats = cols.stats + bands[2];
     bool may_be_exact = begin_as_exact_case(*a_stats, *b_stats);
     if (!sum_over_k(&feed, a_place, b_place, a_stats, b_stats, k, totals) || !is_within_bound(totals, k))
         *status = PLAN_STATUS_NEEDS_IEEE;

@@ -127,12 +127,14 @@ INLINE void store_run(global uchar *block, int2 at, const float run[8], float fa
 
 // x has `lines` rows of k.
 kernel __attribute__((reqd_work_group_size(32 * SPLIT_WARPS, 1, 1))) void
-split_blocks(MATRIX_PARAMS(const in_t, x), global uchar *blocks, global int *status, int lines, int k, int bundle)
+split_blocks(long first, long end, MATRIX_PARAMS(const in_t, x), global uchar *blocks, global int *status, int lines,
+             int k, int bundle)
 {
     local uint2 warp_ranges[SPLIT_WARPS], warp_findings[SPLIT_WARPS];
     uint along = ((uint)k + BLOCK_K - 1) / BLOCK_K, across = ((uint)lines * PARTS + BLOCK_LINES - 1) / BLOCK_LINES;
     bool is_across = abs(x_row) < abs(x_col);
-    uint batch = (uint)get_group_id(0) / (along * across), within = (uint)get_group_id(0) % (along * across);
+    uint group = (uint)first + (uint)get_group_id(0), batch = group / (along * across),
+         within = group % (along * across);
     uint down = is_across ? within % across : within / along, deep = is_across ? within / across : within % along;
     int line = down * BLOCK_LINES, p = deep * BLOCK_K;
 
@@ -145,11 +147,11 @@ split_blocks(MATRIX_PARAMS(const in_t, x), global uchar *blocks, global int *sta
     // The largest value lands just under 65504, the largest f16. Adding to its bits allows for rounding up.
     uint exponent = range.x ? (range.x + 0x2000) >> 23 : 127 + 15;
     float scale = as_float((exponent - 15) << 23), factor = as_float((254 + 15 - exponent) << 23);
-    ulong index = ((ulong)batch * across + down) * along + deep;
+    global uchar *band = blocks + (batch * across + down) * BAND_BYTES(along);
 #pragma unroll
     for (int run = 0; run < RUNS; run++)
         if (p + find_run(is_across, run).y / SLAB_K * SLAB_K < (uint)k)
-            store_run(blocks + index * BLOCK_BYTES, find_run(is_across, run), runs[run], factor);
+            store_run(band + (ulong)deep * BLOCK_BYTES, find_run(is_across, run), runs[run], factor);
 
     uint2 found = find_sum_and_traits(runs, factor, warp_findings);
     if (get_local_id(0) == 0) {
@@ -161,7 +163,7 @@ split_blocks(MATRIX_PARAMS(const in_t, x), global uchar *blocks, global int *sta
         uint traits = found.y | (shortfall >= 0 ? LOSES_BITS : 0);
         bool has_only_units = range.x == range.y && (range.x == 0 || range.x == as_uint(1.0f));
         uint picks = has_only_units ? found.x >> 15 : TOO_MANY_PICKS; // 1 is scaled to 2^15
-        ((global struct block_stats *)(blocks + get_num_groups(0) * BLOCK_BYTES))[index] =
+        ((global struct block_stats *)(band + (ulong)along * BLOCK_BYTES))[deep] =
             (struct block_stats){scale, spread, weight, traits, picks};
         if (exponent < EXPONENT_MIN || exponent > EXPONENT_MAX)
             *status = PLAN_STATUS_NEEDS_IEEE;

@@ -40,9 +40,10 @@ INLINE void write_complex(MATRIX_PARAMS(const out_t, c), MATRIX_PARAMS(out_t, ou
 #include "nvidia/wgmma_output.clh"
 #endif
 
-INLINE uint tile_block(const struct operand *operand, const struct tile *tile, uint line, int nth)
+INLINE global const uchar *first_slab(const struct operand *operand, const struct tile *tile, uint line, int nth)
 {
-    return first_block(operand, tile->batch, line, nth) + (uint)tile->k_begin / BLOCK_K;
+    return operand->blocks + (ulong)find_band(operand, tile->batch, line, nth) * STATS_BYTES +
+           (ulong)((uint)tile->k_begin / BLOCK_K) * BLOCK_BYTES;
 }
 
 INLINE void copy_slab(const struct ring *ring, int slot, global const uchar *from)
@@ -60,10 +61,10 @@ INLINE void supply(struct ring ring, const struct extents *size, const struct op
         global const uchar *slabs[CONSUMERS + B_SLABS];
 #pragma unroll
         for (int i = 0; i < CONSUMERS; i++)
-            slabs[i] = a->blocks + (ulong)tile_block(a, &tile, tile.row, i) * BLOCK_BYTES;
+            slabs[i] = first_slab(a, &tile, tile.row, i);
 #pragma unroll
         for (int i = 0; i < B_SLABS; i++)
-            slabs[CONSUMERS + i] = b->blocks + (ulong)tile_block(b, &tile, tile.col, i) * BLOCK_BYTES;
+            slabs[CONSUMERS + i] = first_slab(b, &tile, tile.col, i);
 #pragma unroll 1
         for (uint steps = count_steps(tile.k_count, SLAB_K); steps; steps--, advance(&ring)) {
             claim_stage(&ring, STAGE_BYTES);
@@ -102,10 +103,11 @@ INLINE struct block_stats read_floats(global const struct block_stats *from)
 INLINE struct stats read_stats(const struct operand *a, const struct operand *b, const struct tile *tile, int consumer,
                                uint block)
 {
-    struct stats stats = {read_floats(a->stats + (tile_block(a, tile, tile->row, consumer) + block))};
+    block += (uint)tile->k_begin / BLOCK_K;
+    struct stats stats = {read_floats(a->stats + (find_band(a, tile->batch, tile->row, consumer) + block))};
 #pragma unroll
     for (int i = 0; i < B_SLABS; i++)
-        stats.b[i] = read_floats(b->stats + (tile_block(b, tile, tile->col, i) + block));
+        stats.b[i] = read_floats(b->stats + (find_band(b, tile->batch, tile->col, i) + block));
     return stats;
 }
 
@@ -233,8 +235,8 @@ WGMMA_KERNEL multiply_split(GEMM_PARAMS, global int *status, int tile_count, int
 #pragma unroll
             for (int i = 0; i < B_SLABS; i++)
                 is_right &=
-                    !may_miss_exact_case(rows.stats + first_block(&rows, tile.batch, tile.row, warp / 4 - 1),
-                                         cols.stats + first_block(&cols, tile.batch, tile.col, i), rows.along, totals);
+                    !may_miss_exact_case(rows.stats + find_band(&rows, tile.batch, tile.row, warp / 4 - 1),
+                                         cols.stats + find_band(&cols, tile.batch, tile.col, i), rows.along, totals);
         }
         if (!is_right)
             *status = PLAN_STATUS_NEEDS_IEEE;

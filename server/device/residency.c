@@ -43,16 +43,24 @@ int64_t residency_roomy_bytes(int64_t size_bytes)
     return size_bytes + size_bytes / GROWTH_ROOM_DIVISOR;
 }
 
-/* A copy with rows serves a few more or fewer of a matrix that grows. One of a much smaller part is another copy. */
+static bool is_unused(const struct copy *copy, const struct copy *newer)
+{
+    (void)newer;
+    return copy->buffer ? copy->buffer->users == 0 : copy->bytes->references == 1;
+}
+
+/* A copy with rows serves a few more or fewer of a matrix that grows. One of a much smaller part is another copy.
+   Where rows are coupled, further ones change the last few, which neither this task nor one under way may see. */
 static bool can_serve(const struct copy *copy, const struct plan_buffer *described)
 {
     if (!copy->has_rows)
         return range_equals(copy->range, described->range);
     int64_t spare_bytes =
         (copy->buffer ? copy->buffer->size_bytes : (int64_t)copy->bytes->size_bytes) - described->size_bytes;
+    bool is_changed = described->coupled_rows && (copy->row_count > described->rows.count || !is_unused(copy, NULL));
     return described->rows.pitch_bytes && copy->range.offset_bytes == described->range.offset_bytes &&
-           (copy->row_count == described->rows.count ||
-            (copy->source->grown_bytes > 0 && spare_bytes >= 0 && spare_bytes <= described->size_bytes / 4));
+           (copy->row_count == described->rows.count || (copy->source->grown_bytes > 0 && !is_changed &&
+                                                         spare_bytes >= 0 && spare_bytes <= described->size_bytes / 4));
 }
 
 /* One that is being updated is the last choice. */
@@ -119,6 +127,8 @@ static bool begin_update(struct copy *copy, const struct plan_buffer *described,
         return true;
     }
     copy->row_count = min_i64(copy->row_count, described->rows.count);
+    if (described->coupled_rows && copy->row_count < described->rows.count) /* the last few are about to change */
+        copy->row_count -= copy->row_count % described->coupled_rows;
     copy->is_being_updated = true;
     finding->outdated = copy;
     return true;
@@ -200,12 +210,6 @@ static struct copy *find_any(struct residency *residency, const struct blob *sou
 bool residency_has(struct residency *residency, const struct blob *source)
 {
     return source->copies > 0 && find_any(residency, source, false);
-}
-
-static bool is_unused(const struct copy *copy, const struct copy *newer)
-{
-    (void)newer;
-    return copy->buffer ? copy->buffer->users == 0 : copy->bytes->references == 1;
 }
 
 /* Whether only copies still refer to the source. A race with another device between the two reads can at worst drop a

@@ -132,8 +132,8 @@ static int64_t source_element_bytes(const struct plan_buffer *from, const struct
            (from->role == BUFFER_INPUT ? (int64_t)dtype_size(matrix->dtype) : from->rows_are_elements);
 }
 
-int plan_derive_rows(struct plan *plan, const struct matrix *matrix, int64_t row_count, int64_t width,
-                     int64_t size_bytes, const char *layout_format, ...)
+int plan_derive_rows(struct plan *plan, const struct matrix *matrix, const int64_t extents[3], int64_t size_bytes,
+                     const char *layout_format, ...)
 {
     char name[LAYOUT_KEY_BYTES], layout[2 * LAYOUT_KEY_BYTES];
     va_list args;
@@ -141,15 +141,16 @@ int plan_derive_rows(struct plan *plan, const struct matrix *matrix, int64_t row
     vsnprintf(name, sizeof name, layout_format, args);
     va_end(args);
     const struct plan_buffer *from = matrix->is_stored && !plan->incomplete ? &plan->buffers[matrix->buffer] : NULL;
-    int64_t element_bytes = from ? source_element_bytes(from, matrix) : 0, reach = (width - 1) * matrix->col_stride;
-    if (element_bytes == 0 || reach < 0 || reach >= matrix->row_stride)
-        return plan_derive_matrix(plan, matrix, (int64_t[]){1, row_count, width}, size_bytes, "rows %s", name);
+    int64_t element_bytes = from ? source_element_bytes(from, matrix) : 0,
+            reach = (extents[2] - 1) * matrix->col_stride;
+    if (extents[0] > 1 || element_bytes == 0 || reach < 0 || reach >= matrix->row_stride)
+        return plan_derive_matrix(plan, matrix, extents, size_bytes, "rows %s", name);
     snprintf(layout, sizeof layout, "%s%s at %" PRId64 " :%" PRId64 " %" PRId64 ":%" PRId64 " as %s",
-             matrix->conj ? "conjugate " : "", dtype_name(matrix->dtype), matrix->offset, matrix->row_stride, width,
-             matrix->col_stride, name);
+             matrix->conj ? "conjugate " : "", dtype_name(matrix->dtype), matrix->offset, matrix->row_stride,
+             extents[2], matrix->col_stride, name);
     return plan_derive(plan, matrix->buffer, size_bytes, layout,
                        (struct source_rows){from->rows.offset_bytes + matrix->offset * element_bytes,
-                                            matrix->row_stride * element_bytes, row_count});
+                                            matrix->row_stride * element_bytes, extents[1]});
 }
 
 int plan_program(struct plan *plan, const char *path, const char *options_format, ...)

@@ -45,6 +45,7 @@ struct plan_buffer {
     struct range range;            /* which bytes of that value */
     char layout[LAYOUT_KEY_BYTES]; /* the cache key of a derived buffer; otherwise empty */
     struct source_rows rows;
+    int64_t coupled_rows;   /* unless zero, so many rows at a time depend on each other */
     bool rows_are_elements; /* as in a dense conversion, so what is derived from it in turn can have rows too */
     bool may_give_up;       /* the launches that fill this derived buffer may take shortcuts */
     int taken_at;           /* while planning: when this scratch was taken, counting from 1; zero if free */
@@ -92,15 +93,16 @@ int plan_derive_matrix(struct plan *plan, const struct matrix *matrix, const int
                        const char *layout_format, ...) __attribute__((format(printf, 5, 6)));
 
 /*
- * The same for a copy of one matrix that follows appends and overwrites row by row. The others are made afresh.
- * - Each row of the copy depends on that row of the matrix alone, and its place does not depend on row_count. A tile of
- *   several rows is fine, if a launch makes whole tiles. So row_count is no part of the layout's name.
- * - The buffer may hold further rows, where padding would be. Readers must not be affected by them.
+ * The same for a copy that follows appends and overwrites row by row. The others are made afresh.
+ * - Each row of the copy depends on that row of the matrix alone, and its place does not depend on their count. A tile
+ *   of several rows is fine, if a launch makes whole tiles. So the count is no part of the layout's name.
+ * - The buffer may hold further rows, where padding would be. Readers must not be affected by them, or else the
+ *   buffer needs coupled_rows.
  * - Each launch that fills it has a row_map (launch/launch.h), which a sweep's launches get by themselves.
- * It is made afresh after all if the matrix's rows do not follow one another in the stored one, as in a transpose.
+ * It is made afresh for a batch, or if the rows do not follow one another in the stored matrix, as in a transpose.
  */
-int plan_derive_rows(struct plan *plan, const struct matrix *matrix, int64_t row_count, int64_t width,
-                     int64_t size_bytes, const char *layout_format, ...) __attribute__((format(printf, 6, 7)));
+int plan_derive_rows(struct plan *plan, const struct matrix *matrix, const int64_t extents[3], int64_t size_bytes,
+                     const char *layout_format, ...) __attribute__((format(printf, 5, 6)));
 
 /* Returns the program's index in the plan, adding the program if it is new. */
 int plan_program(struct plan *plan, const char *path, const char *options_format, ...)

@@ -112,6 +112,51 @@ TEST(products_see_the_new_rows)
     }
 }
 
+static struct tensor *product_with(const char *name, const struct tensor *queries, int64_t count)
+{
+    const struct daemon *daemon = shared_daemon();
+    struct bytes view =
+        json("{'name': '%s', 'shape': [%d, %d], 'offset': 0}", name, (int)count, (int)queries->shape.extents[1]);
+    return reply_tensor(CALL(daemon,
+                             .path = text("/v1/matmul?trans_b=true&format=npy&device=%d", daemon_device(daemon).id),
+                             .parts = PARTS({"a", npy_encode(queries)}, {"b", view})));
+}
+
+static void expect_bits_of_fresh_copy(const struct tensor *queries, const struct tensor *rows, int64_t count)
+{
+    expect_status(http_put(shared_daemon(), "/v1/matrices/fresh", npy_encode(rows_of(rows, 0, count))), 201);
+    expect_same_tensor(product_with("grown", queries, count), product_with("fresh", queries, count));
+    expect_status(http_delete(shared_daemon(), "/v1/matrices/fresh"), 204);
+}
+
+/* NVIDIA's split copies scale 64 rows together, so rows that are far larger reach the bits of their neighbours. */
+TEST(a_copy_that_has_followed_the_rows_gives_the_bits_of_a_fresh_one)
+{
+    enum { FIRST = 2030, STEP = 9, WRITES = 5, WIDTH = 300 };
+    struct daemon *daemon = shared_daemon();
+    uint64_t seed = 4;
+    for (int is_complex = 0; is_complex < 2; is_complex++) {
+        enum type type = is_complex ? C64 : F32;
+        struct tensor *queries = tensor_random(type, SHAPE(daemon_device(daemon).is_slow ? 40 : 1000, WIDTH), &seed);
+        struct tensor *rows = tensor_random(type, SHAPE(FIRST + WRITES * STEP, WIDTH), &seed);
+        for (int64_t i = (int64_t)(FIRST + STEP) * WIDTH; i < rows->count; i++)
+            tensor_set(rows, i, tensor_get(rows, i) * 0x1p18);
+        expect_status(append(daemon, "grown", npy_encode(rows_of(rows, 0, FIRST))), 201);
+        for (int64_t count = FIRST; count < FIRST + WRITES * STEP; count += STEP) {
+            expect_status(append(daemon, "grown", npy_encode(rows_of(rows, count, count + STEP))), 200);
+            expect_bits_of_fresh_copy(queries, rows, count + STEP);
+            expect_bits_of_fresh_copy(queries, rows, count);
+
+            int64_t row = random_between(&seed, 0, count - 1);
+            tensor_set(rows, row * WIDTH + 7, 1000);
+            const char *path = text("/v1/matrices/grown/rows?at=%d", (int)row);
+            expect_status(http_put(daemon, path, npy_encode(rows_of(rows, row, row + 1))), 200);
+            expect_bits_of_fresh_copy(queries, rows, count + STEP);
+        }
+        expect_status(http_delete(daemon, "/v1/matrices/grown"), 204);
+    }
+}
+
 TEST(packed_copies_of_earlier_rows_do_not_pile_up)
 {
     uint64_t seed = 3;
@@ -216,12 +261,14 @@ TEST(an_append_writes_only_its_rows)
 
 int main(void)
 {
-    return RUN_TESTS(
-        cmocka_unit_test(rows_pile_up_in_memory_and_on_disk),
-        cmocka_unit_test(rows_take_the_matrixs_type_and_must_fit_it),
-        cmocka_unit_test(a_range_of_rows_is_a_python_slice), cmocka_unit_test(a_copy_and_its_original_grow_apart),
-        cmocka_unit_test(products_see_the_new_rows), cmocka_unit_test(packed_copies_of_earlier_rows_do_not_pile_up),
-        cmocka_unit_test(only_filled_rows_count_against_the_store),
-        cmocka_unit_test(any_file_that_loads_can_be_appended_to), cmocka_unit_test(nothing_is_written_through_a_link),
-        cmocka_unit_test(an_append_writes_only_its_rows));
+    return RUN_TESTS(cmocka_unit_test(rows_pile_up_in_memory_and_on_disk),
+                     cmocka_unit_test(rows_take_the_matrixs_type_and_must_fit_it),
+                     cmocka_unit_test(a_range_of_rows_is_a_python_slice),
+                     cmocka_unit_test(a_copy_and_its_original_grow_apart), cmocka_unit_test(products_see_the_new_rows),
+                     cmocka_unit_test(a_copy_that_has_followed_the_rows_gives_the_bits_of_a_fresh_one),
+                     cmocka_unit_test(packed_copies_of_earlier_rows_do_not_pile_up),
+                     cmocka_unit_test(only_filled_rows_count_against_the_store),
+                     cmocka_unit_test(any_file_that_loads_can_be_appended_to),
+                     cmocka_unit_test(nothing_is_written_through_a_link),
+                     cmocka_unit_test(an_append_writes_only_its_rows));
 }

@@ -91,12 +91,9 @@ static struct matrix emit_panels(const struct vector_build *build, const struct 
     const struct matrix *b = &gemm->b;
     int64_t count = b->batch_stride ? gemm->batch : 1, tile_cols = vector_tile_cols(build);
     int64_t size_bytes = count * vector_panels_bytes(build, gemm), items = divide_up(gemm->n, FILL_PANELS * tile_cols);
-    char layout[48];
-    (void)snprintf(layout, sizeof layout, "%d-wide panels for multiplier %d", (int)tile_cols, build->multiplier);
     struct matrix columns = matrix_transposed(*b);
-    int panels = count == 1
-                     ? plan_derive_rows(plan, &columns, gemm->n, gemm->k, size_bytes, "%s", layout)
-                     : plan_derive_matrix(plan, b, (int64_t[]){count, gemm->k, gemm->n}, size_bytes, "%s", layout);
+    int panels = plan_derive_rows(plan, &columns, (int64_t[]){count, gemm->n, gemm->k}, size_bytes,
+                                  "%d-wide panels for multiplier %d", (int)tile_cols, build->multiplier);
     struct launch *launch = plan_launch_filling(plan, panels, program, "vector_fill_panels");
     launch_groups(launch, items, 1);
     launch->groups[1] = count;

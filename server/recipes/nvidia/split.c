@@ -12,17 +12,20 @@ bool split_is_allowed(const struct gemm *gemm)
 static struct matrix split_operand(const struct gemm *gemm, const struct lines *lines, int bundle, bool suits_turing,
                                    struct plan *plan)
 {
-    int64_t real_lines = lines->count * (gemm->dtype == DTYPE_C64 ? 2 : 1);
-    int64_t blocks = saturating_mul(divide_up(real_lines, BLOCK_LINES) * divide_up(gemm->k, BLOCK_K), lines->matrices);
-    int buffer = plan_derive_matrix(plan, &lines->matrix, (int64_t[]){lines->matrices, lines->count, gemm->k},
-                                    saturating_mul(blocks, BLOCK_BYTES + STATS_BYTES),
-                                    "two f16 terms in blocks, bundles of %d", gemm->dtype == DTYPE_C64 ? bundle : 1);
+    int64_t band_lines = BLOCK_LINES / (gemm->dtype == DTYPE_C64 ? 2 : 1), along = divide_up(gemm->k, BLOCK_K);
+    int64_t bands = saturating_mul(divide_up(lines->count, band_lines), lines->matrices);
+    int buffer = plan_derive_rows(plan, &lines->matrix, (int64_t[]){lines->matrices, lines->count, gemm->k},
+                                  saturating_mul(bands, BAND_BYTES(along)), "two f16 terms in blocks, bundles of %d",
+                                  gemm->dtype == DTYPE_C64 ? bundle : 1);
+    if (!plan->incomplete)
+        plan->buffers[buffer].coupled_rows = band_lines; /* they share their scales */
     int program =
         plan_program(plan, "kernels/nvidia/split_pack.cl", "-DDTYPE=%d -DTURING=%d", gemm->dtype, suits_turing);
     struct launch *launch = plan_launch_filling(plan, buffer, program, "split_blocks");
-    launch_groups(launch, blocks, 32LL * SPLIT_WARPS);
-    LAUNCH_ARGS(launch, MATRIX_ARGS(lines->matrix), ARG_BUFFER(buffer), ARG_BUFFER(plan_status_buffer(plan)),
-                ARG_INT(lines->count), ARG_INT(gemm->k), ARG_INT(bundle));
+    launch_groups(launch, saturating_mul(bands, along), 32LL * SPLIT_WARPS);
+    launch->row_map = (struct row_map){band_lines, along, 1};
+    LAUNCH_ARGS(launch, ARG_LONG(0), ARG_LONG(launch->groups[0]), MATRIX_ARGS(lines->matrix), ARG_BUFFER(buffer),
+                ARG_BUFFER(plan_status_buffer(plan)), ARG_INT(lines->count), ARG_INT(gemm->k), ARG_INT(bundle));
     return (struct matrix){buffer, gemm->dtype, .batch_stride = lines->matrices, .conj = lines->matrix.conj};
 }
 
