@@ -23,10 +23,10 @@ TEST(likely_kernels_are_built_before_any_job_asks)
 {
     struct daemon *daemon = DAEMON(.flags = LIST("--warm-up", "true"));
     int64_t at_start = programs(daemon);
-    /* The small product's program is the first to be built, beside one for each other builder. Once there are two more
-       than those, it has been tested too. */
+    /* The small product is among the first, but other builders go on while it waits for its test. A GPU's first
+       products have several programs each. */
     long cores = sysconf(_SC_NPROCESSORS_ONLN), builders = cores < 12 ? cores : 12;
-    WAIT_UNTIL(programs(daemon) >= at_start + builders + 2);
+    WAIT_UNTIL(programs(daemon) >= at_start + (builders + 2) * (daemon_device(daemon).is_slow ? 1 : 4));
     struct reply reply = check_product(daemon, small(F32), text("format=json&device=%d", daemon_device(daemon).id));
     assert_true(reply_number(reply, "timings.compile_ms") == 0);
 }
