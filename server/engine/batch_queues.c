@@ -24,7 +24,7 @@ struct batch_queue {
     double position;                  /* the queue's virtual clock: the position of the last job to leave */
     int member_count;
     int64_t row_count;
-    struct batch_queue *next;
+    LIST_ENTRY(batch_queue) link;
 };
 
 static bool fits_batch(const struct batch_queue *queue, int member_count, int64_t row_count)
@@ -82,17 +82,17 @@ struct job *batch_queue_enter(struct job *job)
     const struct caller *sole =
         caller->flows[device_id(job->device)].waiting_count > MOST_BACKLOG_TO_SHARE ? caller : NULL;
     LOCK_SCOPE(&engine->batch_lock);
-    struct batch_queue *queue = engine->batch_queues;
+    struct batch_queue *queue = LIST_FIRST(&engine->batch_queues);
     while (queue && !(queue->device == job->device && queue->sole_caller == sole &&
                       stackings_match(queue->stacking, job->stacking)))
-        queue = queue->next;
+        queue = LIST_NEXT(queue, link);
     if (queue) {
         job->batch_queue = queue;
         add_waiting(queue, job);
         leaving = take_waiting(queue);
     } else if ((job->batch_queue = queue = malloc(sizeof *queue))) {
-        *queue = (struct batch_queue){job->device, sole, job->stacking, .on_device = 1, .next = engine->batch_queues};
-        engine->batch_queues = queue;
+        *queue = (struct batch_queue){job->device, sole, job->stacking, .on_device = 1};
+        LIST_INSERT_HEAD(&engine->batch_queues, queue, link);
         job->stacking = NULL;
     }
     return leaving;
@@ -104,10 +104,7 @@ struct job *batch_queue_leave(struct engine *engine, struct batch_queue *queue)
     queue->on_device--;
     struct job *leaving = take_waiting(queue);
     if (queue->on_device == 0) {
-        struct batch_queue **link = &engine->batch_queues;
-        while (*link != queue)
-            link = &(*link)->next;
-        *link = queue->next;
+        LIST_REMOVE(queue, link);
         free(queue->stacking);
         free(queue);
     }

@@ -26,7 +26,7 @@ struct submission {
 struct job_watcher {
     void (*finished)(void *context); /* once, on an engine thread, with no lock held; must be quick */
     void *context;
-    struct job_watcher *next;
+    LIST_ENTRY(job_watcher) link;
 };
 
 /* What is done with an admitted job next. Only a batch has STAGE_GATHER, and it begins there. */
@@ -44,8 +44,8 @@ struct job {
     bool writes_out; /* the device writes the caller's `out`, so a running job cannot finish before the device stops */
     bool may_stream; /* as in struct planning */
     enum job_state ends_as;
-    bool is_committed; /* it is storing its result, so it can no longer be stopped */
-    struct job_watcher *watchers;
+    bool is_committed;                 /* it is storing its result, so it can no longer be stopped */
+    LIST_HEAD(, job_watcher) watchers; /* until it finishes */
     LIST_ENTRY(job) unfinished;
     struct job *next_parked;
     struct job_table_entry {

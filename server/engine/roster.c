@@ -85,15 +85,13 @@ static struct job_watcher *finish_locked(struct job *job)
     job->state = state;
     if (LIST_EMPTY(&engine->unfinished) && engine->draining)
         pthread_cond_broadcast(&engine->went_idle);
-    struct job_watcher *watchers = job->watchers;
-    job->watchers = NULL;
-    return watchers;
+    return LIST_FIRST(&job->watchers);
 }
 
 static void call_watchers(struct job_watcher *watcher)
 {
     for (struct job_watcher *next; watcher; watcher = next) {
-        next = watcher->next;
+        next = LIST_NEXT(watcher, link);
         watcher->finished(watcher->context);
     }
 }
@@ -154,21 +152,17 @@ bool job_watch(struct job *job, struct job_watcher *watcher)
     LOCK_SCOPE(&job->engine->lock);
     if (job_is_finished(job))
         return false;
-    watcher->next = job->watchers;
-    job->watchers = watcher;
+    LIST_INSERT_HEAD(&job->watchers, watcher, link);
     return true;
 }
 
 bool job_unwatch(struct job *job, struct job_watcher *watcher)
 {
     LOCK_SCOPE(&job->engine->lock);
-    for (struct job_watcher **link = &job->watchers; *link; link = &(*link)->next) {
-        if (*link == watcher) {
-            *link = watcher->next;
-            return true;
-        }
-    }
-    return false;
+    if (job_is_finished(job))
+        return false;
+    LIST_REMOVE(watcher, link);
+    return true;
 }
 
 double roster_stop_due(struct engine *engine, double until_ms, const struct error *reason)

@@ -57,7 +57,7 @@ struct engine {
     } housekeeper;
 
     pthread_mutex_t batch_lock;
-    struct batch_queue *batch_queues;
+    LIST_HEAD(, batch_queue) batch_queues;
 
     pthread_mutex_t lock; /* guards what follows, and each job's state and watchers */
     pthread_cond_t went_idle;
