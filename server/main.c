@@ -52,8 +52,10 @@ static bool serve(const struct config *config, struct error *err)
 {
     sigset_t signals = block_signals();
     compile_apart_enable();
-    struct service *server = http_server_create(&config->http, &config->engine, err);
-    struct engine *engine = server ? engine_create(&config->engine, err) : NULL;
+    struct service *server = http_server_create(&config->http, err);
+    if (!server)
+        return false;
+    struct engine *engine = engine_create(&config->engine, err);
     bool started = engine && log_start_writer(err) && http_server_start(server, engine, err);
     if (started) {
         for (int number; sigwait(&signals, &number) == 0 && number == SIGHUP;)

@@ -51,14 +51,12 @@ static void make_room_for_connections(struct service *service)
     }
 }
 
-struct service *http_server_create(const struct http_settings *settings, const struct engine_settings *limits,
-                                   struct error *err)
+struct service *http_server_create(const struct http_settings *settings, struct error *err)
 {
     struct service *service = allocate_zeroed(sizeof *service, err);
     if (!service)
         return NULL;
     service->settings = *settings;
-    service->limits = limits;
     service->routes = route_table;
     service->listener.fd = -1;
     /* Otherwise a steady stream of requests could put off a revocation for ever. */
@@ -123,8 +121,6 @@ bool http_server_is_busy(struct service *service)
 
 void http_server_stop(struct service *service)
 {
-    if (!service)
-        return;
     for (int i = 0; i < HTTP_MAX_THREADS; i++)
         network_stop(service->loops[i]);
     listener_close(&service->listener);
@@ -133,8 +129,6 @@ void http_server_stop(struct service *service)
 
 void http_server_destroy(struct service *service)
 {
-    if (!service)
-        return;
     for (int i = 0; i < HTTP_MAX_THREADS; i++)
         network_destroy(service->loops[i]);
     listener_close(&service->listener);

@@ -7,8 +7,7 @@
 struct service;
 
 /* Reads the tokens and certificates and binds the address. Starts no thread. */
-struct service *http_server_create(const struct http_settings *settings, const struct engine_settings *limits,
-                                   struct error *err);
+struct service *http_server_create(const struct http_settings *settings, struct error *err);
 
 /* Begins to answer, and logs where. */
 bool http_server_start(struct service *service, struct engine *engine, struct error *err);
@@ -22,8 +21,8 @@ void http_server_refuse_work(struct service *service);
 /* Whether any request that was accepted still awaits its reply. */
 bool http_server_is_busy(struct service *service);
 
-/* Closes every connection and releases its jobs and blobs. Accepts NULL. */
+/* Closes every connection and releases its jobs and blobs. */
 void http_server_stop(struct service *service);
 
-/* Call this after engine_destroy(), since the engine's threads call into the server. Accepts NULL. */
+/* Call this after engine_destroy(), since the engine's threads call into the server. */
 void http_server_destroy(struct service *service);

@@ -354,7 +354,8 @@ static void keep_waiting(struct connection *connection)
     const struct exchange *exchange = &connection->exchange;
     bool awaits_gpu = exchange->is_watching && job_leaves_cores_free(exchange->job);
     connection->polls++;
-    if (clock_now_ms() < connection->working_since_ms + spin_limit_ms(exchange->service->limits->spin_ms, awaits_gpu)) {
+    double spin_ms = spin_limit_ms(exchange->service->engine->settings.spin_ms, awaits_gpu);
+    if (clock_now_ms() < connection->working_since_ms + spin_ms) {
         connection->loop->is_spinning = true;
     } else if (connection->polls > POLLS_BEFORE_SUSPENDING) {
         connection->is_suspended = true;
@@ -400,7 +401,7 @@ void connection_on_request_end(void *context, struct MHD_Connection *library, vo
         return;
     }
     if (*request_context && connection->exchange.job && job_leaves_cores_free(connection->exchange.job))
-        loop->spin_until_ms = clock_now_ms() + spin_limit_ms(loop->service->limits->spin_ms, false);
+        loop->spin_until_ms = clock_now_ms() + spin_limit_ms(loop->service->engine->settings.spin_ms, false);
     if (*request_context)
         exchange_end(&connection->exchange, ending == MHD_REQUEST_TERMINATED_COMPLETED_OK ? NULL : loss);
     *request_context = NULL;

@@ -24,7 +24,6 @@ struct metrics {
 
 struct service {
     struct http_settings settings;
-    const struct engine_settings *limits;
     struct engine *engine;
     const struct route *routes;
     struct listener listener;

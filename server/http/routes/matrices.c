@@ -192,7 +192,7 @@ static bool render(struct exchange *exchange)
 static bool check_printed_size(struct exchange *exchange, struct error *err)
 {
     int64_t size_bytes = view_counted_bytes(matrix_of(exchange), dtype_size(matrix_of(exchange)->dtype));
-    int64_t limit_bytes = exchange->service->limits->max_result_bytes / 4;
+    int64_t limit_bytes = exchange->service->engine->settings.max_result_bytes / 4;
     return !format_is_text(exchange->request.format) || size_bytes <= limit_bytes ||
            error_set(
                err, ERROR_TOO_LARGE,

@@ -94,13 +94,13 @@ static void print_totals(struct writer *writer, const struct service *service)
         {"jobs_failed_total", "counter", "Jobs that gave none", engine->jobs_failed},
         {"jobs_shared_total", "counter", "Jobs that shared a launch with others", engine->jobs_batched},
         {"memory_bytes", "gauge", "Host memory that requests and results hold", memory_used_bytes(engine->memory)},
-        {"memory_limit_bytes", "gauge", "The memory setting", service->limits->memory_bytes},
+        {"memory_limit_bytes", "gauge", "The memory setting", engine->settings.memory_bytes},
         {"memory_pooled_bytes", "gauge", "Idle host memory that is kept for reuse", memory_idle_bytes(engine->memory)},
         {"regions", "gauge", "Regions that are shared with callers",
          engine->regions ? regions_count(engine->regions) : 0},
         {"kept_result_bytes", "gauge", "Results that are kept for async jobs", engine->kept_result_bytes},
         {"store_bytes", "gauge", "Stored matrices", store_used_bytes(engine->store)},
-        {"store_limit_bytes", "gauge", "The store_memory setting", service->limits->store_memory_bytes},
+        {"store_limit_bytes", "gauge", "The store_memory setting", engine->settings.store_memory_bytes},
     };
     for (size_t i = 0; i < COUNT_OF(samples); i++) {
         print_family(writer, samples[i].name, samples[i].type, samples[i].help);

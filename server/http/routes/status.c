@@ -125,7 +125,7 @@ bool route_devices(struct exchange *exchange)
 /* Each limit appears under the name of its setting. */
 static void write_limits(struct writer *writer, const struct service *service)
 {
-    const struct engine_settings *limits = service->limits;
+    const struct engine_settings *limits = &service->engine->settings;
     write_object_start(writer, "limits");
     write_integer(writer, "max_body", service->settings.max_body_bytes);
     write_integer(writer, "max_result", limits->max_result_bytes);
