@@ -106,10 +106,6 @@ static bool render_binary(const struct outcome *outcome, enum format format, str
 static bool render_csv(const struct view *view, struct blob *space, struct allocator *allocator,
                        struct reply_body *body, struct error *err)
 {
-    if (!format_check(FORMAT_CSV, view, err)) {
-        blob_release(space);
-        return false;
-    }
     if (!space && !(space = blob_allocate(allocator, (size_t)array_text_max_bytes(view), err)))
         return false;
     size_t size_bytes = (size_t)(print_csv(space->data, view) - (char *)space->data);
@@ -154,7 +150,8 @@ bool reply_render_matrix(const char *name, const struct view *matrix, enum forma
                          struct reply_body *body, struct error *err)
 {
     if (format == FORMAT_NPY || format == FORMAT_RAW || format == FORMAT_CSV) /* these have no description */
-        return reply_render(&(struct outcome){.result = *matrix}, format, NULL, allocator, body, err);
+        return format_check(format, matrix, err) &&
+               reply_render(&(struct outcome){.result = *matrix}, format, NULL, allocator, body, err);
     struct writer writer = writer_of_object(allocator, NULL);
     describe_matrix(&writer, name, matrix);
     write_data(&writer, matrix, format);
