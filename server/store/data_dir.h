@@ -24,10 +24,6 @@ struct data_dir {
     pthread_mutex_t naming_lock;
 };
 
-struct file_name {
-    char text[MATRIX_NAME_MAX + sizeof SUFFIX];
-};
-
 static inline int open_folder(int parent_fd, const char *name)
 {
     return openat(parent_fd, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);

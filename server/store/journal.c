@@ -3,7 +3,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -22,13 +21,9 @@ struct journal {
     struct interval places[];
 };
 
-struct journal_name {
-    char text[NAME_MAX + 1];
-};
-
-static struct journal_name journal_of(const char *name)
+static struct file_name journal_of(const char *name)
 {
-    struct journal_name file;
+    struct file_name file;
     snprintf(file.text, sizeof file.text, JOURNAL_PREFIX "%s", name);
     return file;
 }

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 static bool read_at(int fd, void *bytes, size_t size_bytes, size_t offset_bytes, struct error *err)

@@ -1,11 +1,16 @@
 /* One .npy file on disk: reading it, writing it, and adding rows to it in place. */
 #pragma once
 
+#include <limits.h>
 #include <sys/stat.h>
 
 #include "array/npy.h"
 #include "base/files.h"
 #include "base/patch.h"
+
+struct file_name {
+    char text[NAME_MAX + 1];
+};
 
 struct npy_file {
     int fd;
