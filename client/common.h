@@ -11,6 +11,7 @@
 /* These expand to cJSON's calls. A member that is missing, or of another type, gives NULL or NaN. */
 #define json_member(object, key) cJSON_GetObjectItemCaseSensitive(object, key)
 #define json_text(object, key) cJSON_GetStringValue(json_member(object, key))
+#define json_first(object, key) cJSON_GetArrayItem(json_member(object, key), 0)
 #define json_number(object, key) cJSON_GetNumberValue(json_member(object, key))
 
 /* `options` is NULL, or ends with NULL. */

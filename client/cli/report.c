@@ -46,9 +46,8 @@ static struct text joined(const cJSON *list, const char *separator)
 
 void report_devices(const cJSON *document)
 {
-    const cJSON *devices = json_member(document, "devices");
     printf("%-3s %-11s %-8s %10s  %-20s %s\n", "ID", "TYPE", "STATE", "MEMORY", "KERNELS", "NAME");
-    for (const cJSON *device = devices ? devices->child : NULL; device; device = device->next)
+    for (const cJSON *device = json_first(document, "devices"); device; device = device->next)
         printf("%-3.0f %-11s %-8s %10s  %-20s %s\n", json_number(device, "id"), string_of(device, "type"),
                string_of(device, "state"),
                size_text(json_number(json_member(device, "limits"), "global_mem_bytes")).text,
@@ -57,9 +56,8 @@ void report_devices(const cJSON *document)
 
 void report_matrices(const cJSON *document)
 {
-    const cJSON *matrices = json_member(document, "matrices");
     printf("%-5s %-20s %10s  %s\n", "TYPE", "SHAPE", "SIZE", "NAME");
-    for (const cJSON *matrix = matrices ? matrices->child : NULL; matrix; matrix = matrix->next) {
+    for (const cJSON *matrix = json_first(document, "matrices"); matrix; matrix = matrix->next) {
         struct text shape = joined(json_member(matrix, "shape"), "x");
         printf("%-5s %-20s %10s  %s%s\n", string_of(matrix, "dtype"), *shape.text ? shape.text : "scalar",
                size_text(json_number(matrix, "bytes")).text, string_of(matrix, "name"),
@@ -74,9 +72,8 @@ void report_deleted(const cJSON *document)
 
 void report_jobs(const cJSON *document)
 {
-    const cJSON *jobs = json_member(document, "jobs");
     printf("%-32s %-9s %-5s %10s  %s\n", "ID", "STATE", "KIND", "AGE", "CALLER");
-    for (const cJSON *job = jobs ? jobs->child : NULL; job; job = job->next)
+    for (const cJSON *job = json_first(document, "jobs"); job; job = job->next)
         printf("%-32s %-9s %-5s %8.1f s  %s\n", string_of(job, "id"), string_of(job, "state"),
                cJSON_IsTrue(json_member(job, "async")) ? "async" : "sync", json_number(job, "age_s"),
                string_of(job, "caller"));

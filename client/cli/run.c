@@ -55,8 +55,7 @@ static void ask_rates(struct matmul_client *client, double rates[DAEMON_RATE_COU
     }
     static const char *const names[DAEMON_RATE_COUNT] = {"f32_flops_per_s", "f64_flops_per_s", "bus_bytes_per_s"};
     cJSON *list = cJSON_Parse(reply.body);
-    const cJSON *devices = json_member(list, "devices");
-    for (const cJSON *device = devices ? devices->child : NULL; device; device = device->next) {
+    for (const cJSON *device = json_first(list, "devices"); device; device = device->next) {
         const cJSON *its = json_member(device, "rates");
         const char *state = json_text(device, "state");
         bool is_best = state && strcmp(state, "failed") != 0 && json_number(its, names[0]) > rates[0];

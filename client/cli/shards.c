@@ -167,8 +167,7 @@ static bool read_model(struct model *model)
         if (compare_keys(each - 1, each) == 0)
             return complain("both %s and %s hold '%s'; keep one version of the model in %s", each[-1].shard,
                             each->shard, each->key, model->folder);
-    const cJSON *map = json_member(model->index, "weight_map");
-    for (const cJSON *entry = map ? map->child : NULL; entry; entry = entry->next)
+    for (const cJSON *entry = json_first(model->index, "weight_map"); entry; entry = entry->next)
         if (!bsearch(&(struct tensor){.key = entry->string}, model->tensors, model->count, sizeof *model->tensors,
                      compare_keys))
             return complain("%s lacks '%s', which the index lists", path_of(model, entry->valuestring), entry->string);

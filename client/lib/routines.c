@@ -219,8 +219,7 @@ static bool read_pivots(struct matmul_client *client, struct solving *solving, c
 {
     int64_t count = 0, wanted = solving->call->gemm.k;
     cJSON *description = cJSON_Parse(reply->body);
-    const cJSON *list = json_member(description, "indices");
-    for (const cJSON *pivot = list ? list->child : NULL; pivot && count < wanted; pivot = pivot->next)
+    for (const cJSON *pivot = json_first(description, "indices"); pivot && count < wanted; pivot = pivot->next)
         solving->pivots[count++] = pivot->valueint;
     cJSON_Delete(description);
     for (; reply->indices.data && reply->indices.dtype == MATMUL_I64 && count < MIN(wanted, reply->indices.shape[0]);
