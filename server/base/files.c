@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-void close_scoped(const int *fd)
+void close_if_open(const int *fd)
 {
     int error_number = errno;
     if (*fd >= 0)

@@ -3,9 +3,9 @@
 
 #include "base/error.h"
 
-/* The type of a descriptor that is closed when its block is left, unless it is negative. That leaves errno alone. */
-#define SCOPED_FD __attribute__((cleanup(close_scoped))) int
-void close_scoped(const int *fd);
+/* Closes a descriptor unless it is negative, and leaves errno alone. A SCOPED_FD gets that when its block is left. */
+void close_if_open(const int *fd);
+#define SCOPED_FD __attribute__((cleanup(close_if_open))) int
 
 bool file_write_at(int fd, const void *bytes, size_t size_bytes, size_t offset_bytes);
 

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/files.h"
 
 enum { ACCEPT_PAUSE_MS = 50 };
 
@@ -59,8 +60,7 @@ void handover_close(struct handover *handover)
 {
     for (int i = 0; i < handover->visitor_count; i++)
         close(handover->visitors[i].connection);
-    if (handover->listener >= 0)
-        close(handover->listener);
+    close_if_open(&handover->listener);
 }
 
 int handover_list_events(const struct handover *handover, struct pollfd *events, double *wake_ms)

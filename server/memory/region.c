@@ -1,5 +1,6 @@
 #include "memory/region.h"
 
+#include "base/files.h"
 #include "base/lock.h"
 
 #include <errno.h>
@@ -76,8 +77,7 @@ static void *map_sealed_file(int64_t size_bytes, int *descriptor, struct error *
         return data;
     error_format(err, ERROR_OVERLOADED, "cannot make a region of %lld bytes: %s", (long long)size_bytes,
                  strerror(errno));
-    if (*descriptor >= 0)
-        close(*descriptor);
+    close_if_open(descriptor);
     return NULL;
 }
 

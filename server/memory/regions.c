@@ -12,6 +12,7 @@
 
 #include "base/arith.h"
 #include "base/clock.h"
+#include "base/files.h"
 #include "base/lock.h"
 
 /* What a caller sends on a region's connection. */
@@ -317,7 +318,6 @@ void regions_destroy(struct regions *regions)
     replace_spare(regions, (struct tenancy){0});
     region_bin_empty(&regions->bin);
     handover_close(&regions->handover);
-    if (regions->bin.wakeup >= 0)
-        close(regions->bin.wakeup);
+    close_if_open(&regions->bin.wakeup);
     free(regions);
 }

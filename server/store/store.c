@@ -3,9 +3,9 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "base/clock.h"
+#include "base/files.h"
 #include "store/data_dir_load.h"
 #include "store/rights.h"
 
@@ -37,8 +37,7 @@ void store_close(struct store *store)
         table_settle(store, entry);
     }
     free(store->entries);
-    if (store->dir.fd >= 0)
-        close(store->dir.fd);
+    close_if_open(&store->dir.fd);
     free(store);
 }
 

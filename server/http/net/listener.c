@@ -125,7 +125,6 @@ void listener_close(struct listener *listener)
 {
     if (listener->unix_path)
         unlink(listener->unix_path);
-    if (listener->fd >= 0)
-        close(listener->fd);
+    close_if_open(&listener->fd);
     *listener = (struct listener){.fd = -1};
 }

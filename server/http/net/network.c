@@ -8,9 +8,9 @@
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/random.h>
-#include <unistd.h>
 
 #include "base/clock.h"
+#include "base/files.h"
 #include "http/net/connection.h"
 
 #define TLS_PRIORITIES "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2"
@@ -250,9 +250,7 @@ void network_destroy(struct loop *loop)
         return;
     if (loop->library)
         MHD_stop_daemon(loop->library);
-    if (loop->epoll_fd >= 0)
-        close(loop->epoll_fd);
-    if (loop->wake_fd >= 0)
-        close(loop->wake_fd);
+    close_if_open(&loop->epoll_fd);
+    close_if_open(&loop->wake_fd);
     free(loop);
 }
