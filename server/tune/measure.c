@@ -4,7 +4,6 @@
 #include <math.h>
 
 #include "base/arith.h"
-#include "device/device.h"
 #include "device/direct.h"
 
 enum { MIN_REPEATS = 3, MAX_REPEATS = 25 };

@@ -158,8 +158,7 @@ void exchange_end(struct exchange *exchange, const char *loss)
     record(exchange, loss);
     exchange_drop_decoder(exchange);
     request_release(&exchange->request);
-    if (exchange->job)
-        job_release(exchange->job);
+    job_release(exchange->job);
     exchange_drop_reply(exchange);
     caller_release(exchange->account.identity.caller);
     if (exchange->delays_drain)
