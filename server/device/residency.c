@@ -50,7 +50,7 @@ static bool is_unused(const struct copy *copy, const struct copy *newer)
 }
 
 /* A copy with rows serves a few more or fewer of a matrix that grows. One of a much smaller part is another copy.
-   Where rows are coupled, further ones change the last few, which neither this task nor one under way may see. */
+   Where rows are coupled, further ones change the last group, which neither this task nor one under way may see. */
 static bool can_serve(const struct copy *copy, const struct plan_buffer *described)
 {
     if (!copy->has_rows)
@@ -63,15 +63,19 @@ static bool can_serve(const struct copy *copy, const struct plan_buffer *describ
                                                          spare_bytes >= 0 && spare_bytes <= described->size_bytes / 4));
 }
 
-/* One that is being updated is the last choice. */
+/* One that lacks rows is taken only if no other has more. One that is being updated is the last choice. */
 static struct copy *find_locked(struct residency *residency, const struct blob *source,
                                 const struct plan_buffer *described)
 {
     struct copy *found = NULL;
-    for (struct copy *copy = TAILQ_FIRST(&residency->copies); copy && (!found || found->is_being_updated);
-         copy = TAILQ_NEXT(copy, by_use))
-        if (copy->source == source && strcmp(copy->layout, described->layout) == 0 && can_serve(copy, described))
-            found = copy;
+    int64_t found_rows = -1;
+    for (struct copy *copy = TAILQ_FIRST(&residency->copies); copy && found_rows < described->rows.count;
+         copy = TAILQ_NEXT(copy, by_use)) {
+        int64_t rows = copy->is_being_updated ? -1 : copy->row_count;
+        if (copy->source == source && (!found || rows > found_rows) && strcmp(copy->layout, described->layout) == 0 &&
+            can_serve(copy, described))
+            found = copy, found_rows = rows;
+    }
     return found;
 }
 
@@ -127,7 +131,8 @@ static bool begin_update(struct copy *copy, const struct plan_buffer *described,
         return true;
     }
     copy->row_count = min_i64(copy->row_count, described->rows.count);
-    if (described->coupled_rows && copy->row_count < described->rows.count) /* the last few are about to change */
+    /* The last group is about to change, so an update that is cut short must not still claim it. */
+    if (described->coupled_rows && copy->row_count < described->rows.count)
         copy->row_count -= copy->row_count % described->coupled_rows;
     copy->is_being_updated = true;
     finding->outdated = copy;

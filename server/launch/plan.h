@@ -45,7 +45,7 @@ struct plan_buffer {
     struct range range;            /* which bytes of that value */
     char layout[LAYOUT_KEY_BYTES]; /* the cache key of a derived buffer; otherwise empty */
     struct source_rows rows;
-    int64_t coupled_rows;   /* unless zero, so many rows at a time depend on each other */
+    int64_t coupled_rows;   /* unless zero, rows come in groups of so many, and each depends on its whole group */
     bool rows_are_elements; /* as in a dense conversion, so what is derived from it in turn can have rows too */
     bool may_give_up;       /* the launches that fill this derived buffer may take shortcuts */
     int taken_at;           /* while planning: when this scratch was taken, counting from 1; zero if free */

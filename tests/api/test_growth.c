@@ -157,6 +157,25 @@ TEST(a_copy_that_has_followed_the_rows_gives_the_bits_of_a_fresh_one)
     }
 }
 
+TEST(all_the_rows_and_most_of_them_each_keep_their_copy)
+{
+    enum { ROWS = 2000, WIDTH = 300 };
+    struct daemon *daemon = shared_daemon();
+    uint64_t seed = 5;
+    struct tensor *queries = tensor_random(F32, SHAPE(daemon_device(daemon).is_slow ? 40 : 1000, WIDTH), &seed);
+    expect_status(append(daemon, "both", npy_encode(tensor_random(F32, SHAPE(ROWS - 1, WIDTH), &seed))), 201);
+    expect_status(append(daemon, "both", npy_encode(tensor_random(F32, SHAPE(1, WIDTH), &seed))), 200);
+    const char *metric = text("matmuld_device_resident_misses_total{device=\"%d\"}", daemon_device(daemon).id);
+    double misses = 0;
+    for (int round = 0; round < 4; round++) {
+        misses = daemon_metric(daemon, metric);
+        product_with("both", queries, ROWS);
+        product_with("both", queries, ROWS - 100);
+    }
+    assert_true(daemon_metric(daemon, metric) == misses);
+    expect_status(http_delete(daemon, "/v1/matrices/both"), 204);
+}
+
 TEST(packed_copies_of_earlier_rows_do_not_pile_up)
 {
     uint64_t seed = 3;
@@ -266,6 +285,7 @@ int main(void)
                      cmocka_unit_test(a_range_of_rows_is_a_python_slice),
                      cmocka_unit_test(a_copy_and_its_original_grow_apart), cmocka_unit_test(products_see_the_new_rows),
                      cmocka_unit_test(a_copy_that_has_followed_the_rows_gives_the_bits_of_a_fresh_one),
+                     cmocka_unit_test(all_the_rows_and_most_of_them_each_keep_their_copy),
                      cmocka_unit_test(packed_copies_of_earlier_rows_do_not_pile_up),
                      cmocka_unit_test(only_filled_rows_count_against_the_store),
                      cmocka_unit_test(any_file_that_loads_can_be_appended_to),
