@@ -12,10 +12,6 @@ enum { NAIVE_MAX_FLOPS = 1 << 24 };
 
 #define PASS_LAUNCH_S 8e-6
 
-/* A tip is whole rows of tiles. A shorter product would not repay its launch. */
-enum { TIP_STEP = 128, MOST_TIP_ROWS = 1024 };
-static const double LEAST_TIPPED_S = 150e-6, MOST_TIPPED_TIME = 0.98;
-
 struct blocks {
     const struct target *target;
     const struct gemm *gemm;
@@ -188,7 +184,7 @@ static void emit_blocks(struct builder *builder, const struct blocks *blocks, in
     builder->solution->is_device_launched = recipe->device_launch;
 }
 
-/* The estimate, or INFINITY if no recipe serves or the blocks would cut k. */
+/* The estimate; or INFINITY if no element is needed, no recipe serves, or the blocks would cut k. */
 static double uncut_sum_s(const struct target *target, const struct gemm *gemm)
 {
     struct blocks blocks;
@@ -220,11 +216,15 @@ bool gemm_cuts_sum(const struct builder *builder, const struct gemm *gemm)
    better done apart, by a recipe that splits k. Returns whether that gains, and if so the tip and the rest. */
 static bool cut_off_tip(const struct blocks *whole, struct gemm best[2])
 {
+    enum { TIP_STEP = 128, MOST_TIP_ROWS = 1024, MOST_WAVES = 16 };
+    const double LEAST_S = 150e-6, MOST_TIME = 0.98;
     const struct gemm *gemm = whole->gemm;
-    if (!gemm->is_triangle || whole->target->caps.type == DEVICE_TYPE_CPU || whole->total_s < LEAST_TIPPED_S ||
-        whole->total_s > PLAN_MAX_SLICE_S)
+    const struct device_caps *caps = &whole->target->caps;
+    /* The search takes a millisecond. It cannot gain on a product that is quick, has many waves, or is tall. */
+    if (!gemm->is_triangle || caps->type == DEVICE_TYPE_CPU || whole->total_s < LEAST_S || gemm->m > 2 * gemm->n ||
+        gemm_count_tiles(gemm, TIP_STEP, TIP_STEP) > (int64_t)MOST_WAVES * caps->compute_units)
         return false;
-    double enough_s = MOST_TIPPED_TIME * whole->total_s, least_s = enough_s;
+    double enough_s = MOST_TIME * whole->total_s, least_s = enough_s;
     for (int64_t rows = TIP_STEP; rows <= min_i64(MOST_TIP_ROWS, gemm->m / 2); rows += TIP_STEP) {
         const struct interval batch = {0, gemm->batch}, cols = {0, min_i64(gemm->n, rows + gemm->diagonal)};
         const struct gemm parts[] = {

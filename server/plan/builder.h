@@ -128,7 +128,7 @@ void build_conversion(struct builder *builder, struct place from, const struct a
 /* Multiplies by residues where that is quicker, and otherwise by a recipe. */
 bool build_gemm(struct builder *builder, const struct gemm *gemm, struct error *err);
 
-/* Whether the blocks would split k and accumulate through out, which for a 16-bit out means rounding each time. */
+/* Whether no recipe sums all of k at once. Blocks then accumulate through out, which rounds a 16-bit out each time. */
 bool gemm_cuts_sum(const struct builder *builder, const struct gemm *gemm);
 
 /* Whether a recipe with the activation in its epilogue beats the best other recipe plus a separate pass. */
