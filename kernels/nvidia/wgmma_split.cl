@@ -90,7 +90,7 @@ struct stats {
     struct block_stats a, b[B_SLABS];
 };
 
-// The compiler would load the whole struct, and then wait for that load so as to reuse the last word's register.
+// Leaves out `traits` and `picks`. The compiler would load them too, and wait for that so as to reuse their register.
 INLINE struct block_stats read_floats(global const struct block_stats *from)
 {
     struct block_stats stats;
