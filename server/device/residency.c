@@ -355,10 +355,7 @@ bool residency_keep(struct residency *residency, struct blob *source, const stru
 
 bool residency_shed(struct residency *residency)
 {
-    struct copy *copy = take_oldest(residency, is_unused, NULL);
-    if (copy)
-        discard(residency, copy);
-    return copy != NULL;
+    return evict_copy(residency, &(struct error){0}) == EVICTED;
 }
 
 struct device_buffer *residency_allocate(struct residency *residency, int64_t size_bytes, bool grows, bool is_exact,

@@ -8,7 +8,7 @@
 
 enum { LAUNCH_MAX_ARGS = 41, LAUNCH_ARG_BYTES = 800 };
 
-/* Lets a launch that fills a buffer from plan_derive_rows() run on some of the rows. The kernel's first two arguments
+/* Lets a launch that fills a buffer from plan_derive_matrix() run on some of the rows. The kernel's first two arguments
    are longs, the first item to do and the end, and each work-group along the first axis does items_per_group. Counting
    from item zero, every `items` of them make the next `rows` rows of the copy. */
 struct row_map {

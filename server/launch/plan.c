@@ -107,50 +107,35 @@ int plan_derive(struct plan *plan, int source, int64_t size_bytes, const char *l
     return add_buffer(plan, &wanted);
 }
 
-int plan_derive_matrix(struct plan *plan, const struct matrix *matrix, const int64_t extents[3], int64_t size_bytes,
+int plan_derive_matrix(struct plan *plan, const struct matrix *matrix, struct derived_shape shape, int64_t size_bytes,
                        const char *layout_format, ...)
 {
-    if (!matrix->is_stored)
+    if (!matrix->is_stored || plan->incomplete)
         return plan_scratch(plan, size_bytes);
+    const struct plan_buffer *from = &plan->buffers[matrix->buffer];
+    /* The bytes of the blob that stand behind each element of that buffer; zero if there are no such. */
+    int64_t element_bytes = from->rows.pitch_bytes *
+                            (from->role == BUFFER_INPUT ? (int64_t)dtype_size(matrix->dtype) : from->rows_are_elements);
+    int64_t reach = (shape.cols - 1) * matrix->col_stride;
+    struct source_rows rows = {0};
+    if (shape.batch == 1 && shape.coupled_rows < shape.rows && element_bytes && 0 <= reach &&
+        reach < matrix->row_stride)
+        rows = (struct source_rows){from->rows.offset_bytes + matrix->offset * element_bytes,
+                                    matrix->row_stride * element_bytes, shape.rows};
     char layout[2 * LAYOUT_KEY_BYTES];
-    int length = snprintf(
-        layout, sizeof layout,
-        "%s%s at %" PRId64 " %" PRId64 ":%" PRId64 " %" PRId64 ":%" PRId64 " %" PRId64 ":%" PRId64 " as ",
-        matrix->conj ? "conjugate " : "", dtype_name(matrix->dtype), matrix->offset, extents[0],
-        extents[0] > 1 ? matrix->batch_stride : 0, extents[1], matrix->row_stride, extents[2], matrix->col_stride);
+    int length =
+        snprintf(layout, sizeof layout,
+                 "%s%s at %" PRId64 " %" PRId64 ":%" PRId64 " %" PRId64 ":%" PRId64 " %" PRId64 ":%" PRId64 " as ",
+                 matrix->conj ? "conjugate " : "", dtype_name(matrix->dtype), matrix->offset, shape.batch,
+                 shape.batch > 1 ? matrix->batch_stride : 0, rows.count ? 0 : shape.rows, matrix->row_stride,
+                 shape.cols, matrix->col_stride);
     va_list args;
     va_start(args, layout_format);
     vsnprintf(layout + length, sizeof layout - (size_t)length, layout_format, args);
     va_end(args);
-    return plan_derive(plan, matrix->buffer, size_bytes, layout, (struct source_rows){0});
-}
-
-/* The bytes of the blob that stand behind each element of the matrix's buffer; zero if there are no such. */
-static int64_t source_element_bytes(const struct plan_buffer *from, const struct matrix *matrix)
-{
-    return from->rows.pitch_bytes *
-           (from->role == BUFFER_INPUT ? (int64_t)dtype_size(matrix->dtype) : from->rows_are_elements);
-}
-
-int plan_derive_rows(struct plan *plan, const struct matrix *matrix, const int64_t extents[3], int64_t size_bytes,
-                     const char *layout_format, ...)
-{
-    char name[LAYOUT_KEY_BYTES], layout[2 * LAYOUT_KEY_BYTES];
-    va_list args;
-    va_start(args, layout_format);
-    vsnprintf(name, sizeof name, layout_format, args);
-    va_end(args);
-    const struct plan_buffer *from = matrix->is_stored && !plan->incomplete ? &plan->buffers[matrix->buffer] : NULL;
-    int64_t element_bytes = from ? source_element_bytes(from, matrix) : 0,
-            reach = (extents[2] - 1) * matrix->col_stride;
-    if (extents[0] > 1 || element_bytes == 0 || reach < 0 || reach >= matrix->row_stride)
-        return plan_derive_matrix(plan, matrix, extents, size_bytes, "rows %s", name);
-    snprintf(layout, sizeof layout, "%s%s at %" PRId64 " :%" PRId64 " %" PRId64 ":%" PRId64 " as %s",
-             matrix->conj ? "conjugate " : "", dtype_name(matrix->dtype), matrix->offset, matrix->row_stride,
-             extents[2], matrix->col_stride, name);
-    return plan_derive(plan, matrix->buffer, size_bytes, layout,
-                       (struct source_rows){from->rows.offset_bytes + matrix->offset * element_bytes,
-                                            matrix->row_stride * element_bytes, extents[1]});
+    int buffer = plan_derive(plan, matrix->buffer, size_bytes, layout, rows);
+    plan->buffers[buffer].coupled_rows = shape.coupled_rows;
+    return buffer;
 }
 
 int plan_program(struct plan *plan, const char *path, const char *options_format, ...)

@@ -87,22 +87,21 @@ void plan_free_scratch_since(struct plan *plan, int mark);
    buffer. If the plan has too many of those, it is plain scratch. Fill it with plan_launch_filling(). */
 int plan_derive(struct plan *plan, int source, int64_t size_bytes, const char *layout, struct source_rows rows);
 
-/* The same for a packed batch of matrices. The layout, such as "bf16 in 64-wide panels", is a cache key: it must name
-   all that the contents depend on, other than the matrix. The buffer is scratch unless the matrix is stored. */
-int plan_derive_matrix(struct plan *plan, const struct matrix *matrix, const int64_t extents[3], int64_t size_bytes,
-                       const char *layout_format, ...) __attribute__((format(printf, 5, 6)));
+struct derived_shape {
+    int64_t batch, rows, cols, coupled_rows; /* the last as in struct plan_buffer */
+};
 
 /*
- * The same for a copy that follows appends and overwrites row by row. The others are made afresh.
- * - Each row of the copy depends on that row of the matrix alone, and its place does not depend on their count. A tile
- *   of several rows is fine, if a launch makes whole tiles. So the count is no part of the layout's name.
- * - The buffer may hold further rows, where padding would be. Readers must not be affected by them, or else the
- *   buffer needs coupled_rows.
- * - Each launch that fills it has a row_map (launch/launch.h), which a sweep's launches get by themselves.
- * It is made afresh for a batch, or if the rows do not follow one another in the stored matrix, as in a transpose.
+ * The same for a copy of a batch of matrices, which is scratch unless they are stored. The layout, such as "bf16 in
+ * 64-wide panels", is a cache key: it must name all that the contents depend on, other than the matrix.
+ * The copy follows appends and overwrites row by row. It is made afresh instead for a batch, if all rows are coupled,
+ * or if they do not follow one another in the stored matrix, as in a transpose. So unless all are coupled:
+ * - A row's place must not depend on their count. A tile of several rows is fine, if a launch makes whole tiles.
+ * - The buffer may hold further rows, where padding would be. Only coupled rows may be affected by them.
+ * - Each launch that fills it needs a row_map (launch/launch.h), which a sweep's launches get by themselves.
  */
-int plan_derive_rows(struct plan *plan, const struct matrix *matrix, const int64_t extents[3], int64_t size_bytes,
-                     const char *layout_format, ...) __attribute__((format(printf, 5, 6)));
+int plan_derive_matrix(struct plan *plan, const struct matrix *matrix, struct derived_shape shape, int64_t size_bytes,
+                       const char *layout_format, ...) __attribute__((format(printf, 5, 6)));
 
 /* Returns the program's index in the plan, adding the program if it is new. */
 int plan_program(struct plan *plan, const char *path, const char *options_format, ...)

@@ -40,8 +40,8 @@ static int derive(struct builder *builder, struct place from, const struct axes 
         const struct matrix column = {from.buffer,       from.dtype,
                                       from.offset,       .row_stride = merged.at->strides[TENSOR_A],
                                       .conj = from.conj, .is_stored = true};
-        int buffer = plan_derive_rows(plan, &column, (int64_t[]){1, merged.at->extent, 1}, size_bytes, "dense %s",
-                                      dtype_name(dtype));
+        int buffer = plan_derive_matrix(plan, &column, (struct derived_shape){1, merged.at->extent, .cols = 1},
+                                        size_bytes, "dense %s", dtype_name(dtype));
         if (!plan->incomplete)
             plan->buffers[buffer].rows_are_elements = true;
         return buffer;

@@ -47,8 +47,8 @@ static struct matrix convert_lines(struct builder *builder, const struct gemm *g
     lines.matrix.is_stored &= is_kept;
     struct place copy = {.buffer = NO_BUFFER};
     if (!builder->is_dry)
-        copy.buffer =
-            plan_derive_rows(plan, &lines.matrix, (int64_t[]){1, lines.count, gemm->k}, count * pitch, "residues");
+        copy.buffer = plan_derive_matrix(plan, &lines.matrix, (struct derived_shape){1, lines.count, .cols = gemm->k},
+                                         count * pitch, "residues");
     struct sweep sweep = begin_pass(builder, gemm, "convert_lines", divide_up(lines.count, RESIDUE_LINES),
                                     RESIDUE_LINES * (pitch + 2 * gemm->k * (int64_t)dtype_size(gemm->dtype)));
     sweep.step_rows = RESIDUE_LINES;

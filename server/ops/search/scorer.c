@@ -27,10 +27,11 @@ void scorer_measure_rows(struct builder *builder, struct scorer *scorer)
     const struct search_operands *operands = scorer->operands;
     if (operands->metric != METRIC_COSINE && scorer->margin == 0)
         return;
-    scorer->row_terms = plan_derive_rows(
-        &builder->solution->plan, &operands->rows, (int64_t[]){1, operands->row_count, operands->width},
-        saturating_mul(operands->row_count, (int64_t)dtype_size(scorer->dtype)), "%s",
-        operands->metric == METRIC_COSINE ? "inverse lengths" : "negated squared lengths");
+    scorer->row_terms =
+        plan_derive_matrix(&builder->solution->plan, &operands->rows,
+                           (struct derived_shape){1, operands->row_count, .cols = operands->width},
+                           saturating_mul(operands->row_count, (int64_t)dtype_size(scorer->dtype)), "%s",
+                           operands->metric == METRIC_COSINE ? "inverse lengths" : "negated squared lengths");
     struct sweep sweep = sweep_rows(builder, scorer->program, "measure_rows", operands->row_count,
                                     search_row_bytes(operands), GPU_TEAM_ITEMS);
     /* A stored matrix's row terms are cached on the device, so only the first job pays for them. */

@@ -52,9 +52,9 @@ void screening_quantize_rows(struct builder *builder, struct scorer *scorer)
                                         saturating_mul(divide_up(operands->row_count, CHUNK_ROWS), CHUNK_BYTES(width)));
     builder_use(builder, &screen_kernel, operands->rows.dtype, 0);
     scorer->status = plan_status_buffer(&builder->solution->plan);
-    scorer->quantized =
-        plan_derive_rows(&builder->solution->plan, &operands->rows, (int64_t[]){1, operands->row_count, width},
-                         size_bytes, "quantized for metric %d", operands->metric);
+    scorer->quantized = plan_derive_matrix(&builder->solution->plan, &operands->rows,
+                                           (struct derived_shape){1, operands->row_count, .cols = width}, size_bytes,
+                                           "quantized for metric %d", operands->metric);
     builder->filling = operands->rows.is_stored ? &(struct place){.buffer = scorer->quantized} : NULL;
     struct sweep sweep = builder_sweep(builder, add_program(builder, QUANTIZER, operands->rows.dtype), "find_centre",
                                        QUANTIZED_PITCH(width), 500);

@@ -250,10 +250,11 @@ static bool factor_or_recall(struct solver *solver, struct place from, struct bl
     a.row_stride = problem->a_only.at[0].strides[TENSOR_A];
     a.col_stride = problem->a_only.at[1].strides[TENSOR_A];
     a.is_stored = from.is_stored && (count == 1 || problem->outer.count == 1);
-    int buffer = plan_derive_matrix(
-        plan, &a, (int64_t[]){count, size, size}, count * size * (size + 1) * (int64_t)dtype_size(problem->dtype),
-        "%s factors %d %d %d %d", dtype_name(problem->dtype), solver->system.assumption,
-        solver->system.has_unit_diagonal, problem->method.family, (int)problem->own[SOLVE_PRECISION].integer);
+    int buffer =
+        plan_derive_matrix(plan, &a, (struct derived_shape){count, size, size, .coupled_rows = size},
+                           count * size * (size + 1) * (int64_t)dtype_size(problem->dtype), "%s factors %d %d %d %d",
+                           dtype_name(problem->dtype), solver->system.assumption, solver->system.has_unit_diagonal,
+                           problem->method.family, (int)problem->own[SOLVE_PRECISION].integer);
     solver->order = (struct place){buffer, count * size * size, .dtype = problem->dtype};
     *factors = dense_block(solver->order, count, size, size);
     if (plan->incomplete || plan->buffers[buffer].has_fillers)

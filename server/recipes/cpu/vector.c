@@ -92,8 +92,8 @@ static struct matrix emit_panels(const struct vector_build *build, const struct 
     int64_t count = b->batch_stride ? gemm->batch : 1, tile_cols = vector_tile_cols(build);
     int64_t size_bytes = count * vector_panels_bytes(build, gemm), items = divide_up(gemm->n, FILL_PANELS * tile_cols);
     struct matrix columns = matrix_transposed(*b);
-    int panels = plan_derive_rows(plan, &columns, (int64_t[]){count, gemm->n, gemm->k}, size_bytes,
-                                  "%d-wide panels for multiplier %d", (int)tile_cols, build->multiplier);
+    int panels = plan_derive_matrix(plan, &columns, (struct derived_shape){count, gemm->n, .cols = gemm->k}, size_bytes,
+                                    "%d-wide panels for multiplier %d", (int)tile_cols, build->multiplier);
     struct launch *launch = plan_launch_filling(plan, panels, program, "vector_fill_panels");
     launch_groups(launch, items, 1);
     launch->groups[1] = count;

@@ -23,8 +23,9 @@ struct lines realign(const struct lines *lines, struct plan *plan)
     int64_t line_stride = round_up(lines->length, multiple_bytes / element_bytes),
             batch_stride = lines->count * line_stride;
     int64_t size_bytes = saturating_mul(batch_stride, matrices * element_bytes);
-    int buffer = plan_derive_rows(plan, &lines->matrix, (int64_t[]){matrices, lines->count, lines->length}, size_bytes,
-                                  "aligned lines");
+    int buffer =
+        plan_derive_matrix(plan, &lines->matrix, (struct derived_shape){matrices, lines->count, .cols = lines->length},
+                           size_bytes, "aligned lines");
     struct matrix copy = matrix_row_major(buffer, lines->matrix.dtype, matrices > 1 ? batch_stride : 0, line_stride);
     copy.conj = lines->matrix.conj;
 

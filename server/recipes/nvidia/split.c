@@ -14,11 +14,10 @@ static struct matrix split_operand(const struct gemm *gemm, const struct lines *
 {
     int64_t band_lines = BLOCK_LINES / (gemm->dtype == DTYPE_C64 ? 2 : 1), along = divide_up(gemm->k, BLOCK_K);
     int64_t bands = saturating_mul(divide_up(lines->count, band_lines), lines->matrices);
-    int buffer = plan_derive_rows(plan, &lines->matrix, (int64_t[]){lines->matrices, lines->count, gemm->k},
-                                  saturating_mul(bands, BAND_BYTES(along)), "two f16 terms in blocks, bundles of %d",
-                                  gemm->dtype == DTYPE_C64 ? bundle : 1);
-    if (!plan->incomplete)
-        plan->buffers[buffer].coupled_rows = band_lines; /* they share their scales */
+    int buffer = plan_derive_matrix(plan, &lines->matrix,
+                                    (struct derived_shape){lines->matrices, lines->count, gemm->k, band_lines},
+                                    saturating_mul(bands, BAND_BYTES(along)), "two f16 terms in blocks, bundles of %d",
+                                    gemm->dtype == DTYPE_C64 ? bundle : 1);
     int program =
         plan_program(plan, "kernels/nvidia/split_pack.cl", "-DDTYPE=%d -DTURING=%d", gemm->dtype, suits_turing);
     struct launch *launch = plan_launch_filling(plan, buffer, program, "split_blocks");
