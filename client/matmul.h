@@ -108,8 +108,7 @@ const struct matmul_error *matmul_error(const struct matmul_client *client);
    reached before to take connections again. 60 s at first; zero never retries. */
 void matmul_set_retry_s(struct matmul_client *client, double seconds);
 
-/* For the operator, before the client's first call: it acts as this caller. At first that is MATMUL_CALLER; NULL is
- * none. */
+/* The caller that an operator's client acts as: at first MATMUL_CALLER, and NULL for none. Set it before any call. */
 bool matmul_set_caller(struct matmul_client *client, const char *name);
 
 /* The certificates to trust for https, in place of the system's. */

@@ -53,8 +53,7 @@ static inline void *own_blas_for(_Atomic(const struct own_blas *) *known, const 
     return own_blas_find(known, name, call_site);
 }
 
-/* plain.c: for a program with no BLAS. It ends the program if the call is NULL, which means invalid, or is neither gemm
-   nor syrk. */
+/* plain.c: for a program with no BLAS. A call that is NULL (invalid), or neither gemm nor syrk, ends the program. */
 void plain_compute(const char *name, const struct blas_call *call);
 
 /* choice.c: predicts each side's time. Any thread. */

@@ -16,16 +16,14 @@ struct connection {
     CURL *curl;
     bool is_repeatable;
     bool was_sent; /* some of the latest request */
-    /* A transfer is aborted at this now_s(), unless it is zero. A signal brings it forward to after_signal_s from then.
-     */
+    /* Unless it is zero, a transfer is aborted at this now_s(). A signal brings it to after_signal_s from then. */
     double deadline_s, after_signal_s;
 };
 
 /* As curl_easy_perform(), except that only a repeatable request is ever sent twice. */
 CURLcode matmul_connection_perform(struct connection *connection, CURL *curl, bool is_repeatable);
 
-/* Keeps the connection, but closes libcurl's internal descriptors: nothing would show that the program had reused them.
- */
+/* Keeps the connection, but closes libcurl's internal descriptors: the program could reuse those unnoticed. */
 void matmul_connection_rest(struct connection *connection);
 
 void matmul_connection_close(struct connection *connection);

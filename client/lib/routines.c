@@ -58,8 +58,7 @@ static bool place(struct matmul_client *client, struct columns *const *list, int
     return true;
 }
 
-/* The steps call the inputs a, b and c. The reply replaces that of earlier steps, but adds to its time for compiling.
- */
+/* The steps call the inputs a, b and c. The reply replaces that of earlier steps, but adds to its compile time. */
 static bool run_steps(struct matmul_client *client, const char *steps, const struct columns *const inputs[3],
                       const struct matmul_array *out, struct matmul_reply *reply)
 {

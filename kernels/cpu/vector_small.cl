@@ -1,5 +1,4 @@
-// Batches of products too small for packing to pay. b is copied one vector of columns at a time, and a is read in
-// place.
+// Batches of products too small for packing to pay. a is read in place, and b copied a vector of columns at a time.
 #include "cpu/vector_share.clh"
 
 // The hardware prefetcher does not see a stream in this access pattern, so later products of the batch are prefetched.

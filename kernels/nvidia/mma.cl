@@ -38,8 +38,7 @@ INLINE void accumulate(const struct factors *factors, REAL *sums)
     }
 }
 
-// A second barrier frees a stage as soon as it has been read. That repays itself where the ring is short or steps are
-// long.
+// A second barrier frees a stage as soon as it has been read. That pays where the ring is short or steps are long.
 #define FREES_EARLY (STAGES == 2 || IS_DOUBLE)
 #define STEPS_AHEAD (STAGES - 1 + FREES_EARLY)
 

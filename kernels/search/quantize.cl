@@ -36,8 +36,7 @@ kernel void find_centre(long first, long end, ROWS_PARAMS, long row_count, globa
     centre[at] = fmax(fmin(means[0], means[1]), fmin(fmax(means[0], means[1]), means[2]));
 }
 
-// Stands for factor * data - weight * centre, padded with zeros. A team shares it, or has nothing to do if it is
-// absent.
+// Stands for factor * data - weight * centre, padded with zeros. A team shares it, or idles if it is absent.
 struct vector {
     int dtype; // a constant
     global const void *data;

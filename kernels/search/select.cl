@@ -1,6 +1,5 @@
 // Streaming top-k. Each query has a pool of candidates and a threshold, which top_k scores are known to reach. Tile
-// after tile, a score joins the pool only if it reaches the threshold, and a span of scores is read only if its maximum
-// does.
+// after tile, a score joins the pool only if it reaches the threshold, and a span is read only if its maximum does.
 #include "search/line.clh"
 #include "search/trim.clh"
 
@@ -328,8 +327,7 @@ keep_best(global entry_t *pools, long capacity, global entry_t *thresholds, glob
 #endif
 }
 
-// The first of the columns in `left` that has the greatest key. It has no branch on a comparison, which would be
-// mispredicted.
+// The first of the columns in `left` that has the greatest key. Branchless, since comparisons would be mispredicted.
 INLINE int best_column(const bits8_t keys[SHORT_LINE / 8], int cols, uint left)
 {
 #if IS_CPU

@@ -23,8 +23,7 @@ static const struct axes *own_axes(const struct problem *problem, int side)
     return side == TENSOR_A ? &problem->a_only : &problem->b_only;
 }
 
-/* Sorts the outer axes into batch, rows and columns. One that both factors broadcast goes to the side with fewer
-   lines. */
+/* Sorts the outer axes into batch, rows and columns. One that both factors broadcast joins the side of fewer lines. */
 static void sort_axes(struct reference *reference)
 {
     const struct axes *outer = &reference->problem->outer;
@@ -287,8 +286,7 @@ bool reference_judge_lines(const struct reference *reference, const struct refer
 
 bool reference_judge_matrix(const struct reference *reference, struct error *err)
 {
-    /* Choose the side whose lines are taken in sets. Each set reads the whole other factor, and the result across
-       it. */
+    /* Choose the side whose lines go in sets. Each set reads the whole other factor, and the result across it. */
     int64_t rows = reference_line_count(reference, 0), columns = reference_line_count(reference, 1);
     struct reference_lines lines = {
         .side = min_i64(rows, columns) <= BAND_STRIPS ? columns < rows : !sheet_fast_direction(&reference->result)};

@@ -1,5 +1,4 @@
-/* The host's reference: it recomputes any part of a problem, viewed as a batch of matrix products. Side 0 is a, 1 is
-   b. */
+/* The host's reference: it recomputes any part of a problem, as a batch of matrix products. Side 0 is a, 1 is b. */
 #pragma once
 
 #include "check/bound.h"

@@ -135,8 +135,7 @@ static struct bounded negated(const struct bound *bound, struct bounded factor)
                             -factor.bits, 0};
 }
 
-/* Starts each residual at -alpha * a @ (b @ weights), or the same from the other side, plus an allowance for
-   underflow. */
+/* Starts each residual at -alpha * a @ (b @ weights), or that from the other side, plus an allowance for underflow. */
 static void project_operands(const struct residuals *search)
 {
     const struct sheet *factors = search->reference->factors;
@@ -163,8 +162,7 @@ static void project_operands(const struct residuals *search)
     }
 }
 
-/* A non-finite or huge element would ruin its residuals, so it is checked alone and replaced by its recomputed
-   product. */
+/* A non-finite or huge element would ruin its residuals, so it is checked alone and its product is put in its place. */
 static bool replace_extreme(struct residuals *search, const int64_t at[2], struct bounded *addend,
                             struct bounded *found, struct error *err)
 {

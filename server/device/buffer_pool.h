@@ -1,5 +1,4 @@
-/* A device's buffers. Idle ones are reused, since a driver is slow to create one. Only the owner thread uses the
-   pool. */
+/* A device's buffers, for its owner thread alone. Idle ones are reused, since a driver is slow to create one. */
 #pragma once
 
 #include "opencl/context.h"

@@ -20,8 +20,7 @@
 #define LEAST_CROWDED_S 0.5
 #define CROWDED_WAIT_RATIO 4
 
-/* A task that finds too little memory tries again after all else is evicted, and then once more with the device to
-   itself. */
+/* A task that finds too little memory tries again after all else is evicted, and then with the device to itself. */
 enum { FAILURES_BEFORE_ALONE = 2 };
 
 static bool is_direct(const struct run *run)

@@ -26,8 +26,7 @@ struct job *engine_submit(struct engine *engine, const struct submission *submis
    batches, each of which costs a launch and several wake-ups. */
 void engine_start_held(struct job **held);
 
-/* Async jobs by id: the caller's own, or anyone's for the operator. Both fail with not_found. Release the job that is
- * found. */
+/* Async jobs by id: the caller's own, or anyone's for the operator. Both fail with not_found. Release a found job. */
 struct job *engine_find_job(struct engine *engine, const struct identity *who, const char *id, struct error *err);
 
 /* Cancels an unfinished job, which can still be looked up afterwards, or forgets a finished one. */

@@ -1,5 +1,4 @@
-/* How an option is described, and the options that a step may take. wire/request/options.h adds those of a whole
- * request. */
+/* How an option is described, and the options that a step may take. wire/request/options.h adds a request's own. */
 #pragma once
 
 /* What an option's value may be, besides one of its words. */

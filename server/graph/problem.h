@@ -119,8 +119,7 @@ int64_t axes_make_dense(struct axes *axes, enum tensor tensor, int64_t stride);
 /* The product of the extents; saturates at INT64_MAX. */
 int64_t axes_size(const struct axes *axes);
 
-/* The count_operations of a product. A multiply-add counts as 2, and a multiplication or an addition by itself counts
-   as 1. */
+/* The count_operations of a product. A multiply-add counts as 2, and a lone multiplication or addition as 1. */
 double problem_count_operations(const struct problem *problem, double parts);
 
 /* Sets the outputs: `result` itself or, with top_k, the best values along its last axis and their indices. */

@@ -156,8 +156,7 @@ static bool set_arguments(const struct execution *execution, cl_kernel kernel, c
     return true;
 }
 
-/* Only the first kernel of the job and the last of each burst get an event. A timestamp between two kernels delays the
-   second. */
+/* Only a job's first kernel and each burst's last get an event. A timestamp between two kernels delays the second. */
 static bool enqueue_launch(struct execution *execution, const struct launch *launch, const struct portion *portion,
                            struct error *err)
 {

@@ -58,8 +58,7 @@ struct problem_tile {
     int64_t sum_count;                /* of the elements of `sums`; zero unless summed axes are cut */
     bool begins_sum, ends_sum; /* whether it has the first and the last terms. Tiles of one sum follow one another */
     struct place sums;         /* for those tiles to share: dense, and of the accumulator's type */
-    int64_t
-        first_col; /* along the axis of top_k. Unless it is zero, the outputs hold the best of the earlier columns */
+    int64_t first_col;         /* along top_k's axis. Unless zero, the outputs hold the best of earlier columns */
 };
 
 struct place builder_operand(const struct problem *problem, enum operand operand, int buffer, bool is_stored);

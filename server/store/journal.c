@@ -56,8 +56,7 @@ static bool commit(int dir_fd, const char *name, const char *partial, const stru
     return close(fd) == 0 && ok && renameat(dir_fd, partial, dir_fd, journal_of(name).text) == 0 && fsync(dir_fd) == 0;
 }
 
-/* What stopped the write will stop this too, where nothing was written. So the file is read to see whether it worked.
- */
+/* What stopped the write will stop this too, where nothing was written. So reading the file shows if it worked. */
 static bool undo(const struct npy_file *file, const struct patch *patch, char *old)
 {
     char *found = old + patch->bytes->size_bytes;

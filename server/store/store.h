@@ -14,8 +14,7 @@ struct store *store_open(const char *data_dir, int64_t limit_bytes, struct memor
 void store_close(struct store *store);
 
 /* Every change gives a name a new version, which is never zero. Versions begin at a random number, so that one from
-   before a restart matches nothing after it. Each caller has its own count, which tells nothing of the others' writes.
- */
+   before a restart matches nothing after it. Each caller has its own count, which tells nothing of others' writes. */
 struct store_condition {
     /* Asked during the writer's turn, under the store's lock, with version zero if the name holds nothing. NULL for no
        condition. A file that is not loaded has no version, so there any condition fails with conflict. */

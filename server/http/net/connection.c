@@ -68,8 +68,7 @@ static void give_up_slot(struct connection *connection)
     connection->slot = SLOT_NONE;
 }
 
-/* Whether the connection has a regular slot, or can now have one. A caller, if it is known, may get one of the margin.
- */
+/* Whether the connection has a regular slot, or can now have one. A known caller may get one of the margin. */
 static bool claim_slot(struct connection *connection, struct caller *caller)
 {
     struct service *service = connection->loop->service;
@@ -224,8 +223,7 @@ void connection_on_change(void *context, struct MHD_Connection *library, void **
         loop->adopting = NULL;
         connection->library = library;
         certificate_present(loop->service->certificates, library);
-        /* libmicrohttpd misses a hang-up while the connection is suspended, and also one that arrives together with
-           data. */
+        /* libmicrohttpd misses a hang-up while the connection is suspended, and also one that arrives with data. */
         watch(connection, EPOLL_CTL_ADD, EPOLLRDHUP | EPOLLONESHOT);
         return;
     }

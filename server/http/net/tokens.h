@@ -12,8 +12,7 @@ struct tokens {
 
 struct token_file *tokens_read(const char *path, struct error *err);
 
-/* Puts the file in force, with its callers' quotas and weights, and takes it over either way. On failure the old one
-   stays. */
+/* Puts the file in force with its callers' quotas and weights, or else the old one stays. Takes it over either way. */
 bool tokens_apply(struct tokens *tokens, struct token_file *file, struct callers *callers, struct error *err);
 
 /* After true, the identity holds a reference. */

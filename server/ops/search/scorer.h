@@ -4,8 +4,7 @@
 #include "ops/search/shapes.h"
 #include "ops/selection/selection.h"
 
-/* screen_kernel is quantize.cl and screen.cl in kernels/search/, and search_kernel the rest. Their dtype is the rows'.
- */
+/* Of kernels/search/, screen_kernel is quantize.cl and screen.cl, and search_kernel the rest. Both have rows' dtype. */
 extern const struct kernel search_kernel, screen_kernel;
 
 enum scoring {

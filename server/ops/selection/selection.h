@@ -12,8 +12,7 @@ extern const struct kernel top_k_kernel, sift_kernel;
 /* In i8, the variant of a use of sift_kernel also holds the type of the rows that were quantized. */
 enum { SIFT_ROWS_SHIFT = 8 };
 
-/* A queries x cols block of scores, row-major. `pitch` is cols, rounded up to the grain if the tile is sifted or
- * screened. */
+/* A queries x cols block of scores, row-major. `pitch` is cols, rounded up to the grain if sifted or screened. */
 struct tile {
     int64_t first_query, queries, first_col, cols;
     struct place scores;
@@ -57,8 +56,7 @@ struct selection {
 
 bool build_selection(struct builder *builder, struct selection *selection, struct error *err);
 
-/* Merges the reply of a selection from later columns, whose indices count from its first_col, into the earlier one's.
- */
+/* Merges the reply for later columns, whose indices count from its first_col, into that for the earlier ones. */
 void selection_merge(struct builder *builder, const struct selection *earlier, const struct selection *later);
 
 /* Plans a tile with its operation's `plan`, and merges any top_k into that of the earlier tiles. */

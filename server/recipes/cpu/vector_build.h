@@ -33,6 +33,5 @@ int64_t vector_panel_rows(const struct vector_build *build, int64_t depth);
 /* The size of one matrix of b as panels. */
 int64_t vector_panels_bytes(const struct vector_build *build, const struct gemm *gemm);
 
-/* The cache block in which a share is computed. Its depth decides the result's bits, so it never depends on the
-   batch. */
+/* The cache block in which a share is computed. Its depth decides the result's bits, so the batch has no say in it. */
 struct gemm_shape vector_block(const struct vector_build *build, struct gemm_shape share);

@@ -5,10 +5,9 @@
 
 struct raw {
     struct draft *draft;
-    struct view
-        views[OPERAND_COUNT]; /* as the query describes them, without blobs; absent if the body cannot hold one */
-    int64_t required_bytes;   /* of a and b, unless the query names them */
-    int64_t c_bytes;          /* likewise of c. Only the body's length tells whether c is there */
+    struct view views[OPERAND_COUNT]; /* from the query, without blobs; absent if the body cannot hold one */
+    int64_t required_bytes;           /* of a and b, unless the query names them */
+    int64_t c_bytes;                  /* likewise of c. Only the body's length tells whether c is there */
     struct filler filler;
 };
 
