@@ -240,7 +240,7 @@ static bool cut_off_tip(const struct blocks *whole, struct gemm best[2])
 bool build_by_recipe(struct builder *builder, const struct gemm *gemm, struct error *err)
 {
     struct blocks blocks;
-    struct gemm parts[2];
+    struct gemm parts[2] = {0};
     if (!choose_blocks(builder->target, gemm, &blocks, err))
         return false;
     if (cut_off_tip(&blocks, parts))
