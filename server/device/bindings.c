@@ -292,10 +292,9 @@ static bool keep(struct lease *lease, int index, struct error *err)
 
 void lease_keep_inputs(struct lease *lease)
 {
-    struct error ignored;
     for (int i = 0; i < lease->task->plan->buffer_count; i++)
         if (lease->task->plan->buffers[i].role == BUFFER_INPUT)
-            keep(lease, i, &ignored);
+            keep(lease, i, &(struct error){0});
 }
 
 bool lease_keep_all(struct lease *lease, struct error *err)

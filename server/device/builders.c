@@ -219,10 +219,9 @@ static void prepare_piece(void *argument)
     struct piece *piece = argument;
     struct device *device = piece->device;
     enum verdict verdict = VERDICT_READY;
-    struct error ignored;
     bool has_context = enter(device);
     if (has_context && piece->solution)
-        verdict = prepare_share(device, piece->solution, piece->index, &ignored);
+        verdict = prepare_share(device, piece->solution, piece->index, &(struct error){0});
     else if (has_context)
         programs_end_spare_compilers(device->context);
     leave(device, verdict);

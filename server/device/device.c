@@ -218,8 +218,7 @@ static struct solution *solve_on_tested_recipes(struct device *device, const str
             if (recipe_at(recipe)->kernel.family != FAMILY_NAIVE &&
                 self_tests_have_any_variant(&device->self_tests, &recipe_at(recipe)->kernel, dtype))
                 tested.speed[recipe][dtype] = device->target.speed[recipe][dtype];
-    struct error ignored;
-    return planner_solve(planning, &tested, &ignored);
+    return planner_solve(planning, &tested, &(struct error){0});
 }
 
 struct solution *device_interim_solution(struct device *device, const struct planning *planning, struct solution *best)

@@ -177,12 +177,11 @@ static bool fit_beside_long_tasks(struct job *job, struct device *device)
         return false;
     struct planning planning = planning_of(job, false);
     struct target smaller;
-    struct error ignored;
     target_shrink(&smaller, device_target(device), (int64_t)1 << (ilogb((double)crowding->room_bytes) - 1));
     job_release_plan(job);
-    job->solution = planner_solve(&planning, &smaller, &ignored);
+    job->solution = planner_solve(&planning, &smaller, &(struct error){0});
     return job->solution && 2 * job->solution->estimate_s < crowding->left_s &&
-           check_host_memory(job, job->solution, device, &ignored);
+           check_host_memory(job, job->solution, device, &(struct error){0});
 }
 
 /* A frugal plan needs less of the host's memory on a device that shares it. */
@@ -200,9 +199,8 @@ bool placement_plan(struct job *job, struct error *err)
     if (!device || !account_could_ever_hold(&job->account, job->held_bytes, err))
         return false;
     while (!fit_on(job, device, err)) {
-        struct error ignored;
         avoided |= placement_bit(device);
-        if (err->code == ERROR_OVERLOADED || !(device = choose(job, avoided, &ignored)))
+        if (err->code == ERROR_OVERLOADED || !(device = choose(job, avoided, &(struct error){0})))
             return false;
     }
     job->device = device;

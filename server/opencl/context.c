@@ -103,12 +103,11 @@ bool opencl_works_in_place(cl_device_id id)
     /* The test uses the smallest buffer, with no more alignment than a blob has. */
     _Alignas(2 * BLOB_ALIGNMENT) char bytes[2 * BLOB_ALIGNMENT] = {0};
     char *host = bytes + BLOB_ALIGNMENT, mark = 1;
-    struct error ignored;
     struct context context = {.handle = clCreateContext(NULL, 1, &id, NULL, NULL, &(cl_int){0})};
     if (!context.handle)
         return false;
     cl_command_queue queue = clCreateCommandQueue(context.handle, id, 0, &(cl_int){0});
-    cl_mem memory = queue ? context_allocate(&context, 1, host, &ignored) : NULL;
+    cl_mem memory = queue ? context_allocate(&context, 1, host, &(struct error){0}) : NULL;
     bool is_in_place = memory &&
                        clEnqueueWriteBuffer(queue, memory, CL_TRUE, 0, 1, &mark, 0, NULL, NULL) == CL_SUCCESS &&
                        clFinish(queue) == CL_SUCCESS && *host == mark;

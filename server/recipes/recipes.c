@@ -3,11 +3,8 @@
 
 #include "base/arith.h"
 
-extern const struct recipe_list naive_recipes;
-extern const struct recipe_list vector_recipes;
-extern const struct recipe_list tiled_recipes, thin_recipes, mma_recipes, mma_split_recipes;
-extern const struct recipe_list wgmma_recipes;
-extern const struct recipe_list wgmma_split_recipes;
+extern const struct recipe_list naive_recipes, vector_recipes, tiled_recipes, thin_recipes;
+extern const struct recipe_list wgmma_recipes, wgmma_split_recipes, mma_recipes, mma_split_recipes;
 
 static const struct recipe_list *const lists[] = {
     &naive_recipes, &vector_recipes,      &tiled_recipes, &thin_recipes,

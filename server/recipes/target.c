@@ -48,8 +48,8 @@ bool target_has_kernel(const struct target *target, const struct kernel *kernel,
 bool target_has_recipe(const struct target *target, int number, enum dtype dtype)
 {
     const struct recipe *recipe = recipe_at(number);
-    return target->speed[number][dtype] > 0 && (target->caps.has_device_queue || !recipe->device_launch) &&
-           target_has_kernel(target, &recipe->kernel, dtype);
+    return target->speed[number][dtype] > 0 && recipe_runs_on(recipe, &target->caps, dtype) &&
+           !target_has_withdrawn(target, &recipe->kernel, dtype);
 }
 
 bool target_serves(const struct target *target, enum family family, enum dtype dtype)

@@ -23,8 +23,7 @@ static void serve(struct context *context, struct compile_order *order)
         order->has_begun = true;
         struct program_spec spec = order->spec;
         spec.path = order->path;
-        struct error ignored;
-        programs_build(context, &spec, 1, &ignored);
+        programs_build(context, &spec, 1, &(struct error){0});
         programs_release(context);
         sem_post(&order->done);
     }

@@ -126,8 +126,7 @@ static unsigned possible_ways(const struct builder *builder, const struct contra
 static double cost_of(const struct builder *builder, const struct contraction *contraction, enum way way)
 {
     struct builder trial = builder_begin_trial(builder);
-    struct error ignored;
-    bool was_built = trial.solution && build_way(&trial, contraction, way, &ignored);
+    bool was_built = trial.solution && build_way(&trial, contraction, way, &(struct error){0});
     bool is_naive = was_built && trial.solution->family == FAMILY_NAIVE;
     return (builder_end_trial(&trial, was_built) + trial.filling_s) * (is_naive ? 4 : way == WAY_ELEMENTWISE ? 1.3 : 1);
 }
