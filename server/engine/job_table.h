@@ -12,8 +12,7 @@ void job_table_note_finished(struct job *job, bool has_result);
 /* Returns a borrowed job, or NULL with not_found, which is also the answer for a job that the caller may not see. */
 struct job *job_table_find(struct engine *engine, const struct caller *caller, const char *id, struct error *err);
 
-/* Removes a finished job, and hands its reference to the caller. Release that without the lock, since a result can take
-   long to free. */
+/* Removes a finished job, and hands over its reference. Release that without the lock: a result is slow to free. */
 void job_table_remove(struct job *job);
 
 /* Forgets the finished jobs that expire by that time. */

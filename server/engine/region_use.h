@@ -4,8 +4,7 @@
 #include "engine/job.h"
 
 /* Decides at admission whether the device writes the last result straight into `out`. Otherwise the host copies it
-   there once it is final. A repeated run then finds c unchanged, and verify and the store get bytes that no caller can
-   alter. */
+   there once it is final. A repeated run then finds c unchanged, and no caller can alter what is verified or stored. */
 void region_use_settle_out(struct job *job);
 
 /* If the device writes `out`, this gives a blob of just those bytes. */

@@ -27,8 +27,7 @@ struct box grid_box(const struct grid *grid, int64_t index)
     return box;
 }
 
-/* Tiles are nearly equal, and a multiple of 256, 128 or 16 where they can be, which keeps kernels' own tiles whole and
-   rows aligned. */
+/* Tiles are nearly equal, and if possible a multiple of 256, 128 or 16, for whole kernel tiles and aligned rows. */
 void grid_shorten(struct grid_axis *axis)
 {
     int64_t steps = grid_steps(axis), grain = axis->side > 1024  ? 256

@@ -1,6 +1,5 @@
 /* Changes several files of a folder atomically. The new files are flushed in a hidden subfolder, where an empty file
-   stands for a removal. Renaming the subfolder commits them. They are then moved out, at the next start if there was a
-   crash. */
+   stands for a removal. Renaming the subfolder commits them. They are then moved out, or after a crash at the start. */
 #pragma once
 
 #include <stdbool.h>

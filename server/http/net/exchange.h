@@ -71,8 +71,7 @@ void exchange_end(struct exchange *exchange, const char *loss);
 void exchange_drop_decoder(struct exchange *exchange);
 void exchange_drop_reply(struct exchange *exchange);
 
-/* Returns NULL if the header is absent. Call it only before the route first hands on, since the connection may close
-   after that. */
+/* NULL if the header is absent. Call it only before the route first hands on, since the connection may then close. */
 const char *exchange_header(const struct exchange *exchange, const char *name);
 
 /* The same for a header that may be repeated. Its values are joined with commas in `list`, and trimmed; or if too long,

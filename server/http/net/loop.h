@@ -8,8 +8,7 @@
 #include "base/pool.h"
 #include "http/net/service.h"
 
-/* This many connections are accepted beyond max_connections, so that health checks are still answered and other callers
-   get a 429. */
+/* Connections accepted beyond max_connections, so that health checks are still answered and other callers get a 429. */
 enum { SURPLUS_CONNECTIONS = 256 };
 
 struct loop {

@@ -6,8 +6,7 @@
 #include "base/arith.h"
 #include "ops/product/mirror.h"
 
-/* Below this many multiply-adds, launch overhead is most of the time. A single gemm is then best, since such jobs can
-   be batched. */
+/* Below this many multiply-adds, launches take most of the time. One gemm is then best, since it can be batched. */
 enum { LEAST_WORK_TO_COMPARE = 1 << 16 };
 
 static int compare_by_strides(const void *left, const void *right)
