@@ -119,11 +119,11 @@ class Section:
         self.shape, self.dtype = ((1_000_000, 768), "f2") if self.on_gpu else ((200_000, 384), "f4")
 
     def report(self, row: str, ours: list[Contender], peer: str, theirs: Contender, target: float) -> None:
-        """`ours` are a bare request and the same through the Python client."""
+        """`ours` are a bare request and the same through the Python client. A library is compared with the second."""
         for contender in *ours, theirs:
             contender()
         our_ms, python_ms, their_ms = median_ms([*ours, theirs], self.rounds)
-        ratio = their_ms / our_ms
+        ratio = their_ms / (our_ms if isinstance(theirs, BareRequest) else python_ms)
         for contender_name, time_ms in ("matmuld", our_ms), ("from Python", python_ms), (peer, their_ms):
             print(row, "", contender_name, time_ms, time_ms / our_ms, math.nan, sep="\t", file=self.figures)
         verdict = f"≥ {target:.2g}: {'met' if ratio >= target else 'missed'}"

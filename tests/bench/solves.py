@@ -90,7 +90,7 @@ def main():
     parser.add_argument("--size", type=int, help="default: 16384 on a GPU, 2500 on a CPU")
     parser.add_argument("--no-verify", action="store_true", help="leaves out the check, which takes seconds on a GPU")
     options = parser.parse_args()
-    with started(options, "--max-result", "4G", "--warm-up", "false") as daemon:
+    with started(options, "--max-body", "4G", "--max-result", "4G", "--warm-up", "false") as daemon:
         rows = [row for row in (CPU_TARGETS if daemon.on_cpu else GPU_TARGETS) if is_wanted(options, row)]
         if not rows:
             return
