@@ -83,7 +83,9 @@ static int pool_group_items(const struct device_caps *caps, const struct selecti
 static void choose_sizes(const struct device_caps *caps, struct selection *selection)
 {
     int64_t top_k = selection->top_k, length = max_i64(selection->length, 1), room_bytes = tile_bytes(caps, selection);
-    selection->bucket_count = length > 2 * top_k * SPAN ? round_up(2 * top_k, pool_group_items(caps, selection)) : 0;
+    int items = pool_group_items(caps, selection); /* with few spans, fewer buckets than that are quicker to rank */
+    int64_t buckets = round_up(2 * top_k, items == 256 && length <= 1 << 20 ? 64 : items);
+    selection->bucket_count = length > 2 * top_k * SPAN ? buckets : 0;
     int64_t batch = is_cpu(caps) ? SPAN : GPU_BATCH_SPANS * SPAN;
     selection->spare = is_screened(selection) ? most_survivors(selection, MAX_TILES, length) : top_k;
     selection->capacity = max_i64(top_k, min_i64(top_k + selection->spare + batch, length)) + selection->bucket_count;
