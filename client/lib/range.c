@@ -9,7 +9,7 @@ typedef int32_t words __attribute__((vector_size(16), aligned(1), may_alias));
 
 /* What a scan has seen, in real and imaginary parts alike. A tiny number is zero or subnormal. */
 struct findings {
-    bool has_doubles;
+    bool has_doubles, seeks_least; /* a scan finds either least_word or the two flags */
     atomic_bool has_tiny, has_nonfinite;
     _Atomic int32_t least_word; /* the exponent's word of the least nonzero magnitude, minus one */
 };
@@ -19,10 +19,12 @@ static void scan_vectors(struct findings *found, const words *vectors, size_t co
     const int32_t has_doubles = found->has_doubles, all_ones = has_doubles ? 0x7ff00000 : 0x7f800000;
     words tiny = {0}, nonfinite = {0}, least = (words){0} + INT32_MAX;
 #pragma GCC unroll 4
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0, end = found->seeks_least ? 0 : count; i < end; i++) {
+        tiny |= (vectors[i] & all_ones) == 0;
+        nonfinite |= (vectors[i] & all_ones) == all_ones;
+    }
+    for (size_t i = 0, end = found->seeks_least ? count : 0; i < end; i++) {
         words bits = vectors[i], first = {bits[0], bits[0], bits[2], bits[2]};
-        tiny |= (bits & all_ones) == 0;
-        nonfinite |= (bits & all_ones) == all_ones;
         /* A double's low word counts as one bit of its high word. Subtracting one makes zero the largest value. */
         words magnitudes = (((bits & INT32_MAX) | ((first != 0) & has_doubles)) - 1) & INT32_MAX;
         least ^= (least ^ magnitudes) & (magnitudes < least);
@@ -49,9 +51,8 @@ static void scan_run(void *found, const char *bytes, size_t size_bytes)
     scan_vectors(found, &last, rest_bytes > 0);
 }
 
-static void scan_matrix(struct copy matrix, bool has_doubles, struct findings *found)
+static void scan_matrix(struct copy matrix, struct findings *found)
 {
-    *found = (struct findings){has_doubles, .least_word = INT32_MAX};
     matrix.inspect = scan_run;
     matrix.context = found;
     matmul_copy_all(&matrix, 1);
@@ -60,9 +61,9 @@ static void scan_matrix(struct copy matrix, bool has_doubles, struct findings *f
 /* Of the least element that is not zero. For a subnormal, it is one below the least normal number's. */
 static int least_exponent(struct copy matrix, bool has_doubles)
 {
-    struct findings found;
+    struct findings found = {has_doubles, .seeks_least = true, .least_word = INT32_MAX};
     matrix.to = NULL;
-    scan_matrix(matrix, has_doubles, &found);
+    scan_matrix(matrix, &found);
     return has_doubles ? (found.least_word >> 20) - (DBL_MAX_EXP - 1) : (found.least_word >> 23) - (FLT_MAX_EXP - 1);
 }
 
@@ -77,8 +78,8 @@ bool matmul_copy_in_range(const struct matmul_gemm *gemm, struct copy result, st
                           const struct copy *c)
 {
     const bool has_doubles = is_double(gemm->dtype);
-    struct findings found;
-    scan_matrix(result, has_doubles, &found);
+    struct findings found = {.has_doubles = has_doubles};
+    scan_matrix(result, &found);
     if (found.has_nonfinite || !found.has_tiny)
         return !found.has_nonfinite;
     /* The last bit of a term must be normal too, or what is left when terms cancel may not be. */
