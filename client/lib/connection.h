@@ -16,7 +16,7 @@ struct connection {
     CURL *curl;
     bool is_repeatable;
     bool was_sent; /* some of the latest request */
-    /* Unless it is zero, a transfer is aborted at this now_s(). A signal brings it to after_signal_s from then. */
+    /* A transfer is aborted at this now_s(), unless zero. A signal brings it forward to after_signal_s from then. */
     double deadline_s, after_signal_s;
 };
 

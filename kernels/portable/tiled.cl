@@ -201,7 +201,7 @@ GROUP_KERNEL(ITEMS) tiled(BLOCK_PARAMS)
         fetch_next_panel(&right, b_cursors, b_runs);
     }
 
-    // Software pipelining: a step's last multiply-adds follow the next barrier, and hide the first reads' latency.
+    // Software pipelining: a step's last multiply-adds follow the next barrier, and hide the first local reads.
     run_t sums[BLOCK_M][RUNS_N] = {0};
     struct factors factors[2] = {0};
     int stage = 0;

@@ -162,7 +162,7 @@ static void project_operands(const struct residuals *search)
     }
 }
 
-/* A non-finite or huge element would ruin its residuals, so it is checked alone and its product is put in its place. */
+/* A non-finite or huge element would ruin its residuals, so it is checked alone and replaced by a recomputed one. */
 static bool replace_extreme(struct residuals *search, const int64_t at[2], struct bounded *addend,
                             struct bounded *found, struct error *err)
 {

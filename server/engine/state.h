@@ -1,4 +1,4 @@
-/* The engine's settings and state. Other folders read only its members from `callers` to `kept_result_bytes`. */
+/* The engine's settings and state. Other folders read only its members from `settings` to `kept_result_bytes`. */
 #pragma once
 
 #include <pthread.h>

@@ -98,7 +98,7 @@ struct operation {
     void (*explain_breakdown)(const struct problem *problem, int64_t position, struct error *err);
 
     /* Does the same for a tile, and combines it with the earlier ones. If this is NULL, a problem must fit the device.
-       The loops are narrowed to the tile already; `narrow`, which may be NULL, does that for all else. */
+       The loops are narrowed to the tile already; `narrow`, which may be NULL, narrows what they do not show. */
     bool (*plan_tile)(struct builder *builder, const struct problem_tile *tile, struct error *err);
     void (*narrow)(struct problem_tile *tile);
     bool cuts_sums; /* tiles may cut the summed axes too, and not only the outer ones */

@@ -220,7 +220,7 @@ static bool cut_off_tip(const struct blocks *whole, struct gemm best[2])
     const double LEAST_S = 150e-6, MOST_TIME = 0.98;
     const struct gemm *gemm = whole->gemm;
     const struct device_caps *caps = &whole->target->caps;
-    /* The search takes a millisecond. It cannot gain on a product that is quick, has many waves, or is tall. */
+    /* The search takes a millisecond. It gains little on a product that is quick, has many waves, or is tall. */
     if (!gemm->is_triangle || caps->type == DEVICE_TYPE_CPU || whole->total_s < LEAST_S || gemm->m > 2 * gemm->n ||
         gemm_count_tiles(gemm, TIP_STEP, TIP_STEP) > (int64_t)MOST_WAVES * caps->compute_units)
         return false;

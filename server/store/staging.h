@@ -1,5 +1,5 @@
 /* Changes several files of a folder atomically. The new files are flushed in a hidden subfolder, where an empty file
-   stands for a removal. Renaming the subfolder commits them. They are then moved out, or after a crash at the start. */
+   stands for a removal. Renaming the subfolder commits them. They are then moved out: after a crash, on restart. */
 #pragma once
 
 #include <stdbool.h>

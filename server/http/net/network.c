@@ -82,7 +82,7 @@ static bool accept_one(struct loop *loop)
     return true;
 }
 
-/* Only the first thread accepts. It enforces max_connections, and gives each to the thread that has the fewest. */
+/* Only the first thread accepts. It enforces max_connections, and gives a connection to the thread with the fewest. */
 static void accept_callers(struct loop *loop)
 {
     if (!has_place(loop) && !evict_oldest_surplus(loop))

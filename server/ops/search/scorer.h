@@ -4,7 +4,7 @@
 #include "ops/search/shapes.h"
 #include "ops/selection/selection.h"
 
-/* Of kernels/search/, screen_kernel is quantize.cl and screen.cl, and search_kernel the rest. Both have rows' dtype. */
+/* Of kernels/search/, screen_kernel is quantize.cl and screen.cl, and search_kernel the rest. dtype is the rows'. */
 extern const struct kernel search_kernel, screen_kernel;
 
 enum scoring {

@@ -83,7 +83,7 @@ static int pool_group_items(const struct device_caps *caps, const struct selecti
 static void choose_sizes(const struct device_caps *caps, struct selection *selection)
 {
     int64_t top_k = selection->top_k, length = max_i64(selection->length, 1), room_bytes = tile_bytes(caps, selection);
-    int items = pool_group_items(caps, selection); /* with few spans, fewer buckets than that are quicker to rank */
+    int items = pool_group_items(caps, selection); /* where spans are few, ranking a bucket per item takes too long */
     int64_t buckets = round_up(2 * top_k, items == 256 && length <= 1 << 20 ? 64 : items);
     selection->bucket_count = length > 2 * top_k * SPAN ? buckets : 0;
     int64_t batch = is_cpu(caps) ? SPAN : GPU_BATCH_SPANS * SPAN;

@@ -126,7 +126,7 @@ static double small_cycles(const struct vector_model *model, const struct part *
            move_cycles(model, size.k, size.n, model->gemm->b.col_stride);
 }
 
-/* The time to read part of an operand. Each contiguous run wastes a few lines before the prefetcher catches up. */
+/* Time to read part of an operand. Each contiguous run wastes a few cache lines before the prefetcher catches up. */
 static double fetch_s(const struct vector_model *model, const struct matrix *matrix, int64_t rows, int64_t cols)
 {
     bool by_rows = llabs(matrix->col_stride) <= llabs(matrix->row_stride);

@@ -56,7 +56,7 @@ bool tiling_fits_device(int64_t items, int64_t local_bytes, const struct device_
 struct launch *tiling_launch(const struct tiling *tiling, const struct gemm *gemm, const struct device_caps *caps,
                              const char *options, struct plan *plan);
 
-/* Whether the kernel can reduce by itself, with nvidia/reduce.clh. OpenCL does not order writes between groups. */
+/* Whether the kernel can reduce by itself, with nvidia/reduce.clh. Plain OpenCL orders no writes between groups. */
 bool split_k_can_reduce(const struct device_caps *caps);
 
 /* Passes REDUCE_PARAMS. `tiles` counts each split of a tile, and each has tile_bytes of sums. */
