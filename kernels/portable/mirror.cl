@@ -11,8 +11,7 @@ kernel void mirror(long first, long end, MATRIX_PARAMS(in_t, x), int n, int conj
     if (left > top)
         return;
     uint rows = min(SIDE, n - top), cols = min(SIDE, n - left);
-    global const in_t *from = x + AT(x, batch, top, left);
-    global in_t *to = x + AT(x, batch, left, top);
+    global in_t *from = x + AT(x, batch, top, left), *to = x + AT(x, batch, left, top);
     // Places past the edge repeat the last row or column, so that no load waits behind a branch.
 #pragma unroll 16
     for (uint first_place = 0; first_place < SIDE * SIDE; first_place += ITEMS) {
@@ -29,4 +28,5 @@ kernel void mirror(long first, long end, MATRIX_PARAMS(in_t, x), int n, int conj
 #endif
         to[i / SIDE * x_row + i % SIDE] = value;
     }
+    barrier(CLK_LOCAL_MEM_FENCE); // without it, the early return makes PoCL send all items down item 0's branch above
 }
