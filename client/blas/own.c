@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <limits.h>
 #include <link.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -109,7 +110,7 @@ static void *find_from(struct library *caller, const char *name, void *global)
     return find_within(caller, name);
 }
 
-void *own_blas_find(_Atomic(const struct own_blas *) *known, const char *name, uintptr_t call_site)
+static void *look_up(_Atomic(const struct own_blas *) *known, const char *name, uintptr_t call_site)
 {
     struct own_blas own = {call_site, call_site + 1, .unload_count = unload_count};
     struct library library;
@@ -132,4 +133,17 @@ void *own_blas_find(_Atomic(const struct own_blas *) *known, const char *name, u
         *known = kept;
     }
     return own.function;
+}
+
+/* Threads that start together would each look, and spend tens of milliseconds fighting over the loader's lock. So they
+   take turns, but wait at most a second, since one that is in a library's constructor holds that lock. */
+void *own_blas_find(_Atomic(const struct own_blas *) *known, const char *name, uintptr_t call_site)
+{
+    static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
+    bool has_turn = pthread_mutex_timedlock(&turn, &(struct timespec){.tv_sec = time(NULL) + 1}) == 0;
+    const struct own_blas *own = own_blas_among(*known, call_site);
+    void *function = own ? own->function : look_up(known, name, call_site);
+    if (has_turn)
+        pthread_mutex_unlock(&turn);
+    return function;
 }

@@ -42,15 +42,21 @@ struct own_blas {
 
 extern atomic_uint unload_count;
 
+static inline const struct own_blas *own_blas_among(const struct own_blas *list, uintptr_t call_site)
+{
+    for (const struct own_blas *own = list; own && own->unload_count == unload_count; own = own->next)
+        if (own->start <= call_site && call_site < own->end)
+            return own;
+    return NULL;
+}
+
 /* Adds to the list. NULL if the program has no such function. */
 void *own_blas_find(_Atomic(const struct own_blas *) *known, const char *name, uintptr_t call_site);
 
 static inline void *own_blas_for(_Atomic(const struct own_blas *) *known, const char *name, uintptr_t call_site)
 {
-    for (const struct own_blas *own = *known; own && own->unload_count == unload_count; own = own->next)
-        if (own->start <= call_site && call_site < own->end)
-            return own->function;
-    return own_blas_find(known, name, call_site);
+    const struct own_blas *own = own_blas_among(*known, call_site);
+    return own ? own->function : own_blas_find(known, name, call_site);
 }
 
 /* plain.c: for a program with no BLAS. A call that is NULL (invalid), or neither gemm nor syrk, ends the program. */
