@@ -9,46 +9,54 @@ typedef int32_t words __attribute__((vector_size(16), aligned(1), may_alias));
 
 /* What a scan has seen, in real and imaginary parts alike. A tiny number is zero or subnormal. */
 struct findings {
-    bool has_doubles, seeks_least; /* a scan finds either least_word or the two flags */
+    bool has_doubles;
+    void (*scan)(struct findings *found, const words *vectors, size_t count);
     atomic_bool has_tiny, has_nonfinite;
     _Atomic int32_t least_word; /* the exponent's word of the least nonzero magnitude, minus one */
 };
 
-static void scan_vectors(struct findings *found, const words *vectors, size_t count)
+static void find_tiny_and_nonfinite(struct findings *found, const words *vectors, size_t count)
 {
-    const int32_t has_doubles = found->has_doubles, all_ones = has_doubles ? 0x7ff00000 : 0x7f800000;
-    words tiny = {0}, nonfinite = {0}, least = (words){0} + INT32_MAX;
+    const int32_t all_ones = found->has_doubles ? 0x7ff00000 : 0x7f800000;
+    words tiny = {0}, nonfinite = {0};
 #pragma GCC unroll 4
-    for (size_t i = 0, end = found->seeks_least ? 0 : count; i < end; i++) {
+    for (size_t i = 0; i < count; i++) {
         tiny |= (vectors[i] & all_ones) == 0;
         nonfinite |= (vectors[i] & all_ones) == all_ones;
     }
-    for (size_t i = 0, end = found->seeks_least ? count : 0; i < end; i++) {
+    for (int i = found->has_doubles; i < 4; i += 1 + found->has_doubles) {
+        if (tiny[i])
+            found->has_tiny = true;
+        if (nonfinite[i])
+            found->has_nonfinite = true;
+    }
+}
+
+static void find_least_word(struct findings *found, const words *vectors, size_t count)
+{
+    const int32_t has_doubles = found->has_doubles;
+    words least = (words){0} + INT32_MAX;
+    for (size_t i = 0; i < count; i++) {
         words bits = vectors[i], first = {bits[0], bits[0], bits[2], bits[2]};
         /* A double's low word counts as one bit of its high word. Subtracting one makes zero the largest value. */
         words magnitudes = (((bits & INT32_MAX) | ((first != 0) & has_doubles)) - 1) & INT32_MAX;
         least ^= (least ^ magnitudes) & (magnitudes < least);
     }
-    for (int i = has_doubles; i < 4; i += 1 + has_doubles) {
-        if (tiny[i])
-            found->has_tiny = true;
-        if (nonfinite[i])
-            found->has_nonfinite = true;
-        for (int32_t known = found->least_word;
-             least[i] < known && !atomic_compare_exchange_weak(&found->least_word, &known, least[i]);)
+    for (int32_t i = has_doubles, known = found->least_word; i < 4; i += 1 + has_doubles)
+        while (least[i] < known && !atomic_compare_exchange_weak(&found->least_word, &known, least[i]))
             ;
-    }
 }
 
 /* A last, partial vector is filled by repeating its elements. */
-static void scan_run(void *found, const char *bytes, size_t size_bytes)
+static void scan_run(void *context, const char *bytes, size_t size_bytes)
 {
+    struct findings *found = context;
     size_t rest_bytes = size_bytes % sizeof(words);
     words last;
     for (size_t i = 0; rest_bytes > 0 && i < sizeof last; i++)
         ((char *)&last)[i] = bytes[size_bytes - rest_bytes + i % rest_bytes];
-    scan_vectors(found, (const words *)bytes, size_bytes / sizeof(words));
-    scan_vectors(found, &last, rest_bytes > 0);
+    found->scan(found, (const words *)bytes, size_bytes / sizeof(words));
+    found->scan(found, &last, rest_bytes > 0);
 }
 
 static void scan_matrix(struct copy matrix, struct findings *found)
@@ -61,7 +69,7 @@ static void scan_matrix(struct copy matrix, struct findings *found)
 /* Of the least element that is not zero. For a subnormal, it is one below the least normal number's. */
 static int least_exponent(struct copy matrix, bool has_doubles)
 {
-    struct findings found = {has_doubles, .seeks_least = true, .least_word = INT32_MAX};
+    struct findings found = {has_doubles, find_least_word, .least_word = INT32_MAX};
     matrix.to = NULL;
     scan_matrix(matrix, &found);
     return has_doubles ? (found.least_word >> 20) - (DBL_MAX_EXP - 1) : (found.least_word >> 23) - (FLT_MAX_EXP - 1);
@@ -78,7 +86,7 @@ bool matmul_copy_in_range(const struct matmul_gemm *gemm, struct copy result, st
                           const struct copy *c)
 {
     const bool has_doubles = is_double(gemm->dtype);
-    struct findings found = {.has_doubles = has_doubles};
+    struct findings found = {has_doubles, .scan = find_tiny_and_nonfinite};
     scan_matrix(result, &found);
     if (found.has_nonfinite || !found.has_tiny)
         return !found.has_nonfinite;
