@@ -8,7 +8,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-enum { PIECE_BYTES = 1 << 20, GATHERED_RUN_BYTES = 512, PIECES_PER_THREAD = 4, MAX_THREADS = 16 };
+enum { PIECE_BYTES = 1 << 20, GATHERED_RUN_BYTES = 2048, PIECES_PER_THREAD = 4, MAX_THREADS = 16 };
 
 struct copy_work {
     const struct copy *copies;
