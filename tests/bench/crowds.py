@@ -283,7 +283,9 @@ class Crowd:
     def compare_with_writes(self, daemon: Daemon, callers: int, kind: str) -> None:
         """Turns with and without writes alternate. A request that fails ends the benchmark."""
         seconds = self.options.seconds or (2 if daemon.on_cpu else 0.5)
-        self.turn_beside_writes(daemon, callers, seconds / 2, kind)  # the first append moves the matrix
+        # The first append moves the matrix, and the next searches wait for the device to copy it.
+        self.turn_beside_writes(daemon, callers, seconds / 2, kind)
+        self.turn(daemon, callers, seconds / 2)
         quiet, busy = [], []
         for _ in range(WRITE_ROUNDS):
             quiet.append(self.warm_turn(daemon, callers, seconds))
