@@ -133,7 +133,7 @@ INLINE bool are_finite(const REAL *sums, int count)
     return zero == 0;
 }
 
-// The daemon ignores the driver's limit on local memory only for kernels that declare their group size.
+// Hopper's tiles declare their group size, which lets the compiler choose how many registers they take.
 #if HOPPER
 kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void mma_tiles(MMA_PARAMS)
 #else

@@ -3,10 +3,9 @@
 #include "search/line.clh"
 #include "search/trim.clh"
 
-#define BATCH_SPANS (IS_CPU ? 1 : GPU_BATCH_SPANS)
-// A GPU waits long for each load, so it starts this many before it branches on any.
-#define LOADS (IS_CPU ? 1 : 8)
-#define MAXIMA_LOADS (IS_CPU ? 1 : 32) // a maximum takes only one register
+// A GPU waits long for each load, so it starts this many before it branches on any. A search's score takes several.
+#define LOADS (IS_CPU ? 1 : ROWS_DTYPE ? 2 : 8)
+#define MAXIMA_LOADS (IS_CPU ? 1 : 16)
 
 // Writes each span's maximum. A work-item takes `stretch` spans of one query.
 kernel void find_maxima(long first, long end, int stretch, TILE_PARAMS SEARCH_PARAMS)
@@ -136,7 +135,7 @@ INLINE int nth_open(global const int *open, uint count, uint nth)
     return open[nth % 2 ? count - 1 - nth / 2 : nth / 2];
 }
 
-// Adds to the pool the band's scores in BATCH_SPANS open spans.
+// Adds to the pool the band's scores in one batch of the open spans.
 INLINE void read_batch(const struct line *line, struct pool *pool, struct band band, global const int *open, uint first,
                        uint open_count, local struct shared *shared)
 {
@@ -147,7 +146,7 @@ INLINE void read_batch(const struct line *line, struct pool *pool, struct band b
     // One comparison with the least score rejects nearly every other. If it is NaN, it rejects none.
     entry_t least = least_in(band, pool);
     score_t least_score = score_of((bits_t)least.x);
-    uint count = min((uint)BATCH_SPANS, open_count - first) * SPAN;
+    uint count = min((uint)BATCH_SPANS(GROUP_ITEMS), open_count - first) * SPAN;
     for (uint start = get_local_id(0); start < count; start += LOADS * GROUP_ITEMS) {
 #if ROWS_DTYPE && IS_CPU
         // Few of a screened span's rows survive, so most are rejected eight at a time.
@@ -213,7 +212,7 @@ INLINE void trim_pool(const struct line *line, struct pool *pool, local struct s
 INLINE void read_spans(const struct line *line, struct pool *pool, struct band band, global const int *open,
                        uint open_count, bool trims_fully, local struct shared *shared)
 {
-    for (uint first = 0, scored = pool->count;; first += BATCH_SPANS) {
+    for (uint first = 0, scored = pool->count;; first += BATCH_SPANS(GROUP_ITEMS)) {
         bool is_done = first >= open_count;
         bool is_full = pool->count > pool->top_k + (!is_done ? pool->spare : trims_fully ? 0 : pool->top_k / 4);
 #if ROWS_DTYPE
@@ -287,10 +286,9 @@ INLINE bool is_wanted(const struct line *line, entry_t entry)
 
 // One work-group for each query. After the last tile, its pool begins with top_k entries, padded with NO_ENTRY.
 // `counts` holds each pool's entries and survivors.
-kernel __attribute__((work_group_size_hint(ITEMS, 1, 1))) void
-keep_best(global entry_t *pools, long capacity, global entry_t *thresholds, global uint2 *counts, global int *lists,
-          int top_k, int spare, int most_survivors, int bucket_count, int index_bits, int is_first, int is_last,
-          TILE_PARAMS SEARCH_PARAMS)
+kernel void keep_best(global entry_t *pools, long capacity, global entry_t *thresholds, global uint2 *counts,
+                      global int *lists, int top_k, int spare, int most_survivors, int bucket_count, int index_bits,
+                      int is_first, int is_last, TILE_PARAMS SEARCH_PARAMS)
 {
     local struct shared shared;
     long query = get_group_id(0);

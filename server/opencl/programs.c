@@ -97,21 +97,18 @@ static struct compiled_kernel *kernel_of(const struct context *context, struct p
     cl_kernel handle = clCreateKernel(program->handle, name, &status);
     if (!opencl_check(status, "clCreateKernel", err))
         return NULL;
-    size_t max_items = 0, fixed_size[3] = {0};
+    size_t max_items = 0;
     cl_ulong local_bytes = 0;
     struct compiled_kernel *kernel;
     if (!OPENCL_CALL(err, clGetKernelWorkGroupInfo, handle, context->id, CL_KERNEL_WORK_GROUP_SIZE, sizeof max_items,
                      &max_items, NULL) ||
-        !OPENCL_CALL(err, clGetKernelWorkGroupInfo, handle, context->id, CL_KERNEL_COMPILE_WORK_GROUP_SIZE,
-                     sizeof fixed_size, fixed_size, NULL) ||
         !OPENCL_CALL(err, clGetKernelWorkGroupInfo, handle, context->id, CL_KERNEL_LOCAL_MEM_SIZE, sizeof local_bytes,
                      &local_bytes, NULL) ||
         !(kernel = allocate_zeroed(sizeof *kernel + strlen(name) + 1, err))) {
         clReleaseKernel(handle);
         return NULL;
     }
-    *kernel = (struct compiled_kernel){handle, (int64_t)max_items, (int64_t)local_bytes, fixed_size[0] != 0,
-                                       program->kernels};
+    *kernel = (struct compiled_kernel){handle, (int64_t)max_items, (int64_t)local_bytes, program->kernels};
     stpcpy(kernel->name, name);
     return program->kernels = kernel;
 }
@@ -120,8 +117,8 @@ static bool check_limits(const struct device_caps *caps, const struct compiled_k
                          const struct launch *launch, struct error *err)
 {
     /* NVIDIA's driver reports 256 items and 48 KiB whatever a kernel was compiled for, yet launches more. So there the
-       self-test decides whether a kernel with a fixed work-group size fits. */
-    if (caps->nvidia_capability && kernel->has_fixed_group_size)
+       self-test decides whether a kernel fits. */
+    if (caps->nvidia_capability)
         return true;
     int64_t items = launch->group_size[0] * launch->group_size[1] * launch->group_size[2];
     if (items > kernel->max_group_items)

@@ -22,7 +22,6 @@ bool programs_are_built(struct context *context, const struct plan *plan);
 struct compiled_kernel {
     void *handle; /* the cl_kernel */
     int64_t max_group_items, local_mem_bytes;
-    bool has_fixed_group_size;
     struct compiled_kernel *next;
     char name[];
 };

@@ -73,20 +73,24 @@ static int64_t most_survivors(const struct selection *selection, int64_t tile_in
     return (int64_t)fmin(usual + selection->survivor_share * (double)cols_done * (tile_index ? 2 : 1), 1 << 24);
 }
 
-/* Of keep_best. It mostly waits for memory, so where the groups do not all run at once, smaller ones end sooner. */
-static int pool_group_items(const struct device_caps *caps, const struct selection *selection)
+/* Of keep_best, which mostly waits for memory. A group that has a compute unit to itself ends sooner if it is large,
+   and groups that cannot all run at once if they are small. */
+static int pool_group_items(const struct device_caps *caps, int64_t queries)
 {
     int items = selection_group_items(caps);
-    return items == 256 && selection->queries > 4LL * caps->compute_units ? items / 2 : items;
+    if (items == 256 && caps->nvidia_capability && queries <= caps->compute_units)
+        return 2 * items;
+    return items == 256 && queries > 4LL * caps->compute_units ? items / 2 : items;
 }
 
 static void choose_sizes(const struct device_caps *caps, struct selection *selection)
 {
     int64_t top_k = selection->top_k, length = max_i64(selection->length, 1), room_bytes = tile_bytes(caps, selection);
-    int items = pool_group_items(caps, selection); /* where spans are few, ranking a bucket per item takes too long */
-    int64_t buckets = round_up(2 * top_k, items == 256 && length <= 1 << 20 ? 64 : items);
+    int items = pool_group_items(caps, selection->queries);
+    /* Where spans are few, ranking a bucket for each item takes longer than it saves. */
+    int64_t buckets = round_up(2 * top_k, items >= 256 && length <= 1 << 20 ? 64 : min_i64(items, 256));
     selection->bucket_count = length > 2 * top_k * SPAN ? buckets : 0;
-    int64_t batch = is_cpu(caps) ? SPAN : GPU_BATCH_SPANS * SPAN;
+    int64_t batch = (int64_t)BATCH_SPANS(items) * SPAN;
     selection->spare = is_screened(selection) ? most_survivors(selection, MAX_TILES, length) : top_k;
     selection->capacity = max_i64(top_k, min_i64(top_k + selection->spare + batch, length)) + selection->bucket_count;
 
@@ -135,8 +139,11 @@ static void take_workspace(struct builder *builder, struct selection *selection)
     selection->thresholds = plan_scratch(plan, queries * ENTRY_BYTES);
     selection->counts = builder_scratch(builder, DTYPE_I32, 2 * queries).buffer;
     selection->eligible = selection->is_filtered ? builder_scratch(builder, DTYPE_I64, spans).buffer : NO_BUFFER;
-    selection->program = plan_program(plan, "kernels/search/select.cl", "-DDTYPE=%d -DROWS_DTYPE=%d -DITEMS=%d", dtype,
-                                      selection->rows_dtype, selection_group_items(&builder->target->caps));
+    /* The largest group must fit in the 65536 registers of NVIDIA's compute units. */
+    int items = pool_group_items(&builder->target->caps, 1);
+    selection->program =
+        plan_program(plan, "kernels/search/select.cl", "-DDTYPE=%d -DROWS_DTYPE=%d -DITEMS=%d%s", dtype,
+                     selection->rows_dtype, items, items > 256 ? " -cl-nv-maxrregcount=128" : "");
     if (!selection->rows_dtype) {
         builder_use(builder, &top_k_kernel, dtype, 0);
         builder_use(builder, &top_k_kernel, selection->best.dtype, 0);
@@ -205,7 +212,7 @@ static void keep_best(struct builder *builder, const struct selection *selection
     builder->slice_s += 1e-9 * rounds * (double)rescored * selection->rescoring_ns;
 
     struct launch *launch = plan_launch(&builder->solution->plan, selection->program, "keep_best");
-    launch_groups(launch, tile->queries, pool_group_items(caps, selection));
+    launch_groups(launch, tile->queries, pool_group_items(caps, selection->queries));
     LAUNCH_ARGS(launch, ARG_BUFFER(selection->pools), ARG_LONG(selection->capacity), ARG_BUFFER(selection->thresholds),
                 ARG_BUFFER(selection->counts), ARG_BUFFER(selection->lists), ARG_INT(selection->top_k),
                 ARG_INT(selection->spare), ARG_INT(most_survivors(selection, tile->index, tile->cols_done)),
