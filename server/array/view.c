@@ -101,14 +101,9 @@ struct shape_text shape_text(int rank, const int64_t *shape)
 {
     struct shape_text result = {"("};
     char *at = result.text + 1;
-    for (int axis = 0; axis < rank; axis++) {
-        if (axis > 0)
-            *at++ = ' ';
-        at = number_print_integer(at, shape[axis]);
-        if (axis + 1 < rank || rank == 1)
-            *at++ = ',';
-    }
-    *at = ')';
+    for (int axis = 0; axis < rank; axis++)
+        at = number_print_integer(stpcpy(at, axis > 0 ? ", " : ""), shape[axis]);
+    stpcpy(at, rank == 1 ? ",)" : ")");
     return result;
 }
 
