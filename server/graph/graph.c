@@ -8,15 +8,11 @@
 /* Ordering an einsum of this many factors takes a few microseconds, and each further factor triples that. */
 enum { QUICK_FACTORS = 6 };
 
-bool graph_add_step(struct graph *graph, struct step *step, struct error *err)
+bool graph_add_step(struct graph *graph, const struct step *step, struct error *err)
 {
-    if (!LIST_MAKE_ROOM(&graph->steps, graph->step_count)) {
-        step_release_operands(step);
+    if (!LIST_MAKE_ROOM(&graph->steps, graph->step_count))
         return error_out_of_memory(err);
-    }
     graph->steps[graph->step_count++] = *step;
-    for (enum operand operand = OPERAND_A; operand < step_operand_end(step); operand++)
-        step->operands[operand] = (struct view){0};
     return true;
 }
 

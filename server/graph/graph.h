@@ -36,8 +36,8 @@ struct graph {
     bool is_verified;  /* set before any step is lowered */
 };
 
-/* Takes over the step's operands, whether it succeeds or not. */
-bool graph_add_step(struct graph *graph, struct step *step, struct error *err);
+/* Takes over the step's operands, if it succeeds; if not, they remain the caller's. */
+bool graph_add_step(struct graph *graph, const struct step *step, struct error *err);
 
 /* Whether graph_lower() would be quick enough to run on a network thread. */
 bool graph_lower_is_quick(const struct graph *graph);

@@ -67,8 +67,8 @@ static bool add_step(struct graph *graph, const struct likely_cursor *cursor, co
             reader.given |= 1U << operand;
         }
     }
-    if (step.operation->settle(&step, &reader, err))
-        return graph_add_step(graph, &step, err);
+    if (step.operation->settle(&step, &reader, err) && graph_add_step(graph, &step, err))
+        return true;
     step_release_operands(&step);
     return false;
 }

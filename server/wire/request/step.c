@@ -96,8 +96,8 @@ bool draft_add_step(struct draft *draft, struct graph *graph, struct error *err)
     step.is_unsigned = settled && may_overflow_unsigned(draft, &step);
     for (enum operand operand = OPERAND_A; settled && operand < step_operand_end(&step); operand++)
         settled = take_operand(draft, &step, operand, err);
-    if (settled)
-        return graph_add_step(graph, &step, err);
+    if (settled && graph_add_step(graph, &step, err))
+        return true;
     step_release_operands(&step);
     return false;
 }
