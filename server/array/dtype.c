@@ -280,6 +280,12 @@ bool dtype_holds(enum dtype dtype, struct scalar value)
     return dtype_store(dtype, element, 0, value);
 }
 
+struct scalar dtype_round(enum dtype dtype, struct scalar value)
+{
+    _Alignas(double) char element[DTYPE_MAX_BYTES];
+    return dtype_store(dtype, element, 0, value) ? dtype_load(dtype, element, 0) : value;
+}
+
 bool dtype_holds_all(enum dtype dtype, enum dtype other)
 {
     if (dtype_is_integer(dtype))

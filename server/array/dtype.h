@@ -79,6 +79,9 @@ bool dtype_store(enum dtype dtype, void *data, int64_t index, struct scalar valu
 /* Whether dtype_store() would succeed. */
 bool dtype_holds(enum dtype dtype, struct scalar value);
 
+/* The value as an element of the type would read back. One that the type cannot hold is returned as it is. */
+struct scalar dtype_round(enum dtype dtype, struct scalar value);
+
 /* Whether dtype_store() would succeed for every value of the other type. Both types must be computable. */
 bool dtype_holds_all(enum dtype dtype, enum dtype other);
 

@@ -49,12 +49,6 @@ static struct float_format float_format(enum dtype dtype)
     }
 }
 
-static struct scalar rounded_to(enum dtype dtype, struct scalar scalar)
-{
-    _Alignas(double) char rounded[DTYPE_MAX_BYTES];
-    return dtype_store(dtype, rounded, 0, scalar) ? dtype_load(dtype, rounded, 0) : scalar;
-}
-
 struct bound bound_of(const struct problem *problem)
 {
     enum dtype accumulator = dtype_accumulator(problem->dtype);
@@ -66,8 +60,8 @@ struct bound bound_of(const struct problem *problem)
                                                     : ARITHMETIC_REAL,
         .out_dtype = problem->out_dtype,
         .activation = problem->activation,
-        .alpha = bounded_of(rounded_to(accumulator, problem->alpha)),
-        .beta = bounded_of(rounded_to(accumulator, problem->beta)),
+        .alpha = bounded_of(dtype_round(accumulator, problem->alpha)),
+        .beta = bounded_of(dtype_round(accumulator, problem->beta)),
         /* 8 units in the last place, and as many for the host's own. */
         .activation_error = 16 * (sum.roundoff + DBL_EPSILON / 2),
         .activation_underflow = is_single ? 1e-35 : 1e-304,
@@ -132,7 +126,7 @@ struct expectation bound_expect(const struct bound *bound, struct bounded produc
         expected.tolerance +=
             bound->output_roundoff * (modulus(value->re, value->im) + expected.tolerance) + bound->output_underflow;
     else if (dtype_size(bound->out_dtype) == 2)
-        value->re = rounded_to(bound->out_dtype, (struct scalar){.re = value->re}).re;
+        value->re = dtype_round(bound->out_dtype, (struct scalar){.re = value->re}).re;
     return expected;
 }
 

@@ -36,11 +36,8 @@ static void load_vector(const struct checker *checker, enum operand operand, int
     for (int64_t i = 0; i < checker->axes.width.extent; i++) {
         int64_t at = access->offset + start + i * checker->axes.width.strides[operand];
         vector[i] = access->dtype == DTYPE_F32 ? ((const float *)data)[at] : dtype_load(access->dtype, data, at).re;
-        if (used != access->dtype) {
-            double room;
-            dtype_store(used, &room, 0, dtype_load(access->dtype, data, at));
-            vector[i] = dtype_load(used, &room, 0).re;
-        }
+        if (used != access->dtype)
+            vector[i] = dtype_round(used, dtype_load(access->dtype, data, at)).re;
     }
 }
 
@@ -50,9 +47,7 @@ static struct scalar filter_at(const struct checker *checker, enum operand opera
     int64_t at =
         access->offset + query * access->repeats.stride + (row - checker->axes.first_row) * access->elements.stride;
     enum dtype used = problem_dtype_for(checker->problem, operand);
-    double room;
-    dtype_store(used, &room, 0, dtype_load(access->dtype, checker->verification->operands[operand], at));
-    return dtype_load(used, &room, 0);
+    return dtype_round(used, dtype_load(access->dtype, checker->verification->operands[operand], at));
 }
 
 static bool is_eligible(const struct checker *checker, int64_t query, int64_t row)
