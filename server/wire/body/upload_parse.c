@@ -27,19 +27,16 @@ static bool is_vecs(struct text bytes)
 static bool explain(struct text text, const char *subject, struct error *err)
 {
     struct text start = text_take_bytes(&text, 4096);
-    if (err->code != ERROR_BAD_REQUEST || *start.at == '{' || *start.at == '[')
+    if (err->code != ERROR_BAD_REQUEST)
         return false;
     if (text_starts_with(start, "--"))
         return bad_request(err, "%s looks like multipart, but Content-Type does not say so", subject);
-    for (const char *at = start.at; at < start.end; at++) {
+    for (const char *at = start.at; at < start.end && *at != '{' && *at != '['; at++)
         if (iscntrl((unsigned char)*at) && !is_space(*at))
             return bad_request(err,
                                "%s is neither JSON nor a known kind of file; for raw bytes, put sizes such as m, n, k "
                                "and dtype in the query",
                                subject);
-        if (*at == '{' || *at == '[')
-            return false;
-    }
     return false;
 }
 
