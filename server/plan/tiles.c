@@ -42,12 +42,10 @@ static void narrow(const struct cut *cut, const struct box *box, struct problem_
             tile->ends_sum &= group == 0 || part.end == axis.extent;
             axis.extent = part.end - part.first;
             shape[id >= cut->line_count] *= group == 0 ? axis.extent : 1;
-            if (axis.extent != 1)
-                groups[group]->at[groups[group]->count++] = axis;
+            axes_add(groups[group], axis);
         }
     }
-    for (int64_t i = problem->outer.count - 1, stride = 1; i >= 0; stride *= problem->outer.at[i--].extent)
-        problem->outer.at[i].strides[TENSOR_OUT] = stride;
+    axes_make_dense(&problem->outer, TENSOR_OUT, 1);
     for (struct access *access = problem->operands; access < problem->operands + MAX_OPERANDS; access++) {
         access->offset += box->along[0].first * access->repeats.stride;
         access->repeats.extent = min_i64(access->repeats.extent, shape[0]);

@@ -115,8 +115,7 @@ static void add_axis(const struct problem *problem, struct axes *axes, struct ax
     for (enum operand operand = OPERAND_A; operand < OPERAND_COUNT; operand++)
         axis.strides[operand] = problem->operands[operand].is_read ? axis.strides[operand] : 0;
     axis.strides[TENSOR_OUT] = out_stride;
-    if (axis.extent != 1)
-        axes->at[axes->count++] = axis;
+    axes_add(axes, axis);
 }
 
 /* The host checks a result against the rows that the request began with. */
