@@ -20,7 +20,7 @@ struct shared_call {
     size_t copied_bytes;
     bool has_views;
     bool stages_result; /* it arrives in client->for_result, and is copied from there */
-    char *out_option;   /* empty for a result that comes in the body */
+    char out_option[sizeof "out=" + ARRAY_HEADER_BYTES]; /* empty for a result that comes in the body */
 };
 
 static size_t size_of(const struct matmul_array *array)
@@ -174,10 +174,8 @@ static bool send_shared(struct matmul_client *client, struct shared_call *call, 
 bool matmul_sharing_exchange(struct matmul_client *client, const struct exchange *exchange, struct matmul_reply *reply)
 {
     *reply = (struct matmul_reply){0};
-    char out_option[sizeof "out=" + ARRAY_HEADER_BYTES] = "";
     struct source *parts = calloc((size_t)exchange->part_count, sizeof *parts);
-    struct shared_call call = {*exchange, calloc((size_t)exchange->part_count, sizeof *call.copies),
-                               .out_option = out_option};
+    struct shared_call call = {*exchange, .copies = calloc((size_t)exchange->part_count, sizeof *call.copies)};
     if (parts)
         call.exchange.parts = memcpy(parts, exchange->parts, (size_t)exchange->part_count * sizeof *parts);
     bool has_large_result =
