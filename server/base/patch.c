@@ -75,7 +75,7 @@ void blob_hold(struct blob *blob, enum hold hold)
 
 void blob_end_hold(struct blob *blob, enum hold hold)
 {
-    pthread_mutex_lock(&lock);
+    LOCK_SCOPE(&lock);
     /* A patch stays on the list while it is applied, which keeps readers away. */
     for (struct patch *patch; blob->holds[HOLD_BRIEF] == 1 && (patch = blob->patches);) {
         pthread_mutex_unlock(&lock);
@@ -88,7 +88,6 @@ void blob_end_hold(struct blob *blob, enum hold hold)
     }
     if (--blob->holds[hold] == 0)
         pthread_cond_broadcast(&hold_ended);
-    pthread_mutex_unlock(&lock);
 }
 
 static void end_snapshot(struct blob *snapshot)

@@ -20,7 +20,7 @@ struct pool {
 static void *work(void *context)
 {
     struct pool *pool = context;
-    pthread_mutex_lock(&pool->lock);
+    LOCK_SCOPE(&pool->lock);
     while (pool->first || !pool->stopping) {
         if (!pool->first) {
             pthread_cond_wait(&pool->has_work, &pool->lock);
@@ -33,7 +33,6 @@ static void *work(void *context)
         errand.run(errand.context);
         pthread_mutex_lock(&pool->lock);
     }
-    pthread_mutex_unlock(&pool->lock);
     return NULL;
 }
 

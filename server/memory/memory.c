@@ -233,7 +233,7 @@ static void tidy_and_unlock(struct memory *memory, bool uses_workers)
 static void run_chores(void *context)
 {
     struct memory *memory = context;
-    pthread_mutex_lock(&memory->lock);
+    LOCK_SCOPE(&memory->lock);
     while ((memory->chores_submitted = has_chores(memory))) {
         TAILQ_CONCAT(&memory->to_free, &memory->to_unpin, queue);
         tidy_and_unlock(memory, false);
@@ -241,7 +241,6 @@ static void run_chores(void *context)
         if (!TAILQ_EMPTY(&memory->to_pin))
             pin_slab(memory, TAILQ_FIRST(&memory->to_pin));
     }
-    pthread_mutex_unlock(&memory->lock);
 }
 
 static void release_block(struct blob *blob)

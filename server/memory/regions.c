@@ -271,7 +271,7 @@ static void watch(void *context)
     struct regions *regions = context;
     struct pollfd events[1 + MAX_REGIONS + REGION_MARGIN + 1 + HANDOVER_MAX_VISITORS] = {
         {regions->bin.wakeup, POLLIN, 0}};
-    pthread_mutex_lock(&regions->lock);
+    LOCK_SCOPE(&regions->lock);
     while (!regions->is_stopping) {
         double wake_ms = INFINITY;
         int tenancy_count = list_tenancy_events(regions, events + 1, &wake_ms);
@@ -285,7 +285,6 @@ static void watch(void *context)
         end_abandoned_tenancies(regions, events + 1, tenancy_count);
         handover_serve(&regions->handover, handover_events, redeem, regions);
     }
-    pthread_mutex_unlock(&regions->lock);
 }
 
 struct regions *regions_create(struct memory *memory, struct error *err)
