@@ -194,8 +194,7 @@ static unsigned named_by(struct text word, const struct device_handle *handles, 
 
 bool device_select(const char *list, const char *cache_dir, struct device_selection *selection, struct error *err)
 {
-    if (cache_dir)
-        pocl_take_folder(cache_dir);
+    pocl_take_folder(cache_dir);
     int count = device_discover(selection->handles);
     if (count == 0)
         return error_set(

@@ -66,7 +66,7 @@ static int remove_content(const char *path, const struct stat *status, int kind,
    which PoCL fills from our checksummed programs. It is in cache_dir, as a container may have no other place. */
 void pocl_take_folder(const char *cache_dir)
 {
-    if (getenv("POCL_CACHE_DIR"))
+    if (!cache_dir || getenv("POCL_CACHE_DIR"))
         return;
     char folder[PATH_MAX];
     int number = 0;

@@ -8,7 +8,7 @@ bool pocl_drives(const struct device_caps *caps);
 
 /* Call both before the first OpenCL call. Neither overrides a variable that the operator has set. */
 void pocl_configure(void);
-void pocl_take_folder(const char *cache_dir);
+void pocl_take_folder(const char *cache_dir); /* does nothing for NULL */
 
 /* PoCL ends the process when it cannot write to its folder. Fails with store_full if the device is PoCL's, and the
    folder cannot take that much now. */

@@ -85,8 +85,7 @@ static void check_driver(struct checkup *checkup)
     struct device_handle handles[DEVICE_MAX_COUNT];
     struct error err;
     setenv("OCL_ICD_VENDORS", checkup->driver, 1);
-    if (checkup->cache_dir)
-        pocl_take_folder(checkup->cache_dir);
+    pocl_take_folder(checkup->cache_dir);
     int count = device_discover(handles);
     checkup->has_devices = count > 0;
     for (int i = 0; i < count; i++)
