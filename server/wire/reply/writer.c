@@ -1,6 +1,7 @@
 /* The JSON writer: commas, escapes and the growth of its blob. */
 #include "wire/reply/writer.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #include "base/arith.h"
@@ -40,13 +41,9 @@ static char *print_quoted(char *at, const char *text)
     while (*text) {
         unsigned char byte = (unsigned char)*text;
         size_t length = utf8_character_length(text);
-        if (length == 0) {
-            at = mempcpy(at, "\\ufffd", ESCAPE_MAX_CHARS);
+        if (length == 0 || byte < ' ') {
+            at += snprintf(at, ESCAPE_MAX_CHARS + 1, "\\u%04x", length == 0 ? 0xFFFDU : byte);
             length = 1;
-        } else if (byte < ' ') {
-            at = mempcpy(at, "\\u00", 4);
-            *at++ = (char)('0' + byte / 16);
-            *at++ = "0123456789abcdef"[byte % 16];
         } else {
             if (byte == '"' || byte == '\\')
                 *at++ = '\\';
