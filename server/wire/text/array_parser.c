@@ -1,6 +1,8 @@
 /* Parses nested arrays in two passes. The first scans brackets to find the shape; the second reads each number. */
 #include "wire/text/array_parser.h"
 
+#include <stdio.h>
+
 #include "base/number.h"
 #include "wire/text/json.h"
 #include "wire/text/literal.h"
@@ -64,11 +66,8 @@ static struct text_place place_of(const char *operand, const int64_t *index, int
 {
     struct text_place place = {{0}};
     char *at = mempcpy(place.text, operand, strnlen(operand, 31));
-    for (int level = 0; level < levels; level++) {
-        *at++ = '[';
-        at = number_print_integer(at, index[level]);
-        *at++ = ']';
-    }
+    for (int level = 0; level < levels; level++)
+        at += snprintf(at, NUMBER_INTEGER_MAX_CHARS + 3, "[%lld]", (long long)index[level]);
     return place;
 }
 
