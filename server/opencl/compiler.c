@@ -54,11 +54,9 @@ static bool read_binary(cl_program program, struct binary *binary, struct error 
     if (!OPENCL_CALL(err, clGetProgramInfo, program, CL_PROGRAM_BINARY_SIZES, sizeof(size_t), &binary->size_bytes,
                      NULL))
         return false;
-    binary->bytes = calloc(binary->size_bytes + 1, 1);
-    if (!binary->bytes)
-        return error_out_of_memory(err);
-    return OPENCL_CALL(err, clGetProgramInfo, program, CL_PROGRAM_BINARIES, sizeof binary->bytes,
-                       (void *)&binary->bytes, NULL);
+    binary->bytes = allocate_zeroed(binary->size_bytes + 1, err);
+    return binary->bytes && OPENCL_CALL(err, clGetProgramInfo, program, CL_PROGRAM_BINARIES, sizeof binary->bytes,
+                                        (void *)&binary->bytes, NULL);
 }
 
 /* Some drivers generate code only as a kernel is created. A crash there must come before the program is cached. */
