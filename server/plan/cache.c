@@ -22,12 +22,11 @@ static bool is_same(const struct planning *a, const struct planning *b)
 
 static struct solution *recall(struct plan_cache *cache, const struct planning *planning)
 {
-    struct solution *solution = NULL;
     LOCK_SCOPE(&cache->lock);
-    for (const struct cached_plan *slot = cache->slots; slot < cache->slots + PLAN_CACHE_SLOTS && !solution; slot++)
+    for (const struct cached_plan *slot = cache->slots; slot < cache->slots + PLAN_CACHE_SLOTS; slot++)
         if (slot->solution && is_same(&slot->planning, planning))
-            solution = solution_retain(slot->solution);
-    return solution;
+            return solution_retain(slot->solution);
+    return NULL;
 }
 
 static void replace(struct cached_plan *slot, struct cached_plan newer)

@@ -23,14 +23,13 @@ bool store_each(struct store *store, const struct identity *who, const char *pre
         const struct entry *own = match_at(store, own_at, who->caller, prefix);
         const struct entry *shared = match_at(store, shared_at, sharer, prefix);
         if (!own && !shared)
-            break;
+            return true;
         bool is_shared = !own || (shared && strcmp(shared->name, own->name) < 0);
         const struct entry *next = is_shared ? shared : own;
         *(is_shared ? &shared_at : &own_at) += 1;
         if (entry_version(next) && next == entry_to_read(store, who, next->name))
             visit(context, next->name, &next->view, is_shared);
     }
-    return true;
 }
 
 /* Advances `name`, which starts out empty, to the next name that holds a matrix. */
