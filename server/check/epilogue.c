@@ -82,7 +82,7 @@ static void compare_activations(struct epilogue *epilogue)
 {
     const struct bound *bound = &epilogue->reference->bound;
     int64_t count = epilogue->count;
-    for (int64_t first = 0; first < count && !reference_is_stopped(epilogue->reference); first += STRIP_LENGTH) {
+    for (int64_t first = 0; first < count && !stop_is_set(epilogue->reference->is_stopped); first += STRIP_LENGTH) {
         int length = strip_length(count, first);
         double products[STRIP_LENGTH], values[STRIP_LENGTH];
         double typical = read_doubles(epilogue, epilogue->verification->linear, first, length, products);
@@ -108,7 +108,7 @@ static bool check_winners(const struct epilogue *epilogue, int64_t row, int64_t 
                           struct error *err)
 {
     const int64_t *indices = epilogue->verification->indices, top_k = epilogue->verification->problem->top_k;
-    for (int64_t at = row * top_k; at < (row + 1) * top_k && !reference_is_stopped(epilogue->reference); at++) {
+    for (int64_t at = row * top_k; at < (row + 1) * top_k && !stop_is_set(epilogue->reference->is_stopped); at++) {
         if (indices[at] < 0 || indices[at] >= length || is_marked(marks, indices[at]))
             return error_set(err, ERROR_VERIFICATION_FAILED, "index %s of the result is %" PRId64 ", which is %s",
                              position_text(&epilogue->reply, at).text, indices[at],
@@ -144,7 +144,7 @@ static void compare_row(struct epilogue *epilogue, int64_t row, int64_t length, 
     double threshold = reply_at(epilogue, last).re, typical = 0;
     /* No activation exceeds relu, so most products can be seen to lose without evaluating it. */
     bool all_may_win = isnan(threshold) || (reference->bound.activation != ACTIVATION_NONE && threshold < 0);
-    for (int64_t first = 0; first < length && !reference_is_stopped(reference); first += STRIP_LENGTH) {
+    for (int64_t first = 0; first < length && !stop_is_set(reference->is_stopped); first += STRIP_LENGTH) {
         int count = strip_length(length, first);
         double products[STRIP_LENGTH];
         double mean = read_doubles(epilogue, epilogue->verification->linear, row * length + first, count, products);
@@ -153,7 +153,7 @@ static void compare_row(struct epilogue *epilogue, int64_t row, int64_t length, 
             if ((products[i] >= threshold || all_may_win) && !is_marked(marks, first + i))
                 compare_element(epilogue, (struct suspect){0, row * length + first + i, last, true}, typical);
     }
-    for (int64_t at = row * top_k; at <= last && !reference_is_stopped(reference); at++)
+    for (int64_t at = row * top_k; at <= last && !stop_is_set(reference->is_stopped); at++)
         compare_element(epilogue, (struct suspect){0, row * length + indices[at], at, false}, typical);
 }
 
@@ -161,7 +161,7 @@ static bool compare_top_k(struct epilogue *epilogue, uint8_t *marks, struct erro
 {
     const struct problem *problem = epilogue->reference->problem;
     int64_t length = problem->result.shape[problem->result.rank - 1], rows = epilogue->count / length;
-    for (int64_t row = 0; row < rows && !reference_is_stopped(epilogue->reference); row++) {
+    for (int64_t row = 0; row < rows && !stop_is_set(epilogue->reference->is_stopped); row++) {
         memset(marks, 0, (size_t)epilogue_workspace_bytes(problem));
         if (!check_winners(epilogue, row, length, marks, err))
             return false;

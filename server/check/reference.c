@@ -107,7 +107,7 @@ static void multiply_block(const struct reference *reference, const struct sheet
     struct band band;
     int along = sheet_fast_direction(sheet);
     int64_t end = first[!along] + strip_length(sheet->directions[!along].size, first[!along]);
-    for (int64_t line = first[!along]; line < end && !reference_is_stopped(reference); line += BAND_STRIPS) {
+    for (int64_t line = first[!along]; line < end && !stop_is_set(reference->is_stopped); line += BAND_STRIPS) {
         band_read(&band, sheet, along, line, first[along]);
         band_multiply(&band, LINES,
                       (struct strip_product){reference->arithmetic, .vectors = vectors, .vector_count = count}, sums);
@@ -130,12 +130,12 @@ static void sum_own_axes(const struct reference *reference, int side)
     int64_t element_count = sheet->directions[LINES].size, term_count = sheet->directions[TERMS].size, first[2];
     struct strip weights;
     strip_fill(reference->arithmetic, &weights, strip_length(term_count, 0), repeats);
-    for (first[LINES] = 0; first[LINES] < element_count && !reference_is_stopped(reference);
+    for (first[LINES] = 0; first[LINES] < element_count && !stop_is_set(reference->is_stopped);
          first[LINES] += STRIP_LENGTH) {
         struct strip *sums = &reference->own_sums[side][first[LINES] / STRIP_LENGTH];
         int length = strip_length(element_count, first[LINES]);
         strip_clear(sums, length);
-        for (first[TERMS] = 0; first[TERMS] < term_count && !reference_is_stopped(reference);
+        for (first[TERMS] = 0; first[TERMS] < term_count && !stop_is_set(reference->is_stopped);
              first[TERMS] += STRIP_LENGTH)
             multiply_block(reference, sheet, first, &weights, 1, sums);
         for (int i = 0; i < length; i++)
@@ -192,7 +192,7 @@ void reference_multiply(const struct reference *reference, const struct referenc
         strip_clear(&products[i], length);
     struct strip vectors[BAND_STRIPS];
     int64_t depth = reference_depth(reference);
-    for (int64_t term = 0; term < depth && !reference_is_stopped(reference); term += STRIP_LENGTH) {
+    for (int64_t term = 0; term < depth && !stop_is_set(reference->is_stopped); term += STRIP_LENGTH) {
         for (int i = 0; i < lines->count; i++) {
             sheet_read(&reference->factors[lines->side], TERMS, lines->at[i], term, strip_length(depth, term),
                        &vectors[i]);
@@ -211,7 +211,7 @@ struct bounded reference_product(const struct reference *reference, int64_t row,
     if (reference->is_elementwise)
         multiply_elements(reference, column, 1, &sum);
     int64_t depth = reference->is_elementwise ? 0 : reference_depth(reference);
-    for (int64_t term = 0; term < depth && !reference_is_stopped(reference); term += STRIP_LENGTH) {
+    for (int64_t term = 0; term < depth && !stop_is_set(reference->is_stopped); term += STRIP_LENGTH) {
         int length = strip_length(depth, term);
         sheet_read(&reference->factors[0], TERMS, row, term, length, &left);
         sheet_read(&reference->factors[1], TERMS, column, term, length, &right);
@@ -275,7 +275,7 @@ bool reference_judge_lines(const struct reference *reference, const struct refer
 {
     struct strip products[BAND_STRIPS];
     int64_t other_count = reference_line_count(reference, !lines->side);
-    for (int64_t first = 0; first < other_count && !reference_is_stopped(reference); first += STRIP_LENGTH) {
+    for (int64_t first = 0; first < other_count && !stop_is_set(reference->is_stopped); first += STRIP_LENGTH) {
         reference_multiply(reference, lines, first, products);
         for (int i = 0; i < lines->count; i++)
             if (!judge_strip(reference, lines->side, lines->at[i], first, &products[i], err))
@@ -291,7 +291,7 @@ bool reference_judge_matrix(const struct reference *reference, struct error *err
     struct reference_lines lines = {
         .side = min_i64(rows, columns) <= BAND_STRIPS ? columns < rows : !sheet_fast_direction(&reference->result)};
     int64_t count = lines.side ? columns : rows;
-    for (int64_t first = 0; first < count && !reference_is_stopped(reference); first += BAND_STRIPS) {
+    for (int64_t first = 0; first < count && !stop_is_set(reference->is_stopped); first += BAND_STRIPS) {
         lines.count = (int)min_i64(BAND_STRIPS, count - first);
         for (int i = 0; i < lines.count; i++)
             lines.at[i] = first + i;

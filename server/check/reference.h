@@ -28,11 +28,6 @@ struct reference_lines {
     int64_t at[BAND_STRIPS];
 };
 
-static inline bool reference_is_stopped(const struct reference *reference)
-{
-    return reference->is_stopped && *reference->is_stopped;
-}
-
 static inline int64_t reference_line_count(const struct reference *reference, int side)
 {
     return reference->result.directions[side].size;

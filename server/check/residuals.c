@@ -43,7 +43,7 @@ static void set(const struct residuals *search, struct strip *vector, int64_t at
 
 static void fill(const struct residuals *search, struct strip *vector, int64_t length, struct bounded value)
 {
-    for (int64_t first = 0; first < length && !reference_is_stopped(search->reference); first += STRIP_LENGTH)
+    for (int64_t first = 0; first < length && !stop_is_set(search->reference->is_stopped); first += STRIP_LENGTH)
         strip_fill(search->arithmetic, vector++, strip_length(length, first), value);
 }
 
@@ -52,7 +52,7 @@ static bool read_nth_band(const struct residuals *search, const struct sheet *sh
 {
     int along = sheet_fast_direction(sheet);
     int64_t strips = strips_for(sheet->directions[along].size), line = nth / strips * BAND_STRIPS;
-    if (line >= sheet->directions[!along].size || reference_is_stopped(search->reference))
+    if (line >= sheet->directions[!along].size || stop_is_set(search->reference->is_stopped))
         return false;
     band_read(band, sheet, along, line, nth % strips * STRIP_LENGTH);
     return true;
@@ -101,11 +101,11 @@ static void choose_float_weights(const struct residuals *search, int side)
     const struct bound *bound = &search->reference->bound;
     double other_count = (double)search->counts[!side], other_mean = 0;
     double least_scale = (bound->absolute_error + bound->output_underflow) / bound->relative_error;
-    for (int64_t i = 0; i < search->counts[!side] && !reference_is_stopped(search->reference); i++) {
+    for (int64_t i = 0; i < search->counts[!side] && !stop_is_set(search->reference->is_stopped); i++) {
         struct bounded norm = get(search, search->norms[!side], i);
         other_mean += norm.flags ? 0 : norm.size / (other_count * (double)search->depth);
     }
-    for (int64_t i = 0; i < search->counts[side] && !reference_is_stopped(search->reference); i++) {
+    for (int64_t i = 0; i < search->counts[side] && !stop_is_set(search->reference->is_stopped); i++) {
         struct bounded norm = get(search, search->norms[side], i);
         double scale =
             bound->alpha.size * norm.size * other_mean + get(search, search->result_norms[side], i).size / other_count;
@@ -119,7 +119,7 @@ static void choose_float_weights(const struct residuals *search, int side)
    side's weights are all odd, and the other's are unconstrained. */
 static void choose_integer_weights(const struct residuals *search, int side)
 {
-    for (int64_t i = 0; i < search->counts[side] && !reference_is_stopped(search->reference); i++)
+    for (int64_t i = 0; i < search->counts[side] && !stop_is_set(search->reference->is_stopped); i++)
         set(search, search->weights[side], i, (struct bounded){.bits = random_next(search->seed) | (uint64_t)side});
 }
 
@@ -145,10 +145,10 @@ static void project_operands(const struct residuals *search)
          (struct strip *[]){search->residuals[1], NULL}, NULL);
     for (int side = 0; side < 2; side++) {
         struct bounded underflow = {0};
-        for (int64_t i = 0; i < search->counts[!side] && !reference_is_stopped(search->reference); i++)
+        for (int64_t i = 0; i < search->counts[!side] && !stop_is_set(search->reference->is_stopped); i++)
             underflow.size += get(search, search->weights[!side], i).size;
         underflow.size *= (bound->absolute_error + bound->output_underflow) / bound->output_roundoff;
-        for (int64_t i = 0; i < search->counts[side] && !reference_is_stopped(search->reference); i++) {
+        for (int64_t i = 0; i < search->counts[side] && !stop_is_set(search->reference->is_stopped); i++) {
             struct bounded residual = underflow;
             bounded_add_product(search->arithmetic, &residual, negated(bound, bound->alpha),
                                 get(search, search->residuals[side], i));
@@ -250,7 +250,7 @@ static bool judge_suspects(const struct residuals *search, int side, struct erro
     double scores[SUSPECT_COUNT];
     for (int i = 0; i < SUSPECT_COUNT; i++)
         scores[i] = -INFINITY;
-    for (int64_t line = 0; line < search->counts[side] && !reference_is_stopped(search->reference); line++) {
+    for (int64_t line = 0; line < search->counts[side] && !stop_is_set(search->reference->is_stopped); line++) {
         int least = 0;
         for (int i = 1; i < SUSPECT_COUNT; i++)
             least = scores[i] < scores[least] ? i : least;

@@ -14,3 +14,8 @@ struct verification {
     uint64_t seed;
     const atomic_bool *is_stopped; /* once set, the check returns early and proves nothing. May be NULL */
 };
+
+static inline bool stop_is_set(const atomic_bool *is_stopped)
+{
+    return is_stopped && *is_stopped;
+}

@@ -33,7 +33,7 @@ static bool check_matrices(struct reference *reference, const struct verificatio
 {
     uint64_t seed = verification->seed;
     int64_t count = axes_size(&reference->batch);
-    for (int64_t matrix = 0; matrix < count && !reference_is_stopped(reference); matrix++) {
+    for (int64_t matrix = 0; matrix < count && !stop_is_set(reference->is_stopped); matrix++) {
         reference_select_matrix(reference, matrix);
         if (!(recomputes_all
                   ? reference_judge_matrix(reference, err)
@@ -61,7 +61,7 @@ bool verify_result(const struct verification *verification, struct error *err)
                    epilogue_check(&reference, verification,
                                   (struct strip *)verification->workspace + workspace_strips(&reference), err));
     /* A check that was stopped has incomplete sums, so its failure says nothing about the device. */
-    return passed || reference_is_stopped(&reference);
+    return passed || stop_is_set(reference.is_stopped);
 }
 
 bool verify_exactly(const struct verification *verification, struct error *err)

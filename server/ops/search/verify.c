@@ -67,11 +67,6 @@ static bool meets_threshold(const struct checker *checker, int64_t query, double
            score >= sign * filter_at(checker, SEARCH_THRESHOLD, query, checker->axes.first_row).re;
 }
 
-static bool is_stopped(const struct checker *checker)
-{
-    return checker->verification->is_stopped && *checker->verification->is_stopped;
-}
-
 static struct true_score score_row(const struct checker *checker, int64_t row)
 {
     load_vector(checker, SEARCH_ROWS, row * checker->axes.rows.strides[SEARCH_ROWS], checker->row);
@@ -145,7 +140,8 @@ static bool check_left_out(const struct checker *checker, int64_t query, struct 
 {
     int64_t last_place = (query + 1) * checker->problem->top_k - 1;
     double last = replied_score(checker, last_place);
-    for (int64_t row = checker->axes.first_row; row < checker->axes.end_row && !is_stopped(checker); row++) {
+    for (int64_t row = checker->axes.first_row;
+         row < checker->axes.end_row && !stop_is_set(checker->verification->is_stopped); row++) {
         if (checker->returned_for[row] == query + 1 || !is_eligible(checker, query, row))
             continue;
         struct true_score truth = score_row(checker, row);
@@ -190,7 +186,7 @@ bool verify_search(const struct verification *verification, struct error *err)
 
     int64_t step = divide_up(axes.queries.extent, FULLY_CHECKED_QUERIES);
     int64_t phase = (int64_t)(verification->seed % (uint64_t)step);
-    for (int64_t query = 0; query < axes.queries.extent && !is_stopped(&checker); query++) {
+    for (int64_t query = 0; query < axes.queries.extent && !stop_is_set(verification->is_stopped); query++) {
         load_vector(&checker, SEARCH_QUERIES, query * axes.queries.strides[SEARCH_QUERIES], checker.query);
         if (!check_returned(&checker, query, err) || (query % step == phase && !check_left_out(&checker, query, err)))
             return false;

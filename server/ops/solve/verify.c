@@ -19,9 +19,8 @@ struct host_matrix {
 /* out = matrix @ in, reading only what the assumption says. Returns the infinity norm, which is infinite for NaN. */
 static long double apply(struct host_matrix matrix, enum assumption part, bool is_unit, const wide *in, wide *out)
 {
-    const atomic_bool *is_stopped = matrix.verification->is_stopped;
     long double norm = 0;
-    for (int64_t row = 0; row < matrix.rows && !(is_stopped && *is_stopped); row++) {
+    for (int64_t row = 0; row < matrix.rows && !stop_is_set(matrix.verification->is_stopped); row++) {
         int64_t end = part == ASSUME_LOWER ? min_i64(row + 1, matrix.cols) : matrix.cols;
         long double size = 0;
         out[row] = 0;
@@ -36,7 +35,7 @@ static long double apply(struct host_matrix matrix, enum assumption part, bool i
         }
         norm = isnan(size) ? INFINITY : fmaxl(norm, size);
     }
-    return is_stopped && *is_stopped ? INFINITY : norm;
+    return stop_is_set(matrix.verification->is_stopped) ? INFINITY : norm;
 }
 
 static struct host_matrix operand_at(const struct verification *verification, enum operand operand, int64_t index)
