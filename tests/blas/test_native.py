@@ -32,6 +32,7 @@ def libraries(tmp_path_factory):
     library("underlinked", "extension.c", "-DINTEGER=int64_t")
     library("supplies2", "-xc", "/dev/null", "-lunderlinked", "-lblas2")
     library("prefers1", "-xc", "/dev/null", "-luses2", "-lblas1")
+    library("constructor", "constructor.c", "-DINTEGER=int64_t", "-lblas2")
     return folder
 
 
@@ -64,6 +65,14 @@ def test_each_call_reaches_the_blas_that_it_would_alone(runner, libraries, turns
     command = [sys.executable, "-c", LOADER, libraries, *turns.split()]
     assert subprocess.run(command, capture_output=True, text=True, check=True).stdout == answers
     assert runner.run("--", *command).stdout == answers
+
+
+def test_threads_and_a_constructor_that_start_together_each_reach_their_blas(runner, libraries, tmp_path):
+    program = build(tmp_path / "crowd", "crowd.c", "-rdynamic", "-pthread", "-ldl")
+    command = [program, *(libraries / f"lib{name}.so" for name in ("uses1", "uses2", "constructor"))]
+    answers = "2 " + "12" * 8
+    assert subprocess.run(command, capture_output=True, text=True, check=True).stdout == answers
+    assert runner.run("--", *command, check=True).stdout == answers
 
 
 @pytest.mark.parametrize("flags", [[], ["-DWEAK"]], ids=["dlsym", "weak"])
