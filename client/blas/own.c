@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <link.h>
 #include <pthread.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -136,14 +137,35 @@ static void *look_up(_Atomic(const struct own_blas *) *known, const char *name, 
 }
 
 /* Threads that start together would each look, and spend tens of milliseconds fighting over the loader's lock. So they
-   take turns, but wait at most a second, since one that is in a library's constructor holds that lock. */
+   take turns. A turn expires, since a thread that waits may be in a library's constructor, and hold that lock. */
+enum { TURN_MS = 50 };
+static _Atomic int64_t turn_ends_ms;
+
+static void await_turn(void)
+{
+    for (struct timespec now; clock_gettime(CLOCK_MONOTONIC, &now) == 0; sched_yield()) {
+        int64_t now_ms = now.tv_sec * 1000 + now.tv_nsec / 1000000, ends_ms = turn_ends_ms;
+        if (ends_ms <= now_ms && atomic_compare_exchange_strong(&turn_ends_ms, &ends_ms, now_ms + TURN_MS))
+            return;
+    }
+}
+
+static void end_turn(void)
+{
+    turn_ends_ms = 0;
+}
+
+/* A fork takes a turn too, or its child could find the loader locked by a thread that is gone. */
+__attribute__((constructor)) static void watch_forks(void)
+{
+    pthread_atfork(await_turn, end_turn, end_turn);
+}
+
 void *own_blas_find(_Atomic(const struct own_blas *) *known, const char *name, uintptr_t call_site)
 {
-    static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
-    bool has_turn = pthread_mutex_timedlock(&turn, &(struct timespec){.tv_sec = time(NULL) + 1}) == 0;
+    await_turn();
     const struct own_blas *own = own_blas_among(*known, call_site);
     void *function = own ? own->function : look_up(known, name, call_site);
-    if (has_turn)
-        pthread_mutex_unlock(&turn);
+    end_turn();
     return function;
 }
