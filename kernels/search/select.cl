@@ -3,7 +3,7 @@
 #include "search/line.clh"
 #include "search/trim.clh"
 
-// A GPU waits long for each load, so it starts this many before it branches on any. A search's score takes several.
+// A GPU waits long for each load, so it starts this many before it branches. In a search, each also loads row terms.
 #define LOADS (IS_CPU ? 1 : ROWS_DTYPE ? 2 : 8)
 #define MAXIMA_LOADS (IS_CPU ? 1 : 16)
 

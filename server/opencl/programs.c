@@ -97,18 +97,21 @@ static struct compiled_kernel *kernel_of(const struct context *context, struct p
     cl_kernel handle = clCreateKernel(program->handle, name, &status);
     if (!opencl_check(status, "clCreateKernel", err))
         return NULL;
-    size_t max_items = 0;
+    size_t max_items = 0, fixed_size[3] = {0};
     cl_ulong local_bytes = 0;
     struct compiled_kernel *kernel;
     if (!OPENCL_CALL(err, clGetKernelWorkGroupInfo, handle, context->id, CL_KERNEL_WORK_GROUP_SIZE, sizeof max_items,
                      &max_items, NULL) ||
+        !OPENCL_CALL(err, clGetKernelWorkGroupInfo, handle, context->id, CL_KERNEL_COMPILE_WORK_GROUP_SIZE,
+                     sizeof fixed_size, fixed_size, NULL) ||
         !OPENCL_CALL(err, clGetKernelWorkGroupInfo, handle, context->id, CL_KERNEL_LOCAL_MEM_SIZE, sizeof local_bytes,
                      &local_bytes, NULL) ||
         !(kernel = allocate_zeroed(sizeof *kernel + strlen(name) + 1, err))) {
         clReleaseKernel(handle);
         return NULL;
     }
-    *kernel = (struct compiled_kernel){handle, (int64_t)max_items, (int64_t)local_bytes, program->kernels};
+    bool is_fitted = fixed_size[0] != 0 || strstr(program->spec.options, "-cl-nv-maxrregcount");
+    *kernel = (struct compiled_kernel){handle, (int64_t)max_items, (int64_t)local_bytes, is_fitted, program->kernels};
     stpcpy(kernel->name, name);
     return program->kernels = kernel;
 }
@@ -117,8 +120,8 @@ static bool check_limits(const struct device_caps *caps, const struct compiled_k
                          const struct launch *launch, struct error *err)
 {
     /* NVIDIA's driver reports 256 items and 48 KiB whatever a kernel was compiled for, yet launches more. So there the
-       self-test decides whether a kernel fits. */
-    if (caps->nvidia_capability)
+       self-test decides whether a kernel that was fitted to its work-groups can run. */
+    if (caps->nvidia_capability && kernel->is_fitted)
         return true;
     int64_t items = launch->group_size[0] * launch->group_size[1] * launch->group_size[2];
     if (items > kernel->max_group_items)

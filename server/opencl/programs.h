@@ -22,6 +22,7 @@ bool programs_are_built(struct context *context, const struct plan *plan);
 struct compiled_kernel {
     void *handle; /* the cl_kernel */
     int64_t max_group_items, local_mem_bytes;
+    bool is_fitted; /* to its work-groups, by declaring their size or by a limit on its registers */
     struct compiled_kernel *next;
     char name[];
 };

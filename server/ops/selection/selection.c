@@ -8,7 +8,7 @@
 
 enum {
     ENTRY_BYTES = 16,         /* sizeof(entry_t) */
-    GROUP_LOCAL_BYTES = 8192, /* the local memory that a GPU's work-group needs */
+    GROUP_LOCAL_BYTES = 8192, /* the local memory that a work-group of 256 needs */
     BLOCK_QUERIES = 1024,     /* enough for a product to run at full speed */
     MAX_TOP_K = 1 << 30,      /* pools are counted in 32 bits */
     MAX_TILES = 100000,       /* bounds the plan's own memory */

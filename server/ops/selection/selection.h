@@ -72,5 +72,5 @@ void selection_sift(struct builder *builder, const struct selection *selection, 
 /* Passes TILE_PARAMS and SEARCH_PARAMS of kernels/search/line.clh. */
 void launch_tile(struct launch *launch, const struct selection *selection, const struct tile *tile);
 
-/* The size of the work-groups in kernels/search/. */
+/* The size of the work-groups in kernels/search/. Those of keep_best may be half or twice that. */
 int selection_group_items(const struct device_caps *caps);
