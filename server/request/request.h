@@ -28,7 +28,7 @@ struct request {
     double timeout_ms; /* zero for the configured one */
     /* For the routes of stored matrices, which compute nothing. */
     struct view matrix;
-    enum dtype matrix_dtype; /* to store it in */
+    enum dtype matrix_dtype; /* to store it in, if the request names one */
     double matrix_ttl_s;     /* zero if it does not expire */
     struct row_range rows;   /* to fetch */
     struct intervals at;     /* the rows to overwrite */

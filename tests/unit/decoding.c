@@ -149,5 +149,7 @@ struct view *operand_of(struct request *request, enum operand operand)
 
 enum dtype dtype_of(const struct request *request)
 {
-    return request->graph.step_count > 0 ? request->graph.steps->dtype : request->matrix_dtype;
+    if (request->graph.step_count > 0)
+        return request->graph.steps->dtype;
+    return request->matrix_dtype ? request->matrix_dtype : dtype_promote(request->matrix.dtype, request->matrix.dtype);
 }

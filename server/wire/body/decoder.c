@@ -264,13 +264,9 @@ static bool finish_matrix(struct draft *draft, struct request *request, struct e
         return bad_request(err, "key picks an array of a .npz or safetensors file, but this is neither");
     draft->sources[OPERAND_A].is_to_store = true;
     struct plain_type plain = {request->matrix_dtype ? request->matrix_dtype : DTYPE_F64, true};
-    if (!source_resolve(&draft->sources[OPERAND_A], plain, &draft->matrices, draft->allocator, err) ||
-        !blob_fetch(view->blob, err) ||
-        !source_take(&draft->sources[OPERAND_A], DTYPE_NONE, draft->allocator, &request->matrix, err))
-        return false;
-    if (request->matrix_dtype == DTYPE_NONE)
-        request->matrix_dtype = dtype_promote(request->matrix.dtype, request->matrix.dtype);
-    return true;
+    return source_resolve(&draft->sources[OPERAND_A], plain, &draft->matrices, draft->allocator, err) &&
+           blob_fetch(view->blob, err) &&
+           source_take(&draft->sources[OPERAND_A], DTYPE_NONE, draft->allocator, &request->matrix, err);
 }
 
 static bool take_out(struct draft *draft, struct request *request, struct error *err)
