@@ -17,14 +17,12 @@ bool sm90a_retarget(struct binary *ptx, struct error *err)
     if (!found)
         return error_set(err, ERROR_UNSUPPORTED, "the driver did not compile to PTX for sm_90");
     const char *rest = found + strlen(target);
-    size_t size_bytes = strlen(ptx->bytes) + 2;
-    char *text = calloc(size_bytes + 1, 1);
-    if (!text)
+    char *text;
+    if (asprintf(&text, "%.*s%s%s", (int)(rest - ptx->bytes), ptx->bytes, *rest == 'a' ? "" : "a", rest) < 0)
         return error_out_of_memory(err);
-    snprintf(text, size_bytes, "%.*s%s%s", (int)(rest - ptx->bytes), ptx->bytes, *rest == 'a' ? "" : "a", rest);
     blank_out(text, "/*90a");
     blank_out(text, "90a*/");
     free(ptx->bytes);
-    *ptx = (struct binary){text, size_bytes};
+    *ptx = (struct binary){text, strlen(text) + 1};
     return true;
 }
