@@ -137,7 +137,6 @@ bool progress_show(void *context, int64_t sent_bytes, int64_t send_total, int64_
     if (!is_worth_showing || at_s - progress->shown_s < 0.1)
         return true;
     progress->shown_s = at_s;
-    progress->is_visible = true;
 
     bool is_receiving = received_bytes > 0;
     double done = (double)(is_receiving ? received_bytes : sent_bytes),
@@ -152,9 +151,9 @@ bool progress_show(void *context, int64_t sent_bytes, int64_t send_total, int64_
 
 void progress_clear(struct progress *progress)
 {
-    if (progress->is_visible)
+    if (progress->shown_s > 0)
         fputs("\r\033[K", stderr);
-    progress->is_visible = false;
+    progress->shown_s = 0;
 }
 
 enum { MAX_WHOLE_ELEMENTS = 1000, EDGE = 3, CELL_BYTES = 64 };

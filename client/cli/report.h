@@ -15,8 +15,7 @@ void report_status(const cJSON *status);
 void report_timings(const struct matmul_reply *reply);
 
 struct progress {
-    double began_s, shown_s;
-    bool is_visible;
+    double began_s, shown_s; /* the second is zero while nothing is shown */
 };
 
 /* A matmul_progress whose context is a zeroed struct progress. It shows nothing during the first half second. */
