@@ -133,12 +133,7 @@ INLINE bool are_finite(const REAL *sums, int count)
     return zero == 0;
 }
 
-// Hopper's tiles declare their group size, which lets the compiler choose how many registers they take.
-#if HOPPER
-kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void mma_tiles(MMA_PARAMS)
-#else
 GROUP_KERNEL(ITEMS) mma_tiles(MMA_PARAMS)
-#endif
 {
 #if HOPPER
     uint address;
