@@ -92,6 +92,7 @@ static bool needs_realigning(const struct mma_geometry *geometry, const struct g
 static struct tiling tiling_of(const struct mma_geometry *geometry, const struct gemm *gemm,
                                const struct device_caps *caps)
 {
+    int split_registers = geometry->warp_n < 32 ? 128 : 168; /* with 128, a wider warp is up to a fifth slower */
     return (struct tiling){
         .path = "kernels/nvidia/mma.cl",
         .kernel = "mma_tiles",
@@ -99,8 +100,7 @@ static struct tiling tiling_of(const struct mma_geometry *geometry, const struct
         .tile_n = geometry->tile_n,
         .tile_k = geometry->tile_k_bytes / (int64_t)dtype_size(gemm->dtype),
         .items = 32 * (geometry->tile_m / geometry->warp_m) * (geometry->tile_n / geometry->warp_n) * geometry->teams,
-        /* High and low terms take more. With only 128 registers, a warp of 32 x 32 is up to a fifth slower. */
-        .registers = max_i64(geometry->registers, count_products(gemm) == 1 ? 0 : geometry->warp_n < 32 ? 128 : 168),
+        .registers = max_i64(geometry->registers, count_products(gemm) > 1 ? split_registers : 0),
         .local_bytes = (geometry->stages - (geometry->generation == TURING)) * geometry->tile_k_bytes *
                        (geometry->tile_m + geometry->tile_n),
         .flops_per_s = flops_per_s(geometry, gemm, caps),
