@@ -111,31 +111,6 @@ static void *find_from(struct library *caller, const char *name, void *global)
     return find_within(caller, name);
 }
 
-static void *look_up(_Atomic(const struct own_blas *) *known, const char *name, uintptr_t call_site)
-{
-    struct own_blas own = {call_site, call_site + 1, .unload_count = unload_count};
-    struct library library;
-    void *global = dlsym(RTLD_NEXT, name);
-    if (find_library((struct search){call_site, .found = &library})) {
-        own.start = library.start;
-        own.end = library.end;
-        own.function = find_from(&library, name, global);
-    }
-    if (!own.function)
-        own.function = global;
-    /* A caller that links no BLAS has been handed the function by one that does. */
-    for (int index = 0; !own.function && find_library((struct search){.index = index, .found = &library}); index++)
-        own.function = find_within(&library, name);
-    dlerror();
-    struct own_blas *kept = malloc(sizeof *kept);
-    if (kept) {
-        own.next = *known;
-        *kept = own;
-        *known = kept;
-    }
-    return own.function;
-}
-
 /* Threads that start together would each look, and spend tens of milliseconds fighting over the loader's lock. So they
    take turns. A turn expires, since a thread that waits may be in a library's constructor, and hold that lock. */
 enum { TURN_MS = 50 };
@@ -164,8 +139,31 @@ __attribute__((constructor)) static void watch_forks(void)
 void *own_blas_find(_Atomic(const struct own_blas *) *known, const char *name, uintptr_t call_site)
 {
     await_turn();
-    const struct own_blas *own = own_blas_among(*known, call_site);
-    void *function = own ? own->function : look_up(known, name, call_site);
+    const struct own_blas *found_meanwhile = own_blas_among(*known, call_site);
+    if (found_meanwhile) {
+        end_turn();
+        return found_meanwhile->function;
+    }
+    struct own_blas own = {call_site, call_site + 1, .unload_count = unload_count};
+    struct library library;
+    void *global = dlsym(RTLD_NEXT, name);
+    if (find_library((struct search){call_site, .found = &library})) {
+        own.start = library.start;
+        own.end = library.end;
+        own.function = find_from(&library, name, global);
+    }
+    if (!own.function)
+        own.function = global;
+    /* A caller that links no BLAS has been handed the function by one that does. */
+    for (int index = 0; !own.function && find_library((struct search){.index = index, .found = &library}); index++)
+        own.function = find_within(&library, name);
+    dlerror();
+    struct own_blas *kept = malloc(sizeof *kept);
+    if (kept) {
+        own.next = *known;
+        *kept = own;
+        *known = kept;
+    }
     end_turn();
-    return function;
+    return own.function;
 }
