@@ -175,17 +175,17 @@ bool matmul_sharing_exchange(struct matmul_client *client, const struct exchange
 {
     *reply = (struct matmul_reply){0};
     struct source *parts = calloc((size_t)exchange->part_count, sizeof *parts);
-    struct shared_call call = {*exchange, .copies = calloc((size_t)exchange->part_count, sizeof *call.copies)};
-    if (parts)
-        call.exchange.parts = memcpy(parts, exchange->parts, (size_t)exchange->part_count * sizeof *parts);
+    struct copy *copies = calloc((size_t)exchange->part_count, sizeof *copies);
+    struct shared_call call = {*exchange, .copies = copies};
+    call.exchange.parts = parts ? memcpy(parts, exchange->parts, (size_t)exchange->part_count * sizeof *parts) : NULL;
     bool has_large_result =
         (exchange->out ? (double)size_of(exchange->out) : exchange->expected_bytes) >= SHARED_CALL_BYTES;
-    bool succeeded = ((parts && call.copies) || client_out_of_memory(client)) &&
+    bool succeeded = ((parts && copies) || client_out_of_memory(client)) &&
                      share_operands(client, &call, has_large_result) && share_result(client, &call, has_large_result) &&
                      (!call.has_views || send_shared(client, &call, reply));
     client->shared_sent_bytes = client->shared_total_bytes = 0;
     free(parts);
-    free(call.copies);
+    free(copies);
     /* With no reply from the daemon itself, the job may still be writing. After a 413, regions that an earlier call
        made large may be what leaves too little memory. */
     int status = client->error.status;
