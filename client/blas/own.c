@@ -112,25 +112,25 @@ static void *find_from(struct library *caller, const char *name, void *global)
 }
 
 /* Threads that start together would each look, and spend tens of milliseconds fighting over the loader's lock. So they
-   take turns. A turn expires, since a thread that waits may be in a library's constructor, and hold that lock. */
-enum { TURN_MS = 50 };
-static _Atomic int64_t turn_ends_ms;
+   take turns. None waits long, since it may be in a library's constructor, and so hold that lock. */
+enum { MOST_WAIT_NS = 250000000 };
+static atomic_flag is_turn_taken = ATOMIC_FLAG_INIT;
 
 static void await_turn(void)
 {
-    for (struct timespec now; clock_gettime(CLOCK_MONOTONIC, &now) == 0; sched_yield()) {
-        int64_t now_ms = now.tv_sec * 1000 + now.tv_nsec / 1000000, ends_ms = turn_ends_ms;
-        if (ends_ms <= now_ms && atomic_compare_exchange_strong(&turn_ends_ms, &ends_ms, now_ms + TURN_MS))
-            return;
-    }
+    struct timespec began, now;
+    clock_gettime(CLOCK_MONOTONIC, &began);
+    while (atomic_flag_test_and_set(&is_turn_taken) && clock_gettime(CLOCK_MONOTONIC, &now) == 0 &&
+           (now.tv_sec - began.tv_sec) * 1000000000 + now.tv_nsec - began.tv_nsec < MOST_WAIT_NS)
+        sched_yield();
 }
 
 static void end_turn(void)
 {
-    turn_ends_ms = 0;
+    atomic_flag_clear(&is_turn_taken);
 }
 
-/* A fork takes a turn too, or its child could find the loader locked by a thread that is gone. */
+/* A child that is forked during a lookup finds the loader locked for good. A turn stops that, if forking is quick. */
 __attribute__((constructor)) static void watch_forks(void)
 {
     pthread_atfork(await_turn, end_turn, end_turn);
