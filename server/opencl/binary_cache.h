@@ -6,7 +6,7 @@
 #include "launch/caps.h"
 
 struct binary {
-    char *bytes; /* from malloc, with a NUL after the last */
+    char *bytes; /* from malloc; a NUL is the last of them, or follows it */
     size_t size_bytes;
 };
 
